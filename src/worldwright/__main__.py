@@ -1,0 +1,3 @@
+from worldwright.cli import main
+
+raise SystemExit(main())

@@ -1,0 +1,238 @@
+"""Proximal policy optimisation (Schulman et al., 2017)."""
+
+import dataclasses
+from typing import Any, Literal, NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+import optax
+from gymnasium import spaces
+from jax.flatten_util import ravel_pytree
+
+from worldwright.agents._actions import Choices, Gaussian, counts_of, legal_actions, output_size, to_environment
+from worldwright.agents._agent import Agent, Moment, Transition
+from worldwright.agents._features import Features, feature_shapes, features_of
+from worldwright.agents._networks import Network, new_torso
+from worldwright.agents._normaliser import Moments
+from worldwright.agents._policy import Policy, spaces_of
+from worldwright.agents._settings import code, setting
+from worldwright.agents._targets import advantages
+from worldwright.core._requirements import Task
+
+
+class Weights(NamedTuple):
+    """What gradient descent changes."""
+
+    actor: Network
+    critic: Network
+    log_std: Any  # float[dimensions] for Box actions, else None
+
+
+class PPOPolicy(Policy):
+    """An actor, with the critic that was trained beside it."""
+
+    weights: Weights
+    observations: Moments | None  # of the measurements
+    returns: Moments | None  # of the discounted return; the critic works in units of its spread
+
+    def value(self, obs: Any) -> jax.Array:
+        """The discounted return that the critic expects from one observation, in the environment's units."""
+        return self.weights.critic(self._features(self._checked(obs)))[0] * self._reward_unit()
+
+    def _choose(self, obs: Any, memory: None, key: jax.Array | None) -> tuple[Any, None]:
+        options = self._distribution(self.weights, self._features(obs), legal_actions(self.action_space, obs))
+        return to_environment(self.action_space, options.mode() if key is None else options.sample(key)), None
+
+    def _features(self, obs: Any) -> Features:
+        return features_of(self.observation_space, obs).normalised(self.observations)
+
+    def _distribution(self, weights: Weights, features: Features, mask: jax.Array | None) -> Choices | Gaussian:
+        if weights.log_std is None:
+            return Choices.from_logits(weights.actor(features), counts_of(self.action_space), mask)
+        return Gaussian(weights.actor(features), weights.log_std, True if mask is None else mask)
+
+    def _reward_unit(self) -> jax.Array | float:
+        if self.returns is None:
+            return 1.0
+        return jnp.sqrt(self.returns.variance + 0.01 * self.returns.mean**2) + 1e-12  # a constant has no spread
+
+
+class PPOLearner(NamedTuple):
+    policy: PPOPolicy
+    optimiser: optax.OptState
+    discounted_return: jax.Array  # float[B]: of each row's episode so far
+
+
+class Decision(NamedTuple):
+    """What the actor saw and did. The update reuses it, so that its first probability ratio is 1."""
+
+    features: Features
+    mask: jax.Array | None
+    action: jax.Array  # in the agent's units, and not clipped
+    log_probability: jax.Array
+
+
+class Sample(NamedTuple):
+    decision: Decision
+    advantage: jax.Array
+    value_target: jax.Array
+    active: jax.Array
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class PPO(Agent):
+    """Proximal policy optimisation, for discrete or continuous actions."""
+
+    name = "ppo"
+    default_steps = 300_000
+
+    num_envs: int = setting(16, 1, 2**20)
+    """Environments stepped together."""
+    rollout_steps: int = setting(128, 1, 2**16)
+    """Steps of each environment between updates."""
+    epochs: int = setting(10, 1, 1000)
+    """Passes over each rollout."""
+    minibatches: int = setting(8, 1, 2**16)
+    """Gradient steps in each pass."""
+    learning_rate: float = setting(2e-3)
+    """Adam's step size at the start."""
+    anneal_learning_rate: bool = True
+    """Lower the step size linearly to zero over the run."""
+    gamma: float = setting(0.99, 0, 1)
+    """The discount."""
+    gae_lambda: float = setting(0.95, 0, 1)
+    """How far advantages look ahead before they trust the critic."""
+    clip: float = setting(0.2)
+    """How far an update may move an action's probability ratio from 1."""
+    anneal_clip: bool = False
+    """Lower the clip linearly to zero over the run."""
+    entropy_weight: float = setting(0.0)
+    """The bonus for staying random."""
+    value_weight: float = setting(0.5)
+    """The weight of the critic's squared error."""
+    max_grad_norm: float = setting(0.5, 1e-9)
+    """Longer gradients are shortened to this."""
+    initial_log_std: float = setting(0.0, -20, 5)
+    """Exploration noise for Box actions at the start, where 0 is half the range."""
+    normalize_observations: bool = True
+    """Standardise measurements by their running mean and variance."""
+    normalize_rewards: bool = True
+    """Divide rewards by the running spread of the discounted return."""
+    hidden: tuple[int, ...] = setting((64, 64), 1, 2**14)
+    """The widths of the hidden layers of the actor, and of the critic."""
+    activation: Literal["tanh", "relu"] = "tanh"
+    """The hidden layers' nonlinearity."""
+    network: Any = code()
+    """Your own Equinox module, or a function from a key to one, in place of the hidden layers."""
+
+    def new_policy(self, task: Task, rng: np.random.Generator) -> PPOPolicy:
+        shapes, outputs = feature_shapes(task.observation_space), output_size(task.action_space)
+        actor, critic = (
+            Network(new_torso(shapes, self.hidden, self.activation, self.network, rng), size, gain, rng)
+            for size, gain in ((outputs, 0.01), (1, 1.0))
+        )
+        continuous = isinstance(task.action_space, spaces.Box)
+        return PPOPolicy(
+            spaces_of(task),
+            Weights(actor, critic, np.full(outputs, self.initial_log_std, np.float32) if continuous else None),
+            Moments.empty(shapes.measurements.shape) if self.normalize_observations else None,
+            Moments.empty() if self.normalize_rewards else None,
+        )
+
+    def new_learner(self, task: Task, policy: PPOPolicy, rows: int, key: jax.Array) -> PPOLearner:
+        return PPOLearner(policy, self._optimiser().init(ravel_pytree(policy.weights)[0]), jnp.zeros(rows))
+
+    def act(self, learner: PPOLearner, obs: Any, now: Moment) -> tuple[PPOLearner, Any, Decision]:
+        policy = learner.policy
+
+        def decide(obs: Any, key: jax.Array) -> tuple[Any, Decision]:
+            features, mask = policy._features(obs), legal_actions(policy.action_space, obs)
+            options = policy._distribution(policy.weights, features, mask)
+            action = options.sample(key)
+            decision = Decision(features, mask, action, options.log_probability(action))
+            return to_environment(policy.action_space, action), decision
+
+        return learner, *jax.vmap(decide)(obs, jax.random.split(now.key, len(learner.discounted_return)))
+
+    def after_step(self, learner: PPOLearner, transition: Transition, now: Moment) -> tuple[PPOLearner, Any]:
+        policy = learner.policy
+        successor = jax.vmap(policy._features)(transition.next_obs)
+        if policy.observations is not None:
+            seen = jax.vmap(features_of, (None, 0))(policy.observation_space, transition.obs).measurements
+            policy = dataclasses.replace(policy, observations=policy.observations.including(seen, transition.active))
+        so_far = self.gamma * learner.discounted_return + transition.reward
+        carried = jnp.where(transition.terminated | transition.truncated, 0, so_far)
+        kept = transition._replace(obs=None, next_obs=successor, info={})
+        return PPOLearner(policy, learner.optimiser, carried), (kept, so_far)
+
+    def after_rollout(self, learner: PPOLearner, kept: Any, now: Moment) -> tuple[PPOLearner, dict[str, jax.Array]]:
+        rollout, discounted_returns = kept
+        policy = learner.policy
+        if policy.returns is not None:
+            returns = policy.returns.including(discounted_returns.ravel(), rollout.active.ravel())
+            policy = dataclasses.replace(policy, returns=returns)
+        samples = self._samples(policy, rollout)
+        # One vector of weights gives the optimiser a few large operations, which compile and run sooner.
+        flat, unflatten = ravel_pytree(policy.weights)
+        rate = self.learning_rate * (1 - now.progress * self.anneal_learning_rate)
+        clip = self.clip * (1 - now.progress * self.anneal_clip)
+
+        def descend(carry: tuple[Any, Any], minibatch: Sample) -> tuple[tuple[Any, Any], dict[str, jax.Array]]:
+            flat, optimiser = carry
+            gradient, metrics = jax.grad(self._loss, has_aux=True)(unflatten(flat), policy, minibatch, clip)
+            direction, optimiser = self._optimiser().update(ravel_pytree(gradient)[0], optimiser)
+            return (flat - rate.astype(flat.dtype) * direction, optimiser), metrics
+
+        count = len(samples.advantage)
+        minibatches = min(self.minibatches, count)
+        if minibatches == 1:
+            (flat, optimiser), metrics = jax.lax.scan(
+                lambda carry, _: descend(carry, samples), (flat, learner.optimiser), length=self.epochs
+            )
+        else:
+            orders = jax.vmap(jax.random.permutation, (0, None))(jax.random.split(now.key, self.epochs), count)
+            orders = orders[:, : count - count % minibatches].reshape(self.epochs * minibatches, -1)
+            (flat, optimiser), metrics = jax.lax.scan(
+                lambda carry, rows: descend(carry, jax.tree.map(lambda x: x[rows], samples)),
+                (flat, learner.optimiser),
+                orders,
+            )
+        policy = dataclasses.replace(policy, weights=unflatten(flat))
+        return PPOLearner(policy, optimiser, learner.discounted_return), jax.tree.map(jnp.mean, metrics)
+
+    def _samples(self, policy: PPOPolicy, rollout: Transition) -> Sample:
+        """The rollout's [T, B] steps with their targets, as T * B samples."""
+        critic = jax.vmap(jax.vmap(lambda features: policy.weights.critic(features)[0]))
+        values, rewards = critic(rollout.note.features), rollout.reward / policy._reward_unit()
+        ends = (rollout.terminated, rollout.truncated)
+        estimates = advantages(rewards, values, critic(rollout.next_obs), *ends, self.gamma, self.gae_lambda)
+        samples = Sample(rollout.note, estimates, estimates + values, rollout.active)
+        return jax.tree.map(lambda x: x.reshape(values.size, *x.shape[2:]), samples)
+
+    def _loss(
+        self, weights: Weights, policy: PPOPolicy, batch: Sample, clip: jax.Array
+    ) -> tuple[jax.Array, dict[str, jax.Array]]:
+        def judge(decision: Decision) -> tuple[jax.Array, jax.Array, jax.Array]:
+            options = policy._distribution(weights, decision.features, decision.mask)
+            log_ratio = options.log_probability(decision.action) - decision.log_probability
+            return log_ratio, options.entropy(), weights.critic(decision.features)[0]
+
+        def mean(x: jax.Array) -> jax.Array:
+            return jnp.where(batch.active, x, 0).sum() / jnp.maximum(batch.active.sum(), 1)
+
+        log_ratio, entropy, value = jax.vmap(judge)(batch.decision)
+        ratio = jnp.exp(jnp.minimum(log_ratio, 20.0))
+        centred = batch.advantage - mean(batch.advantage)
+        advantage = centred / (jnp.sqrt(mean(centred**2)) + 1e-8)
+        metrics = {
+            "policy_loss": -mean(jnp.minimum(ratio * advantage, jnp.clip(ratio, 1 - clip, 1 + clip) * advantage)),
+            "value_loss": mean((value - batch.value_target) ** 2),
+            "entropy": mean(entropy),
+            "kl": mean(ratio - 1 - log_ratio),
+        }
+        loss = metrics["policy_loss"] + self.value_weight * metrics["value_loss"]
+        return loss - self.entropy_weight * metrics["entropy"] if self.entropy_weight else loss, metrics
+
+    def _optimiser(self) -> optax.GradientTransformation:
+        return optax.chain(optax.clip_by_global_norm(self.max_grad_norm), optax.scale_by_adam(eps=1e-5))

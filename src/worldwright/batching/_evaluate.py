@@ -1,0 +1,165 @@
+"""`ww.evaluate`: whole episodes, as many from each row, so that short ones are not favoured."""
+
+import dataclasses
+import functools
+import math
+import warnings
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+from worldwright.batching._actors import as_actor, needs_key
+from worldwright.batching._batch import as_argument, borrowed_batch, whole_number
+from worldwright.batching._protocol import Batch, Step
+from worldwright.core._host import host_errors
+from worldwright.core._trees import select, zeros_like
+
+UNLIMITED_EPISODE_STEPS = 10_000
+_MOST_ROWS = 256
+_STEPS_PER_CALL = 250  # Ctrl-C is heard between calls
+
+
+@dataclasses.dataclass(frozen=True)
+class Evaluation:
+    """The results of some episodes. With several agents, a return is the mean over them."""
+
+    returns: np.ndarray  # float[episodes]
+    lengths: np.ndarray  # int[episodes]
+    info: dict[str, float]  # each number in the last step's info, averaged over episodes
+    unfinished: int  # episodes that were still going at the limit
+
+    @property
+    def mean_return(self) -> float:
+        return float(self.returns.mean())
+
+    @property
+    def std_return(self) -> float:
+        return float(self.returns.std())
+
+    @property
+    def mean_length(self) -> float:
+        return float(self.lengths.mean())
+
+    def to_dict(self) -> dict[str, Any]:
+        """A summary that can be written as JSON."""
+        names = ("mean_return", "std_return", "mean_length", "info", "unfinished")
+        return {name: getattr(self, name) for name in names} | {"episodes": len(self.returns)}
+
+
+class _Wave(NamedTuple):
+    """One episode in each of B rows, under way."""
+
+    obs: Any
+    state: Any
+    memory: Any
+    steps: jax.Array  # int32[]
+    playing: jax.Array  # bool[B]
+    returns: jax.Array  # float[B]
+    lengths: jax.Array  # int32[B]
+    info: dict[str, jax.Array]  # float[B]
+
+
+def evaluate(
+    env: Any,
+    policy: Any = None,
+    episodes: int = 100,
+    *,
+    seed: int = 0,
+    sample: bool = False,
+    max_steps: int | None = None,
+) -> Evaluation:
+    """Play whole episodes and report their returns.
+
+    Args:
+        env: anything that `ww.batch` takes, or a batch.
+        policy: a trained policy, any function from an observation to an action, or None for random play.
+        episodes: how many to play.
+        seed: the same seed gives the same episodes.
+        sample: draw the policy's actions instead of taking the greedy ones.
+        max_steps: where to cut off an episode. By default, the environment's own limit, or 10,000.
+    """
+    episodes = whole_number(episodes, "episodes", 1, 10**7)
+    seed = whole_number(seed, "seed", 0, 2**32 - 1)
+    with borrowed_batch(env, min(episodes, _MOST_ROWS)) as envs, host_errors():
+        actor = as_actor(policy, envs.observation_space, envs.action_space, envs.groups)
+        limit = episode_limit(envs.env, max_steps)
+        argument, sample = as_argument(envs), sample or needs_key(actor)
+        blank, waves = _blank(argument, actor), []
+        for number in range(math.ceil(episodes / envs.num_envs)):
+            wave, seeds = blank, np.array([seed, number], np.uint32)
+            for played in range(0, limit, _STEPS_PER_CALL):
+                wave = _play(argument, actor, seeds, wave, np.int32(min(limit, played + _STEPS_PER_CALL)), sample)
+                if not np.asarray(wave.playing).any():
+                    break
+            waves.append(jax.device_get((wave.playing, wave.returns, wave.lengths, wave.info)))
+    playing, returns, lengths, info = jax.tree.map(lambda *parts: np.concatenate(parts)[:episodes], *waves)
+    if playing.any() and max_steps is None:
+        warnings.warn(
+            f"{playing.sum()} of {episodes} episodes had not ended after {limit:,} steps, and were cut off there. "
+            "Give the environment a step limit, or pass max_steps.",
+            stacklevel=2,
+        )
+    means = {name: float(np.nanmean(values)) for name, values in info.items() if not np.isnan(values).all()}
+    return Evaluation(returns.astype(float), lengths, means, int(playing.sum()))
+
+
+def episode_limit(env: Any, max_steps: int | None) -> int:
+    """How many steps to wait for an episode of `env` to end."""
+    if max_steps is not None:
+        return whole_number(max_steps, "max_steps", 1, 2**31 - 1)
+    own = getattr(getattr(env, "spec", None), "max_episode_steps", None) or getattr(env, "max_steps", None)
+    return max(int(own or 0), UNLIMITED_EPISODE_STEPS)  # a wrapper or an override may outlast its own limit
+
+
+def row_rewards(step: Step) -> jax.Array:
+    """float[B]: each row's reward, which for several agents is the mean over them."""
+    if not isinstance(step.reward, dict):
+        return step.reward
+    return jnp.concatenate([jnp.where(step.acted[g], r, 0) for g, r in step.reward.items()], axis=1).mean(axis=1)
+
+
+def row_scalars(step: Step) -> dict[str, jax.Array]:
+    """The entries of `info` that are one number per row, as floats. Nested names are joined by '/'."""
+    return {
+        jax.tree_util.keystr(path, simple=True, separator="/"): leaf.astype(float)
+        for path, leaf in jax.tree_util.tree_leaves_with_path(step.info)
+        if leaf.ndim == 1
+    }
+
+
+def _blank(envs: Batch, actor: Any) -> _Wave:
+    """A wave that has not begun. `_play` starts it, so that one compilation does everything."""
+
+    def shapes(envs: Batch, actor: Any) -> _Wave:
+        obs, state = envs.reset(jax.random.key(0))
+        memory = jax.vmap(actor.initial_state, axis_size=envs.num_envs)()
+        actions, _ = jax.vmap(actor.act, (0, 0, None))(obs, memory, jax.random.key(0))
+        info, zeros = row_scalars(envs.step(state, actions)[1]), jnp.zeros(envs.num_envs)
+        return _Wave(obs, state, memory, jnp.int32(0), zeros == 0, zeros, zeros.astype(jnp.int32), info)
+
+    return zeros_like(jax.eval_shape(shapes, envs, actor))
+
+
+@functools.partial(jax.jit, static_argnums=5)
+def _play(envs: Batch, actor: Any, seeds: jax.Array, wave: _Wave, stop: jax.Array, sample: bool) -> _Wave:
+    key = jax.random.wrap_key_data(seeds, impl="threefry2x32")
+    reset_key, action_key = jax.random.split(key)
+
+    def begin() -> _Wave:
+        obs, state = envs.reset(reset_key)
+        memory = jax.vmap(actor.initial_state, axis_size=envs.num_envs)()
+        return wave._replace(obs=obs, state=state, memory=memory, playing=jnp.ones(envs.num_envs, bool))
+
+    def advance(wave: _Wave) -> _Wave:
+        keys = jax.random.split(jax.random.fold_in(action_key, wave.steps), envs.num_envs) if sample else None
+        actions, memory = jax.vmap(actor.act)(wave.obs, wave.memory, keys)
+        state, step = envs.step(wave.state, actions)
+        returns = wave.returns + jnp.where(wave.playing, row_rewards(step), 0)
+        info = select(wave.playing, row_scalars(step), wave.info)
+        playing, lengths = wave.playing & ~step.done, wave.lengths + wave.playing
+        return _Wave(step.obs, state, memory, wave.steps + 1, playing, returns, lengths, info)
+
+    wave = jax.lax.cond(wave.steps == 0, begin, lambda: wave)
+    return jax.lax.while_loop(lambda wave: wave.playing.any() & (wave.steps < stop), advance, wave)

@@ -1,0 +1,255 @@
+"""The hosted batch: stateful Python environments that compiled code reaches through a callback."""
+
+import dataclasses
+import functools
+import itertools
+import weakref
+from collections.abc import Callable, Sequence
+from typing import Any, Self
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+from worldwright.batching._protocol import Step
+from worldwright.batching._shard import Stepped, build, probe
+from worldwright.batching._stacking import covering
+from worldwright.batching._workers import Local, Worker
+from worldwright.core._cores import usable_cores
+from worldwright.core._env import as_key
+from worldwright.core._errors import UsageError
+from worldwright.core._fingerprint import Static
+from worldwright.core._host import call_host, host_errors
+from worldwright.core._spaces import conform, shapes_of
+
+_SECONDS_WORTH_A_WORKER = 400e-6  # a few times the cost of a message each way
+_TICKET = jax.ShapeDtypeStruct((2,), np.uint32)
+# Compiled programs are cached for ever, so they find a batch by number and never keep one alive.
+_hosts: weakref.WeakValueDictionary[int, "_Host"] = weakref.WeakValueDictionary()
+_numbers = itertools.count()
+
+
+@jax.tree_util.register_dataclass
+@dataclasses.dataclass(frozen=True)
+class HostedState:
+    """Stands for the state inside the Python objects, and orders the calls that change it."""
+
+    ticket: Any  # uint32[2]: the batch's number, and how many calls it has had
+
+
+class _Host:
+    """The live side of a hosted batch."""
+
+    def __init__(self, factories: Sequence[Callable[[], Any]], workers: int | None) -> None:
+        self.number, self._calls = next(_numbers), 0
+        self._shards: list[Local | Worker] = []
+        self.close = weakref.finalize(self, _close_all, self._shards)
+        _hosts[self.number] = self
+        self.env = build(factories[0])
+        # With workers asked for, an environment that may crash is never stepped in this process.
+        facts = None if workers else probe(self.env)
+        if facts:
+            worthwhile = int(facts.step_seconds * len(factories) / _SECONDS_WORTH_A_WORKER)
+            count = 1 if workers == 0 else max(1, min(usable_cores(), worthwhile))
+        else:
+            count = workers or 1
+        count = min(count, len(factories))
+        edges = [i * len(factories) // count for i in range(count + 1)]
+        for start, stop in reversed(list(itertools.pairwise(edges))):
+            kind = Local if start == 0 and not workers else Worker
+            self._shards.insert(0, kind(factories[start:stop], range(start, stop)))
+        if facts is None:
+            self._shards[0].request("probe")
+            facts = self._shards[0].reply()
+        self.info_names: tuple[str, ...] = facts.info_names
+        self.row_spaces = [pair for pairs in self._ask("spaces", lambda rows: ()) for pair in pairs]
+        self.workers = sum(isinstance(shard, Worker) for shard in self._shards)
+
+    def reset(self, key: np.ndarray) -> list[np.ndarray]:
+        def seeds(rows: range) -> tuple[list[int]]:
+            return ([int(np.random.SeedSequence([*key.tolist(), row]).generate_state(1)[0] >> 1) for row in rows],)
+
+        obs = _joined(self._ask("reset", seeds))
+        return [self._ticket(), *obs]
+
+    def step(self, ticket: np.ndarray, *actions: np.ndarray) -> list[np.ndarray]:
+        self._redeem(ticket)
+        replies: list[Stepped] = self._ask("step", lambda r: ([a[r.start : r.stop] for a in actions], self.info_names))
+        columns = [[*s.obs, *s.final_obs, s.reward, s.terminated, s.truncated, *s.info] for s in replies]
+        return [self._ticket(), *_joined(columns)]
+
+    def update(self, ticket: np.ndarray, attributes: dict[str, Any]) -> np.ndarray:
+        self._redeem(ticket)
+        try:
+            self._ask("update", lambda rows: (attributes,))
+        except UsageError:
+            self._calls -= 1  # nothing changed, so the caller's state is still the latest
+            raise
+        return self._ticket()
+
+    def _ticket(self) -> np.ndarray:
+        return np.array([self.number, self._calls % 2**32], np.uint32)
+
+    def _redeem(self, ticket: np.ndarray) -> None:
+        if ticket[1] != self._calls % 2**32:
+            raise UsageError(
+                "This state is not the hosted batch's latest. Python environments cannot go back: pass on the "
+                "state that the last reset, step or update gave, or reset the batch."
+            )
+
+    def _ask(self, method: str, arguments: Callable[[range], tuple[Any, ...]]) -> list[Any]:
+        if not self.close.alive:
+            raise UsageError("This hosted batch is closed. Build a new one with ww.batch.")
+        self._calls += 1
+        for shard in self._shards:
+            shard.request(method, *arguments(shard.rows))
+        replies, errors = [], []
+        for shard in self._shards:
+            try:
+                replies.append(shard.reply())
+            except Exception as error:  # the other replies must still be read, or they would answer the next call
+                errors.append(error)
+            except BaseException:
+                self.close()
+                raise
+        if errors:
+            raise errors[0]
+        return replies
+
+
+@jax.tree_util.register_pytree_node_class
+class HostedBatch:
+    """A batch of stateful Python environments. Only its latest state can be stepped."""
+
+    groups = None
+    stateful = True  # its state cannot be saved, so a resumed run starts fresh episodes
+
+    def __init__(self, factories: Sequence[Callable[[], Any]], workers: int | None = None) -> None:
+        """`workers` is the number of processes; None chooses from the measured cost of a step."""
+        self._host = host = _Host(factories, workers)
+        row_shapes = [[shapes_of(space) for space in pair] for pair in host.row_spaces]
+        for row, shapes in enumerate(row_shapes):
+            if shapes != row_shapes[0]:
+                raise UsageError(
+                    f"Environment {row} has the spaces {host.row_spaces[row]}, but environment 0 has "
+                    f"{host.row_spaces[0]}. A batch needs equal shapes and dtypes."
+                )
+        spaces = [covering(column) for column in zip(*host.row_spaces, strict=True)]
+        self._plan = Static((*spaces, len(factories), host.info_names))
+        self._number: Any = np.uint32(host.number)
+
+    @property
+    def env(self) -> Any:
+        return _find(self._number).env
+
+    @property
+    def workers(self) -> int:
+        """How many worker processes it runs."""
+        return _find(self._number).workers
+
+    @property
+    def observation_space(self) -> Any:
+        return self._plan.value[0]
+
+    @property
+    def action_space(self) -> Any:
+        return self._plan.value[1]
+
+    @property
+    def num_envs(self) -> int:
+        return self._plan.value[2]
+
+    def reset(self, key: jax.Array) -> tuple[Any, HostedState]:
+        return _settled(_reset, self._plan, self._number, as_key(key))
+
+    def step(self, state: HostedState, actions: Any) -> tuple[HostedState, Step]:
+        if not isinstance(state, HostedState):
+            raise UsageError("step(state, actions) takes the state that this batch last gave, then the actions.")
+        actions = conform(actions, self.action_space, "batch of actions", (self.num_envs,))
+        return _settled(_step, self._plan, self._number, state, actions)
+
+    def update(self, state: HostedState, /, **attributes: Any) -> HostedState:
+        leaves, structure = jax.tree.flatten(attributes)
+        traced = {i: leaf for i, leaf in enumerate(leaves) if isinstance(leaf, jax.Array)}
+        constants = [None if i in traced else leaf for i, leaf in enumerate(leaves)]
+        slots = list(traced)
+
+        def update(host: _Host, ticket: np.ndarray, *values: np.ndarray) -> list[np.ndarray]:
+            given = {i: np.array(value)[()] for i, value in zip(slots, values, strict=True)}
+            return [host.update(ticket, structure.unflatten([given.get(i, c) for i, c in enumerate(constants)]))]
+
+        inputs = [state.ticket, *traced.values()]
+        if any(isinstance(x, jax.core.Tracer) for x in [self._number, *inputs]):
+            return HostedState(*_call(update, _TICKET, self._number, inputs))
+        return HostedState(jnp.asarray(update(_find(self._number), *map(np.asarray, inputs))[0]))
+
+    def close(self) -> None:
+        _find(self._number).close()
+
+    def tree_flatten(self) -> tuple[tuple[Any], Static]:
+        return (self._number,), self._plan
+
+    @classmethod
+    def tree_unflatten(cls, plan: Static, children: tuple[Any]) -> Self:
+        batch = object.__new__(cls)
+        batch._plan, (batch._number,) = plan, children
+        return batch
+
+
+@functools.partial(jax.jit, static_argnums=0)
+def _reset(plan: Static, number: jax.Array, key: jax.Array) -> tuple[Any, HostedState]:
+    obs, structure = jax.tree.flatten(shapes_of(plan.value[0], (plan.value[2],)))
+    ticket, *obs = _call(_Host.reset, [_TICKET, obs], number, [jax.random.key_data(key)])
+    return structure.unflatten(obs), HostedState(ticket)
+
+
+@functools.partial(jax.jit, static_argnums=0)
+def _step(plan: Static, number: jax.Array, state: HostedState, actions: Any) -> tuple[HostedState, Step]:
+    space, _, rows, info_names = plan.value
+    obs = shapes_of(space, (rows,))
+    real, flag = (jax.ShapeDtypeStruct((rows,), jax.dtypes.canonicalize_dtype(kind)) for kind in (float, bool))
+    shapes = (_TICKET, obs, obs, real, flag, flag, dict.fromkeys(info_names, real))
+    results = _call(_step_own, shapes, number, [state.ticket, *jax.tree.leaves(actions)])
+    ticket, obs, final_obs, reward, terminated, truncated, info = jax.tree.structure(shapes).unflatten(results)
+    return HostedState(ticket), Step(obs, reward, terminated, truncated, final_obs, info)
+
+
+def _step_own(host: _Host, ticket: np.ndarray, *actions: np.ndarray) -> list[np.ndarray]:
+    if ticket[0] != host.number:
+        raise UsageError("This state belongs to another hosted batch. Use the one that this batch's reset gave.")
+    return host.step(ticket, *actions)
+
+
+def _call(method: Callable[..., list[np.ndarray]], shapes: Any, number: Any, inputs: list[Any]) -> list[jax.Array]:
+    def fill(values: list[np.ndarray], outputs: list[np.ndarray]) -> None:
+        if values[0].ndim:
+            raise UsageError("A hosted batch cannot be used under vmap. Make one batch with more rows.")
+        for output, result in zip(outputs, method(_find(values[0]), *values[1:]), strict=True):
+            output[...] = result
+
+    return call_host(fill, jax.tree.leaves(shapes), [number, *inputs], side_effect=True)
+
+
+def _settled(fn: Callable[..., Any], *args: Any) -> Any:
+    """Outside `jit`, wait for the result, so that the environment's own exception reaches the caller."""
+    with host_errors():
+        result = fn(*args)
+        first = jax.tree.leaves(result)[0]
+        if not isinstance(first, jax.core.Tracer):
+            first.block_until_ready()
+        return result
+
+
+def _find(number: Any) -> _Host:
+    if (host := _hosts.get(int(number))) is None:
+        raise UsageError("This hosted batch no longer exists. Keep a reference to it while you use its state.")
+    return host
+
+
+def _joined(shards: list[list[np.ndarray]]) -> list[np.ndarray]:
+    return shards[0] if len(shards) == 1 else [np.concatenate(parts) for parts in zip(*shards, strict=True)]
+
+
+def _close_all(shards: list[Local | Worker]) -> None:
+    for shard in shards:
+        shard.close()

@@ -1,0 +1,5 @@
+"""The `worldwright` command."""
+
+from worldwright.cli._main import main
+
+__all__ = ["main"]

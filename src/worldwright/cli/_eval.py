@@ -1,0 +1,45 @@
+import dataclasses
+import json
+from pathlib import Path
+
+import tyro
+
+from worldwright.batching._evaluate import evaluate
+from worldwright.cli._parsing import EnvArgs, env_arguments, parse
+from worldwright.runs._load import env_of, load
+from worldwright.runs._process import persistent_compilations
+
+
+@dataclasses.dataclass
+class Options:
+    """Measure a trained policy."""
+
+    run: tyro.conf.Positional[Path]
+    """The run's folder."""
+    episodes: int = 100
+    """How many to play."""
+    seed: int = 0
+    """The same seed gives the same episodes."""
+    sample: bool = False
+    """Draw actions instead of taking the greedy ones."""
+    env: str | None = None
+    """Another environment than the one it was trained on."""
+    env_args: EnvArgs = None
+    """Keyword arguments for the environment."""
+    json: bool = False
+    """Print the results as JSON."""
+
+
+def run(args: list[str]) -> int:
+    options = parse(Options, "eval", args)
+    policy, env = load(options.run), env_of(options.run, options.env, env_arguments(options.env_args))
+    with persistent_compilations():
+        result = evaluate(env, policy, options.episodes, seed=options.seed, sample=options.sample)
+    if options.json:
+        print(json.dumps(result.to_dict()))
+    else:
+        print(f"Mean return {result.mean_return:,.2f} ± {result.std_return:,.2f} over {options.episodes} episodes")
+        print(f"Mean length {result.mean_length:,.1f}")
+        for name, value in result.info.items():
+            print(f"Final {name} {value:.4g}")
+    return 0

@@ -1,0 +1,48 @@
+"""Finding the command, and turning errors into messages and exit codes."""
+
+import importlib
+import os
+import sys
+from collections.abc import Sequence
+
+import worldwright
+from worldwright.core._errors import RunError, WorldwrightError, suggest
+
+# Each command is `run(args) -> exit code` in the module _<name>.py, which loads only when it is used.
+_COMMANDS = {
+    "list": "Show the environments that have an id",
+    "new": "Write a small working environment to edit, with its test",
+    "train": "Train a policy, and write a learning curve, a GIF and a report",
+    "eval": "Measure a trained policy",
+    "play": "Watch a trained policy, as a GIF or in a window",
+}
+
+
+def main(args: Sequence[str] | None = None) -> int:
+    """Run a command. The result is 0 for success, 1 for a failure, 2 for bad usage and 130 for Ctrl-C."""
+    name, *rest = (sys.argv[1:] if args is None else args) or ["--help"]
+    if name in ("-h", "--help"):
+        commands = "\n".join(f"  {command:<8}{summary}" for command, summary in _COMMANDS.items())
+        print(f"usage: worldwright COMMAND [--help]\n\n{worldwright.__doc__}\n\ncommands:\n{commands}")
+        return 0
+    if name == "--version":
+        print(f"worldwright {worldwright.__version__}")
+        return 0
+    if name not in _COMMANDS:
+        return _fail(f"There is no command {name!r}.{suggest(name, _COMMANDS)} See `worldwright --help`.", 2)
+    if os.getcwd() not in sys.path:
+        sys.path.append(os.getcwd())  # for package.module:Class
+    try:
+        return importlib.import_module(f"worldwright.cli._{name}").run(rest)
+    except RunError as error:
+        return _fail(error, 1)
+    except WorldwrightError as error:
+        return _fail(error, 2)
+    except KeyboardInterrupt as interrupt:
+        print(f"\n{interrupt or 'Interrupted.'}", file=sys.stderr)
+        return 130
+
+
+def _fail(message: object, code: int) -> int:
+    print(f"error: {message}", *getattr(message, "__notes__", ()), sep="\n", file=sys.stderr)
+    return code

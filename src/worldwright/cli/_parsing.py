@@ -1,0 +1,28 @@
+"""What the commands share in reading their arguments."""
+
+import json
+from typing import Annotated, Any
+
+import tyro
+
+from worldwright.core._errors import UsageError
+
+EnvArgs = Annotated[str | None, tyro.conf.arg(metavar="JSON")]
+
+
+def parse(cls: Any, command: str, args: list[str], **options: Any) -> Any:
+    """Fill a dataclass from the command line."""
+    config = (tyro.conf.DisallowNone, *options.pop("config", (tyro.conf.FlagCreatePairsOff,)))
+    return tyro.cli(cls, prog=f"worldwright {command}", args=args, config=config, **options)
+
+
+def env_arguments(text: str | None) -> dict[str, Any]:
+    """The value of --env-args."""
+    example = """--env-args '{"speed": 0.2}'"""
+    try:
+        arguments = json.loads(text or "{}")
+    except (ValueError, RecursionError) as error:
+        raise UsageError(f"--env-args is not valid JSON: {error}. Write it like {example}.") from None
+    if not isinstance(arguments, dict):
+        raise UsageError(f"--env-args must be a JSON object, like {example}.")
+    return arguments

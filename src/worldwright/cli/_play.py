@@ -1,0 +1,50 @@
+import dataclasses
+from pathlib import Path
+
+import tyro
+
+from worldwright.cli._parsing import EnvArgs, env_arguments, parse
+from worldwright.core._errors import UsageError
+from worldwright.runs._load import env_of, load
+from worldwright.runs._process import persistent_compilations
+from worldwright.runs._report import film
+
+
+@dataclasses.dataclass
+class Options:
+    """Watch a trained policy, as a GIF or in a window."""
+
+    run: tyro.conf.Positional[Path]
+    """The run's folder."""
+    out: Path | None = None
+    """The GIF to write; by default play.gif in the run's folder."""
+    window: bool = False
+    """Show the episode in a window instead."""
+    seed: int = 0
+    """The same seed gives the same episode."""
+    sample: bool = False
+    """Draw actions instead of taking the greedy ones."""
+    env: str | None = None
+    """Another environment than the one it was trained on."""
+    env_args: EnvArgs = None
+    """Keyword arguments for the environment."""
+
+
+def run(args: list[str]) -> int:
+    options = parse(Options, "play", args)
+    path = options.out or options.run / "play.gif"
+    if path.suffix.lower() != ".gif":
+        raise UsageError(f"--out must name a .gif file, but is {path}.")
+    policy, env = load(options.run), env_of(options.run, options.env, env_arguments(options.env_args))
+    with persistent_compilations():
+        episode, remark = film(env, policy, options.seed, options.sample)
+    print(f"Return {episode.total_reward:,.2f} in {len(episode)} steps. {remark}".strip())
+    if options.window:
+        episode.show()
+    else:
+        try:
+            episode.save_gif(path)
+        except OSError as error:
+            raise UsageError(f"{path} cannot be written: {error.strerror}.") from None
+        print(f"GIF: {path}")
+    return 0

@@ -1,0 +1,1 @@
+"""The contract, kernels, the registry and errors. The public names are exported by `worldwright`."""

@@ -1,0 +1,63 @@
+"""Leaving compiled code for Python, and bringing Python's exceptions back out."""
+
+import contextlib
+from collections import deque
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any
+
+import jax
+import numpy as np
+from jax.experimental import io_callback
+from jax.experimental.buffer_callback import buffer_callback
+
+Fill = Callable[[list[np.ndarray], list[np.ndarray]], None]  # (inputs, outputs to write in full)
+_raised: deque[Exception] = deque(maxlen=1)
+
+
+def call_host(
+    fill: Fill, outputs: Sequence[jax.ShapeDtypeStruct], inputs: Sequence[Any], *, side_effect: bool = False
+) -> list[jax.Array]:
+    """Run `fill` on the host, from compiled code or not.
+
+    Its arrays are valid only during the call. Under `vmap` they gain leading axes, of length 1 on an
+    input that is not mapped.
+    """
+
+    def guarded(inputs: Sequence[Any], outputs: Sequence[Any]) -> None:
+        try:
+            fill([np.asarray(x) for x in inputs], [np.asarray(y) for y in outputs])
+        except Exception as error:
+            _raised.append(error)
+            raise
+
+    ranks = [np.ndim(x) for x in inputs]  # the callback outlives the trace, so it must hold no tracer
+
+    def returning(*values: Any) -> list[np.ndarray]:
+        mapped = np.broadcast_shapes(*(v.shape[: v.ndim - rank] for v, rank in zip(values, ranks, strict=True)))
+        results = [np.empty((*mapped, *out.shape), out.dtype) for out in outputs]
+        guarded(values, results)
+        return results
+
+    if jax.default_backend() == "cpu":  # a twenty-fifth of the others' cost, but it sees device memory
+        call = buffer_callback(
+            lambda _, results, *values: guarded(values, results),
+            list(outputs),
+            has_side_effect=side_effect,
+            vmap_method="expand_dims",
+        )
+        return call(*inputs)
+    if side_effect:
+        return io_callback(returning, list(outputs), *inputs, ordered=True)
+    return jax.pure_callback(returning, list(outputs), *inputs, vmap_method="expand_dims")
+
+
+@contextlib.contextmanager
+def host_errors() -> Iterator[None]:
+    """Raise what Python code raised inside a compiled call, in place of JAX's wrapping of it."""
+    _raised.clear()
+    try:
+        yield
+    except (jax.errors.JaxRuntimeError, ValueError) as error:
+        if not _raised or _raised[0] is error:
+            raise
+        raise _raised.pop() from None

@@ -1,0 +1,1 @@
+"""Faces for other libraries. The public names are exported by `worldwright`."""

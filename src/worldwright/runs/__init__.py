@@ -1,0 +1,1 @@
+"""Training, run folders and reports. The public names are exported by `worldwright`."""

@@ -1,0 +1,70 @@
+"""Plots of a run's metrics."""
+
+import html
+import io
+import warnings
+from typing import Any
+
+import numpy as np
+
+from worldwright.drawing._canvas import BLUE, GREY, INK, ORANGE
+
+Rows = list[dict[str, float]]
+_MOST_POINTS = 300
+
+
+def series(rows: Rows, name: str) -> tuple[np.ndarray, np.ndarray]:
+    """The steps at which a metric was read, and its values there."""
+    steps, values = np.array([(row["steps"], row[name]) for row in rows if name in row], float).reshape(-1, 2).T
+    return steps, values
+
+
+def new_axes(title: str) -> Any:
+    """Axes for returns against steps, on a figure of their own that leaves pyplot alone."""
+    from matplotlib.figure import Figure  # slow to import
+    from matplotlib.ticker import EngFormatter
+
+    axes = Figure((7.2, 3.8), dpi=120).add_axes((0.11, 0.14, 0.86, 0.76))
+    axes.set_title(title, loc="left", y=1.0, color=INK, parse_math=False)
+    axes.set(xlabel="environment steps", ylabel="return")
+    axes.xaxis.set_major_formatter(EngFormatter(sep=""))
+    axes.spines[["top", "right"]].set_visible(False)
+    axes.grid(color=GREY, linewidth=0.5, alpha=0.6)
+    return axes
+
+
+def as_png(axes: Any) -> bytes:
+    """The figure that holds `axes`."""
+    file = io.BytesIO()
+    with warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "Glyph")  # a name in a script that the font lacks
+        axes.figure.savefig(file, format="png")
+    return file.getvalue()
+
+
+def learning_curve(rows: Rows, title: str) -> bytes:
+    """A PNG of the training episodes' returns, and of any evaluations."""
+    axes = new_axes(title)
+    steps, returns = series(rows, "return")
+    axes.plot(steps, returns, color=BLUE, marker="." if len(steps) < 20 else "", label="training episodes")
+    if not len(steps):
+        axes.text(0.5, 0.5, "No episode ended.", transform=axes.transAxes, ha="center", color=INK)
+    if len((evaluations := series(rows, "eval/return"))[0]):
+        axes.plot(*evaluations, color=ORANGE, marker="o", label="greedy evaluation")
+        axes.legend(frameon=False)
+    axes.set_xlim(0, max([row["steps"] for row in rows], default=1) * 1.01)
+    return as_png(axes)
+
+
+def sparkline(rows: Rows, name: str) -> str:
+    """A small SVG plot of one metric, with its range."""
+    steps, values = (column[:: len(column) // _MOST_POINTS + 1] for column in series(rows, name))
+    low, high = values.min(), values.max()
+    x, y = 58 + 177 * steps / rows[-1]["steps"], 72 - 62 * ((values - low) / (high - low) if high > low else 0.5)
+    points = " ".join(f"{a:.1f},{b:.1f}" for a, b in np.broadcast(x, y))
+    return (
+        f'<svg viewBox="0 0 240 82" role="img" aria-label="{html.escape(name)}">'
+        f'<path d="M58 10H235M58 72H235" stroke="{GREY}" stroke-width="0.5"/>'
+        f'<text x="53" y="14">{high:.3g}</text><text x="53" y="76">{low:.3g}</text>'
+        f'<polyline points="{points} {points.split()[-1]}"/></svg>'
+    )

@@ -1,0 +1,58 @@
+"""Writing so that a crash or a full disk leaves either the old file or the new one."""
+
+import contextlib
+import json
+import os
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+from worldwright.core._errors import RunError, UsageError
+
+FORMAT = 1
+PARTIAL = ".partial"
+
+
+def write_file(path: Path, data: bytes) -> None:
+    """Replace `path` with `data` in one step."""
+    partial = path.with_name(path.name + PARTIAL)
+    try:
+        with partial.open("wb") as file:
+            file.write(data)
+            file.flush()
+            os.fsync(file.fileno())
+        partial.replace(path)
+    finally:
+        partial.unlink(missing_ok=True)
+
+
+def write_json(path: Path, data: dict[str, Any]) -> None:
+    """Write `data` under this release's format version."""
+    write_file(path, json.dumps({"format": FORMAT} | data, indent=1, ensure_ascii=False).encode() + b"\n")
+
+
+def read_json(path: Path, cure: str) -> dict[str, Any]:
+    """What `write_json` wrote. `cure` tells the user what to do if it is damaged."""
+    try:
+        data = json.loads(path.read_bytes())
+        version = int(data.pop("format"))
+    except (OSError, ValueError, KeyError, TypeError, AttributeError, RecursionError) as error:
+        raise UsageError(f"{path} is damaged ({type(error).__name__}: {error}). {cure}") from None
+    if version > FORMAT:
+        raise UsageError(
+            f"{path} has format {version}, from a newer worldwright; this one reads up to format {FORMAT}. "
+            "Upgrade worldwright to open it."
+        )
+    return data
+
+
+@contextlib.contextmanager
+def writing_to(folder: Path) -> Iterator[None]:
+    """Explain a failure to write into a run's folder."""
+    try:
+        yield
+    except OSError as error:
+        raise RunError(
+            f"Could not write to {folder}: {error.strerror or error}. Any earlier checkpoint there is intact. "
+            "Free some space or mend the permissions, then resume the run."
+        ) from error

@@ -1,0 +1,62 @@
+"""What training borrows from the whole process, and gives back: Ctrl-C and JAX's compilation cache."""
+
+import contextlib
+import os
+import signal
+import threading
+from collections.abc import Iterator
+from pathlib import Path
+
+import jax
+from jax.experimental.compilation_cache import compilation_cache
+
+
+@contextlib.contextmanager
+def deferred_interrupt() -> Iterator[threading.Event]:
+    """Make the first Ctrl-C set an event, since inside compiled code it would lose the learner."""
+    heard = threading.Event()
+    if threading.current_thread() is not threading.main_thread():
+        yield heard
+        return
+
+    def hear(*_: object) -> None:
+        heard.set()
+        signal.signal(signal.SIGINT, signal.default_int_handler)
+
+    before = signal.signal(signal.SIGINT, hear)
+    try:
+        yield heard
+    finally:
+        signal.signal(signal.SIGINT, before)
+
+
+def cache_folder() -> Path:
+    """Where compiled programs are kept between runs."""
+    default = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache", "worldwright")
+    return Path(os.environ.get("WORLDWRIGHT_CACHE") or default)
+
+
+@contextlib.contextmanager
+def persistent_compilations() -> Iterator[None]:
+    """Keep compiled programs on disk, unless the user has set up a cache of their own."""
+    settings = {
+        "jax_compilation_cache_dir": str(cache_folder() / "jax"),
+        "jax_persistent_cache_min_compile_time_secs": 0.1,
+    }
+    before = {name: getattr(jax.config, name) for name in settings}
+    with contextlib.suppress(OSError):
+        cache_folder().mkdir(parents=True, exist_ok=True)
+    if before["jax_compilation_cache_dir"] or not os.access(cache_folder(), os.W_OK):
+        yield
+        return
+    _configure(settings)
+    try:
+        yield
+    finally:
+        _configure(before)
+
+
+def _configure(settings: dict[str, object]) -> None:
+    for name, value in settings.items():
+        jax.config.update(name, value)
+    compilation_cache.reset_cache()  # JAX reads the settings only once

@@ -1,0 +1,238 @@
+"""`ww.train`: from an environment to a run folder."""
+
+import contextlib
+import dataclasses
+import functools
+import json
+import math
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from worldwright.agents._agent import Agent, make_agent
+from worldwright.agents._groups import for_task
+from worldwright.agents._loop import Loop, task_of
+from worldwright.agents._policy import Policy
+from worldwright.batching._actors import as_actor
+from worldwright.batching._batch import borrowed_batch, factory_of, whole_number
+from worldwright.batching._evaluate import Evaluation, episode_limit, evaluate
+from worldwright.batching._protocol import Batch
+from worldwright.core._errors import UsageError
+from worldwright.core._host import host_errors
+from worldwright.core._requirements import Task, require_fit
+from worldwright.core._spaces import space_to_json
+from worldwright.runs._checkpoints import filled, named_arrays
+from worldwright.runs._folder import Description, RunFolder, describe_machine
+from worldwright.runs._load import load
+from worldwright.runs._monitor import Board, Display, require_tensorboard
+from worldwright.runs._origin import origin_of
+from worldwright.runs._process import persistent_compilations
+from worldwright.runs._record import Record
+from worldwright.runs._report import write_episode, write_report
+from worldwright.runs._training import Training
+
+DEFAULT_AGENT = "ppo"
+_EVALUATIONS_PER_RUN = 10
+
+
+@dataclasses.dataclass(frozen=True)
+class Run:
+    """A finished run."""
+
+    path: Path
+    policy: Policy = dataclasses.field(repr=False)
+    steps: int
+    metrics: list[dict[str, float]] = dataclasses.field(repr=False)  # the rows of metrics.jsonl
+    evaluation: Evaluation | None = dataclasses.field(repr=False)  # of the final policy, acting greedily
+
+    @property
+    def report(self) -> Path:
+        return RunFolder(self.path).report
+
+
+def train(
+    env: Any,
+    agent: str | Agent | None = None,
+    steps: int | None = None,
+    seed: int | None = None,
+    out: str | Path | None = None,
+    *,
+    resume: bool = False,
+    init: Policy | str | Path | None = None,
+    env_args: dict[str, Any] | None = None,
+    eval_env: Any = None,
+    eval_episodes: int = 20,
+    callback: Callable[[Record], Any] | None = None,
+    workers: int | None = None,
+    tensorboard: bool = False,
+    progress: bool = True,
+) -> Run:
+    """Train a policy, and write its checkpoints, metrics, learning curve, GIF and report to a folder.
+
+    Args:
+        env: anything that `ww.batch` takes, or a batch. A list or a batch sets the number of rows.
+        agent: a name, or a configured instance from `worldwright.agents`.
+        steps: environment steps in all, rounded up to whole rollouts. By default, the agent's own figure.
+        seed: 0 by default. The same seed repeats a run exactly.
+        out: the run's folder. By default, a new one under ./runs.
+        resume: go on from the latest checkpoint in `out`, with that run's agent, steps and seed unless
+            they are given. If there is none, start.
+        init: a policy, or a run's folder, to start from.
+        env_args: keyword arguments for an `env` that is given as an id, a file, a class or a function.
+        eval_env: an environment on which to evaluate ten times during the run, and at its end.
+        eval_episodes: the episodes in each evaluation. With 0 there is no evaluation and no GIF.
+        callback: called with a `Record` for each row of metrics.
+        workers: as for `ww.batch`.
+        tensorboard: also log to the folder's `tensorboard` directory.
+        progress: show a progress bar.
+    """
+    folder, before = _earlier_run(out, resume)
+    agent = _chosen_agent(agent, before)
+    steps = before.steps if steps is None and before else agent.default_steps if steps is None else steps
+    seed = before.seed if seed is None and before else 0 if seed is None else seed
+    steps, seed = whole_number(steps, "steps", 1, 10**12 - 1), whole_number(seed, "seed", 0, 2**32 - 1)
+    eval_episodes = whole_number(eval_episodes, "eval_episodes", 0, 10**7)
+    if tensorboard:
+        require_tensorboard()
+    source = factory_of(env, **env_args) if env_args else env
+    display = Display(progress)
+
+    with contextlib.ExitStack() as stack:
+        stack.enter_context(persistent_compilations())
+        stack.enter_context(host_errors())
+        envs = stack.enter_context(borrowed_batch(source, agent.num_envs, workers=workers))
+        task, agent = task_of(envs), dataclasses.replace(agent, num_envs=envs.num_envs)
+        require_fit(agent.name, task)
+        description = _describe(env, env_args or {}, task, agent, steps, seed)
+        if folder and before:
+            _require_same_run(folder, before, description)
+        checkpoint = folder.latest_checkpoint() if folder else None
+        policy = _first_policy(agent, task, seed, None if checkpoint else init)
+        judge = (
+            None if eval_env is None else stack.enter_context(borrowed_batch(eval_env, max(1, min(eval_episodes, 64))))
+        )
+        if judge:
+            as_actor(policy, judge.observation_space, judge.action_space, judge.groups)  # refuse a misfit now
+
+        display.say(f"Compiling {agent.name} for {envs.num_envs} copies of {description.name} ...")
+        loop = Loop(envs, agent, policy, seed, steps, checkpoint.progress["iteration"] if checkpoint else 0)
+        folder = folder or RunFolder.unused(description.name)
+        stack.enter_context(folder.locked())
+        if not before:
+            _require_empty(folder)  # again: another process may have come and gone meanwhile
+        training = Training(loop, folder, checkpoint)
+        folder.write_description(description)
+
+        total = loop.iterations * loop.steps_per_iteration
+        judged = functools.partial(evaluate, judge or envs, episodes=eval_episodes, seed=seed)
+        judged = functools.partial(judged, max_steps=episode_limit((judge or envs).env, None))
+        callbacks = [_evaluator(judged, folder, total)] if judge and eval_episodes else []
+        sinks: list[Callable[[dict[str, float]], None]] = [display.update]
+        if tensorboard:
+            sinks.append(stack.enter_context(contextlib.closing(Board(folder.path / "tensorboard", loop.steps))).write)
+        display.say(f"{'Resuming' if checkpoint else 'Training'} in {folder.path}")
+        try:
+            with display.bar(loop.steps, total):
+                training.run(callbacks + ([callback] if callback else []), sinks)
+        except KeyboardInterrupt:
+            raise KeyboardInterrupt(f"Interrupted. The run is saved in {folder.path}; resume it to go on.") from None
+
+        policy, evaluation, remark = loop.policy(), None, ""
+        if eval_episodes:
+            evaluation = judged(policy)
+            shown = source if eval_env is None else eval_env
+            remark = write_episode(folder, shown.env if isinstance(shown, Batch) else shown, policy, seed)
+            display.say(
+                f"Mean return {evaluation.mean_return:,.2f} over {eval_episodes} greedy episodes. {remark}".strip()
+            )
+        metrics = folder.metrics()
+        write_report(folder, description, metrics, evaluation, remark)
+        display.say(f"Report: {folder.report}")
+        return Run(folder.path, policy, loop.steps, metrics, evaluation)
+
+
+def _earlier_run(out: str | Path | None, resume: bool) -> tuple[RunFolder | None, Description | None]:
+    if out is None:
+        if resume:
+            raise UsageError("Resuming needs the run's folder: give it as `out` (--out).")
+        return None, None
+    folder = RunFolder(out)
+    if folder.path.exists() and not folder.path.is_dir():
+        raise UsageError(f"{folder.path} is a file. Give a folder for the run.")
+    if not resume:
+        _require_empty(folder)
+    return folder, folder.description() if folder.holds_run() else None
+
+
+def _require_empty(folder: RunFolder) -> None:
+    if folder.holds_run():
+        raise UsageError(
+            f"{folder.path} already holds a run. Go on with it by --resume (resume=True), or choose another "
+            "folder with --out."
+        )
+
+
+def _chosen_agent(agent: str | Agent | None, before: Description | None) -> Agent:
+    if isinstance(agent, Agent):
+        return agent
+    if agent is not None and not isinstance(agent, str):
+        raise UsageError(f"agent must be a name or an instance, such as 'ppo' or PPO(gamma=0.9), but is {agent!r}.")
+    if before and agent in (None, before.agent):
+        return make_agent(before.agent, before.settings)
+    return make_agent(agent or DEFAULT_AGENT, {})
+
+
+def _describe(env: Any, env_args: dict[str, Any], task: Task, agent: Agent, steps: int, seed: int) -> Description:
+    spaces = {"observation": space_to_json(task.observation_space), "action": space_to_json(task.action_space)}
+    return Description(
+        *origin_of(env, env_args, task.env),
+        spaces=spaces | {"groups": task.groups and dict(task.groups)},
+        agent=agent.name,
+        settings=json.loads(json.dumps(agent.settings())),
+        own_network=getattr(agent, "network", None) is not None,
+        steps=steps,
+        seed=seed,
+        machine=describe_machine(),
+    )
+
+
+def _require_same_run(folder: RunFolder, before: Description, now: Description) -> None:
+    def fixed(run: Description) -> dict[str, Any]:
+        rebuilt = {"env_args": run.env_args} if before.env and now.env else {}  # its file may have moved
+        known = {"environment": run.name, "agent": run.agent, "seed": run.seed, "own_network": run.own_network}
+        return known | rebuilt | run.spaces | run.settings
+
+    if now.steps < before.steps:
+        raise UsageError(f"{folder.path} was started for {before.steps:,} steps. Resuming can only make it longer.")
+    for name, old in fixed(before).items():
+        if (new := fixed(now).get(name)) != old:
+            raise UsageError(
+                f"{folder.path} was started with {name} = {old!r:.200}, and cannot be resumed with {new!r:.200}. "
+                "Give the same again, or start a new run from its policy with --init (init=)."
+            )
+
+
+def _first_policy(agent: Agent, task: Task, seed: int, init: Policy | str | Path | None) -> Policy:
+    policy: Policy = for_task(agent, task).new_policy(task, np.random.default_rng(seed))
+    if init is None:
+        return policy
+    if isinstance(init, str | Path):
+        init = load(init, like=getattr(agent, "network", None))
+    if not isinstance(init, Policy):
+        raise UsageError(f"init must be a trained policy or a run's folder, but is {init!r:.80}.")
+    return filled(policy, named_arrays(init), "The policy given as init")
+
+
+def _evaluator(judged: Callable[[Policy], Evaluation], folder: RunFolder, total: int) -> Callable[[Record], None]:
+    def tenth(steps: float) -> int:
+        return math.floor(steps * _EVALUATIONS_PER_RUN / total)
+
+    def evaluate_now(record: Record) -> None:
+        if all(tenth(row["steps"]) < tenth(record.steps) for row in folder.metrics() if "eval/return" in row):
+            result = judged(record.policy)
+            found = {"return": result.mean_return, "length": result.mean_length} | result.info
+            record.log(**{f"eval/{name}": value for name, value in found.items()})
+
+    return evaluate_now

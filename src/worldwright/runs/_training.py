@@ -1,0 +1,120 @@
+"""Driving the loop: rows of metrics, callbacks, checkpoints, and picking up from one."""
+
+import collections
+import math
+import time
+from collections.abc import Callable
+from typing import Any
+
+import jax
+import numpy as np
+
+from worldwright.agents._loop import Loop, NotFinite
+from worldwright.runs._checkpoints import Checkpoint, write_checkpoint
+from worldwright.runs._files import writing_to
+from worldwright.runs._folder import RunFolder
+from worldwright.runs._process import deferred_interrupt
+from worldwright.runs._record import Record
+
+_ROWS_PER_RUN = 100
+_MOST_STEPS_PER_ROW = 200_000
+_CHECKPOINTS_PER_RUN = 10
+_SECONDS_BETWEEN_CHECKPOINTS = 30.0
+
+
+class Training:
+    """Runs a loop to its end. Rows fall at fixed steps, never by the clock, so that callbacks repeat."""
+
+    def __init__(self, loop: Loop, folder: RunFolder, checkpoint: Checkpoint | None) -> None:
+        self._loop, self._folder = loop, folder
+        self._stateful = getattr(loop.envs, "stateful", False)
+        progress = checkpoint.progress if checkpoint else {}
+        self._totals = collections.defaultdict(lambda: [0.0, 0.0], progress.get("totals", {}))
+        self._seconds: float = progress.get("seconds", 0.0)
+        self._changes: dict[str, Any] = progress.get("env_changes", {})
+        self._saved_at = loop.iteration if checkpoint else -1
+        self.stopped: bool = progress.get("stopped_in") == loop.iterations
+        if checkpoint:
+            loop.learner = loop.placed(checkpoint.read("learner", loop.learner))
+            if self._stateful:
+                loop.update_env(self._changes)
+            else:
+                loop.rows = loop.placed(checkpoint.read("rows", loop.rows))
+
+    def run(self, callbacks: list[Callable[[Record], Any]], sinks: list[Callable[[dict[str, float]], None]]) -> None:
+        """Train until done or stopped. After a Ctrl-C it saves, then raises KeyboardInterrupt."""
+        loop = self._loop
+        per_row = max(1, min(loop.iterations // _ROWS_PER_RUN, _MOST_STEPS_PER_ROW // loop.steps_per_iteration))
+        per_checkpoint = max(1, loop.iterations // _CHECKPOINTS_PER_RUN)
+        with deferred_interrupt() as interrupted:
+            self._folder.rewind_metrics(loop.steps)
+            self._save()
+            self._since = (loop.steps, self._seconds)
+            while loop.iteration < loop.iterations and not self.stopped and not interrupted.is_set():
+                self._iterate()
+                if loop.iteration % per_row == 0 or loop.iteration == loop.iterations:
+                    self._write_row(callbacks, sinks)
+                if loop.iteration % per_checkpoint == 0 or time.monotonic() > self._save_by:
+                    self._save()
+            self._save()
+        if interrupted.is_set():
+            raise KeyboardInterrupt
+
+    def _iterate(self) -> None:
+        began = time.perf_counter()
+        try:
+            totals = self._loop.iterate()
+        except NotFinite as error:
+            steps = self._saved_at * self._loop.steps_per_iteration
+            kept = f"Training stopped; the last good checkpoint, from step {steps:,}, is in {self._folder.path}."
+            raise NotFinite(f"{error} {kept}") from None
+        self._seconds += time.perf_counter() - began
+        for name, (total, count) in totals.items():
+            self._totals[name][0] += total
+            self._totals[name][1] += count
+
+    def _write_row(self, callbacks: list[Callable[[Record], Any]], sinks: list[Callable[..., None]]) -> None:
+        steps = self._loop.steps
+        means = {name: total / n for name, (total, n) in self._totals.items() if n and math.isfinite(total)}
+        speed = (steps - self._since[0]) / (self._seconds - self._since[1])
+        row = {"steps": steps, "episodes": int(self._totals["return"][1]), **dict(sorted(means.items()))}
+        row |= {"seconds": self._seconds, "steps_per_second": speed}
+        self._totals.clear()
+        self._since = (steps, self._seconds)
+        if callbacks:
+            record = Record(self._loop, row)
+            try:
+                for callback in callbacks:
+                    callback(record)
+            except Exception:
+                self._folder.append_metrics(row)
+                self._save()  # the fault is the callback's, and the training so far is sound
+                raise
+            finally:
+                record._loop = None
+            self.stopped = record._stopped
+            if self._stateful:  # a compiled batch keeps them in its state
+                self._changes |= jax.tree.map(lambda value: np.asarray(value).tolist(), record._changes)
+        self._folder.append_metrics(row)
+        for sink in sinks:
+            sink(row)
+
+    def _save(self) -> None:
+        loop = self._loop
+        self._save_by = time.monotonic() + _SECONDS_BETWEEN_CHECKPOINTS
+        if self._saved_at == loop.iteration:
+            return
+        trees = {"policy": loop.learner.policy, "learner": loop.learner} | (
+            {} if self._stateful else {"rows": loop.rows}
+        )
+        progress = {
+            "iteration": loop.iteration,
+            "steps": loop.steps,
+            "seconds": self._seconds,
+            "totals": self._totals,
+            "env_changes": self._changes,
+            "stopped_in": loop.iterations if self.stopped else None,  # a longer run may go on from here
+        }
+        with writing_to(self._folder.path):
+            write_checkpoint(self._folder.checkpoints, loop.steps, trees, progress)
+        self._saved_at = loop.iteration
