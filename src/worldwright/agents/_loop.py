@@ -98,9 +98,9 @@ class Loop:
 
     def update_env(self, attributes: dict[str, Any]) -> None:
         """Change the environment's attributes from the next step on."""
-        before = jax.tree.structure(self.rows.state)
+        before: Any = jax.tree.structure(self.rows.state)
         state = self.envs.update(self.rows.state, **attributes)
-        if jax.tree.structure(state) != before:
+        if before != jax.tree.structure(state):
             raise RunError("A value per row can be set in training only where the rows differed from the start.")
         self.rows = self.rows._replace(state=self.placed(state))
 

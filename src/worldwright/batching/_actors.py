@@ -76,7 +76,7 @@ class _Function:
 
         def fill(inputs: list[np.ndarray], results: list[np.ndarray]) -> None:
             for row in np.ndindex(results[0].shape[: results[0].ndim - outputs[0].ndim]):
-                action = self.fn(structure.unflatten([np.array(x[row])[()] for x in inputs]))
+                action = self.fn(jax.tree.unflatten(structure, [np.array(x[row])[()] for x in inputs]))
                 action = conform(jax.device_get(action), action_space, "policy's action", groups=groups)
                 for result, part in zip(results, jax.tree.leaves(action), strict=True):
                     result[row] = part
@@ -84,4 +84,4 @@ class _Function:
         try:  # it may be written in JAX, and JAX must not be called from inside a callback
             return conform(self.fn(obs), action_space, "policy's action", groups=groups), None
         except (jax.errors.JAXTypeError, jax.errors.JAXIndexError):
-            return action_structure.unflatten(call_host(fill, outputs, leaves)), None
+            return jax.tree.unflatten(action_structure, call_host(fill, outputs, leaves)), None

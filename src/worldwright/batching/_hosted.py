@@ -176,7 +176,9 @@ class HostedBatch:
 
         def update(host: _Host, ticket: np.ndarray, *values: np.ndarray) -> list[np.ndarray]:
             given = {i: np.array(value)[()] for i, value in zip(slots, values, strict=True)}
-            return [host.update(ticket, structure.unflatten([given.get(i, c) for i, c in enumerate(constants)]))]
+            return [
+                host.update(ticket, jax.tree.unflatten(structure, [given.get(i, c) for i, c in enumerate(constants)]))
+            ]
 
         inputs = [state.ticket, *traced.values()]
         if any(isinstance(x, jax.core.Tracer) for x in [self._number, *inputs]):
@@ -200,7 +202,7 @@ class HostedBatch:
 def _reset(plan: Static, number: jax.Array, key: jax.Array) -> tuple[Any, HostedState]:
     obs, structure = jax.tree.flatten(shapes_of(plan.value[0], (plan.value[2],)))
     ticket, *obs = _call(_Host.reset, [_TICKET, obs], number, [jax.random.key_data(key)])
-    return structure.unflatten(obs), HostedState(ticket)
+    return jax.tree.unflatten(structure, obs), HostedState(ticket)
 
 
 @functools.partial(jax.jit, static_argnums=0)
@@ -210,7 +212,9 @@ def _step(plan: Static, number: jax.Array, state: HostedState, actions: Any) -> 
     real, flag = (jax.ShapeDtypeStruct((rows,), jax.dtypes.canonicalize_dtype(kind)) for kind in (float, bool))
     shapes = (_TICKET, obs, obs, real, flag, flag, dict.fromkeys(info_names, real))
     results = _call(_step_own, shapes, number, [state.ticket, *jax.tree.leaves(actions)])
-    ticket, obs, final_obs, reward, terminated, truncated, info = jax.tree.structure(shapes).unflatten(results)
+    ticket, obs, final_obs, reward, terminated, truncated, info = jax.tree.unflatten(
+        jax.tree.structure(shapes), results
+    )
     return HostedState(ticket), Step(obs, reward, terminated, truncated, final_obs, info)
 
 

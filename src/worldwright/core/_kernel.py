@@ -67,14 +67,16 @@ class Kernel:
 
         def on_cpu(*args: Any) -> Any:
             inputs = [jax.random.key_data(x) if is_key(x) else x for x in jax.tree.leaves(args)]
-            return structure.unflatten(mapper(*inputs))
+            return jax.tree.unflatten(structure, mapper(*inputs))
 
         def twin(*args: Any) -> Any:
             assert self._twin is not None
             results = jax.tree.leaves(self._twin(*args))
             if (got := [jnp.shape(y) for y in results]) != (wanted := [y.shape for y in outputs]):
                 raise ContractError(f"The twin of {self.python.__name__} gives the shapes {got}, not {wanted}.")
-            return structure.unflatten([jnp.asarray(y, o.dtype) for y, o in zip(results, outputs, strict=True)])
+            return jax.tree.unflatten(
+                structure, [jnp.asarray(y, o.dtype) for y, o in zip(results, outputs, strict=True)]
+            )
 
         return jax.jit(with_twin(on_cpu, twin if self._twin else None, self.python.__name__))
 

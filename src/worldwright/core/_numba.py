@@ -61,7 +61,9 @@ class RowProgram:
         trial = jax.tree.leaves(self._trial()) if has_arrays else itertools.repeat(0)
         leaves, structure = jax.tree.flatten(self._result_types())
         dtypes = [numba.np.numpy_support.as_dtype(getattr(leaf, "dtype", leaf)) for leaf in leaves]
-        return structure.unflatten([jax.ShapeDtypeStruct(np.shape(y), d) for d, y in zip(dtypes, trial, strict=False)])
+        return jax.tree.unflatten(
+            structure, [jax.ShapeDtypeStruct(np.shape(y), d) for d, y in zip(dtypes, trial, strict=False)]
+        )
 
     def body(self, out: Any) -> Body:
         """The loop over a slice of rows, writing results shaped like `out`."""

@@ -51,7 +51,8 @@ def as_arrays(tree: Any, what: str) -> Any:
 def like(before: Any, after: Any, what: str) -> Any:
     """`after` as arrays, or an error if its structure, shapes or dtypes are not those of `before`."""
     rule = "A state must keep its structure, shapes and dtypes from step to step"
-    if (old := jax.tree.structure(before)) != (new := jax.tree.structure(after)):
+    old: Any = jax.tree.structure(before)
+    if old != (new := jax.tree.structure(after)):
         hint = " Is a `return` missing?" if after is None else ""
         raise ContractError(f"{what} changed its structure from {old} to {new}. {rule}.{hint}")
 
