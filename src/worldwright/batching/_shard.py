@@ -10,6 +10,7 @@ import numpy as np
 from gymnasium import spaces
 
 from worldwright.core._errors import ContractError, UsageError
+from worldwright.traits._adapter import TraitsAdapter, has_traits
 
 _PROBE_SECONDS = 0.05
 _PROBE_STEPS = 1000
@@ -59,6 +60,8 @@ def _elements(space: Any, columns: list[np.ndarray]) -> list[Any]:
 def build(factory: Callable[[], Any]) -> gymnasium.Env[Any, Any]:
     """The environment from `factory`, in Gymnasium's form."""
     env = factory()
+    if not isinstance(env, gymnasium.Env) and has_traits(env):
+        return TraitsAdapter(env)
     if not isinstance(env, gymnasium.Env):
         raise UsageError(
             f"A {type(env).__name__} is not an environment. Give a ww.Env, a Gymnasium environment, a function "

@@ -1,0 +1,50 @@
+"""What the adapters of stateful Python environments share. It imports no JAX."""
+
+import inspect
+import random
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+
+class Forwarding:
+    """Lets Gymnasium's attribute methods, and so `Batch.update`, reach the adapted `env`."""
+
+    env: Any
+
+    def has_wrapper_attr(self, name: str) -> bool:
+        return hasattr(self.env, name)
+
+    def get_wrapper_attr(self, name: str) -> Any:
+        return getattr(self if hasattr(self, name) else self.env, name)
+
+    def set_wrapper_attr(self, name: str, value: Any, *, force: bool = True) -> bool:
+        if settable := force or hasattr(self.env, name):
+            setattr(self.env, name, value)
+        return settable
+
+
+def authored(env: Any) -> Any:
+    """The object that its author wrote, from inside any wrappers and adapters."""
+    env = getattr(env, "unwrapped", env)
+    return authored(env.env) if isinstance(env, Forwarding) else env
+
+
+def takes(method: Callable[..., Any], parameter: str) -> bool:
+    """Whether `method` has a parameter of this name."""
+    return parameter in inspect.signature(method).parameters
+
+
+def reseed_own_generators(env: Any, seed: int) -> None:
+    """Seed the generators among `env`'s attributes, for a `reset` that takes no seed.
+
+    Rows are copies of one instance, so they would otherwise all play the same episodes.
+    """
+    for i, value in enumerate(getattr(env, "__dict__", {}).values()):
+        if isinstance(value, np.random.Generator):
+            value.bit_generator.state = type(value.bit_generator)([seed, i]).state
+        elif isinstance(value, np.random.RandomState):
+            value.seed(np.random.SeedSequence([seed, i]).generate_state(1))
+        elif isinstance(value, random.Random):
+            value.seed(f"{seed} {i}")
