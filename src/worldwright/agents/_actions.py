@@ -10,6 +10,7 @@ import numpy as np
 from gymnasium import spaces
 
 from worldwright.core._errors import UsageError
+from worldwright.core._keys import uniform
 from worldwright.core._spaces import choice_counts, flat_mask, jax_dtype, mask_of
 
 
@@ -28,7 +29,7 @@ class Choices(NamedTuple):
 
     def sample(self, key: jax.Array) -> jax.Array:
         counts = [len(part) for part in self.log_probabilities]
-        noise = jnp.split(jax.random.gumbel(key, (sum(counts),)), np.cumsum(counts)[:-1])
+        noise = jnp.split(-jnp.log(-jnp.log(uniform(key, sum(counts), 1e-20))), np.cumsum(counts)[:-1])  # Gumbel
         return jnp.stack([(part + g).argmax() for part, g in zip(self.log_probabilities, noise, strict=True)])
 
     def log_probability(self, action: jax.Array) -> jax.Array:
@@ -52,7 +53,7 @@ class Gaussian(NamedTuple):
         return jnp.where(self.used, self.mean, 0)
 
     def sample(self, key: jax.Array) -> jax.Array:
-        noise = jax.random.normal(key, self.mean.shape, self.mean.dtype)
+        noise = math.sqrt(2) * jax.lax.erf_inv(uniform(key, len(self.mean), -1 + 2**-23))
         return jnp.where(self.used, self.mean + jnp.exp(self.log_std) * noise, 0)
 
     def log_probability(self, action: jax.Array) -> jax.Array:

@@ -1,5 +1,6 @@
 """The collect-and-update loop that every agent runs in, on any batch."""
 
+import dataclasses
 import functools
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any, NamedTuple
@@ -15,8 +16,10 @@ from worldwright.agents._policy import Policy
 from worldwright.batching._batch import as_argument
 from worldwright.batching._evaluate import row_rewards, row_scalars
 from worldwright.batching._protocol import Batch, Step
+from worldwright.core._compiling import UNOPTIMISED
 from worldwright.core._errors import RunError
 from worldwright.core._fingerprint import Static
+from worldwright.core._keys import fold_in, key_from_bits, split
 from worldwright.core._requirements import Task
 
 Totals = dict[str, tuple[float, float]]  # by metric: the sum of its readings, and how many there were
@@ -43,7 +46,26 @@ class Clock(NamedTuple):
         return Moment(key, steps, jnp.minimum(steps / self.steps[1], 1))
 
     def key(self, purpose: int) -> jax.Array:
-        return jax.random.fold_in(jax.random.wrap_key_data(self.bits, impl="threefry2x32"), purpose)
+        return fold_in(key_from_bits(self.bits), purpose)
+
+
+@jax.tree_util.register_dataclass
+@dataclasses.dataclass(frozen=True)
+class _Sums:
+    """Totals as one array, which is quicker to compile and to fetch than one for each metric."""
+
+    names: tuple[str, ...] = dataclasses.field(metadata={"static": True})
+    sums: jax.Array  # float[names, 2]
+
+    @classmethod
+    def of(cls, readings: dict[str, jax.Array]) -> "_Sums":
+        """From arrays of one size, in which NaN means no reading."""
+        table = jnp.stack([jnp.ravel(x) for x in readings.values()]) if readings else jnp.zeros((0, 1))
+        present = jnp.isfinite(table)
+        return cls(tuple(readings), jnp.stack([jnp.where(present, table, 0), present], axis=1).sum(axis=2))
+
+    def fetch(self) -> Totals:
+        return dict(zip(self.names, np.asarray(self.sums).tolist(), strict=True))
 
 
 class NotFinite(RunError):
@@ -74,7 +96,7 @@ class Loop:
         # Three programs compile on two cores at once, and JAX 0.10 never caches one that holds a callback.
         with ThreadPoolExecutor(3) as pool:
             starting = start.lower(plan, self._argument, policy, clock)
-            jobs = [pool.submit(starting.compile)]
+            jobs = [pool.submit(starting.compile, UNOPTIMISED)]
             learner, rows = self._shapes(starting.out_info)
             collecting = collect.lower(plan, self._argument, learner, rows, clock)
             jobs.append(pool.submit(collecting.compile))
@@ -121,7 +143,7 @@ class Loop:
                 "learning rate, or scale down the rewards and observations."
             )
         self.iteration += 1
-        return {name: tuple(np.asarray(pair).tolist()) for name, pair in (totals | metrics).items()}
+        return totals.fetch() | metrics.fetch()
 
     def _clock(self) -> Clock:
         steps = np.array([self.steps, self.iterations * self.steps_per_iteration], np.float32)
@@ -160,17 +182,20 @@ def _collect(plan: Static, envs: Batch, learner: Any, rows: Rows, clock: Clock) 
         rows = Rows(step.obs, state, jnp.where(step.done, 0, returns), jnp.where(step.done, 0, lengths))
         return (learner, rows), (kept, _readings(step, returns, lengths), broken)
 
-    schedule: Any = (jax.random.split(clock.key(2), (length, 2)), np.arange(length, dtype=np.float32) * envs.num_envs)
+    schedule: Any = (
+        split(clock.key(2), 2 * length).reshape(length, 2),
+        np.arange(length, dtype=np.float32) * envs.num_envs,
+    )
     (learner, rows), (kept, readings, broken) = jax.lax.scan(one_step, (learner, rows), schedule)
     by_time = broken.swapaxes(0, 1).reshape(len(_SUSPECTS), -1)
     faults = jnp.where(by_time.any(axis=1), by_time.argmax(axis=1) % envs.num_envs, -1)
-    return learner, rows, kept, jax.tree.map(_total, readings), faults
+    return learner, rows, kept, _Sums.of(readings), faults
 
 
 def _update(plan: Static, learner: Any, kept: Any, clock: Clock) -> tuple[Any, ...]:
     learner, metrics = plan.value[0].after_rollout(learner, kept, clock.moment(clock.key(3)))
     sound = jnp.isfinite(jnp.concatenate([leaf.ravel() for leaf in jax.tree.leaves(learner.policy)])).all()
-    return learner, jax.tree.map(_total, metrics), sound
+    return learner, _Sums.of(metrics), sound
 
 
 def _readings(step: Step, returns: jax.Array, lengths: jax.Array) -> dict[str, jax.Array]:
@@ -181,11 +206,6 @@ def _readings(step: Step, returns: jax.Array, lengths: jax.Array) -> dict[str, j
     if isinstance(step.reward, dict):
         always |= {f"reward/{g}": r.mean(axis=1, where=step.acted[g]) for g, r in step.reward.items()}
     return {name: jnp.where(step.done, x, jnp.nan) for name, x in at_end.items()} | always
-
-
-def _total(readings: jax.Array) -> jax.Array:
-    present = jnp.isfinite(readings)
-    return jnp.stack([jnp.where(present, readings, 0).sum(), present.sum()])
 
 
 def _not_finite(tree: Any, envs: Batch) -> jax.Array:

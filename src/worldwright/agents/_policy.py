@@ -5,8 +5,8 @@ from typing import Any
 import equinox as eqx
 import jax
 
-from worldwright.core._env import as_key
 from worldwright.core._fingerprint import Static
+from worldwright.core._keys import as_key
 from worldwright.core._requirements import Task
 from worldwright.core._spaces import conform, to_numpy
 

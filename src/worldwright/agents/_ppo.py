@@ -18,7 +18,10 @@ from worldwright.agents._normaliser import Moments
 from worldwright.agents._policy import Policy, spaces_of
 from worldwright.agents._settings import code, setting
 from worldwright.agents._targets import advantages
+from worldwright.core._keys import split
 from worldwright.core._requirements import Task
+
+_METRICS = ("policy_loss", "value_loss", "entropy", "kl")
 
 
 class Weights(NamedTuple):
@@ -153,7 +156,7 @@ class PPO(Agent):
             decision = Decision(features, mask, action, options.log_probability(action))
             return to_environment(policy.action_space, action), decision
 
-        return learner, *jax.vmap(decide)(obs, jax.random.split(now.key, len(learner.discounted_return)))
+        return learner, *jax.vmap(decide)(obs, split(now.key, len(learner.discounted_return)))
 
     def after_step(self, learner: PPOLearner, transition: Transition, now: Moment) -> tuple[PPOLearner, Any]:
         policy = learner.policy
@@ -178,7 +181,7 @@ class PPO(Agent):
         rate = self.learning_rate * (1 - now.progress * self.anneal_learning_rate)
         clip = self.clip * (1 - now.progress * self.anneal_clip)
 
-        def descend(carry: tuple[Any, Any], minibatch: Sample) -> tuple[tuple[Any, Any], dict[str, jax.Array]]:
+        def descend(carry: tuple[Any, Any], minibatch: Sample) -> tuple[tuple[Any, Any], jax.Array]:
             flat, optimiser = carry
             gradient, metrics = jax.grad(self._loss, has_aux=True)(unflatten(flat), policy, minibatch, clip)
             direction, optimiser = self._optimiser().update(ravel_pytree(gradient)[0], optimiser)
@@ -191,7 +194,7 @@ class PPO(Agent):
                 lambda carry, _: descend(carry, samples), (flat, learner.optimiser), length=self.epochs
             )
         else:
-            orders = jax.vmap(jax.random.permutation, (0, None))(jax.random.split(now.key, self.epochs), count)
+            orders = jax.vmap(jax.random.permutation, (0, None))(split(now.key, self.epochs), count)
             orders = orders[:, : count - count % minibatches].reshape(self.epochs * minibatches, -1)
             (flat, optimiser), metrics = jax.lax.scan(
                 lambda carry, rows: descend(carry, jax.tree.map(lambda x: x[rows], samples)),
@@ -199,40 +202,37 @@ class PPO(Agent):
                 orders,
             )
         policy = dataclasses.replace(policy, weights=unflatten(flat))
-        return PPOLearner(policy, optimiser, learner.discounted_return), jax.tree.map(jnp.mean, metrics)
+        return PPOLearner(policy, optimiser, learner.discounted_return), dict(
+            zip(_METRICS, metrics.mean(0), strict=True)
+        )
 
     def _samples(self, policy: PPOPolicy, rollout: Transition) -> Sample:
         """The rollout's [T, B] steps with their targets, as T * B samples."""
-        critic = jax.vmap(jax.vmap(lambda features: policy.weights.critic(features)[0]))
-        values, rewards = critic(rollout.note.features), rollout.reward / policy._reward_unit()
+        both = jax.tree.map(lambda *pair: jnp.concatenate(pair), rollout.note.features, rollout.next_obs)
+        values, next_values = jnp.split(jax.vmap(jax.vmap(policy.weights.critic))(both)[..., 0], 2)
+        rewards = rollout.reward / policy._reward_unit()
         ends = (rollout.terminated, rollout.truncated)
-        estimates = advantages(rewards, values, critic(rollout.next_obs), *ends, self.gamma, self.gae_lambda)
+        estimates = advantages(rewards, values, next_values, *ends, self.gamma, self.gae_lambda)
         samples = Sample(rollout.note, estimates, estimates + values, rollout.active)
         return jax.tree.map(lambda x: x.reshape(values.size, *x.shape[2:]), samples)
 
-    def _loss(
-        self, weights: Weights, policy: PPOPolicy, batch: Sample, clip: jax.Array
-    ) -> tuple[jax.Array, dict[str, jax.Array]]:
+    def _loss(self, weights: Weights, policy: PPOPolicy, batch: Sample, clip: jax.Array) -> tuple[jax.Array, jax.Array]:
         def judge(decision: Decision) -> tuple[jax.Array, jax.Array, jax.Array]:
             options = policy._distribution(weights, decision.features, decision.mask)
             log_ratio = options.log_probability(decision.action) - decision.log_probability
             return log_ratio, options.entropy(), weights.critic(decision.features)[0]
 
         def mean(x: jax.Array) -> jax.Array:
-            return jnp.where(batch.active, x, 0).sum() / jnp.maximum(batch.active.sum(), 1)
+            return jnp.where(batch.active, x, 0).sum(-1) / jnp.maximum(batch.active.sum(), 1)
 
         log_ratio, entropy, value = jax.vmap(judge)(batch.decision)
         ratio = jnp.exp(jnp.minimum(log_ratio, 20.0))
         centred = batch.advantage - mean(batch.advantage)
         advantage = centred / (jnp.sqrt(mean(centred**2)) + 1e-8)
-        metrics = {
-            "policy_loss": -mean(jnp.minimum(ratio * advantage, jnp.clip(ratio, 1 - clip, 1 + clip) * advantage)),
-            "value_loss": mean((value - batch.value_target) ** 2),
-            "entropy": mean(entropy),
-            "kl": mean(ratio - 1 - log_ratio),
-        }
-        loss = metrics["policy_loss"] + self.value_weight * metrics["value_loss"]
-        return loss - self.entropy_weight * metrics["entropy"] if self.entropy_weight else loss, metrics
+        gain = jnp.minimum(ratio * advantage, jnp.clip(ratio, 1 - clip, 1 + clip) * advantage)
+        error = (value - batch.value_target) ** 2
+        loss = self.value_weight * error - gain - (self.entropy_weight * entropy if self.entropy_weight else 0)
+        return mean(loss), mean(jnp.stack([-gain, error, entropy, ratio - 1 - log_ratio]))  # in _METRICS' order
 
     def _optimiser(self) -> optax.GradientTransformation:
         return optax.chain(optax.clip_by_global_norm(self.max_grad_norm), optax.scale_by_adam(eps=1e-5))

@@ -13,9 +13,10 @@ from jax.sharding import Mesh, PartitionSpec
 from worldwright.batching._protocol import Step
 from worldwright.batching._stacking import Attributes, Blueprint, covering, stack, updated
 from worldwright.core._advance import advance, begin
-from worldwright.core._env import Env, as_key, hook
+from worldwright.core._env import Env, hook
 from worldwright.core._errors import UsageError
 from worldwright.core._fingerprint import Static
+from worldwright.core._keys import as_key, fold_in
 from worldwright.core._pytree import SPACES, space_of
 from worldwright.core._spaces import conform
 from worldwright.core._trees import like, select
@@ -157,12 +158,12 @@ def _placed(plan: _Plan, state: CompiledState) -> CompiledState:
 
 
 def _draw(env: Env, key: jax.Array, episode: jax.Array, previous: Any = None) -> tuple[Any, Any]:
-    return begin(env, jax.random.fold_in(key, episode), previous)
+    return begin(env, fold_in(key, episode), previous)
 
 
 @functools.partial(jax.jit, static_argnums=0)
 def _reset(plan: _Plan, attributes: Attributes, key: jax.Array) -> tuple[Any, CompiledState]:
-    keys = jax.vmap(jax.random.fold_in, (None, 0))(key, jnp.arange(plan.rows, dtype=jnp.uint32))
+    keys = fold_in(key, jnp.arange(plan.rows, dtype=jnp.uint32))
     episodes = jnp.zeros(plan.rows, jnp.uint32)
     obs, states = _sharded(plan, functools.partial(_map_envs, plan.blueprint, _draw), attributes, keys, episodes)
     restarts = hook(plan.blueprint.build(attributes.shared | attributes.per_row), "restart")

@@ -14,6 +14,7 @@ from worldwright.batching._actors import as_actor, needs_key
 from worldwright.batching._batch import as_argument, borrowed_batch, whole_number
 from worldwright.batching._protocol import Batch, Step
 from worldwright.core._host import host_errors
+from worldwright.core._keys import fold_in, key_from_bits, split
 from worldwright.core._trees import select, zeros_like
 
 UNLIMITED_EPISODE_STEPS = 10_000
@@ -144,8 +145,7 @@ def _blank(envs: Batch, actor: Any) -> _Wave:
 
 @functools.partial(jax.jit, static_argnums=5)
 def _play(envs: Batch, actor: Any, seeds: jax.Array, wave: _Wave, stop: jax.Array, sample: bool) -> _Wave:
-    key = jax.random.wrap_key_data(seeds, impl="threefry2x32")
-    reset_key, action_key = jax.random.split(key)
+    reset_key, action_key = split(key_from_bits(seeds), 2)
 
     def begin() -> _Wave:
         obs, state = envs.reset(reset_key)
@@ -153,7 +153,7 @@ def _play(envs: Batch, actor: Any, seeds: jax.Array, wave: _Wave, stop: jax.Arra
         return wave._replace(obs=obs, state=state, memory=memory, playing=jnp.ones(envs.num_envs, bool))
 
     def advance(wave: _Wave) -> _Wave:
-        keys = jax.random.split(jax.random.fold_in(action_key, wave.steps), envs.num_envs) if sample else None
+        keys = split(fold_in(action_key, wave.steps), envs.num_envs) if sample else None
         actions, memory = jax.vmap(actor.act)(wave.obs, wave.memory, keys)
         state, step = envs.step(wave.state, actions)
         returns = wave.returns + jnp.where(wave.playing, row_rewards(step), 0)

@@ -16,10 +16,10 @@ from worldwright.batching._shard import Stepped, build, probe
 from worldwright.batching._stacking import covering
 from worldwright.batching._workers import Local, Worker
 from worldwright.core._cores import usable_cores
-from worldwright.core._env import as_key
 from worldwright.core._errors import UsageError
 from worldwright.core._fingerprint import Static
 from worldwright.core._host import call_host, host_errors
+from worldwright.core._keys import as_key
 from worldwright.core._spaces import conform, shapes_of
 
 _SECONDS_WORTH_A_WORKER = 400e-6  # a few times the cost of a message each way

@@ -2,6 +2,7 @@
 
 import contextlib
 import dataclasses
+import functools
 import itertools
 from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
@@ -14,10 +15,13 @@ from worldwright.batching._actors import as_actor, needs_key
 from worldwright.batching._batch import one_of, whole_number
 from worldwright.batching._evaluate import episode_limit
 from worldwright.batching._shard import build
+from worldwright.batching._stacking import Blueprint, stack
 from worldwright.core._advance import advance, begin
+from worldwright.core._compiling import UNOPTIMISED
 from worldwright.core._env import Env, hook
 from worldwright.core._errors import UsageError
 from worldwright.core._host import host_errors
+from worldwright.core._keys import key_from_bits
 from worldwright.core._spaces import conform, to_numpy
 from worldwright.core._validate import check_declarations
 from worldwright.drawing._animation import MOST_FRAMES, Window, as_frame, save_gif
@@ -104,8 +108,8 @@ def rollout(
         taken, rewards, infos, terminated, truncated = [], [], [], False, False
         for count in range(episode_limit(env, max_steps)):
             if script is None:
-                bits = jax.device_put(np.random.SeedSequence([seed, count]).generate_state(2))
-                key = jax.random.wrap_key_data(bits, impl="threefry2x32") if sample or needs_key(actor) else None
+                bits = np.random.SeedSequence([seed, count]).generate_state(2)
+                key = key_from_bits(bits) if sample or needs_key(actor) else None
                 action, memory = actor.act(seen[-1], memory, key)
             elif not (upcoming := list(itertools.islice(script, 1))):
                 break
@@ -130,21 +134,30 @@ class _Functional:
         check_declarations(env)
         self.env, self.fps = env, env.render_fps
         self.states: list[Any] = []
-        self._begin: Callable[..., Any] = jax.jit(begin) if jit else begin
-        self._advance: Callable[..., Any] = jax.jit(advance) if jit else advance
+        self._begin: Callable[..., Any] = functools.partial(begin, env)
+        self._advance: Callable[..., Any] = functools.partial(advance, env)
+        if jit:
+            blueprint, attributes = stack([env])
+            self._begin = functools.partial(_compiled, begin, blueprint, attributes.shared)
+            self._advance = functools.partial(_compiled, advance, blueprint, attributes.shared)
 
     def reset(self, seed: int) -> Any:
-        obs, state = self._begin(self.env, jax.random.key(seed))
+        obs, state = self._begin(jax.random.key(seed))
         self.states.append(state)
         return jax.device_get(obs)
 
     def step(self, action: Any) -> tuple[Any, ...]:
-        state, outcome = self._advance(self.env, self.states[-1], jax.device_put(action))
+        state, outcome = self._advance(self.states[-1], action)
         self.states.append(state)
-        return jax.device_get(outcome[:5])
+        return jax.tree.map(lambda leaf: np.asarray(leaf)[()], outcome[:5])
 
     def drawer(self) -> Callable[[int], np.ndarray] | None:
         return (lambda time: draw(self.env, self.states[time])) if hook(self.env, "render") else None
+
+
+@functools.partial(jax.jit, static_argnums=(0, 1), compiler_options=UNOPTIMISED)
+def _compiled(method: Callable[..., Any], blueprint: Blueprint, attributes: dict[str, Any], *args: Any) -> Any:
+    return method(blueprint.build(attributes), *args)
 
 
 class _Stateful:

@@ -34,7 +34,7 @@ def begin(env: Env, key: jax.Array, previous: Any = None) -> tuple[Any, Any]:
 
 def advance(env: Env, state: Any, action: Any) -> tuple[Any, Outcome]:
     """Take one step from a state whose episode is not over."""
-    name = type(env).__name__
+    name, action = type(env).__name__, jax.tree.map(jnp.asarray, action)
     if isinstance(state, State):  # saying so lets the compiler drop the handling of finished states
         state = state._replace(done=jnp.zeros((), bool), terminated=jnp.zeros((), bool))
     obs, after, reward, done = _unpacked(env.step(state, action), env, "step", ("obs", "state", "reward", "done"))

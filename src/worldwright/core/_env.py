@@ -9,9 +9,10 @@ import jax
 import jax.numpy as jnp
 
 from worldwright.core._errors import ContractError
+from worldwright.core._keys import as_key, fold_in, split
 from worldwright.core._pytree import accept_ints_as_floats, register_pytree, set_note, space_of
 from worldwright.core._spaces import conform
-from worldwright.core._trees import as_arrays, is_key, like, select
+from worldwright.core._trees import as_arrays, like, select
 
 _SIGNATURES = {
     "initial": "initial(self, key), returning the first world of an episode",
@@ -86,7 +87,7 @@ class Env:
 
     def reset(self, key: jax.Array | None = None, previous: Any = None) -> tuple[Any, Any]:
         """Start an episode, giving `(obs, state)`. With `previous`, `restart` makes the world."""
-        start_key, episode_key = jax.random.split(as_key(key))
+        start_key, episode_key = split(as_key(key), 2)
         if previous is not None and (restart := hook(self, "restart")):
             before = self.world_of(previous)
             world = like(before, restart(before, start_key), f"The world from {_name(self)}.restart")
@@ -100,7 +101,7 @@ class Env:
         name = _name(self)
         action = conform(action, space_of(self, "action_space"), f"action for {name}", groups=self.groups)
         action = jax.tree.map(jnp.asarray, action)
-        key = jax.random.fold_in(state.key, state.step_count)
+        key = fold_in(state.key, state.step_count)
         world = like(state.world, self.transition(state.world, action, key), f"The world from {name}.transition")
         reward = as_reward(self, self.reward(state.world, action, world))
         terminated = as_flag(self.terminal(world), f"{name}.terminal")
@@ -150,13 +151,6 @@ def start(env: Env, key: jax.Array, previous: Any = None) -> tuple[Any, Any]:
     if "key" in names:
         return env.reset(key=key, **extra)
     return env.reset(key, **extra) if names else env.reset()
-
-
-def as_key(key: Any) -> jax.Array:
-    """A typed key from a typed key, an old-style uint32 one, a seed, or None for seed 0."""
-    if key is None or isinstance(key, int):
-        return jax.random.key(key or 0)
-    return key if is_key(key) else jax.random.wrap_key_data(key)
 
 
 def as_reward(env: Env, reward: Any) -> Any:

@@ -54,10 +54,9 @@ def call_host(
 @contextlib.contextmanager
 def host_errors() -> Iterator[None]:
     """Raise what Python code raised inside a compiled call, in place of JAX's wrapping of it."""
-    _raised.clear()
     try:
         yield
     except (jax.errors.JaxRuntimeError, ValueError) as error:
-        if not _raised or _raised[0] is error:
+        if not _raised or _raised[0] is error or type(_raised[0]).__name__ not in str(error):
             raise
         raise _raised.pop() from None

@@ -16,6 +16,7 @@ from worldwright.core._advance import advance, begin
 from worldwright.core._env import Env, hook
 from worldwright.core._errors import UsageError
 from worldwright.core._host import host_errors
+from worldwright.core._keys import key_from_bits
 from worldwright.core._make import make
 from worldwright.core._spaces import conform, to_numpy
 from worldwright.core._validate import validate
@@ -113,7 +114,7 @@ make_gymnasium.metadata = GymnasiumEnv.metadata  # type: ignore[attr-defined]
 
 @functools.partial(jax.jit, static_argnums=0)
 def _begin(blueprint: Blueprint, attributes: dict[str, Any], bits: jax.Array, previous: Any) -> tuple[Any, Any]:
-    return begin(blueprint.build(attributes), jax.random.wrap_key_data(bits, impl="threefry2x32"), previous)
+    return begin(blueprint.build(attributes), key_from_bits(bits), previous)
 
 
 @functools.partial(jax.jit, static_argnums=0)

@@ -6,9 +6,11 @@ import functools
 import json
 import math
 from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor, wait
 from pathlib import Path
 from typing import Any
 
+import jax
 import numpy as np
 
 from worldwright.agents._agent import Agent, make_agent
@@ -17,12 +19,15 @@ from worldwright.agents._loop import Loop, task_of
 from worldwright.agents._policy import Policy
 from worldwright.batching._actors import as_actor
 from worldwright.batching._batch import borrowed_batch, factory_of, whole_number
+from worldwright.batching._compiled import CompiledBatch
 from worldwright.batching._evaluate import Evaluation, episode_limit, evaluate
 from worldwright.batching._protocol import Batch
+from worldwright.batching._rollout import rollout
 from worldwright.core._errors import UsageError
 from worldwright.core._host import host_errors
 from worldwright.core._requirements import Task, require_fit
 from worldwright.core._spaces import space_to_json
+from worldwright.runs._charts import learning_curve
 from worldwright.runs._checkpoints import filled, named_arrays
 from worldwright.runs._folder import Description, RunFolder, describe_machine
 from worldwright.runs._load import load
@@ -132,6 +137,9 @@ def train(
         sinks: list[Callable[[dict[str, float]], None]] = [display.update]
         if tensorboard:
             sinks.append(stack.enter_context(contextlib.closing(Board(folder.path / "tensorboard", loop.steps))).write)
+        shown = source if eval_env is None else eval_env
+        shown = shown.env if isinstance(shown, Batch) else shown
+        rehearsal = stack.enter_context(ThreadPoolExecutor(1)).submit(_rehearse, judge or envs, policy, eval_episodes)
         display.say(f"{'Resuming' if checkpoint else 'Training'} in {folder.path}")
         try:
             with display.bar(loop.steps, total):
@@ -139,11 +147,11 @@ def train(
         except KeyboardInterrupt:
             raise KeyboardInterrupt(f"Interrupted. The run is saved in {folder.path}; resume it to go on.") from None
 
+        wait([rehearsal])  # if it failed, the real thing will say why
         policy, evaluation, remark = loop.policy(), None, ""
         if eval_episodes:
             evaluation = judged(policy)
-            shown = source if eval_env is None else eval_env
-            remark = write_episode(folder, shown.env if isinstance(shown, Batch) else shown, policy, seed)
+            remark = write_episode(folder, shown, policy, seed)
             display.say(
                 f"Mean return {evaluation.mean_return:,.2f} over {eval_episodes} greedy episodes. {remark}".strip()
             )
@@ -151,6 +159,15 @@ def train(
         write_report(folder, description, metrics, evaluation, remark)
         display.say(f"Report: {folder.report}")
         return Run(folder.path, policy, loop.steps, metrics, evaluation)
+
+
+def _rehearse(envs: Batch, policy: Policy, episodes: int) -> None:
+    """Import and compile what the report needs, on the core that training leaves idle."""
+    if episodes and isinstance(envs, CompiledBatch) and envs.mesh is None:  # others cannot be run twice at once
+        policy = jax.device_put(policy)
+        evaluate(envs, policy, episodes, max_steps=1)
+        rollout(envs.env, policy, max_steps=1, jit=True)
+    learning_curve([], "")
 
 
 def _earlier_run(out: str | Path | None, resume: bool) -> tuple[RunFolder | None, Description | None]:

@@ -9,6 +9,7 @@ import numpy as np
 from gymnasium import spaces
 
 from worldwright.core._env import Env
+from worldwright.core._keys import uniform
 from worldwright.core._trig import sincos, wrapped
 from worldwright.envs.classic._pictures import draw_acrobot
 
@@ -41,7 +42,7 @@ class Acrobot(Env):
         self.gravity, self.dt, self.max_steps = gravity, dt, max_steps
 
     def initial(self, key: jax.Array) -> AcrobotWorld:
-        return AcrobotWorld(*jax.random.uniform(key, (4,), minval=-0.1, maxval=0.1))
+        return AcrobotWorld(*uniform(key, 4, -0.1, 0.1))
 
     def transition(self, world: AcrobotWorld, action: jax.Array, key: jax.Array) -> AcrobotWorld:
         torque = (action - 1).astype(world.elbow.dtype)

@@ -9,6 +9,7 @@ import numpy as np
 from gymnasium import spaces
 
 from worldwright.core._env import Env
+from worldwright.core._keys import uniform
 from worldwright.core._trig import sincos
 from worldwright.envs.classic._pictures import draw_cartpole
 
@@ -55,7 +56,7 @@ class CartPole(Env):
         self.length, self.force_mag, self.tau = length, force_mag, tau
 
     def initial(self, key: jax.Array) -> CartPoleWorld:
-        return CartPoleWorld(*jax.random.uniform(key, (4,), minval=-0.05, maxval=0.05))
+        return CartPoleWorld(*uniform(key, 4, -0.05, 0.05))
 
     def transition(self, world: CartPoleWorld, action: jax.Array, key: jax.Array) -> CartPoleWorld:
         sin, cos = sincos(world.angle)

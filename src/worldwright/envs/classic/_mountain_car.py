@@ -8,6 +8,7 @@ import numpy as np
 from gymnasium import spaces
 
 from worldwright.core._env import Env
+from worldwright.core._keys import uniform
 from worldwright.core._trig import sincos
 from worldwright.envs.classic._pictures import draw_mountain_car
 
@@ -29,7 +30,7 @@ class _Valley(Env):
     goal_velocity: float
 
     def initial(self, key: jax.Array) -> CarWorld:
-        return CarWorld(jax.random.uniform(key, minval=-0.6, maxval=-0.4), jnp.zeros(()))
+        return CarWorld(uniform(key, 1, -0.6, -0.4)[0], jnp.zeros(()))
 
     def transition(self, world: CarWorld, action: jax.Array, key: jax.Array) -> CarWorld:
         velocity = world.velocity + self._thrust(action) - self.gravity * sincos(3 * world.position)[1]

@@ -9,6 +9,7 @@ import numpy as np
 from gymnasium import spaces
 
 from worldwright.core._env import Env
+from worldwright.core._keys import uniform
 from worldwright.core._trig import sincos, wrapped
 from worldwright.envs.classic._pictures import draw_pendulum
 
@@ -46,7 +47,7 @@ class Pendulum(Env):
         self.g, self.m, self.l, self.dt, self.max_steps = g, m, l, dt, max_steps
 
     def initial(self, key: jax.Array) -> PendulumWorld:
-        angle, spin = jax.random.uniform(key, (2,), minval=-1.0, maxval=1.0)
+        angle, spin = uniform(key, 2, -1.0, 1.0)
         return PendulumWorld(math.pi * angle, spin)
 
     def transition(self, world: PendulumWorld, action: jax.Array, key: jax.Array) -> PendulumWorld:
