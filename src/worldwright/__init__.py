@@ -22,6 +22,7 @@ if TYPE_CHECKING:
     from worldwright.core._registry import register as register
     from worldwright.core._registry import registered as registered
     from worldwright.export._gymnasium import to_gymnasium as to_gymnasium
+    from worldwright.export._pettingzoo import to_pettingzoo as to_pettingzoo
     from worldwright.export._vector import to_gymnasium_vector as to_gymnasium_vector
     from worldwright.runs._load import load as load
     from worldwright.runs._record import Record as Record
@@ -45,6 +46,7 @@ __all__, __getattr__, __dir__ = lazy_exports(
         "core._make": ["make"],
         "core._registry": ["register", "registered"],
         "export._gymnasium": ["to_gymnasium"],
+        "export._pettingzoo": ["to_pettingzoo"],
         "export._vector": ["to_gymnasium_vector"],
         "runs._load": ["load"],
         "runs._record": ["Record"],

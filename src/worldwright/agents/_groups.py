@@ -10,6 +10,7 @@ import numpy as np
 
 from worldwright.agents._agent import Agent, Moment, Transition
 from worldwright.agents._policy import Policy, spaces_of
+from worldwright.batching._teams import CUT
 from worldwright.core._fingerprint import Static
 from worldwright.core._requirements import Task
 
@@ -67,7 +68,8 @@ class ByGroup(NamedTuple):
     def after_step(self, learner: GroupLearner, step: Transition, now: Moment) -> tuple[GroupLearner, Any]:
         def own(group: str) -> Transition:
             terminated = step.terminated[:, None] | ~step.alive[group]  # death ends that agent's bootstrap
-            truncated = step.truncated[:, None] & ~terminated
+            cut = step.info[CUT][group] if CUT in step.info else False  # one may be cut off before the others
+            truncated = (step.truncated[:, None] | cut) & ~terminated
             parts = (step.obs[group], step.reward[group], terminated, truncated, step.next_obs[group])
             obs, *outcome = _as_rows(parts)
             return Transition(obs, step.note[group], *outcome, info={}, active=jnp.ravel(step.active[group]))  # type: ignore[misc]

@@ -11,11 +11,13 @@ import jax
 import numpy as np
 
 from worldwright.batching._compiled import CompiledBatch
+from worldwright.batching._device import DeviceRow
 from worldwright.batching._hosted import HostedBatch
 from worldwright.batching._protocol import Batch
 from worldwright.core._env import Env, hook
 from worldwright.core._errors import UsageError
 from worldwright.core._make import absolute, make
+from worldwright.traits._device import has_device_traits
 
 MOST_ROWS = 2**24
 MOST_HOSTED_ROWS = 2**16
@@ -69,7 +71,8 @@ def factory_of(source: Any, **kwargs: Any) -> Callable[[], Any]:
 
 def one_of(source: Any) -> Any:
     """`source` if it is an environment, or else one built from it."""
-    return source if _is_instance(source) else factory_of(source)()
+    env = source if _is_instance(source) else factory_of(source)()
+    return DeviceRow(env) if has_device_traits(env) and not isinstance(env, Env) else env
 
 
 @contextlib.contextmanager

@@ -4,7 +4,7 @@ import dataclasses
 import functools
 import itertools
 import weakref
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any, Self
 
 import jax
@@ -14,6 +14,7 @@ import numpy as np
 from worldwright.batching._protocol import Step
 from worldwright.batching._shard import Stepped, build, probe
 from worldwright.batching._stacking import covering
+from worldwright.batching._teams import CUT, Standing, by_group
 from worldwright.batching._workers import Local, Worker
 from worldwright.core._cores import usable_cores
 from worldwright.core._errors import UsageError
@@ -75,8 +76,7 @@ class _Host:
     def step(self, ticket: np.ndarray, *actions: np.ndarray) -> list[np.ndarray]:
         self._redeem(ticket)
         replies: list[Stepped] = self._ask("step", lambda r: ([a[r.start : r.stop] for a in actions], self.info_names))
-        columns = [[*s.obs, *s.final_obs, s.reward, s.terminated, s.truncated, *s.info] for s in replies]
-        return [self._ticket(), *_joined(columns)]
+        return [self._ticket(), *_joined([[*s.obs, *s.final_obs, s.numbers, *s.standing] for s in replies])]
 
     def update(self, ticket: np.ndarray, attributes: dict[str, Any]) -> np.ndarray:
         self._redeem(ticket)
@@ -121,21 +121,20 @@ class _Host:
 class HostedBatch:
     """A batch of stateful Python environments. Only its latest state can be stepped."""
 
-    groups = None
     stateful = True  # its state cannot be saved, so a resumed run starts fresh episodes
 
     def __init__(self, factories: Sequence[Callable[[], Any]], workers: int | None = None) -> None:
         """`workers` is the number of processes; None chooses from the measured cost of a step."""
         self._host = host = _Host(factories, workers)
-        row_shapes = [[shapes_of(space) for space in pair] for pair in host.row_spaces]
+        row_shapes = [[shapes_of(space, groups=groups) for space in pair] for *pair, groups in host.row_spaces]
         for row, shapes in enumerate(row_shapes):
             if shapes != row_shapes[0]:
                 raise UsageError(
-                    f"Environment {row} has the spaces {host.row_spaces[row]}, but environment 0 has "
-                    f"{host.row_spaces[0]}. A batch needs equal shapes and dtypes."
+                    f"Environment {row} has the spaces {host.row_spaces[row][:2]}, but environment 0 has "
+                    f"{host.row_spaces[0][:2]}. A batch needs equal shapes, dtypes and agents."
                 )
-        spaces = [covering(column) for column in zip(*host.row_spaces, strict=True)]
-        self._plan = Static((*spaces, len(factories), host.info_names))
+        *spaces, groups = zip(*host.row_spaces, strict=True)
+        self._plan = Static((*map(covering, spaces), len(factories), host.info_names, groups[0]))
         self._number: Any = np.uint32(host.number)
 
     @property
@@ -159,13 +158,17 @@ class HostedBatch:
     def num_envs(self) -> int:
         return self._plan.value[2]
 
+    @property
+    def groups(self) -> Mapping[str, int] | None:
+        return self._plan.value[4]
+
     def reset(self, key: jax.Array) -> tuple[Any, HostedState]:
         return _settled(_reset, self._plan, self._number, as_key(key))
 
     def step(self, state: HostedState, actions: Any) -> tuple[HostedState, Step]:
         if not isinstance(state, HostedState):
             raise UsageError("step(state, actions) takes the state that this batch last gave, then the actions.")
-        actions = conform(actions, self.action_space, "batch of actions", (self.num_envs,))
+        actions = conform(actions, self.action_space, "batch of actions", (self.num_envs,), self.groups)
         return _settled(_step, self._plan, self._number, state, actions)
 
     def update(self, state: HostedState, /, **attributes: Any) -> HostedState:
@@ -200,22 +203,27 @@ class HostedBatch:
 
 @functools.partial(jax.jit, static_argnums=0)
 def _reset(plan: Static, number: jax.Array, key: jax.Array) -> tuple[Any, HostedState]:
-    obs, structure = jax.tree.flatten(shapes_of(plan.value[0], (plan.value[2],)))
+    obs, structure = jax.tree.flatten(shapes_of(plan.value[0], (plan.value[2],), plan.value[4]))
     ticket, *obs = _call(_Host.reset, [_TICKET, obs], number, [jax.random.key_data(key)])
     return jax.tree.unflatten(structure, obs), HostedState(ticket)
 
 
 @functools.partial(jax.jit, static_argnums=0)
 def _step(plan: Static, number: jax.Array, state: HostedState, actions: Any) -> tuple[HostedState, Step]:
-    space, _, rows, info_names = plan.value
-    obs = shapes_of(space, (rows,))
-    real, flag = (jax.ShapeDtypeStruct((rows,), jax.dtypes.canonicalize_dtype(kind)) for kind in (float, bool))
-    shapes = (_TICKET, obs, obs, real, flag, flag, dict.fromkeys(info_names, real))
+    space, _, rows, info_names, groups = plan.value
+    obs, real = shapes_of(space, (rows,), groups), jax.dtypes.canonicalize_dtype(float)
+    standing = jax.ShapeDtypeStruct((rows, len(Standing._fields), sum(groups.values())), real) if groups else None
+    shapes = (_TICKET, obs, obs, jax.ShapeDtypeStruct((rows, 3 + len(info_names)), real), standing)
     results = _call(_step_own, shapes, number, [state.ticket, *jax.tree.leaves(actions)])
-    ticket, obs, final_obs, reward, terminated, truncated, info = jax.tree.unflatten(
-        jax.tree.structure(shapes), results
-    )
-    return HostedState(ticket), Step(obs, reward, terminated, truncated, final_obs, info)
+    ticket, obs, final_obs, numbers, standing = jax.tree.unflatten(jax.tree.structure(shapes), results)
+    reward, terminated, truncated, *readings = numbers.T
+    step = Step(obs, reward, terminated != 0, truncated != 0, final_obs, dict(zip(info_names, readings, strict=True)))
+    if groups:
+        reward, *flags = jnp.swapaxes(standing, 0, 1)
+        own = Standing(by_group(reward, groups), *(by_group(flag != 0, groups) for flag in flags))
+        info = step.info | {CUT: own.truncated}
+        step = dataclasses.replace(step, reward=own.reward, info=info, alive=own.alive, acted=own.acted)
+    return HostedState(ticket), step
 
 
 def _step_own(host: _Host, ticket: np.ndarray, *actions: np.ndarray) -> list[np.ndarray]:

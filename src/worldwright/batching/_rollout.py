@@ -16,6 +16,7 @@ from worldwright.batching._batch import one_of, whole_number
 from worldwright.batching._evaluate import episode_limit
 from worldwright.batching._shard import build
 from worldwright.batching._stacking import Blueprint, stack
+from worldwright.batching._teams import Team, by_group
 from worldwright.core._advance import advance, begin
 from worldwright.core._compiling import UNOPTIMISED
 from worldwright.core._env import Env, hook
@@ -23,6 +24,7 @@ from worldwright.core._errors import UsageError
 from worldwright.core._host import host_errors
 from worldwright.core._keys import key_from_bits
 from worldwright.core._spaces import conform, to_numpy
+from worldwright.core._stateful import authored
 from worldwright.core._validate import check_declarations
 from worldwright.drawing._animation import MOST_FRAMES, Window, as_frame, save_gif
 from worldwright.drawing._traces import trace_frames
@@ -100,7 +102,7 @@ def rollout(
     seed = whole_number(seed, "seed", 0, 2**32 - 1)
     built = one_of(env)
     player = _Functional(built, jit) if isinstance(built, Env) else _Stateful(build(lambda: built))
-    env, groups = player.env, getattr(player.env, "groups", None)
+    env, groups = player.env, player.env.groups if isinstance(player.env, Env | Team) else None
     actor = as_actor(policy, env.observation_space, env.action_space, groups)
     script = None if actions is None else iter(actions)
     with host_errors():
@@ -161,7 +163,7 @@ def _compiled(method: Callable[..., Any], blueprint: Blueprint, attributes: dict
 
 
 class _Stateful:
-    """Plays a Gymnasium environment, which can be drawn only as it goes."""
+    """Plays a Python environment, which can be drawn only as it goes."""
 
     def __init__(self, env: Any) -> None:
         self.env, self.fps = env, env.metadata.get("render_fps") or 30
@@ -173,14 +175,22 @@ class _Stateful:
 
     def step(self, action: Any) -> tuple[Any, ...]:
         obs, reward, terminated, truncated, info = self.env.step(to_numpy(action, self.env.action_space))
-        return self._record(obs), float(reward), terminated, truncated, dict(info)
+        if isinstance(self.env, Team):
+            reward = by_group(np.array(self.env.standing.reward), self.env.groups)
+        return (
+            self._record(obs),
+            reward if isinstance(self.env, Team) else float(reward),
+            terminated,
+            truncated,
+            dict(info),
+        )
 
     def drawer(self) -> Callable[[int], np.ndarray] | None:
         return self._frames.__getitem__ if self._frames else None
 
     def _record(self, obs: Any) -> Any:
         if self.env.render_mode == "rgb_array":
-            self._frames.append(as_frame(self.env.render(), type(self.env.unwrapped).__name__).copy())
+            self._frames.append(as_frame(self.env.render(), type(authored(self.env)).__name__).copy())
         return to_numpy(obs, self.env.observation_space)
 
 

@@ -48,8 +48,8 @@ def advance(env: Env, state: Any, action: Any) -> tuple[Any, Outcome]:
         terminated=terminated,
         truncated=done & ~terminated,
         info=_info(env, world, action, next_world),
-        alive=_alive(env, next_world),
-        acted=_alive(env, world),
+        alive=alive_agents(env, next_world),
+        acted=alive_agents(env, world),
     )
 
 
@@ -73,7 +73,8 @@ def _info(env: Env, world: Any, action: Any, next_world: Any) -> dict[str, Any]:
     return as_arrays(dict(info), f"The dict from {type(env).__name__}.info")
 
 
-def _alive(env: Env, world: Any) -> Any:
+def alive_agents(env: Env, world: Any) -> Any:
+    """By group, bool[agents]; None for a single agent."""
     if not env.groups:
         return None
     given = alive(world) if (alive := hook(env, "alive")) else {}

@@ -14,14 +14,14 @@ class Forwarding:
     env: Any
 
     def has_wrapper_attr(self, name: str) -> bool:
-        return hasattr(self.env, name)
+        return hasattr(authored(self), name)
 
     def get_wrapper_attr(self, name: str) -> Any:
-        return getattr(self if hasattr(self, name) else self.env, name)
+        return getattr(self if hasattr(self, name) else authored(self), name)
 
     def set_wrapper_attr(self, name: str, value: Any, *, force: bool = True) -> bool:
-        if settable := force or hasattr(self.env, name):
-            setattr(self.env, name, value)
+        if settable := force or self.has_wrapper_attr(name):
+            setattr(authored(self), name, value)
         return settable
 
 
@@ -34,6 +34,16 @@ def authored(env: Any) -> Any:
 def takes(method: Callable[..., Any], parameter: str) -> bool:
     """Whether `method` has a parameter of this name."""
     return parameter in inspect.signature(method).parameters
+
+
+def seeded_reset(env: Any, seed: int | None) -> Any:
+    """Call `env.reset`, which may take no seed."""
+    if seed is None:
+        return env.reset()
+    if takes(env.reset, "seed"):
+        return env.reset(seed=seed)
+    reseed_own_generators(env, seed)
+    return env.reset()
 
 
 def reseed_own_generators(env: Any, seed: int) -> None:

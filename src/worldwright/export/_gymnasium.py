@@ -12,6 +12,7 @@ from worldwright.batching._batch import one_of
 from worldwright.batching._rollout import draw
 from worldwright.batching._shard import build
 from worldwright.batching._stacking import Blueprint, stack
+from worldwright.batching._teams import Team
 from worldwright.core._advance import advance, begin
 from worldwright.core._env import Env, hook
 from worldwright.core._errors import UsageError
@@ -90,14 +91,20 @@ class GymnasiumEnv(gymnasium.Env[Any, Any]):
 def to_gymnasium(env: Any, render_mode: str | None = None) -> gymnasium.Env[Any, Any]:
     """`env`, or whatever `ww.make` builds from it, as a Gymnasium environment."""
     built = one_of(env)
-    return GymnasiumEnv(built, render_mode) if isinstance(built, Env) else build(lambda: built)
+    if isinstance(built, Env):
+        return GymnasiumEnv(built, render_mode)
+    if isinstance(hosted := build(lambda: built), Team):
+        raise UsageError(
+            f"{type(built).__name__} has several agents, and Gymnasium's interface has one: use ww.to_pettingzoo."
+        )
+    return hosted
 
 
 def describe_rendering(env: Any, render_mode: str | None, modes: list[str]) -> dict[str, Any]:
     """Gymnasium's metadata for a single-agent `env`, having checked that it can be drawn as asked."""
     name = type(env).__name__
     if getattr(env, "groups", None):
-        raise UsageError(f"{name} has several agents, and Gymnasium's interface has one.")
+        raise UsageError(f"{name} has several agents, and Gymnasium's interface has one: use ww.to_pettingzoo.")
     modes = modes if isinstance(env, Env) and hook(env, "render") else []
     if render_mode not in (None, *modes):
         raise UsageError(f"{name} cannot render as {render_mode!r}. Its modes are: {modes or 'none (no render hook)'}.")

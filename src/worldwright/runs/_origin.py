@@ -12,6 +12,7 @@ from worldwright.core._env import Env
 from worldwright.core._fingerprint import fingerprint
 from worldwright.core._make import GYM_PREFIX, absolute, source_of
 from worldwright.core._pytree import flatten, note
+from worldwright.core._stateful import authored
 
 
 class Origin(NamedTuple):
@@ -22,7 +23,7 @@ class Origin(NamedTuple):
 
 def origin_of(given: Any, arguments: dict[str, Any], built: Any) -> Origin:
     """`given` and `arguments` are what the user passed, and `built` is one environment made from them."""
-    name, source = type(getattr(built, "unwrapped", built)).__name__, None
+    name, source = type(authored(built)).__name__, None
     if isinstance(given, str | Path):
         source = absolute(given)
     elif isinstance(given, type):

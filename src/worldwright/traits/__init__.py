@@ -4,6 +4,10 @@ Each is a `typing.Protocol`, so a class needs no base to have one. `ww.batch`, `
 `ww.to_gymnasium` take such classes as they are.
 """
 
+import pkgutil
+from typing import TYPE_CHECKING, Any
+
+from worldwright.traits._device import GPUContinuousEnv, GPUDiscreteEnv
 from worldwright.traits._protocols import (
     Action,
     BoxContinuousActionEnv,
@@ -22,8 +26,21 @@ from worldwright.traits._protocols import (
 )
 from worldwright.traits._vectors import ContAction, ObsState
 
+if TYPE_CHECKING:
+    from worldwright.batching._device import BatchedGpuDiscreteEnv, BatchedGpuEnv
+    from worldwright.traits._flat import StateLayout
+
+# These need JAX, which a plain-Python environment and its worker processes do without.
+_ON_FIRST_USE = {
+    "BatchedGpuDiscreteEnv": "worldwright.batching._device",
+    "BatchedGpuEnv": "worldwright.batching._device",
+    "StateLayout": "worldwright.traits._flat",
+}
+
 __all__ = [
     "Action",
+    "BatchedGpuDiscreteEnv",
+    "BatchedGpuEnv",
     "BoxContinuousActionEnv",
     "BoxDiscreteActionEnv",
     "ContAction",
@@ -33,10 +50,19 @@ __all__ = [
     "DiscreteEnv",
     "DiscreteStateEnv",
     "Env",
+    "GPUContinuousEnv",
+    "GPUDiscreteEnv",
     "ObsState",
     "RenderableEnv",
     "Saveable",
     "State",
+    "StateLayout",
     "TerminationAwareEnv",
     "TwoPlayerDiscreteEnv",
 ]
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _ON_FIRST_USE:
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    return pkgutil.resolve_name(f"{_ON_FIRST_USE[name]}:{name}")

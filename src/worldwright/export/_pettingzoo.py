@@ -1,0 +1,142 @@
+"""A multi-agent `ww.Env` as a PettingZoo parallel environment."""
+
+import copy
+import functools
+from typing import Any
+
+import jax
+import numpy as np
+from gymnasium.vector.utils import create_empty_array
+from pettingzoo import ParallelEnv
+
+from worldwright.batching._batch import one_of
+from worldwright.batching._rollout import draw
+from worldwright.batching._stacking import Blueprint, stack
+from worldwright.batching._styles import adapted
+from worldwright.core._advance import advance, alive_agents, begin
+from worldwright.core._env import Env, hook
+from worldwright.core._errors import UsageError
+from worldwright.core._host import host_errors
+from worldwright.core._keys import key_from_bits
+from worldwright.core._spaces import conform, map_space, to_numpy
+from worldwright.core._stateful import authored
+from worldwright.core._validate import validate
+
+
+class PettingZooEnv(ParallelEnv[str, Any, Any]):  # type: ignore[misc]
+    """Steps `env`, as it stood at the last reset. Agent i of a group is `"<group>_<i>"`.
+
+    An agent that `alive` drops has terminated, and stays out for the rest of the episode.
+    """
+
+    def __init__(self, env: Env, render_mode: str | None = None) -> None:
+        validate(env)
+        modes = ["rgb_array"] if hook(env, "render") else []
+        if render_mode not in (None, *modes):
+            raise UsageError(f"{type(env).__name__} cannot render as {render_mode!r}. Its modes: {modes or 'none'}.")
+        self.env, self.render_mode, self._groups = env, render_mode, dict(env.groups or {})
+        self.metadata = {"name": type(env).__name__, "render_modes": modes, "render_fps": env.render_fps}
+        self._places = {f"{group}_{i}": (group, i) for group, count in self._groups.items() for i in range(count)}
+        self.possible_agents = list(self._places)
+        self.agents: list[str] = []
+        # Each agent has its own copies, so that seeding one seeds no other.
+        self.observation_spaces = {a: copy.deepcopy(env.observation_space[g]) for a, (g, _) in self._places.items()}
+        self.action_spaces = {a: copy.deepcopy(env.action_space[g]) for a, (g, _) in self._places.items()}
+        self._idle = {agent: _idle_action(space) for agent, space in self.action_spaces.items()}
+        self._rng = np.random.default_rng()
+        self.env_state: Any = None  # PettingZoo keeps the name `state` for a method
+
+    def observation_space(self, agent: str) -> Any:
+        return self.observation_spaces[agent]
+
+    def action_space(self, agent: str) -> Any:
+        return self.action_spaces[agent]
+
+    def group_of(self, agent: str) -> str:
+        return self._places[agent][0]
+
+    def reset(self, seed: int | None = None, options: dict[Any, Any] | None = None) -> tuple[Any, Any]:
+        if seed is not None:
+            self._rng = np.random.default_rng(seed)
+        self._blueprint, attributes = stack([self.env])
+        self._attributes = attributes.shared
+        previous = self.env_state if seed is None and hook(self.env, "restart") else None  # a seed starts afresh
+        bits = self._rng.integers(2**32, size=2, dtype=np.uint32)
+        with host_errors():
+            self.env_state, shown = _begin(self._blueprint, self._attributes, bits, previous)
+            obs, alive = jax.tree.map(np.asarray, shown)
+        self._finished: set[str] = set()
+        self.agents = [agent for agent in self.possible_agents if self._own(alive, agent)]
+        return {agent: self._view(obs, agent) for agent in self.agents}, {agent: {} for agent in self.agents}
+
+    def step(self, actions: dict[str, Any]) -> tuple[Any, Any, Any, Any, Any]:
+        if not self.agents:
+            raise UsageError("No episode is under way. Call reset() first.")
+        if missing := [agent for agent in self.agents if agent not in actions]:
+            raise UsageError(f"step was given no action for {', '.join(missing)}. Give one for each of env.agents.")
+        chosen = self._idle | {a: conform(actions[a], self.action_spaces[a], f"action of {a}") for a in self.agents}
+        joint = {
+            group: jax.tree.map(lambda *parts: np.stack(parts), *(chosen[f"{group}_{i}"] for i in range(count)))
+            for group, count in self._groups.items()
+        }
+        with host_errors():
+            self.env_state, outcome = _advance(self._blueprint, self._attributes, self.env_state, joint)
+            outcome = jax.tree.map(np.asarray, outcome)
+        alive = {a for a in self.possible_agents if a not in self._finished and self._own(outcome.alive, a)}
+        concerned = [agent for agent in self.possible_agents if agent in alive or agent in self.agents]
+        terminated = {agent: bool(outcome.terminated) or agent not in alive for agent in concerned}
+        truncated = {agent: bool(outcome.truncated) and not terminated[agent] for agent in concerned}
+        self._finished.update(agent for agent in concerned if terminated[agent] or truncated[agent])
+        self.agents = [agent for agent in concerned if agent not in self._finished]
+        return (
+            {agent: self._view(outcome.obs, agent) for agent in concerned},
+            {agent: float(self._own(outcome.reward, agent)) for agent in concerned},
+            terminated,
+            truncated,
+            {a: jax.tree.map(lambda leaf: np.array(leaf)[()], outcome.info) if outcome.info else {} for a in concerned},
+        )
+
+    def render(self) -> Any:
+        if self.render_mode and self.env_state is None:
+            raise UsageError("Call reset() before render().")
+        return draw(self.env, self.env_state) if self.render_mode else None
+
+    def _own(self, values: dict[str, Any], agent: str) -> Any:
+        group, place = self._places[agent]
+        return jax.tree.map(lambda leaf: leaf[place], values[group])
+
+    def _view(self, obs: dict[str, Any], agent: str) -> Any:
+        return to_numpy(self._own(obs, agent), self.observation_spaces[agent])
+
+
+def to_pettingzoo(env: Any, render_mode: str | None = None) -> ParallelEnv[Any, Any, Any]:
+    """A multi-agent environment of any style, or whatever `ww.make` builds, as a PettingZoo parallel environment."""
+    built = one_of(env)
+    if isinstance(built, Env) and built.groups:
+        return PettingZooEnv(built, render_mode)
+    if isinstance(built, Env) or not isinstance(parallel := adapted(built), ParallelEnv):
+        raise UsageError(f"{type(authored(built)).__name__} declares no `groups` of agents. Use ww.to_gymnasium.")
+    return parallel
+
+
+def _idle_action(space: Any) -> Any:
+    """What an agent that is out does: zero, or the nearest thing to it in the space."""
+
+    def leaf(space: Any) -> Any:
+        zero: Any = create_empty_array(space)
+        return (
+            np.clip(zero[0], space.low, space.high) if hasattr(space, "low") else zero[0] + getattr(space, "start", 0)
+        )
+
+    return conform(map_space(leaf, space), space, "action")
+
+
+@functools.partial(jax.jit, static_argnums=0)
+def _begin(blueprint: Blueprint, attributes: dict[str, Any], bits: jax.Array, previous: Any) -> tuple[Any, Any]:
+    obs, state = begin(env := blueprint.build(attributes), key_from_bits(bits), previous)
+    return state, (obs, alive_agents(env, env.world_of(state)))
+
+
+@functools.partial(jax.jit, static_argnums=0)
+def _advance(blueprint: Blueprint, attributes: dict[str, Any], state: Any, action: Any) -> tuple[Any, Any]:
+    return advance(blueprint.build(attributes), state, action)

@@ -1,0 +1,94 @@
+"""Multi-agent environments in each style, with values known in closed form."""
+
+import jax.numpy as jnp
+import numpy as np
+from gymnasium import spaces
+from pettingzoo import ParallelEnv
+
+import worldwright as ww
+from worldwright.multiagent import Environment
+
+
+class Relay(ParallelEnv):
+    """Runners are paid 1 for action 1, and the coach for action 2. Each leaves at its own time.
+
+    runner_0 terminates at step 2, runner_1 is cut off at step 3, and the coach is cut off at step 5.
+    """
+
+    metadata = {"name": "relay"}  # noqa: RUF012
+    possible_agents = ("runner_0", "runner_1", "coach")
+    leaves_at = {"runner_0": 2, "runner_1": 3, "coach": 5}  # noqa: RUF012
+    pay = 1.0
+
+    def __init__(self):
+        self.seen = spaces.Box(0, 5, (1,))
+        self.choices = {"runner": spaces.Discrete(2), "coach": spaces.Discrete(3)}
+
+    def observation_space(self, agent):
+        return self.seen
+
+    def action_space(self, agent):
+        return self.choices[agent.partition("_")[0]]
+
+    def reset(self, seed=None, options=None):
+        self.agents, self.time = list(self.possible_agents), 0
+        return {a: np.zeros(1, np.float32) for a in self.agents}, {a: {} for a in self.agents}
+
+    def step(self, actions):
+        assert sorted(actions) == sorted(self.agents)
+        self.time += 1
+        acting = self.agents
+        self.agents = [a for a in acting if self.time < self.leaves_at[a]]
+        return (
+            {a: np.full(1, self.time, np.float32) for a in acting},
+            {a: self.pay * (actions[a] == self.action_space(a).n - 1) for a in acting},
+            {a: a not in self.agents and a == "runner_0" for a in acting},
+            {a: a not in self.agents and a != "runner_0" for a in acting},
+            {a: {"time": self.time} for a in acting},
+        )
+
+
+class Candles(ww.Env):
+    """Candle i earns 1 a step and burns out after i + 1 steps. The keeper is paid for its action."""
+
+    groups = {"candle": 3, "keeper": 1}  # noqa: RUF012
+    observation_space = {"candle": spaces.Box(0, 9, (1,)), "keeper": spaces.Box(0, 9, (1,))}  # noqa: RUF012
+    action_space = {"candle": spaces.Discrete(2), "keeper": spaces.Box(-1, 1, (1,))}  # noqa: RUF012
+    max_steps = 4
+
+    def initial(self, key):
+        return jnp.arange(1.0, 4.0)
+
+    def transition(self, world, action, key):
+        return jnp.maximum(world - 1, 0)
+
+    def observe(self, world):
+        return {"candle": world[:, None], "keeper": world.sum()[None, None]}
+
+    def reward(self, world, action, next_world):
+        # What a dead candle is paid must never reach the loss.
+        return {"candle": jnp.where(world > 0, 1.0, 50.0), "keeper": action["keeper"][:, 0]}
+
+    def alive(self, world):
+        return {"candle": world > 0}
+
+
+class Counter(Environment):
+    """Written to the bare contract: no spaces, no seed argument, one `done`."""
+
+    def __init__(self, target=3):
+        super().__init__()
+        self.target = target
+
+    def _get_initial_state(self):
+        return {"counts": {}, "history": []}
+
+    def step(self, actions):
+        for id, action in actions.items():
+            self._state["counts"][id] = self._state["counts"].get(id, 0) + action["add"]
+        self._state["history"].append(len(actions))
+        done = len(self._state["history"]) >= self.target
+        return {"rewards": {id: float(action["add"]) for id, action in actions.items()}, "done": done, "info": {}}
+
+    def observe(self, agent):
+        return {"count": self._state["counts"].get(agent.id, 0), "history": self._state["history"]}
