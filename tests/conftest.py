@@ -1,4 +1,6 @@
 import os
+import shutil
+import subprocess
 
 import jax
 import pytest
@@ -30,3 +32,20 @@ def pytest_runtest_makereport():
     if report.skipped and os.environ.get("NO_SKIPS"):
         report.outcome, report.longrepr = "failed", f"Skipped, which NO_SKIPS forbids: {report.longrepr}"
     return report
+
+
+@pytest.fixture(scope="session")
+def screen():
+    """The name of a virtual X display, on which windows now open."""
+    if not shutil.which("Xvfb"):
+        pytest.skip("needs Xvfb")
+    pytest.importorskip("tkinter")
+    command = ["Xvfb", "-displayfd", "1", "-screen", "0", "900x900x24", "-nolisten", "tcp", "-terminate", "60"]
+    # Tk stays connected until the process ends, and would abort it if the server went first.
+    server = subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.DEVNULL, text=True)
+    _servers.append(server)
+    os.environ["DISPLAY"] = f":{server.stdout.readline().strip()}"
+    return os.environ["DISPLAY"]
+
+
+_servers = []

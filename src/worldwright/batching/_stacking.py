@@ -114,11 +114,11 @@ def covering(row_spaces: Sequence[Any]) -> Any:
 
 def _by_leaf(blueprint: Blueprint, name: str, value: Any) -> list[tuple[str, Any]]:
     """One change as (leaf name, value) pairs. A wrapped environment's attribute needs no prefix."""
-    if name not in blueprint.names and isinstance(value, dict | list | tuple):
+    matches = [name] if name in blueprint.names else [n for n in blueprint.names if n.endswith(f".{name}")]
+    if not matches and isinstance(value, dict | list | tuple):
         keys = value if isinstance(value, dict) else getattr(value, "_fields", range(len(value)))
         parts = value.values() if isinstance(value, dict) else value
         return [pair for k, part in zip(keys, parts, strict=True) for pair in _by_leaf(blueprint, f"{name}.{k}", part)]
-    matches = [name] if name in blueprint.names else [n for n in blueprint.names if n.endswith(f".{name}")]
     if len(matches) == 1:
         return [(matches[0], value)]
     env_name = blueprint.cls.__name__

@@ -53,7 +53,7 @@ class Pendulum(Env):
     def transition(self, world: PendulumWorld, action: jax.Array, key: jax.Array) -> PendulumWorld:
         turning = 1.5 * self.g / self.l * sincos(world.angle)[0] + 3 / (self.m * self.l**2) * _torque(action)
         spin = jnp.clip(world.spin + turning * self.dt, -_MOST_SPIN, _MOST_SPIN)
-        return PendulumWorld(world.angle + spin * self.dt, spin)
+        return PendulumWorld(wrapped(world.angle + spin * self.dt), spin)
 
     def observe(self, world: PendulumWorld) -> jax.Array:
         sin, cos = sincos(world.angle)
