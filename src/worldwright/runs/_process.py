@@ -5,10 +5,11 @@ import os
 import signal
 import threading
 from collections.abc import Iterator
-from pathlib import Path
 
 import jax
 from jax.experimental.compilation_cache import compilation_cache
+
+from worldwright.core._cache import cache_folder
 
 
 @contextlib.contextmanager
@@ -28,12 +29,6 @@ def deferred_interrupt() -> Iterator[threading.Event]:
         yield heard
     finally:
         signal.signal(signal.SIGINT, before)
-
-
-def cache_folder() -> Path:
-    """Where compiled programs are kept between runs."""
-    default = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache", "worldwright")
-    return Path(os.environ.get("WORLDWRIGHT_CACHE") or default)
 
 
 @contextlib.contextmanager
