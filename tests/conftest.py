@@ -40,12 +40,10 @@ def screen():
     if not shutil.which("Xvfb"):
         pytest.skip("needs Xvfb")
     pytest.importorskip("tkinter")
-    command = ["Xvfb", "-displayfd", "1", "-screen", "0", "900x900x24", "-nolisten", "tcp", "-terminate", "60"]
+    command = ["Xvfb", "-displayfd", "1", "-screen", "0", "900x900x24", "-nolisten", "tcp", "-terminate", "1"]
     # Tk stays connected until the process ends, and would abort it if the server went first.
     server = subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.DEVNULL, text=True)
-    _servers.append(server)
-    os.environ["DISPLAY"] = f":{server.stdout.readline().strip()}"
+    with server.stdout:
+        os.environ["DISPLAY"] = f":{server.stdout.readline().strip()}"
+    server.returncode = 0  # it ends by itself, a second after its last client
     return os.environ["DISPLAY"]
-
-
-_servers = []

@@ -37,7 +37,7 @@ def test_an_edited_file_is_read_again_and_ambiguity_is_named(tmp_path):
     (path := tmp_path / "env.py").write_text(SOURCE, "utf-8")
     ww.make(path)
     path.write_text(SOURCE + "class Other(Base): pass\n", "utf-8")
-    with pytest.raises(ValueError, match="defines Mine, Other. Say which one"):
+    with pytest.raises(ValueError, match=r"defines Mine, Other\. Say which one"):
         ww.make(path)
     with pytest.raises(ValueError, match="Did you mean 'Mine'"):
         ww.make(f"{path}:mine")

@@ -158,7 +158,7 @@ def test_a_users_own_network_trains_and_loads_with_like(learn):
         ww.load(run.path)
     assert same_tree(ww.load(run.path, like=build(jax.random.key(5))), run.policy)
     assert ww.load(run.path, like=build)([0.5]) == run.policy([0.5])
-    with pytest.raises(ValueError, match=r"layers.0.weight` as float32\[8, 1\], where float32\[4, 1\]"):
+    with pytest.raises(ValueError, match=r"layers.0.bias` as float32\[8\], where float32\[4\]"):
         ww.load(run.path, like=eqx.nn.MLP(1, 8, 4, 1, key=jax.random.key(0)))
     with pytest.raises(ValueError, match=r"must map an input of shape \(1,\)"):
         learn(Slider(), network=eqx.nn.Linear(3, 8, key=jax.random.key(0)))

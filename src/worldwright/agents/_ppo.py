@@ -98,7 +98,7 @@ class PPO(Agent):
     """Passes over each rollout."""
     minibatches: int = setting(8, 1, 2**16)
     """Gradient steps in each pass."""
-    learning_rate: float = setting(2e-3)
+    learning_rate: float = setting(1e-3)
     """Adam's step size at the start."""
     anneal_learning_rate: bool = True
     """Lower the step size linearly to zero over the run."""

@@ -1,4 +1,4 @@
-import contextlib
+import argparse
 import dataclasses
 import typing
 from pathlib import Path
@@ -7,7 +7,7 @@ from typing import Annotated, Any
 import tyro
 
 from worldwright.agents._agent import agent_class, make_agent
-from worldwright.agents._settings import code, plain_fields
+from worldwright.agents._settings import plain_fields
 from worldwright.cli._parsing import EnvArgs, env_arguments, parse
 from worldwright.core._errors import UsageError, suggest
 from worldwright.runs._folder import RunFolder
@@ -19,7 +19,7 @@ from worldwright.runs._train import DEFAULT_AGENT, train
 class Options:
     """Train a policy, and write a learning curve, a GIF and a report."""
 
-    env: Annotated[str | None, tyro.conf.Positional, tyro.conf.arg(metavar="ENV")] = None
+    env: Annotated[str, tyro.conf.Positional, tyro.conf.arg(metavar="ENV")] = ""
     """An id, FILE.py, FILE.py:Class, package.module:Class or gym:ID."""
     agent: str | None = None
     """The algorithm. Each of its settings is a flag too."""
@@ -50,35 +50,40 @@ class Options:
 
 
 def run(args: list[str]) -> int:
-    wants_help = bool({"-h", "--help"} & set(args))
-    options, flags = parse(Options, "train", [a for a in args if a not in ("-h", "--help")], return_unknown_args=True)
-    given = {name: value for name, value in vars(options).items() if value is not None and value is not False}
-    filed, settings = _read_config(given.pop("config")) if options.config else ({}, {})
-    chosen = filed | given | {"env_args": filed.get("env_args", {}) | env_arguments(options.env_args)}
-
+    # Which flags exist depends on the agent, and three flags can say which agent it is.
+    early = argparse.ArgumentParser("worldwright train", add_help=False, allow_abbrev=False)
+    for flag in ("--agent", "--config", "--out"):
+        early.add_argument(flag)
+    early.add_argument("--resume", action="store_true")
+    first = _given(early.parse_known_args(args)[0])
+    filed, settings = _read_config(Path(first["config"])) if "config" in first else ({}, {})
+    chosen = filed | first
     if chosen.get("resume") and "out" in chosen and (folder := RunFolder(chosen["out"])).holds_run():
         before = folder.description()
         chosen = {"env": before.env, "agent": before.agent} | chosen
-        chosen["env_args"] = before.env_args | chosen["env_args"]
+        chosen["env_args"] = before.env_args | chosen.get("env_args", {})
         settings = (before.settings if chosen["agent"] == before.agent else {}) | settings
-    name = chosen.pop("agent", None)
-    if wants_help:
-        with contextlib.suppress(SystemExit):
-            parse(Options, "train", ["--help"])
-        flags = ["--help"]
-    agent = _with_flags(name or DEFAULT_AGENT, settings, flags, options.config) if settings or flags else name
+    name = chosen.get("agent", DEFAULT_AGENT)
+
+    options, flagged = _parse_with_settings(args, name, settings, first.get("config"))
+    chosen |= _given(options) | {"env_args": chosen.get("env_args", {}) | env_arguments(options.env_args)}
+    if settings := settings | flagged:
+        chosen["agent"] = make_agent(name, settings)
+    chosen.pop("config", None)
     if not (env := chosen.pop("env", None)):
-        raise UsageError(
-            "Say what to train on, as in `worldwright train CartPole-v1` or `worldwright train my_env.py`."
-        )
-    train(env, agent, progress=not chosen.pop("quiet", False), **chosen)
+        raise UsageError("Say what to train on, as in `worldwright train CartPole-v1` or `worldwright train env.py`.")
+    train(env, progress=not chosen.pop("quiet", False), **chosen)
     return 0
+
+
+def _given(options: Any) -> dict[str, Any]:
+    return {name: value for name, value in vars(options).items() if value not in (None, "") and value is not False}
 
 
 def _read_config(path: Path) -> tuple[dict[str, Any], dict[str, Any]]:
     """The file's options for the run, and its settings for the agent."""
     settings, options = read_toml(path), {}
-    kinds: dict[str, Any] = typing.get_type_hints(Options) | {"env_args": dict, "steps": int | float}
+    kinds: dict[str, Any] = typing.get_type_hints(Options) | {"env": str | None, "env_args": dict, "steps": int | float}
     for name in [name for name in settings if name in kinds and name != "config"]:
         options[name] = settings.pop(name)
         if not isinstance(options[name], kinds[name]):
@@ -87,19 +92,28 @@ def _read_config(path: Path) -> tuple[dict[str, Any], dict[str, Any]]:
     return options, settings
 
 
-def _with_flags(name: str, settings: dict[str, Any], flags: list[str], config: Path | None) -> Any:
+def _parse_with_settings(
+    args: list[str], name: str, settings: dict[str, Any], config: str | None
+) -> tuple[Options, dict[str, Any]]:
+    """The run's options, and those of the agent's settings that have a flag in `args`."""
     cls = agent_class(name)
     plain = [field.name for field in plain_fields(cls)]
     for key in settings:
         if key not in plain:
             near = suggest(key, [*plain, *vars(Options())])
             raise UsageError(f"{config} has the key {key!r}, which is no flag and no setting of {name}.{near}")
-    agent = make_agent(name, settings)
-    # The user's own objects cannot be flags.
     hidden = [
-        (f.name, Annotated[Any, tyro.conf.Suppress], code()) for f in dataclasses.fields(cls) if f.name not in plain
+        (f.name, Annotated[Any, tyro.conf.Suppress], None) for f in dataclasses.fields(cls) if f.name not in plain
     ]
-    flagged = dataclasses.make_dataclass(cls.__name__, hidden, bases=(cls,), frozen=True, kw_only=True)
-    summary = f"The settings of {name}."
-    parsed = parse(flagged, "train ENV", flags, default=flagged(**agent.settings()), description=summary, config=())
-    return make_agent(name, parsed.settings())
+    unchecked = {"__post_init__": lambda self: None, "__doc__": f"The settings of {name}."}  # make_agent checks them
+    flags = dataclasses.make_dataclass(name, hidden, bases=(cls,), namespace=unchecked, frozen=True, kw_only=True)
+    both = dataclasses.make_dataclass(
+        "Train", [("run", tyro.conf.FlagCreatePairsOff[Options]), (name.replace("-", "_"), flags)]
+    )
+    default = both(Options(), flags(**make_agent(name, settings).settings()))
+    parsed = parse(
+        both, "train", args, default=default, description=Options.__doc__, config=(tyro.conf.OmitArgPrefixes,)
+    )
+    options, agent = vars(parsed).values()
+    named = {arg.partition("=")[0].removeprefix("--").removeprefix("no-").replace("-", "_") for arg in args}
+    return options, {key: value for key, value in agent.settings().items() if key in named}

@@ -150,7 +150,8 @@ def train(
         wait([rehearsal])  # if it failed, the real thing will say why
         policy, evaluation, remark = loop.policy(), None, ""
         if eval_episodes:
-            evaluation = judged(policy)
+            altered = not judge and getattr(envs, "stateful", False)  # a callback may have changed the objects
+            evaluation = evaluate(source, policy, **judged.keywords) if altered else judged(policy)
             remark = write_episode(folder, shown, policy, seed)
             display.say(
                 f"Mean return {evaluation.mean_return:,.2f} over {eval_episodes} greedy episodes. {remark}".strip()

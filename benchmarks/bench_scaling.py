@@ -1,0 +1,37 @@
+"""How cost grows with rows, run length and cores, and how soon the command line answers."""
+
+from harness import OURS, compare, print_table, work
+
+
+def main() -> None:
+    sizes = (4096, 40_960, 409_600)
+    figures = compare({str(n): work(OURS, "stepping.py", "worldwright", "CartPole-v1", n, 50) for n in sizes})
+    seconds = {n: n / figures[str(n)]["steps_per_second"] for n in sizes}
+    print_table(
+        ["CartPole rows", "Microseconds a step", "Times the row above", "Peak MB"],
+        (
+            [
+                f"{n:,}",
+                f"{seconds[n] * 1e6:.0f}",
+                f"{seconds[n] / seconds[n // 10]:.1f}x" if n // 10 in seconds else "",
+                f"{figures[str(n)]['peak_mb']:.0f}",
+            ]
+            for n in sizes
+        ),
+    )
+
+    memory = compare({id: work(OURS, "long_run.py", id) for id in ("CartPole-v1", "gym:CartPole-v1")}, rounds=1)
+    print_table(
+        ["Resident MB in a run of 3,000 updates", "After a fifth", "At the end"],
+        ([id, f"{f['early_mb']:.0f}", f"{f['late_mb']:.0f}"] for id, f in memory.items()),
+    )
+
+    one, two = compare({str(cores): work(OURS, "kernel_cores.py", cores) for cores in (1, 2)}).values()
+    speeds = [f["steps_per_second"] for f in (one, two)]
+    print_table(
+        ["Call centre, 1,024 rows", "One core", "Two cores", "Ratio"],
+        [["Steps/s", *(f"{speed:,.0f}" for speed in speeds), f"{speeds[1] / speeds[0]:.2f}x"]],
+    )
+
+    helped = compare({"help": [OURS, "-m", "worldwright", "--help"]})["help"]
+    print(f"\n`worldwright --help` takes {helped['wall_seconds']:.2f} s.")
