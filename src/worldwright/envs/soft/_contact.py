@@ -1,0 +1,130 @@
+"""Which contacts exist, over whole arrays. It runs on JAX in the twin, and on NumPy to prime the first substep."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from worldwright.envs.soft._types import (
+    COLLAPSED_DEPTH,
+    COLLAPSED_LENGTH,
+    PARALLEL,
+    VOXEL_SIZE,
+    CollisionData,
+    StaticColliderData,
+)
+
+MOST_VOXELS_AROUND_A_POINT = 4
+_AROUND = np.array([[0, -1], [-1, -1], [-1, 0], [0, 0]])  # from a vertex to the cell of which it is each corner
+_SLACK = 1e-3
+
+
+class Contacts(NamedTuple):
+    """Possible contacts of a point with a side. A static point's index is n, one past the moving ones."""
+
+    weight: Any  # float[c]: 0 where there is no contact, and 2 within one object
+    point: Any  # int[c]
+    ends: Any  # int[c, 2]
+    normal: Any  # float[c, 2]
+    depth: Any  # float[c]
+
+
+class _Voxels(NamedTuple):
+    positions: Any  # float[..., 4, 2]
+    points: Any  # int[..., 4]
+    exposed: Any  # int[...]
+    objects: Any  # int[...]
+
+
+def find_contacts(xp: Any, positions: Any, moving: CollisionData, static: StaticColliderData) -> Contacts:
+    """`xp` is `numpy` or `jax.numpy`."""
+    n, quads = len(positions), positions[moving.corners]
+
+    def moving_voxels(index: Any) -> _Voxels:
+        exposed = xp.where(index >= 0, moving.exposed[index], 0)
+        return _Voxels(quads[index], moving.corners[index], exposed, moving.objects[index])
+
+    def static_voxels(cell: Any) -> _Voxels:
+        (rows, columns), x, y = static.cells.shape, cell[..., 0], cell[..., 1]
+        index = static.cells[xp.clip(y, 0, rows - 1), xp.clip(x, 0, columns - 1)]
+        exposed = xp.where((index >= 0) & (x >= 0) & (x < columns) & (y >= 0) & (y < rows), static.exposed[index], 0)
+        return _Voxels(static.corners[index], xp.full((*x.shape, 4), n), exposed, xp.full(x.shape, -1))
+
+    at_points = moving_voxels(moving.point_voxels[:, None, :])
+    found = [_between(xp, at_points, moving_voxels(_containing(xp, positions, quads, moving)[:, :, None]))]
+    if static.exposed.size:
+        vertex = xp.round(positions / VOXEL_SIZE).astype(int)
+        found.append(_between(xp, at_points, static_voxels(vertex[:, None, None] + _AROUND[None, :, None])))
+        # A voxel less than two cells across can hold only the vertices of the cell that its centre is in.
+        cell = xp.floor((quads.min(axis=1) + quads.max(axis=1)) / (2 * VOXEL_SIZE)).astype(int)
+        around = cell[:, None, None] - _AROUND[None, :, None] + _AROUND[None, None]
+        found.append(_between(xp, static_voxels(around), moving_voxels(xp.arange(len(quads))[:, None, None])))
+    return Contacts(*(xp.concatenate(parts) for parts in zip(*found, strict=True)))
+
+
+def _containing(xp: Any, positions: Any, quads: Any, moving: CollisionData) -> Any:
+    """int[n, 4]: the first few moving voxels that each point is in without being a corner, then -1."""
+    low, high, point = quads.min(axis=1)[None] - _SLACK, quads.max(axis=1)[None] + _SLACK, positions[:, None]
+    x, y = point[..., 0], point[..., 1]
+    inside = (x >= low[..., 0]) & (x <= high[..., 0]) & (y >= low[..., 1]) & (y <= high[..., 1])
+    inside &= (moving.exposed != 0)[None]
+    for corner in range(4):
+        inside &= moving.corners[None, :, corner] != xp.arange(len(positions))[:, None]
+    left, found = xp.where(inside & _is_inside(point, quads[None]), xp.arange(len(quads))[None], -1), []
+    for _ in range(MOST_VOXELS_AROUND_A_POINT):
+        found.append(left.max(axis=1))
+        left = xp.where(left == found[-1][:, None], -1, left)
+    return xp.stack(found, axis=1)
+
+
+def _between(xp: Any, own: _Voxels, other: _Voxels) -> Contacts:
+    """Corner k of `own[..., k]` against `other`, which broadcasts with it."""
+    corner = np.arange(4)
+    point, before, after = (own.positions[..., corner, (corner + shift) % 4, :] for shift in (0, -1, 1))
+    own_sides = []
+    for side, start, end in ((corner, point, after), ((corner - 1) % 4, before, point)):
+        # Exposed sides run clockwise, and others rightwards or downwards. It decides ties.
+        clockwise = ((side < 2)[None, None] | (own.exposed >> side[None, None] & 1 == 1))[..., None]
+        own_sides.append((xp.where(clockwise, start, end), xp.where(clockwise, end - start, start - end)))
+
+    depth, normal, ends = (xp.zeros((), kind) for kind in (point.dtype, point.dtype, other.points.dtype))
+    depth = depth + xp.inf
+    for k in range(4):
+        start = other.positions[..., k, :]
+        along = other.positions[..., (k + 1) % 4, :] - start
+        length = xp.sqrt((along**2).sum(axis=-1) + 1e-30)
+        distance = xp.where(length < COLLAPSED_LENGTH, COLLAPSED_DEPTH, abs(cross(along, point - start)) / length)
+        crossed = _crosses(xp, *own_sides[0], start, along) | _crosses(xp, *own_sides[1], start, along)
+        nearer = crossed & (other.exposed >> k & 1 == 1) & (distance < depth)
+        depth = xp.where(nearer, distance, depth)
+        normal = xp.where(nearer[..., None], turned(xp, along) / length[..., None], normal)
+        ends = xp.where(nearer[..., None], other.points[..., np.array([k, (k + 1) % 4])], ends)
+
+    meet = own.positions.min(axis=-2) <= other.positions.max(axis=-2)
+    meet &= other.positions.min(axis=-2) <= own.positions.max(axis=-2)
+    exists = (depth < xp.inf) & (own.exposed != 0) & meet.all(axis=-1) & _is_inside(point, other.positions)
+    weight = xp.where(exists, 1 + (own.objects == other.objects), 0).astype(point.dtype)
+    points = xp.broadcast_to(own.points[..., corner, corner], weight.shape)
+    depth = xp.where(exists, depth, 0)
+    return Contacts(weight.ravel(), points.ravel(), ends.reshape(-1, 2), normal.reshape(-1, 2), depth.ravel())
+
+
+def _is_inside(point: Any, quad: Any) -> Any:
+    a, b, c, d = (quad[..., k, :] - point for k in range(4))
+    turn = cross(c, a)
+    upper = (turn * cross(a, b) >= 0) & (turn * cross(b, c) >= 0)
+    return upper | (turn * cross(a, d) >= 0) & (turn * cross(d, c) >= 0)
+
+
+def _crosses(xp: Any, a: Any, along_a: Any, b: Any, along_b: Any) -> Any:
+    area = cross(along_a, along_b)
+    t, s = xp.sign(area) * cross(b - a, along_b), xp.sign(area) * cross(b - a, along_a)
+    return (abs(area) >= PARALLEL) & (t >= 0) & (t <= abs(area)) & (s >= 0) & (s <= abs(area))
+
+
+def cross(a: Any, b: Any) -> Any:
+    return a[..., 0] * b[..., 1] - a[..., 1] * b[..., 0]
+
+
+def turned(xp: Any, a: Any) -> Any:
+    """A quarter turn anticlockwise."""
+    return xp.stack([-a[..., 1], a[..., 0]], axis=-1)

@@ -1,0 +1,185 @@
+"""Moving rows between the arguments and a tile's lanes."""
+
+import math
+from typing import Any
+
+import numpy as np
+
+from worldwright.envs.soft._kernel import _layout as L
+from worldwright.envs.soft._kernel._simd import LANES, at, compiled, inlined, lane, pointer
+from worldwright.envs.soft._types import RIGID_STRAIN, STRAIN
+
+
+@compiled
+def load_points(tile: L.Tile, which: int, given: Any, settings: Any, n: int, recentre: bool) -> None:
+    own = lane(tile.settings, which)
+    for field in range(L.ORIGIN):
+        own[field] = settings[field]
+    for axis in range(2):
+        origin = np.floor(given[axis]) if recentre and abs(given[axis]) < 1e6 else 0.0
+        own[L.ORIGIN + axis] = origin
+        for i in range(n):
+            point, source = lane(at(tile.points, i * L.POINT + axis), which), at(given, 2 * i + axis)
+            point[L.X] = source[0] - origin
+            point[L.V] = source[2 * n]
+            point[L.U] = source[4 * n]
+            point[L.GAIN] = source[6 * n] * settings[L.DT]
+            point[L.FREE] = source[8 * n]
+            point[L.STEADY] = source[10 * n]
+            tile.is_live[i] |= source[8 * n] != 0
+
+
+@compiled
+def load_springs(tile: L.Tile, args: L.Arguments, rows: Any, used: int) -> tuple[int, int]:
+    """Fill in the springs and the rigid limits, and count them."""
+    n, s = args.points.shape[2], args.springs.shape[2]
+    springs = rigid = 0
+    for j in range(s):
+        first_spring, first_rigid = springs, rigid
+        for which in range(used):
+            given, ends = at(pointer(args.springs, rows[1, which]), j), at(pointer(args.ends, rows[2, which]), j)
+            goal, natural, real, is_rigid = given[0], given[s], given[3 * s] != 0, given[4 * s] != 0
+            if not (real or is_rigid):
+                continue
+            a, b = np.int64(ends[0]), np.int64(ends[s])
+            if not (0 <= a < n and 0 <= b < n):
+                raise IndexError("A spring of the topology ends at a point that the state does not have.")
+            if real and not (goal == natural and _is_idle(pointer(args.points, rows[0, which]), n, a, b, natural)):
+                k = _link(tile, tile.spring_links, first_spring, springs, a, b, j, which)
+                spring, limit = at(tile.springs, k * L.SPRING), at(tile.spring_limits, k * L.LIMIT)
+                if k == springs:
+                    springs += 1
+                    spring[L.K], spring[L.GOAL], limit[L.SHORTEST], limit[L.LONGEST] = 0.0, 0.0, 0.0, np.inf
+                lane(spring, which)[L.K], lane(spring, which)[L.GOAL] = given[2 * s], goal
+                _allow(lane(limit, which), natural, STRAIN)
+            if is_rigid:
+                k = _link(tile, tile.rigid_links, first_rigid, rigid, a, b, j, which)
+                limit = at(tile.rigid_limits, k * L.LIMIT)
+                if k == rigid:
+                    rigid += 1
+                    limit[L.SHORTEST], limit[L.LONGEST] = 0.0, np.inf
+                _allow(lane(limit, which), natural, RIGID_STRAIN)
+    return springs, rigid
+
+
+@inlined
+def _allow(limit: Any, natural: float, strain: float) -> None:
+    limit[L.SHORTEST], limit[L.LONGEST] = (1 - strain) * natural, (1 + strain) * natural
+
+
+@inlined
+def _is_idle(points: Any, n: int, a: int, b: int, natural: float) -> bool:
+    """A relaxed spring between two pinned points never reaches a free one within a substep."""
+    free = at(points, 8 * n)
+    if free[2 * a] != 0 or free[2 * a + 1] != 0 or free[2 * b] != 0 or free[2 * b + 1] != 0:
+        return False
+    dx, dy = points[2 * a] - points[2 * b], points[2 * a + 1] - points[2 * b + 1]
+    return abs(math.sqrt(dx * dx + dy * dy) - natural) < 1e-4
+
+
+@inlined
+def _link(tile: L.Tile, links: Any, first: int, count: int, a: int, b: int, source: int, which: int) -> int:
+    """Add a lane to the link from `first` on that joins a to b, or to a new one at `count`."""
+    for k in range(first, count):
+        link = at(links, k * L.LINK)
+        if link[L.END_A] == a * L.POINT and link[L.END_B] == b * L.POINT:
+            link[L.LINK_LANES] |= 1 << which
+            return k
+    link = at(links, count * L.LINK)
+    link[L.END_A], link[L.END_B], link[L.LINK_LANES], link[L.LINK_SOURCE] = a * L.POINT, b * L.POINT, 1 << which, source
+    tile.is_live[a] = tile.is_live[b] = 1
+    return count
+
+
+@compiled
+def load_voxels(tile: L.Tile, args: L.Arguments, rows: Any, used: int) -> int:
+    """Fill in the surface voxels, and count them."""
+    n, m, count = args.points.shape[2], args.voxels.shape[1], 0
+    for which in range(used):
+        tile.robot_surface[which] = 0
+        owners = pointer(args.point_voxels, rows[4, which])
+        for i in range(4 * n):
+            if owners[i] >= m:
+                raise IndexError("The collision data names a voxel that it does not have.")
+    for j in range(m):
+        first = count
+        for which in range(used):
+            given = at(pointer(args.voxels, rows[3, which]), 8 * j)
+            for corner in range(4):
+                if not 0 <= given[corner] < n:
+                    raise IndexError("The collision data names a point that the state does not have.")
+            if not given[L.EXPOSED]:
+                continue
+            k = first
+            while k < count and not _is_same_voxel(at(tile.voxels, k * L.VOXEL), given):
+                k += 1
+            voxel = at(tile.voxels, k * L.VOXEL)
+            if k == count:
+                count += 1
+                voxel[L.VOXEL_LANES] = voxel[L.ROBOT_LANES] = voxel[L.VOXEL_LIVE] = 0
+                voxel[L.VOXEL_SOURCE], voxel[L.VOXEL_ROW], voxel[L.VOXEL_COLUMN] = j, given[L.ROW], given[L.COLUMN]
+                for corner in range(4):
+                    voxel[corner] = given[corner] * L.POINT
+                    voxel[L.VOXEL_LIVE] |= tile.is_live[given[corner]]
+            voxel[L.VOXEL_LANES] |= 1 << which
+            for corner in range(4):
+                tile.surface_lanes[given[corner]] |= 1 << which
+            if given[L.OBJECT] == 0:
+                voxel[L.ROBOT_LANES] |= 1 << which
+                tile.robot_surface[which] += 1
+    return count
+
+
+@inlined
+def _is_same_voxel(voxel: Any, given: Any) -> bool:
+    same = (voxel[L.VOXEL_ROW] == given[L.ROW]) & (voxel[L.VOXEL_COLUMN] == given[L.COLUMN])
+    for corner in range(4):
+        same &= voxel[corner] == given[corner] * L.POINT
+    return same
+
+
+@compiled
+def prime(tile: L.Tile, which: int, given: Any, n: int) -> None:
+    """Replace a lane's contact forces with those worked out beforehand."""
+    for i in range(n):
+        for axis in range(2):
+            point = lane(at(tile.points, i * L.POINT + axis), which)
+            point[L.PUSH] = point[L.STEADY] + given[12 * n + 2 * i + axis]
+
+
+@compiled
+def store_points(tile: L.Tile, which: int, given: Any, result: Any, n: int) -> None:
+    """Write position, v, u and the position before the last substep."""
+    for axis in range(2):
+        origin = lane(tile.settings, which)[L.ORIGIN + axis]
+        for i in range(n):
+            point, out = lane(at(tile.points, i * L.POINT + axis), which), at(result, 2 * i + axis)
+            before = given[2 * i + axis]
+            out[2 * n] = point[L.V]
+            if point[L.FREE] == 0 and (point[L.U] == 0 or not tile.is_live[i]):  # spare it the origin's rounding
+                out[0], out[4 * n], out[6 * n] = before, 0.0, before
+            else:
+                out[0], out[4 * n], out[6 * n] = point[L.X] + origin, point[L.U], point[L.START] + origin
+
+
+@compiled
+def store_rest_lengths(tile: L.Tile, count: int, which: int, given: Any, result: Any, s: int) -> None:
+    for j in range(s):
+        result[j] = given[s + j]
+    for k in range(count):
+        link = at(tile.spring_links, k * L.LINK)
+        if link[L.LINK_LANES] >> which & 1:
+            result[link[L.LINK_SOURCE]] = lane(at(tile.springs, k * L.SPRING), which)[L.REST]
+
+
+@inlined
+def locate_rows(index: Any, args: L.Arguments, first: int, used: int, rows: Any, offsets: Any) -> None:
+    """Each lane's row of each argument. Spare lanes repeat the last row."""
+    for which in range(LANES):
+        for argument in range(len(index)):
+            rows[argument, which] = index[argument, first + min(which, used - 1)]
+        offsets[which] = rows[3, which] * args.voxels.shape[1] * 8
+        offsets[LANES + which] = rows[4, which] * args.point_voxels.shape[1] * 4
+        offsets[2 * LANES + which] = rows[6, which] * args.static_corners.shape[1] * 8
+        offsets[3 * LANES + which] = rows[7, which] * args.static_exposed.shape[1]
+        offsets[4 * LANES + which] = rows[8, which] * args.static_cells.shape[1] * args.static_cells.shape[2]

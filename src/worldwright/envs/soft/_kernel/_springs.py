@@ -1,0 +1,187 @@
+"""One substep of the masses and springs: RK4, then the two strain limits.
+
+RK4 is summed in its textbook order. In float64 that gives Evolution Gym's last bits, which decide the contacts
+of a body that lands squarely on the seams of the ground.
+"""
+
+import math
+from typing import Any
+
+from worldwright.envs.soft._kernel import _layout as L
+from worldwright.envs.soft._kernel._simd import (
+    LANES,
+    at,
+    compiled,
+    divided,
+    fma,
+    inlined,
+    lane,
+    least,
+    magnitude,
+    most,
+    sqrt,
+)
+from worldwright.envs.soft._types import RIGID_GAIN, STRAIN_GAIN
+
+_TINY = 1e-30  # under every root, since a spring that a lane lacks may join coincident points there
+
+
+@compiled
+def substep(tile: L.Tile, counts: L.Counts) -> Any:
+    """Advance under the forces in PUSH, and give the furthest that a point moved along an axis."""
+    _pull(tile, counts.springs, True)
+    _first_stages(tile, counts.live)
+    _pull(tile, counts.springs, False)
+    _last_stages(tile, counts.live)
+    _limit_all(tile, counts)
+    _limit_rigid(tile, counts.rigid)
+
+    h = tile.settings[L.DT]
+    half, rate, moved = h * 0.5, 1.0 / h, h * 0.0
+    for i in range(counts.live):
+        for axis in range(2):
+            point = at(tile.points, tile.live[i] + axis)
+            shift = point[L.X] - point[L.START]
+            point[L.U] = shift * rate
+            moved = most(moved, magnitude(shift))
+            prepare(point, half)
+    return moved
+
+
+@inlined
+def prepare(point: Any, half: Any) -> None:
+    """Ready one axis of a point for a substep."""
+    point[L.X2] = fma(half, point[L.V], point[L.X])
+    point[L.FORCE] = point[L.FORCE2] = 0.0
+    point[L.PUSH] = point[L.STEADY]
+
+
+@inlined
+def _span(a: Any, b: Any, field: int) -> tuple[Any, Any, Any]:
+    dx, dy = a[field] - b[field], a[field + 1] - b[field + 1]
+    return dx, dy, fma(dx, dx, fma(dy, dy, _TINY))
+
+
+@inlined
+def _exchange(a: Any, b: Any, field: int, scale: Any, dx: Any, dy: Any) -> None:
+    x, y = scale * dx, scale * dy
+    a[field] += x
+    a[field + 1] += y
+    b[field] -= x
+    b[field + 1] -= y
+
+
+@inlined
+def _pull(tile: L.Tile, count: int, first: bool) -> None:
+    """Add up the springs' forces for two stages."""
+    rate = tile.settings[L.RATE]
+    for k in range(count):
+        link, spring = at(tile.spring_links, k * L.LINK), at(tile.springs, k * L.SPRING)
+        a, b = at(tile.points, link[L.END_A]), at(tile.points, link[L.END_B])
+        dx, dy, squared = _span(a, b, L.X)
+        dx2, dy2, squared2 = _span(a, b, L.X2)
+        length, length2, stiffness = sqrt(squared), sqrt(squared2), spring[L.K]
+        if first:
+            rest = spring[L.REST] = fma(rate, spring[L.GOAL] - length, length)
+        else:
+            rest = spring[L.REST]
+        shared = stiffness / (length * length2)  # one division serves both stages
+        _exchange(a, b, L.FORCE, (rest - length) * length2 * shared, dx, dy)
+        _exchange(a, b, L.FORCE2, (rest - length2) * length * shared, dx2, dy2)
+
+
+@inlined
+def _first_stages(tile: L.Tile, count: int) -> None:
+    h, drag, ground = tile.settings[L.DT], 0.0 - tile.settings[L.DRAG], 0.0 - tile.settings[L.ORIGIN + 1]
+    half = h * 0.5
+    for i in range(count):
+        both = at(tile.points, tile.live[i])
+        if least(both[L.X + 1], both[L.X2 + 1]) < ground:
+            _press_on_ground(tile.settings, both, True)
+        for axis in range(2):
+            point = at(both, axis)
+            x, v, push, gain = point[L.X], point[L.V], point[L.PUSH], point[L.GAIN]
+            dv1 = (fma(drag, v, point[L.FORCE]) + push) * gain
+            v2 = fma(0.5, dv1, v)
+            dv2 = (fma(drag, v2, point[L.FORCE2]) + push) * gain
+            point[L.START], point[L.DV1], point[L.DV2] = x, dv1, dv2
+            point[L.X], point[L.X2] = fma(half, v2, x), fma(h, fma(0.5, dv2, v), x)
+            point[L.FORCE] = point[L.FORCE2] = 0.0
+
+
+@inlined
+def _last_stages(tile: L.Tile, count: int) -> None:
+    h, drag, ground = tile.settings[L.DT], 0.0 - tile.settings[L.DRAG], 0.0 - tile.settings[L.ORIGIN + 1]
+    twice = h * 2.0
+    for i in range(count):
+        both = at(tile.points, tile.live[i])
+        if least(both[L.X + 1], both[L.X2 + 1]) < ground:
+            _press_on_ground(tile.settings, both, False)
+        for axis in range(2):
+            point = at(both, axis)
+            v, dv1, dv2, push, gain = point[L.V], point[L.DV1], point[L.DV2], point[L.PUSH], point[L.GAIN]
+            v2, v3 = fma(0.5, dv1, v), fma(0.5, dv2, v)
+            dv3 = (fma(drag, v3, point[L.FORCE]) + push) * gain
+            v4 = v + dv3
+            dv4 = (fma(drag, v4, point[L.FORCE2]) + push) * gain
+            dx = divided(fma(h, v4, fma(twice, v3, fma(twice, v2, h * v))), 6.0)
+            dv = divided(fma(2.0, dv3, fma(2.0, dv2, dv1)) + dv4, 6.0)
+            point[L.X], point[L.V] = fma(point[L.FREE], dx, point[L.START]), fma(point[L.FREE], dv, v)
+            point[L.FORCE] = 0.0
+
+
+@compiled
+def _press_on_ground(settings: Any, points: Any, first: bool) -> None:
+    """Add the force of the plane y = 0 for two stages. Few points reach it, so lanes go one by one."""
+    for which in range(LANES):
+        own, point = lane(settings, which), lane(points, which)
+        friction = own[L.FRICTION]
+        speed = point[L.V] if first else point[L.V] + point[L.DV2] / 2
+        for position, force in ((L.X, L.FORCE), (L.X2, L.FORCE2)):
+            height = point[position + 1] + own[L.ORIGIN + 1]
+            if height < 0:
+                normal = -own[L.GROUND_STIFFNESS] * height
+                point[force] -= own[L.GROUND_FRICTION] * friction * normal * math.tanh(friction * normal * speed)
+                point[force + 1] += normal
+            total = point[force] + point[L.PUSH] - own[L.DRAG] * speed
+            speed = point[L.V] + (0.5 if first else 1.0) * total * point[L.GAIN]
+
+
+@inlined
+def _excess(limit: Any, length: Any) -> Any:
+    """The fraction of its length by which a spring falls short of its limits; exactly 0 within them."""
+    return (least(most(length, limit[L.SHORTEST]), limit[L.LONGEST]) - length) / length
+
+
+@inlined
+def _limit_all(tile: L.Tile, counts: L.Counts) -> None:
+    strained = False
+    for k in range(counts.springs):
+        link, limit = at(tile.spring_links, k * L.LINK), at(tile.spring_limits, k * L.LIMIT)
+        a, b = at(tile.points, link[L.END_A]), at(tile.points, link[L.END_B])
+        dx, dy, squared = _span(a, b, L.X)
+        if _may_exceed(limit, squared):
+            _exchange(a, b, L.FORCE, _excess(limit, sqrt(squared)) * STRAIN_GAIN, dx, dy)
+            strained = True
+    if strained:
+        for i in range(counts.live):
+            for axis in range(2):
+                point = at(tile.points, tile.live[i] + axis)
+                point[L.X] = fma(point[L.FORCE], point[L.FREE], point[L.X])
+
+
+@inlined
+def _limit_rigid(tile: L.Tile, count: int) -> None:
+    for k in range(count):
+        link, limit = at(tile.rigid_links, k * L.LINK), at(tile.rigid_limits, k * L.LIMIT)
+        a, b = at(tile.points, link[L.END_A]), at(tile.points, link[L.END_B])
+        dx, dy, squared = _span(a, b, L.X)
+        if _may_exceed(limit, squared):
+            _exchange(a, b, L.X, _excess(limit, sqrt(squared)) * RIGID_GAIN, dx, dy)
+
+
+@inlined
+def _may_exceed(limit: Any, squared: Any) -> int:
+    """The lanes at or past a limit. The root of a rounded square is the number itself, so none is missed."""
+    shortest, longest = limit[L.SHORTEST], limit[L.LONGEST]
+    return least(squared - shortest * shortest, longest * longest - squared) <= 0.0

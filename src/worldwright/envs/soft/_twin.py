@@ -1,0 +1,168 @@
+"""The engine in pure JAX, for accelerators and derivatives."""
+
+import functools
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+
+from worldwright.envs.soft._contact import find_contacts, turned
+from worldwright.envs.soft._types import (
+    RIGID_GAIN,
+    RIGID_STRAIN,
+    STRAIN,
+    STRAIN_GAIN,
+    CollisionData,
+    PhysicsConstants,
+    SimState,
+    SpringTopology,
+    StaticColliderData,
+)
+
+
+class Problem(NamedTuple):
+    """What either engine is given."""
+
+    state: SimState
+    topology: SpringTopology
+    constants: PhysicsConstants
+    moving: CollisionData
+    static: StaticColliderData
+    primed: jax.Array  # bool[]: whether the first substep takes `first_forces` as its contact forces
+    first_forces: jax.Array  # float[n, 2]
+
+
+class Solution(NamedTuple):
+    """What either engine gives."""
+
+    positions: jax.Array
+    velocities: jax.Array
+    velocities_true: jax.Array
+    positions_last: jax.Array
+    spring_rest_length: jax.Array
+    unstable: jax.Array  # bool[]: the robot folded into itself in some substep
+
+
+def free_axes(state: SimState) -> jax.Array:
+    return ~state.fixed & state.point_mask[:, None]
+
+
+def lightness(state: SimState) -> jax.Array:
+    return jnp.where(state.point_mask[:, None], 1 / state.masses, 0)
+
+
+def steady_forces(state: SimState, constants: PhysicsConstants) -> jax.Array:
+    return state.external_forces - state.masses * constants.gravity * jnp.arange(2, dtype=state.masses.dtype)[None]
+
+
+@functools.partial(jax.jit, static_argnums=0)
+def solve(substeps: int, problem: Problem) -> Solution:
+    state, topology, constants, moving, static = problem[:5]
+    rigid_first = jnp.argsort(~state.rigid_spring_mask, stable=True)
+    rigid = _Limits(*(x[rigid_first] for x in (*topology, state.spring_init_rest_length, state.rigid_spring_mask)))
+
+    def substep(last: Solution, primed: jax.Array) -> tuple[Solution, None]:
+        start, push, unstable = last.positions, steady_forces(state, constants), last.unstable
+        if moving.exposed.size:
+            contact = _contact_forces(start, last.velocities_true, constants, moving, static)
+            push += jnp.where(primed, problem.first_forces, contact)
+            unstable |= _is_folded(start, moving)
+        length = _span(start, *topology)[1]
+        rest = length + constants.actuator_convergence * (state.spring_rest_length_goal - length)
+        x, v = _runge_kutta(problem, start, last.velocities, rest, push)
+        excess = _excess(x, *topology, state.spring_init_rest_length, STRAIN) * state.spring_mask[:, None]
+        x += free_axes(state) * _exchanged(x, topology, -STRAIN_GAIN * excess)
+        x = _limit_rigid(x, rigid)
+        rest = jnp.where(state.spring_mask, rest, state.spring_init_rest_length)
+        return Solution(x, v, (x - start) / constants.dt, start, rest, unstable), None
+
+    first = Solution(*state[:4], state.spring_rest_length, jnp.zeros((), bool))
+    # Recomputing a substep is cheaper than keeping all its possible contacts for the backward pass.
+    return jax.lax.scan(jax.checkpoint(substep), first, problem.primed & (jnp.arange(substeps) == 0))[0]
+
+
+def _span(x: jax.Array, a: jax.Array, b: jax.Array) -> tuple[jax.Array, jax.Array]:
+    span = x[a] - x[b]
+    return span, jnp.sqrt(span[..., 0] ** 2 + span[..., 1] ** 2 + 1e-24)  # padding has length 0
+
+
+def _exchanged(x: jax.Array, topology: SpringTopology, amounts: jax.Array) -> jax.Array:
+    return jnp.zeros_like(x).at[topology.a_idx].add(amounts).at[topology.b_idx].add(-amounts)
+
+
+def _runge_kutta(problem: Problem, x: jax.Array, v: jax.Array, rest: jax.Array, push: jax.Array) -> tuple[Any, Any]:
+    state, topology, c = problem[:3]
+    stiffness, h = jnp.where(state.spring_mask, state.spring_const, 0), c.dt
+
+    def acceleration(x: jax.Array, v: jax.Array) -> jax.Array:
+        span, length = _span(x, *topology)
+        springs = _exchanged(x, topology, (stiffness * (rest - length) / length)[:, None] * span)
+        normal = c.collision_const_ground * jnp.where(x[:, 1] < 0, -x[:, 1], 0)
+        grip = c.dynamic_friction_const * normal
+        ground = jnp.stack([-c.ground_friction_const * grip * jnp.tanh(grip * v[:, 0]), normal], axis=1)
+        return (springs + push + ground - c.viscous_drag * v) * lightness(state)
+
+    a1 = acceleration(x, v)
+    a2 = acceleration(x + h / 2 * v, v2 := v + h / 2 * a1)
+    a3 = acceleration(x + h / 2 * v2, v3 := v + h / 2 * a2)
+    a4 = acceleration(x + h * v3, v + h * a3)
+    free = free_axes(state)
+    return x + free * h * (v + h / 6 * (a1 + a2 + a3)), v + free * h / 6 * (a1 + 2 * (a2 + a3) + a4)
+
+
+def _excess(x: jax.Array, a: jax.Array, b: jax.Array, natural: jax.Array, strain: float) -> jax.Array:
+    span, length = _span(x, a, b)
+    return ((length - jnp.clip(length, (1 - strain) * natural, (1 + strain) * natural)) / length)[..., None] * span
+
+
+class _Limits(NamedTuple):
+    a: jax.Array
+    b: jax.Array
+    natural: jax.Array
+    applies: jax.Array  # those that do come first
+
+
+def _limit_in_turn(x: jax.Array, limits: _Limits, count: Any) -> jax.Array:
+    def limit(k: jax.Array, x: jax.Array) -> jax.Array:
+        a, b = limits.a[k], limits.b[k]
+        shift = RIGID_GAIN * _excess(x, a, b, limits.natural[k], RIGID_STRAIN) * limits.applies[k]
+        return x.at[a].add(-shift).at[b].add(shift)
+
+    return jax.lax.fori_loop(0, count, limit, x)
+
+
+@jax.custom_jvp
+def _limit_rigid(x: jax.Array, limits: _Limits) -> jax.Array:
+    return _limit_in_turn(x, limits, limits.applies.sum())
+
+
+@_limit_rigid.defjvp
+def _limit_rigid_derivative(primals: Any, tangents: Any) -> Any:
+    """Only a loop of fixed length can be run backwards."""
+    return jax.jvp(lambda x, limits: _limit_in_turn(x, limits, len(limits.a)), primals, tangents)
+
+
+def _contact_forces(
+    x: jax.Array, u: jax.Array, c: PhysicsConstants, moving: CollisionData, static: StaticColliderData
+) -> jax.Array:
+    weight, point, ends, normal, depth = find_contacts(jnp, x, moving, static)
+    u = jnp.pad(u, ((0, 1), (0, 0)))  # the last row stands for every static point
+    tangent, pressure = turned(jnp, normal), c.collision_const_obj * (c.collision_base_dist + depth)
+    grip = c.dynamic_friction_const * pressure
+    friction = c.friction_const * grip * jnp.tanh((tangent * u[point]).sum(axis=1) / jnp.where(grip == 0, 1, grip))
+    force = pressure[:, None] * normal - friction[:, None] * tangent
+
+    def damping(index: jax.Array) -> jax.Array:
+        return c.collision_vel_damping * (normal * u[index]).sum(axis=1, keepdims=True) * normal
+
+    total = jnp.zeros_like(u).at[point].add(weight[:, None] * (force - damping(point)))
+    for end in ends.T:
+        total = total.at[end].add(-0.5 * weight[:, None] * (force + damping(end)))
+    return total[:-1]
+
+
+def _is_folded(x: jax.Array, moving: CollisionData) -> jax.Array:
+    quads, robot = x[moving.corners], (moving.objects == 0) & (moving.exposed != 0)
+    reaches = (quads.min(axis=1)[:, None] <= quads.max(axis=1)[None]).all(axis=-1)
+    distant = (abs(moving.cells[:, None] - moving.cells[None]) >= 2).any(axis=-1) & robot[:, None] & robot[None]
+    return (reaches & reaches.T & distant).sum() > robot.sum()

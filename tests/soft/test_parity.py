@@ -1,0 +1,50 @@
+"""Against episodes recorded from Evolution Gym, and the two engines against each other."""
+
+import jax
+import numpy as np
+import pytest
+from evogym_reference import EXTRAS, TASKS, angle_columns, load_trace, needs_reference, replay
+
+pytestmark = needs_reference
+
+
+@pytest.fixture
+def float64():
+    with jax.enable_x64():
+        yield
+
+
+def is_sign_noise(points):
+    """By step: whether the sum that signs the orientation is rounding noise, as for a mirror-symmetric object."""
+    arms = points - points.mean(axis=1, keepdims=True)
+    arms /= np.maximum(np.linalg.norm(arms, axis=2, keepdims=True), 1e-12)
+    return np.abs((arms[..., 0] * arms[:1, :, 1] - arms[..., 1] * arms[:1, :, 0]).sum(axis=1)) < 1e-9
+
+
+def assert_matches(trace, env, found):
+    for column in angle_columns(env):
+        ours, theirs = found["obs"][:, column], trace["obs"][:, column]
+        noisy = is_sign_noise(trace.get("object_positions", trace["positions"]))
+        error = np.abs((ours - theirs + np.pi) % (2 * np.pi) - np.pi)
+        unsigned = np.abs(np.minimum(ours, 2 * np.pi - ours) - np.minimum(theirs, 2 * np.pi - theirs))
+        assert error[~noisy].max(initial=0) < 1e-8
+        assert unsigned[noisy].max() < 5e-3
+        if str(trace["task"]) == "Flipper-v0":  # its reward is the change in that angle
+            found["rewards"] -= np.diff(np.unwrap(ours) - np.unwrap(theirs))
+        ours[:] = theirs
+    for name, values in found.items():
+        np.testing.assert_allclose(values, trace[name], rtol=0, atol=1e-8, err_msg=name)
+
+
+@pytest.mark.parametrize("name", EXTRAS + TASKS)
+def test_the_kernel_reproduces_the_trace(name, float64):
+    trace = load_trace(name)
+    env, found = replay(trace)
+    assert found["obs"].shape[1:] == env.observation_space.shape
+    assert_matches(trace, env, found)
+
+
+@pytest.mark.parametrize("name", ["BridgeWalker-v0", "Carrier-v1", "extra_ground_plane"])
+def test_the_twin_reproduces_the_trace(name, float64):
+    trace = load_trace(name)
+    assert_matches(trace, *replay(trace, engine="jax"))
