@@ -2,7 +2,7 @@
 
 import dataclasses
 import pkgutil
-from typing import Any, ClassVar, NamedTuple, Protocol
+from typing import Any, ClassVar, NamedTuple, Protocol, Self
 
 import jax
 import numpy as np
@@ -19,6 +19,8 @@ class Moment(NamedTuple):
     key: jax.Array  # used by this call alone
     steps: jax.Array  # float[]: environment steps taken before this call
     progress: jax.Array  # float[]: the share of the run that is done, from 0 to 1
+    fresh: Any = False  # bool[]: every row has just begun an episode, as when a hosted run is resumed
+    envs: Any = None  # in `after_rollout`: the batch and its state, for asking the environment's hooks
 
 
 class Transition(NamedTuple):
@@ -62,6 +64,14 @@ class Agent:
     def settings(self) -> dict[str, Any]:
         """The settings by name, as plain data."""
         return {field.name: getattr(self, field.name) for field in plain_fields(self)}
+
+    def fitted(self, task: Task) -> Self:
+        """This agent, with whatever depends on the environment's hooks settled before compiling."""
+        return self
+
+    def advice(self, metrics: dict[str, float]) -> str | None:
+        """A warning, if a row of metrics shows that the settings do not suit the task."""
+        return None
 
     def new_policy(self, task: Task, rng: np.random.Generator) -> Policy:
         """An untrained policy. It is built on the host, since compiling the draws would take longer."""

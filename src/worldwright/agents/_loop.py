@@ -21,6 +21,7 @@ from worldwright.core._errors import RunError
 from worldwright.core._fingerprint import Static
 from worldwright.core._keys import fold_in, key_from_bits, split
 from worldwright.core._requirements import Task
+from worldwright.core._spaces import shapes_of
 
 Totals = dict[str, tuple[float, float]]  # by metric: the sum of its readings, and how many there were
 _SUSPECTS = ("observation", "reward")
@@ -83,6 +84,7 @@ class Loop:
     def __init__(self, envs: Batch, agent: Agent, policy: Policy, seed: int, steps: int, iteration: int = 0) -> None:
         """Compile, and start every row on an episode."""
         self.envs, self.seed, self.iteration = envs, seed, iteration
+        self.agent = agent.fitted(task_of(envs))
         self.steps_per_iteration = envs.num_envs * agent.rollout_steps
         self.iterations = -(-steps // self.steps_per_iteration)
         self._argument = as_argument(envs)
@@ -90,7 +92,7 @@ class Loop:
         # Between calls every device holds everything, so a resumed run meets the very same program.
         self._sharding = None if mesh is None else NamedSharding(mesh, PartitionSpec())
         start, collect, update = _programs(self._sharding)
-        plan, clock = Static((for_task(agent, task_of(envs)), agent.rollout_steps)), self._clock()
+        plan, clock = Static((for_task(self.agent, task_of(envs)), agent.rollout_steps)), self._clock()
         policy = jax.tree.map(np.array, policy)
 
         # Three programs compile on two cores at once, and JAX 0.10 never caches one that holds a callback.
@@ -101,7 +103,7 @@ class Loop:
             collecting = collect.lower(plan, self._argument, learner, rows, clock)
             jobs.append(pool.submit(collecting.compile))
             kept = self._shapes(collecting.out_info[2])
-            jobs.append(pool.submit(update.lower(plan, learner, kept, clock).compile))
+            jobs.append(pool.submit(update.lower(plan, self._argument, learner, rows, kept, clock).compile))
             begin, self._collect, self._update = (job.result() for job in jobs)
         self.learner, self.rows = jax.block_until_ready(begin(self._argument, policy, clock))
 
@@ -130,7 +132,7 @@ class Loop:
         """Collect one rollout and learn from it."""
         clock = self._clock()
         self.learner, self.rows, kept, totals, faults = self._collect(self._argument, self.learner, self.rows, clock)
-        self.learner, metrics, sound = self._update(self.learner, kept, clock)
+        self.learner, metrics, sound = self._update(self._argument, self.learner, self.rows, kept, clock)
         for suspect, row in zip(_SUSPECTS, np.asarray(faults).tolist(), strict=True):
             if row >= 0:
                 raise NotFinite(
@@ -157,13 +159,19 @@ class Loop:
 def _programs(sharding: NamedSharding | None) -> tuple[Any, Any, Any]:
     jit = functools.partial(jax.jit, static_argnums=0, **({"out_shardings": sharding} if sharding else {}))
     # The learner is donated, so that a replay buffer inside it is updated in place.
-    return jit(_start), jit(_collect, donate_argnums=2), jit(_update, donate_argnums=1)
+    return jit(_start), jit(_collect, donate_argnums=2), jit(_update, donate_argnums=2)
 
 
 def _start(plan: Static, envs: Batch, policy: Policy, clock: Clock) -> tuple[Any, Rows]:
-    task = Task(envs.observation_space, envs.action_space, envs.groups)
+    obs, state = envs.reset(clock.key(1))
+
+    def info_shapes() -> Any:
+        actions = shapes_of(envs.action_space, (envs.num_envs,), envs.groups)
+        return jax.eval_shape(lambda *given: jax.tree.map(lambda x: x[0], envs.step(*given)[1].info), state, actions)
+
+    task = Task(envs.observation_space, envs.action_space, envs.groups, None, info_shapes)
     learner = plan.value[0].new_learner(task, policy, envs.num_envs, clock.key(0))
-    return learner, Rows(*envs.reset(clock.key(1)), jnp.zeros(envs.num_envs), jnp.zeros(envs.num_envs, jnp.int32))
+    return learner, Rows(obs, state, jnp.zeros(envs.num_envs), jnp.zeros(envs.num_envs, jnp.int32))
 
 
 def _collect(plan: Static, envs: Batch, learner: Any, rows: Rows, clock: Clock) -> tuple[Any, ...]:
@@ -171,12 +179,13 @@ def _collect(plan: Static, envs: Batch, learner: Any, rows: Rows, clock: Clock) 
 
     def one_step(carry: tuple[Any, Rows], given: tuple[jax.Array, jax.Array]) -> tuple[tuple[Any, Rows], Any]:
         (learner, rows), (keys, elapsed) = carry, given
-        learner, actions, note = agent.act(learner, rows.obs, clock.moment(keys[0], elapsed))
+        now = clock.moment(keys[0], elapsed)._replace(fresh=(rows.lengths == 0).all())
+        learner, actions, note = agent.act(learner, rows.obs, now)
         state, step = envs.step(rows.state, actions)
         active = jnp.ones(envs.num_envs, bool) if step.acted is None else step.acted
         outcome = (step.reward, step.terminated, step.truncated, step.final_obs, step.info)
         transition = Transition(rows.obs, note, *outcome, active, step.alive)
-        learner, kept = agent.after_step(learner, transition, clock.moment(keys[1], elapsed))
+        learner, kept = agent.after_step(learner, transition, now._replace(key=keys[1]))
         returns, lengths = rows.returns + row_rewards(step), rows.lengths + 1
         broken = jnp.stack([_not_finite((rows.obs, step.final_obs), envs), _not_finite(step.reward, envs)])
         rows = Rows(step.obs, state, jnp.where(step.done, 0, returns), jnp.where(step.done, 0, lengths))
@@ -192,8 +201,9 @@ def _collect(plan: Static, envs: Batch, learner: Any, rows: Rows, clock: Clock) 
     return learner, rows, kept, _Sums.of(readings), faults
 
 
-def _update(plan: Static, learner: Any, kept: Any, clock: Clock) -> tuple[Any, ...]:
-    learner, metrics = plan.value[0].after_rollout(learner, kept, clock.moment(clock.key(3)))
+def _update(plan: Static, envs: Batch, learner: Any, rows: Rows, kept: Any, clock: Clock) -> tuple[Any, ...]:
+    now = clock.moment(clock.key(3))._replace(envs=(envs, rows.state))
+    learner, metrics = plan.value[0].after_rollout(learner, kept, now)
     sound = jnp.isfinite(jnp.concatenate([leaf.ravel() for leaf in jax.tree.leaves(learner.policy)])).all()
     return learner, _Sums.of(metrics), sound
 

@@ -1,10 +1,12 @@
 """What training produces: a pytree that maps one observation to an action."""
 
+from pathlib import Path
 from typing import Any
 
 import equinox as eqx
 import jax
 
+from worldwright.core._errors import UsageError
 from worldwright.core._fingerprint import Static
 from worldwright.core._keys import as_key
 from worldwright.core._requirements import Task
@@ -41,6 +43,14 @@ class Policy(eqx.Module):
         action, memory = _choose(self, self._checked(obs), memory, None if key is None else as_key(key))
         traced = any(isinstance(leaf, jax.core.Tracer) for leaf in jax.tree.leaves(action))
         return action if traced else to_numpy(action, self.action_space), memory
+
+    def export(self, path: str | Path) -> None:
+        """Write the greedy policy as an ONNX model, which maps a batch of raw observations to actions."""
+        try:
+            from worldwright.agents._onnx import export
+        except ModuleNotFoundError as error:
+            raise UsageError("Exporting a policy needs the onnx package: pip install onnx.") from error
+        export(self, Path(path).expanduser())
 
     def _checked(self, obs: Any) -> Any:
         return conform(obs, self.observation_space, "observation given to the policy", groups=self._spaces.value[2])

@@ -109,6 +109,11 @@ class CompiledBatch:
         """`fn(env, *row)` for each row, with that row's environment under the current attributes."""
         return _map_envs(self._plan.blueprint, fn, state.attributes, *rows)
 
+    def env_at(self, state: CompiledState, row: jax.Array) -> Env:
+        """One row's environment under the current attributes. `row` may be traced."""
+        own = {name: values[row] for name, values in state.attributes.per_row.items()}
+        return self._plan.blueprint.build(state.attributes.shared | own)
+
     def close(self) -> None:
         """A compiled batch holds nothing to free."""
 

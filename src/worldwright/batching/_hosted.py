@@ -87,6 +87,10 @@ class _Host:
             raise
         return self._ticket()
 
+    def ask_first(self, question: Callable[..., list[np.ndarray]], arguments: Any) -> list[np.ndarray]:
+        self._shards[0].request("ask_first", question, *arguments)
+        return self._shards[0].reply()
+
     def _ticket(self) -> np.ndarray:
         return np.array([self.number, self._calls % 2**32], np.uint32)
 
@@ -187,6 +191,15 @@ class HostedBatch:
         if any(isinstance(x, jax.core.Tracer) for x in [self._number, *inputs]):
             return HostedState(*_call(update, _TICKET, self._number, inputs))
         return HostedState(jnp.asarray(update(_find(self._number), *map(np.asarray, inputs))[0]))
+
+    def ask(self, question: Callable[..., list[np.ndarray]], shapes: Any, *arguments: Any) -> list[jax.Array]:
+        """`question(env, *arguments)` of the first row's live environment, which it must not change."""
+        leaves, structure = jax.tree.flatten(arguments)
+
+        def ask(host: _Host, *values: np.ndarray) -> list[np.ndarray]:
+            return host.ask_first(question, jax.tree.unflatten(structure, [np.array(x) for x in values]))
+
+        return _call(ask, shapes, self._number, leaves)
 
     def close(self) -> None:
         _find(self._number).close()

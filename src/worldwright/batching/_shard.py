@@ -126,6 +126,9 @@ class Shard:
             for name, value in attributes.items():
                 env.set_wrapper_attr(name, value)
 
+    def ask_first(self, question: Callable[..., Any], *arguments: Any) -> Any:
+        return question(self.envs[0], *arguments)
+
     def close(self) -> None:
         for env in self.envs:
             env.close()

@@ -1,11 +1,18 @@
 """The agents by name, and what each requires of an environment."""
 
+import math
 from collections.abc import Callable, Mapping
 from typing import Any, NamedTuple
 
+import numpy as np
 from gymnasium import spaces
 
 from worldwright.core._errors import UsageError, suggest
+from worldwright.core._stateful import python_hook
+
+_MASK = "action_mask"
+_GOAL_KEYS = {"observation", "achieved_goal", "desired_goal"}
+_LARGEST_CHOSEN_TABLE = 100_000  # cells; a larger table takes longer to fill than a network does to generalise
 
 
 class Task(NamedTuple):
@@ -15,6 +22,7 @@ class Task(NamedTuple):
     action_space: Any
     groups: Mapping[str, int] | None = None
     env: Any = None  # one row's environment, for its hooks; None when a policy is only being loaded
+    info_shapes: Callable[[], Any] = dict  # of one row's `info`, as training starts
 
     def by_group(self) -> dict[str, "Task"]:
         """The task of one agent of each group."""
@@ -36,6 +44,68 @@ def _choices(space: Any) -> bool:
     return isinstance(space, spaces.Discrete | spaces.MultiDiscrete | spaces.MultiBinary)
 
 
+def unmasked(space: Any) -> Any:
+    """An observation space without its action mask."""
+    return {name: part for name, part in space.items() if name != _MASK} if isinstance(space, Mapping) else space
+
+
+def _leaves(space: Any) -> list[Any]:
+    if isinstance(space, Mapping | spaces.Tuple):
+        return [leaf for part in (space.values() if isinstance(space, Mapping) else space) for leaf in _leaves(part)]
+    return [space]
+
+
+def _countable(space: Any) -> bool:
+    return _choices(space) or (isinstance(space, spaces.Box) and space.dtype.kind in "iub" and space.is_bounded())
+
+
+def _measured(space: Any) -> bool:
+    leaves = _leaves(unmasked(space))
+    return bool(leaves) and all(isinstance(leaf, spaces.Box) and len(leaf.shape) <= 1 for leaf in leaves)
+
+
+def value_ranges(space: Any) -> tuple[list[int], list[int]]:
+    """For each component of a countable space: its lowest value, and how many values it has."""
+    if isinstance(space, spaces.Box):
+        lowest, highest = (np.ravel(bound).astype(object) for bound in (space.low, space.high))
+        return [int(x) for x in lowest], [int(x) for x in highest - lowest + 1]
+    if isinstance(space, spaces.MultiBinary):
+        return [0] * math.prod(space.shape), [2] * math.prod(space.shape)
+    counts = space.n if isinstance(space, spaces.Discrete) else space.nvec
+    return np.ravel(space.start).tolist(), np.ravel(counts).tolist()
+
+
+def count_states(space: Any) -> int:
+    """How many observations a countable space has, its mask aside; 10^18 stands for any more."""
+    total = 1
+    for leaf in _leaves(unmasked(space)):
+        for count in value_ranges(leaf)[1]:
+            total = min(total * count, 10**18)
+    return total
+
+
+def has_goals(task: Task) -> bool:
+    """Whether `task` shows its goal, and can say what a step would have earned under another."""
+    shown = isinstance(task.observation_space, spaces.Dict) and set(task.observation_space.keys()) >= _GOAL_KEYS
+    return shown and python_hook(task.env, "compute_reward") is not None
+
+
+DISCRETE_STATES = Trait(
+    "discrete states (DiscreteStateEnv: observations that are Discrete, or made of bounded whole numbers)",
+    lambda task: all(map(_countable, _leaves(unmasked(task.observation_space)))),
+)
+VECTOR_STATES = Trait(
+    "vector states (ContinuousStateEnv: observations that are a flat Box)",
+    lambda task: _measured(task.observation_space),
+)
+DISCRETE_ACTIONS = Trait(
+    "discrete actions (DiscreteActionEnv: a Discrete space)",
+    lambda task: isinstance(task.action_space, spaces.Discrete),
+)
+BOUNDED_ACTIONS = Trait(
+    "continuous actions (ContinuousActionEnv: a Box of floats with finite bounds)",
+    lambda task: _bounded_box(task.action_space),
+)
 CHOICES_OR_BOUNDED_ACTIONS = Trait(
     "actions that are Discrete, MultiDiscrete, MultiBinary, or a Box of floats with finite bounds",
     lambda task: _choices(task.action_space) or _bounded_box(task.action_space),
@@ -53,7 +123,20 @@ class AgentEntry(NamedTuple):
 
 
 AGENTS = {
+    "q-learning": AgentEntry("worldwright.agents._q_learning:QLearning", (DISCRETE_STATES, DISCRETE_ACTIONS, NO_TURNS)),
+    "sarsa": AgentEntry("worldwright.agents._sarsa:Sarsa", (DISCRETE_STATES, DISCRETE_ACTIONS, NO_TURNS)),
+    "monte-carlo": AgentEntry(
+        "worldwright.agents._monte_carlo:MonteCarlo", (DISCRETE_STATES, DISCRETE_ACTIONS, NO_TURNS)
+    ),
+    "tile-coding": AgentEntry(
+        "worldwright.agents._tile_coding:TileCoding", (VECTOR_STATES, DISCRETE_ACTIONS, NO_TURNS)
+    ),
+    "dqn": AgentEntry("worldwright.agents._dqn:DQN", (DISCRETE_ACTIONS, NO_TURNS)),
+    "rainbow": AgentEntry("worldwright.agents._rainbow:Rainbow", (DISCRETE_ACTIONS, NO_TURNS)),
     "ppo": AgentEntry("worldwright.agents._ppo:PPO", (CHOICES_OR_BOUNDED_ACTIONS, NO_TURNS)),
+    "ddpg": AgentEntry("worldwright.agents._ddpg:DDPG", (BOUNDED_ACTIONS, NO_TURNS)),
+    "td3": AgentEntry("worldwright.agents._td3:TD3", (BOUNDED_ACTIONS, NO_TURNS)),
+    "sac": AgentEntry("worldwright.agents._sac:SAC", (BOUNDED_ACTIONS, NO_TURNS)),
 }
 
 
@@ -73,6 +156,19 @@ def missing_traits(name: str, task: Task) -> list[Trait]:
 def fitting_agents(task: Task) -> list[str]:
     """The names of the agents that can learn `task`."""
     return [name for name in AGENTS if not missing_traits(name, task)]
+
+
+def choose_agent(task: Task) -> tuple[str, str]:
+    """The agent for a user who names none, and the reason. Where none fits, `require_fit` says why."""
+    fitting = [] if task.groups else fitting_agents(task)
+    if (
+        "q-learning" in fitting
+        and count_states(task.observation_space) * int(task.action_space.n) <= _LARGEST_CHOSEN_TABLE
+    ):
+        return "q-learning", "its states and actions fit in a small table"
+    if "sac" in fitting and has_goals(task):
+        return "sac", "it has goals and continuous actions, so hindsight replay applies"
+    return "ppo", "it takes any observations, with discrete or bounded actions"
 
 
 def require_fit(name: str, task: Task) -> None:

@@ -58,3 +58,9 @@ def reseed_own_generators(env: Any, seed: int) -> None:
             value.seed(np.random.SeedSequence([seed, i]).generate_state(1))
         elif isinstance(value, random.Random):
             value.seed(f"{seed} {i}")
+
+
+def python_hook(env: Any, name: str) -> Any:
+    """The method of this name on `env` or on anything that it wraps, the outermost first, or None."""
+    found = env.get_wrapper_attr(name) if hasattr(env, "has_wrapper_attr") and env.has_wrapper_attr(name) else None
+    return next((hook for hook in (found, getattr(env, name, None)) if callable(hook)), None)
