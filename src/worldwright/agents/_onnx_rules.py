@@ -32,7 +32,8 @@ def translate(graph: Graph, jaxpr: Any, constants: Sequence[Any], inputs: Sequen
     values = dict(zip([*jaxpr.constvars, *jaxpr.invars], [*map(np.asarray, constants), *inputs], strict=True))
 
     def read(variable: Any) -> Value:
-        return np.asarray(variable.val, variable.aval.dtype) if isinstance(variable, Literal) else values[variable]
+        dtype = variable.aval.dtype
+        return np.asarray(variable.val, dtype) if isinstance(variable, Literal) else values[variable]
 
     for step in jaxpr.eqns:
         name, given, shapes = step.primitive.name, [read(v) for v in step.invars], [v.aval for v in step.outvars]
