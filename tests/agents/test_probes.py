@@ -12,6 +12,7 @@ from worldwright.core._requirements import AGENTS
 
 TABLE = {"num_envs": 16, "rollout_steps": 32, "final_epsilon": 0.0}
 REPLAY = {"hidden": (32,), "batch_size": 64, "warm_up": 200, "buffer_size": 4000, "learning_rate": 0.01}
+CRITIC = REPLAY | {"hidden": (32, 32), "tau": 0.1, "warm_up": 2000, "learning_rate": 0.003}
 SETTINGS = {
     "q-learning": (TABLE, 20_000),
     "sarsa": (TABLE, 20_000),
@@ -20,9 +21,9 @@ SETTINGS = {
     "dqn": (REPLAY | {"target_period": 64}, 6000),
     "rainbow": (REPLAY | {"target_period": 64, "v_min": -2, "v_max": 8, "atoms": 11}, 6000),
     "ppo": ({"rollout_steps": 32, "hidden": (32,), "minibatches": 1, "learning_rate": 0.01}, 30_000),
-    "ddpg": (REPLAY | {"tau": 0.1, "exploration_noise": 0.3, "learning_rate": 0.004}, 6000),
-    "td3": (REPLAY | {"tau": 0.1, "exploration_noise": 0.3, "target_noise": 0.05, "learning_rate": 0.004}, 6000),
-    "sac": (REPLAY | {"tau": 0.1, "temperature": 0.005, "learn_temperature": False, "learning_rate": 0.004}, 6000),
+    "ddpg": (CRITIC | {"exploration_noise": 0.3}, 5000),
+    "td3": (CRITIC | {"exploration_noise": 0.3, "target_noise": 0.05}, 5000),
+    "sac": (CRITIC | {"temperature": 0.005, "learn_temperature": False}, 5000),
 }
 
 

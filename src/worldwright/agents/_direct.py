@@ -14,12 +14,12 @@ from worldwright.agents._history import TrainingHistory
 from worldwright.agents._memory import require_room
 from worldwright.agents._settings import check_settings, setting
 from worldwright.batching._batch import one_of, whole_number
+from worldwright.batching._views import as_seen_by
 from worldwright.core._errors import ContractError, UsageError
 from worldwright.core._requirements import Task, require_fit, unmasked
 from worldwright.core._spaces import mask_of
 from worldwright.export._gymnasium import to_gymnasium
 from worldwright.traits import DiscreteEnv
-from worldwright.traits._adapter import TraitsAdapter, has_both_views
 
 
 class _Step(NamedTuple):
@@ -38,6 +38,7 @@ class _DirectAgent:
     """
 
     _name: ClassVar[str]
+    indexed: ClassVar[bool] = True
 
     num_states: int = setting(dataclasses.MISSING, 1)
     num_actions: int = setting(dataclasses.MISSING, 1)
@@ -141,14 +142,8 @@ class _DirectAgent:
 
     def _fitting(self, env: Any) -> tuple[gymnasium.Env[Any, Any], int, int]:
         """`env` in Gymnasium's form, with the numbers of its first state and action."""
-        env = one_of(env)
-        world = (
-            env
-            if isinstance(env, gymnasium.Env)
-            else TraitsAdapter(env, indexed=True)
-            if has_both_views(env)
-            else to_gymnasium(env)
-        )
+        env = one_of(as_seen_by(self, env))
+        world = env if isinstance(env, gymnasium.Env) else to_gymnasium(env)
         require_fit(self._name, Task(world.observation_space, world.action_space, None, world))
         shown = unmasked(world.observation_space)
         parts: list[Any] = [*(shown.values() if isinstance(shown, Mapping) else [shown]), world.action_space]

@@ -16,10 +16,13 @@ from worldwright.agents._features import Features, feature_shapes, features_of
 from worldwright.agents._networks import Network, new_torso
 from worldwright.agents._normaliser import Moments
 from worldwright.agents._policy import Policy, spaces_of
+from worldwright.agents._recurrent import RecurrentNetwork
 from worldwright.agents._settings import code, setting
 from worldwright.agents._targets import advantages
+from worldwright.core._errors import UsageError
 from worldwright.core._keys import split
 from worldwright.core._requirements import Task
+from worldwright.core._trees import select
 
 _METRICS = ("policy_loss", "value_loss", "entropy", "kl")
 
@@ -27,9 +30,14 @@ _METRICS = ("policy_loss", "value_loss", "entropy", "kl")
 class Weights(NamedTuple):
     """What gradient descent changes."""
 
-    actor: Network
-    critic: Network
+    actor: Any  # a Network, or a RecurrentNetwork
+    critic: Any
     log_std: Any  # float[dimensions] for Box actions, else None
+
+
+def _step(network: Any, features: Features, memory: jax.Array | None) -> tuple[jax.Array, jax.Array | None]:
+    """`(output, memory)` from either kind of network."""
+    return (network(features), None) if memory is None else network.step(features, memory)
 
 
 class PPOPolicy(Policy):
@@ -41,19 +49,26 @@ class PPOPolicy(Policy):
 
     def value(self, obs: Any) -> jax.Array:
         """The discounted return that the critic expects from one observation, in the environment's units."""
-        return self.weights.critic(self._features(self._checked(obs)))[0] * self._reward_unit()
+        value, _ = _step(self.weights.critic, self._features(self._checked(obs)), self.initial_state())
+        return value[0] * self._reward_unit()
 
-    def _choose(self, obs: Any, memory: None, key: jax.Array | None) -> tuple[Any, None]:
-        options = self._distribution(self.weights, self._features(obs), legal_actions(self.action_space, obs))
-        return to_environment(self.action_space, options.mode() if key is None else options.sample(key)), None
+    def initial_state(self) -> Any:
+        actor = self.weights.actor
+        return np.zeros(actor.size, np.float32) if isinstance(actor, RecurrentNetwork) else None
+
+    def _choose(self, obs: Any, memory: Any, key: jax.Array | None) -> tuple[Any, Any]:
+        memory = self.initial_state() if memory is None else memory
+        outputs, memory = _step(self.weights.actor, self._features(obs), memory)
+        options = self._distribution(self.weights, outputs, legal_actions(self.action_space, obs))
+        return to_environment(self.action_space, options.mode() if key is None else options.sample(key)), memory
 
     def _features(self, obs: Any) -> Features:
         return features_of(self.observation_space, obs).normalised(self.observations)
 
-    def _distribution(self, weights: Weights, features: Features, mask: jax.Array | None) -> Choices | Gaussian:
+    def _distribution(self, weights: Weights, outputs: jax.Array, mask: jax.Array | None) -> Choices | Gaussian:
         if weights.log_std is None:
-            return Choices.from_logits(weights.actor(features), counts_of(self.action_space), mask)
-        return Gaussian(weights.actor(features), weights.log_std, True if mask is None else mask)
+            return Choices.from_logits(outputs, counts_of(self.action_space), mask)
+        return Gaussian(outputs, weights.log_std, True if mask is None else mask)
 
     def _reward_unit(self) -> jax.Array | float:
         if self.returns is None:
@@ -61,10 +76,18 @@ class PPOPolicy(Policy):
         return jnp.sqrt(self.returns.variance + 0.01 * self.returns.mean**2) + 1e-12  # a constant has no spread
 
 
+class Memories(NamedTuple):
+    """float[memory_size] each, or None where the networks are not recurrent."""
+
+    actor: Any = None
+    critic: Any = None
+
+
 class PPOLearner(NamedTuple):
     policy: PPOPolicy
     optimiser: optax.OptState
     discounted_return: jax.Array  # float[B]: of each row's episode so far
+    memories: Memories  # [B, ...]
 
 
 class Decision(NamedTuple):
@@ -74,6 +97,7 @@ class Decision(NamedTuple):
     mask: jax.Array | None
     action: jax.Array  # in the agent's units, and not clipped
     log_probability: jax.Array
+    memories: Memories  # from before this observation
 
 
 class Sample(NamedTuple):
@@ -81,6 +105,7 @@ class Sample(NamedTuple):
     advantage: jax.Array
     value_target: jax.Array
     active: jax.Array
+    ended: jax.Array
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
@@ -126,15 +151,35 @@ class PPO(Agent):
     """The widths of the hidden layers of the actor, and of the critic."""
     activation: Literal["tanh", "relu"] = "tanh"
     """The hidden layers' nonlinearity."""
+    recurrent: bool = False
+    """Give the actor and the critic a memory each, for tasks where one observation is not enough."""
+    memory_size: int = setting(32, 1, 2**14)
+    """The numbers in each memory."""
+    sequence_steps: int = setting(32, 1, 2**16)
+    """How many steps back gradients reach through the memory. It must divide rollout_steps, or exceed it."""
     network: Any = code()
     """Your own Equinox module, or a function from a key to one, in place of the hidden layers."""
 
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if self.recurrent and self.rollout_steps % min(self.sequence_steps, self.rollout_steps):
+            raise UsageError(
+                f"Rollouts of {self.rollout_steps} steps cannot be cut into sequences of {self.sequence_steps}. "
+                "Make rollout_steps a multiple of sequence_steps."
+            )
+
     def new_policy(self, task: Task, rng: np.random.Generator) -> PPOPolicy:
         shapes, outputs = feature_shapes(task.observation_space), output_size(task.action_space)
-        actor, critic = (
-            Network(new_torso(shapes, self.hidden, self.activation, self.network, rng), size, gain, rng)
-            for size, gain in ((outputs, 0.01), (1, 1.0))
-        )
+
+        def network(size: int, gain: float) -> Network | RecurrentNetwork:
+            torso = new_torso(shapes, self.hidden, self.activation, self.network, rng)
+            return (
+                RecurrentNetwork(torso, self.memory_size, size, gain, rng)
+                if self.recurrent
+                else Network(torso, size, gain, rng)
+            )
+
+        actor, critic = network(outputs, 0.01), network(1, 1.0)
         continuous = isinstance(task.action_space, spaces.Box)
         return PPOPolicy(
             spaces_of(task),
@@ -144,30 +189,36 @@ class PPO(Agent):
         )
 
     def new_learner(self, task: Task, policy: PPOPolicy, rows: int, key: jax.Array) -> PPOLearner:
-        return PPOLearner(policy, self._optimiser().init(ravel_pytree(policy.weights)[0]), jnp.zeros(rows))
+        memories = Memories(*jnp.zeros((2, rows, self.memory_size), jnp.float32)) if self.recurrent else Memories()
+        return PPOLearner(policy, self._optimiser().init(ravel_pytree(policy.weights)[0]), jnp.zeros(rows), memories)
 
     def act(self, learner: PPOLearner, obs: Any, now: Moment) -> tuple[PPOLearner, Any, Decision]:
         policy = learner.policy
 
-        def decide(obs: Any, key: jax.Array) -> tuple[Any, Decision]:
+        def decide(obs: Any, before: Memories, key: jax.Array) -> tuple[Any, Decision, Memories]:
             features, mask = policy._features(obs), legal_actions(policy.action_space, obs)
-            options = policy._distribution(policy.weights, features, mask)
+            outputs, memory = _step(policy.weights.actor, features, before.actor)
+            after = Memories(memory, _step(policy.weights.critic, features, before.critic)[1])
+            options = policy._distribution(policy.weights, outputs, mask)
             action = options.sample(key)
-            decision = Decision(features, mask, action, options.log_probability(action))
-            return to_environment(policy.action_space, action), decision
+            decision = Decision(features, mask, action, options.log_probability(action), before)
+            return to_environment(policy.action_space, action), decision, after
 
-        return learner, *jax.vmap(decide)(obs, split(now.key, len(learner.discounted_return)))
+        before = jax.tree.map(lambda memory: jnp.where(now.fresh, 0, memory), learner.memories)
+        actions, decisions, after = jax.vmap(decide)(obs, before, split(now.key, len(learner.discounted_return)))
+        return learner._replace(memories=after), actions, decisions
 
     def after_step(self, learner: PPOLearner, transition: Transition, now: Moment) -> tuple[PPOLearner, Any]:
         policy = learner.policy
-        successor = jax.vmap(policy._features)(transition.next_obs)
+        successor = (jax.vmap(policy._features)(transition.next_obs), learner.memories.critic)
         if policy.observations is not None:
             seen = jax.vmap(features_of, (None, 0))(policy.observation_space, transition.obs).measurements
             policy = dataclasses.replace(policy, observations=policy.observations.including(seen, transition.active))
         so_far = self.gamma * learner.discounted_return + transition.reward
-        carried = jnp.where(transition.terminated | transition.truncated, 0, so_far)
+        carried = (so_far, learner.memories)
+        carried = select(transition.terminated | transition.truncated, jax.tree.map(jnp.zeros_like, carried), carried)
         kept = transition._replace(obs=None, next_obs=successor, info={})
-        return PPOLearner(policy, learner.optimiser, carried), (kept, so_far)
+        return PPOLearner(policy, learner.optimiser, *carried), (kept, so_far)
 
     def after_rollout(self, learner: PPOLearner, kept: Any, now: Moment) -> tuple[PPOLearner, dict[str, jax.Array]]:
         rollout, discounted_returns = kept
@@ -202,30 +253,33 @@ class PPO(Agent):
                 orders,
             )
         policy = dataclasses.replace(policy, weights=unflatten(flat))
-        return PPOLearner(policy, optimiser, learner.discounted_return), dict(
-            zip(_METRICS, metrics.mean(0), strict=True)
-        )
+        return learner._replace(policy=policy, optimiser=optimiser), dict(zip(_METRICS, metrics.mean(0), strict=True))
 
     def _samples(self, policy: PPOPolicy, rollout: Transition) -> Sample:
-        """The rollout's [T, B] steps with their targets, as T * B samples."""
-        both = jax.tree.map(lambda *pair: jnp.concatenate(pair), rollout.note.features, rollout.next_obs)
-        values, next_values = jnp.split(jax.vmap(jax.vmap(policy.weights.critic))(both)[..., 0], 2)
+        """The rollout's [T, B] steps with their targets, as T * B samples, or as sequences of them where recurrent."""
+        seen = (rollout.note.features, rollout.note.memories.critic)
+        both = jax.tree.map(lambda *pair: jnp.concatenate(pair), seen, rollout.next_obs)
+        critic = jax.vmap(jax.vmap(lambda *given: _step(policy.weights.critic, *given)[0][0]))
+        values, next_values = jnp.split(critic(*both), 2)
         rewards = rollout.reward / policy._reward_unit()
         ends = (rollout.terminated, rollout.truncated)
         estimates = advantages(rewards, values, next_values, *ends, self.gamma, self.gae_lambda)
-        samples = Sample(rollout.note, estimates, estimates + values, rollout.active)
+        samples = Sample(rollout.note, estimates, estimates + values, rollout.active, ends[0] | ends[1])
+        if self.recurrent:
+            steps = min(self.sequence_steps, self.rollout_steps)
+            return jax.tree.map(lambda x: x.swapaxes(0, 1).reshape(values.size // steps, steps, *x.shape[2:]), samples)
         return jax.tree.map(lambda x: x.reshape(values.size, *x.shape[2:]), samples)
 
     def _loss(self, weights: Weights, policy: PPOPolicy, batch: Sample, clip: jax.Array) -> tuple[jax.Array, jax.Array]:
-        def judge(decision: Decision) -> tuple[jax.Array, jax.Array, jax.Array]:
-            options = policy._distribution(weights, decision.features, decision.mask)
-            log_ratio = options.log_probability(decision.action) - decision.log_probability
-            return log_ratio, options.entropy(), weights.critic(decision.features)[0]
+        def judge(decision: Decision, outputs: jax.Array) -> tuple[jax.Array, jax.Array]:
+            options = policy._distribution(weights, outputs, decision.mask)
+            return options.log_probability(decision.action) - decision.log_probability, options.entropy()
 
         def mean(x: jax.Array) -> jax.Array:
             return jnp.where(batch.active, x, 0).sum(-1) / jnp.maximum(batch.active.sum(), 1)
 
-        log_ratio, entropy, value = jax.vmap(judge)(batch.decision)
+        batch, outputs, value = self._outputs(weights, batch)
+        log_ratio, entropy = jax.vmap(judge)(batch.decision, outputs)
         ratio = jnp.exp(jnp.minimum(log_ratio, 20.0))
         centred = batch.advantage - mean(batch.advantage)
         advantage = centred / (jnp.sqrt(mean(centred**2)) + 1e-8)
@@ -233,6 +287,15 @@ class PPO(Agent):
         error = (value - batch.value_target) ** 2
         loss = self.value_weight * error - gain - (self.entropy_weight * entropy if self.entropy_weight else 0)
         return mean(loss), mean(jnp.stack([-gain, error, entropy, ratio - 1 - log_ratio]))  # in _METRICS' order
+
+    def _outputs(self, weights: Weights, batch: Sample) -> tuple[Sample, jax.Array, jax.Array]:
+        """A minibatch as single steps, with the actor's outputs and the critic's values for them."""
+        features, memories = batch.decision.features, batch.decision.memories
+        if not self.recurrent:
+            return batch, jax.vmap(weights.actor)(features), jax.vmap(weights.critic)(features)[:, 0]
+        outputs = jax.vmap(weights.actor.unroll)(features, memories.actor[:, 0], batch.ended)
+        values = jax.vmap(weights.critic.unroll)(features, memories.critic[:, 0], batch.ended)[..., 0]
+        return jax.tree.map(lambda x: x.reshape(values.size, *x.shape[2:]), (batch, outputs, values))
 
     def _optimiser(self) -> optax.GradientTransformation:
         return optax.chain(optax.clip_by_global_norm(self.max_grad_norm), optax.scale_by_adam(eps=1e-5))

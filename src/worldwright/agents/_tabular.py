@@ -3,7 +3,7 @@
 import dataclasses
 import math
 from collections.abc import Mapping
-from typing import Any, NamedTuple
+from typing import Any, ClassVar, NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -33,6 +33,8 @@ class Lookup(NamedTuple):
 
 class TablePolicy(Policy):
     """Takes the legal action with the highest value in a table. Given a key, it breaks ties at random."""
+
+    indexed: ClassVar[bool] = True  # it takes a state's number, where an environment also offers a vector
 
     table: Any  # float[states, actions]
 
@@ -99,6 +101,7 @@ def moved(
 class Tabular(Agent):
     """An epsilon-greedy agent whose action values are a table."""
 
+    indexed: ClassVar[bool] = True
     default_steps = 2_000_000
 
     num_envs: int = setting(64, 1, 2**20)

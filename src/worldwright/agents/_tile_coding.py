@@ -23,6 +23,8 @@ _AS_GOOD_AS_INFINITE = 1e30  # spaces often give the largest float in place of i
 class TilePolicy(TablePolicy):
     """An action's value is the sum of its weights in the one active tile of each tiling."""
 
+    indexed = False
+
     low: Any  # float[dimensions]
     high: Any
     tilings: int = eqx.field(static=True)
@@ -44,6 +46,8 @@ class TileCoding(Sarsa):
     """SARSA with tile coding, for a few Box measurements and Discrete actions."""
 
     name = "tile-coding"
+    indexed = False
+    default_steps = 1_000_000
 
     num_envs: int = setting(16, 1, 2**20)
     """Environments stepped together."""

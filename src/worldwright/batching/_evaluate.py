@@ -13,6 +13,7 @@ import numpy as np
 from worldwright.batching._actors import as_actor, needs_key
 from worldwright.batching._batch import as_argument, borrowed_batch, whole_number
 from worldwright.batching._protocol import Batch, Step
+from worldwright.batching._views import as_seen_by
 from worldwright.core._host import host_errors
 from worldwright.core._keys import fold_in, key_from_bits, split
 from worldwright.core._trees import select, zeros_like
@@ -83,7 +84,7 @@ def evaluate(
     """
     episodes = whole_number(episodes, "episodes", 1, 10**7)
     seed = whole_number(seed, "seed", 0, 2**32 - 1)
-    with borrowed_batch(env, min(episodes, _MOST_ROWS)) as envs, host_errors():
+    with borrowed_batch(as_seen_by(policy, env), min(episodes, _MOST_ROWS)) as envs, host_errors():
         actor = as_actor(policy, envs.observation_space, envs.action_space, envs.groups)
         limit = episode_limit(envs.env, max_steps)
         argument, sample = as_argument(envs), sample or needs_key(actor)

@@ -17,6 +17,7 @@ from worldwright.batching._evaluate import episode_limit
 from worldwright.batching._shard import build
 from worldwright.batching._stacking import Blueprint, stack
 from worldwright.batching._teams import Team, by_group
+from worldwright.batching._views import as_seen_by
 from worldwright.core._advance import advance, begin
 from worldwright.core._compiling import UNOPTIMISED
 from worldwright.core._env import Env, hook
@@ -100,7 +101,7 @@ def rollout(
     if actions is not None and policy is not None:
         raise UsageError("rollout takes a policy or actions, not both.")
     seed = whole_number(seed, "seed", 0, 2**32 - 1)
-    built = one_of(env)
+    built = one_of(as_seen_by(policy, env))
     player = _Functional(built, jit) if isinstance(built, Env) else _Stateful(build(lambda: built))
     env, groups = player.env, player.env.groups if isinstance(player.env, Env | Team) else None
     actor = as_actor(policy, env.observation_space, env.action_space, groups)

@@ -1,5 +1,6 @@
 import argparse
 import dataclasses
+import sys
 import typing
 from pathlib import Path
 from typing import Annotated, Any
@@ -10,8 +11,10 @@ from worldwright.agents._agent import agent_class, make_agent
 from worldwright.agents._settings import plain_fields
 from worldwright.cli._parsing import EnvArgs, env_arguments, parse
 from worldwright.core._errors import UsageError, suggest
+from worldwright.runs._choice import described
 from worldwright.runs._folder import RunFolder
 from worldwright.runs._options import read_toml
+from worldwright.runs._seeds import seed_folders, train_seeds
 from worldwright.runs._train import DEFAULT_AGENT, train
 
 
@@ -22,11 +25,13 @@ class Options:
     env: Annotated[str, tyro.conf.Positional, tyro.conf.arg(metavar="ENV")] = ""
     """An id, FILE.py, FILE.py:Class, package.module:Class or gym:ID."""
     agent: str | None = None
-    """The algorithm. Each of its settings is a flag too."""
+    """The algorithm; by default, one that suits the environment. Each of its settings is a flag too."""
     steps: Annotated[float | None, tyro.conf.arg(metavar="N")] = None
     """Environment steps in all, such as 500000 or 5e5."""
     seed: int | None = None
     """The same seed repeats a run exactly."""
+    seeds: Annotated[int | None, tyro.conf.arg(metavar="N")] = None
+    """Train so many seeds together, from --seed upwards, and plot their spread."""
     out: str | None = None
     """The run's folder; by default a new one under ./runs."""
     resume: bool = False
@@ -58,22 +63,39 @@ def run(args: list[str]) -> int:
     first = _given(early.parse_known_args(args)[0])
     filed, settings = _read_config(Path(first["config"])) if "config" in first else ({}, {})
     chosen = filed | first
-    if chosen.get("resume") and "out" in chosen and (folder := RunFolder(chosen["out"])).holds_run():
+    folder = RunFolder(chosen["out"]) if chosen.get("resume") and "out" in chosen else None
+    if folder and (begun := seed_folders(folder.path)):  # the first seed speaks for those that have not begun
+        folder = begun[min(begun)]
+        chosen = {"seed": min(begun), "seeds": max(begun) - min(begun) + 1, "steps": folder.description().steps} | chosen
+    if folder and folder.holds_run():
         before = folder.description()
         chosen = {"env": before.env, "agent": before.agent} | chosen
         chosen["env_args"] = before.env_args | chosen.get("env_args", {})
         settings = (before.settings if chosen["agent"] == before.agent else {}) | settings
-    name = chosen.get("agent", DEFAULT_AGENT)
+    name, reason = (chosen["agent"], "") if "agent" in chosen else _agent_for_settings(args, chosen, settings)
 
-    options, flagged = _parse_with_settings(args, name, settings, first.get("config"))
+    options, flagged, _ = _parse_with_settings(args, name, settings, first.get("config"))
     chosen |= _given(options) | {"env_args": chosen.get("env_args", {}) | env_arguments(options.env_args)}
     if settings := settings | flagged:
         chosen["agent"] = make_agent(name, settings)
     chosen.pop("config", None)
     if not (env := chosen.pop("env", None)):
         raise UsageError("Say what to train on, as in `worldwright train CartPole-v1` or `worldwright train env.py`.")
-    train(env, progress=not chosen.pop("quiet", False), **chosen)
+    progress = not chosen.pop("quiet", False)
+    if reason and progress:
+        print(reason, file=sys.stderr)
+    (train_seeds if "seeds" in chosen else train)(env, progress=progress, **chosen)
     return 0
+
+
+def _agent_for_settings(args: list[str], chosen: dict[str, Any], settings: dict[str, Any]) -> tuple[str, str]:
+    """The agent that training would choose, and why. With no settings to check, that is left to training."""
+    options, flagged, unknown = _parse_with_settings(args, DEFAULT_AGENT, {}, None, strict=False)
+    if not ((settings or flagged or unknown) and (env := options.env or chosen.get("env"))):
+        return DEFAULT_AGENT, ""
+    if init := options.init or chosen.get("init"):
+        return RunFolder(init).description().agent, ""
+    return described(env, chosen.get("env_args", {}) | env_arguments(options.env_args))[1:]
 
 
 def _given(options: Any) -> dict[str, Any]:
@@ -93,9 +115,9 @@ def _read_config(path: Path) -> tuple[dict[str, Any], dict[str, Any]]:
 
 
 def _parse_with_settings(
-    args: list[str], name: str, settings: dict[str, Any], config: str | None
-) -> tuple[Options, dict[str, Any]]:
-    """The run's options, and those of the agent's settings that have a flag in `args`."""
+    args: list[str], name: str, settings: dict[str, Any], config: str | None, strict: bool = True
+) -> tuple[Options, dict[str, Any], list[str]]:
+    """The run's options, the agent's settings that have a flag in `args`, and unless `strict`, unknown arguments."""
     cls = agent_class(name)
     plain = [field.name for field in plain_fields(cls)]
     for key in settings:
@@ -111,9 +133,9 @@ def _parse_with_settings(
         "Train", [("run", tyro.conf.FlagCreatePairsOff[Options]), (name.replace("-", "_"), flags)]
     )
     default = both(Options(), flags(**make_agent(name, settings).settings()))
-    parsed = parse(
-        both, "train", args, default=default, description=Options.__doc__, config=(tyro.conf.OmitArgPrefixes,)
-    )
+    shown = {"default": default, "description": Options.__doc__, "config": (tyro.conf.OmitArgPrefixes,)}
+    parsed = parse(both, "train", args, return_unknown_args=not strict, **shown)
+    parsed, unknown = (parsed, []) if strict else parsed
     options, agent = vars(parsed).values()
     named = {arg.partition("=")[0].removeprefix("--").removeprefix("no-").replace("-", "_") for arg in args}
-    return options, {key: value for key, value in agent.settings().items() if key in named}
+    return options, {key: value for key, value in agent.settings().items() if key in named}, unknown

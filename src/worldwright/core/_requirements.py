@@ -8,7 +8,7 @@ import numpy as np
 from gymnasium import spaces
 
 from worldwright.core._errors import UsageError, suggest
-from worldwright.core._stateful import python_hook
+from worldwright.core._stateful import authored, python_hook
 
 _MASK = "action_mask"
 _GOAL_KEYS = {"observation", "achieved_goal", "desired_goal"}
@@ -155,20 +155,25 @@ def missing_traits(name: str, task: Task) -> list[Trait]:
 
 def fitting_agents(task: Task) -> list[str]:
     """The names of the agents that can learn `task`."""
-    return [name for name in AGENTS if not missing_traits(name, task)]
+    views, own = [task], authored(task.env)
+    if all(python_hook(own, name) for name in ("obs_dim", "num_states", "state_to_index")):  # tables get its index
+        views.append(task._replace(observation_space=spaces.Discrete(own.num_states())))
+    return [name for name in AGENTS if any(not missing_traits(name, view) for view in views)]
 
 
 def choose_agent(task: Task) -> tuple[str, str]:
-    """The agent for a user who names none, and the reason. Where none fits, `require_fit` says why."""
-    fitting = [] if task.groups else fitting_agents(task)
+    """The agent for a user who names none, and a sentence that says why. Where none fits, `require_fit` says why."""
+    fitting = [name for name in ("q-learning", "sac") if not task.groups and not missing_traits(name, task)]
     if (
         "q-learning" in fitting
         and count_states(task.observation_space) * int(task.action_space.n) <= _LARGEST_CHOSEN_TABLE
     ):
-        return "q-learning", "its states and actions fit in a small table"
-    if "sac" in fitting and has_goals(task):
-        return "sac", "it has goals and continuous actions, so hindsight replay applies"
-    return "ppo", "it takes any observations, with discrete or bounded actions"
+        name, reason = "q-learning", "the states and actions fit in a small table"
+    elif "sac" in fitting and has_goals(task):
+        name, reason = "sac", "the task has goals and continuous actions, so hindsight replay applies"
+    else:
+        name, reason = "ppo", "it takes any observations, with discrete or bounded actions"
+    return name, f"Using {name}, since {reason}. Choose another with --agent."
 
 
 def require_fit(name: str, task: Task) -> None:

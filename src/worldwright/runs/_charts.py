@@ -56,6 +56,22 @@ def learning_curve(rows: Rows, title: str) -> bytes:
     return as_png(axes)
 
 
+def seed_spread(runs: list[Rows], title: str) -> bytes:
+    """A PNG of several runs' training returns: each run, their median, and their range."""
+    axes = new_axes(title)
+    if curves := [curve for rows in runs if len((curve := series(rows, "return"))[0])]:
+        steps = np.unique(np.concatenate([own for own, _ in curves]))
+        returns = np.array([np.interp(steps, *curve) for curve in curves])  # episodes end at different steps
+        axes.fill_between(steps, returns.min(0), returns.max(0), color=BLUE, alpha=0.15, linewidth=0, label="range")
+        axes.plot(steps, returns.T, color=BLUE, alpha=0.35, linewidth=0.6)
+        axes.plot(steps, np.median(returns, axis=0), color=BLUE, linewidth=2, label="median of the seeds")
+        axes.legend(frameon=False)
+    else:
+        axes.text(0.5, 0.5, "No episode ended.", transform=axes.transAxes, ha="center", color=INK)
+    axes.set_xlim(0, max([row["steps"] for rows in runs for row in rows], default=1) * 1.01)
+    return as_png(axes)
+
+
 def sparkline(rows: Rows, name: str) -> str:
     """A small SVG plot of one metric, with its range."""
     steps, values = (column[:: len(column) // _MOST_POINTS + 1] for column in series(rows, name))

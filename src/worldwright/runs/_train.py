@@ -5,6 +5,7 @@ import dataclasses
 import functools
 import json
 import math
+import threading
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor, wait
 from pathlib import Path
@@ -23,9 +24,10 @@ from worldwright.batching._compiled import CompiledBatch
 from worldwright.batching._evaluate import Evaluation, episode_limit, evaluate
 from worldwright.batching._protocol import Batch
 from worldwright.batching._rollout import rollout
+from worldwright.batching._views import as_seen_by
 from worldwright.core._errors import UsageError
 from worldwright.core._host import host_errors
-from worldwright.core._requirements import Task, require_fit
+from worldwright.core._requirements import Task, choose_agent, require_fit
 from worldwright.core._spaces import space_to_json
 from worldwright.runs._charts import learning_curve
 from worldwright.runs._checkpoints import filled, named_arrays
@@ -38,7 +40,8 @@ from worldwright.runs._record import Record
 from worldwright.runs._report import write_episode, write_report
 from worldwright.runs._training import Training
 
-DEFAULT_AGENT = "ppo"
+DEFAULT_AGENT = "ppo"  # what `choose_agent` gives most environments
+_DRAWING = threading.Lock()  # runs may share a process, and an environment's drawing library may not bear that
 _EVALUATIONS_PER_RUN = 10
 
 
@@ -78,7 +81,7 @@ def train(
 
     Args:
         env: anything that `ww.batch` takes, or a batch. A list or a batch sets the number of rows.
-        agent: a name, or a configured instance from `worldwright.agents`.
+        agent: a name, or a configured instance from `worldwright.agents`. By default, one that suits `env`.
         steps: environment steps in all, rounded up to whole rollouts. By default, the agent's own figure.
         seed: 0 by default. The same seed repeats a run exactly.
         out: the run's folder. By default, a new one under ./runs.
@@ -94,10 +97,12 @@ def train(
         progress: show a progress bar.
     """
     folder, before = _earlier_run(out, resume)
-    agent = _chosen_agent(agent, before)
-    steps = before.steps if steps is None and before else agent.default_steps if steps is None else steps
-    seed = before.seed if seed is None and before else 0 if seed is None else seed
-    steps, seed = whole_number(steps, "steps", 1, 10**12 - 1), whole_number(seed, "seed", 0, 2**32 - 1)
+    if agent is None and not before and isinstance(init, str | Path):
+        agent = RunFolder(init).description().agent
+    to_choose, agent = agent is None and not before, _named_agent(agent, before)
+    steps = before.steps if steps is None and before else steps
+    steps = None if steps is None else whole_number(steps, "steps", 1, 10**12 - 1)
+    seed = whole_number(before.seed if seed is None and before else 0 if seed is None else seed, "seed", 0, 2**32 - 1)
     eval_episodes = whole_number(eval_episodes, "eval_episodes", 0, 10**7)
     if tensorboard:
         require_tensorboard()
@@ -107,8 +112,17 @@ def train(
     with contextlib.ExitStack() as stack:
         stack.enter_context(persistent_compilations())
         stack.enter_context(host_errors())
-        envs = stack.enter_context(borrowed_batch(source, agent.num_envs, workers=workers))
+        borrowing = stack.enter_context(contextlib.ExitStack())
+        envs = borrowing.enter_context(borrowed_batch(as_seen_by(agent, source), agent.num_envs, workers=workers))
+        if to_choose:
+            name, reason = choose_agent(task_of(envs))
+            display.say(reason)
+            if name != agent.name:  # it has its own number of rows
+                borrowing.close()
+                agent = make_agent(name, {})
+                envs = borrowing.enter_context(borrowed_batch(source, agent.num_envs, workers=workers))
         task, agent = task_of(envs), dataclasses.replace(agent, num_envs=envs.num_envs)
+        steps, eval_env = steps or agent.default_steps, None if eval_env is None else as_seen_by(agent, eval_env)
         require_fit(agent.name, task)
         description = _describe(env, env_args or {}, task, agent, steps, seed)
         if folder and before:
@@ -152,7 +166,8 @@ def train(
         if eval_episodes:
             altered = not judge and getattr(envs, "stateful", False)  # a callback may have changed the objects
             evaluation = evaluate(source, policy, **judged.keywords) if altered else judged(policy)
-            remark = write_episode(folder, shown, policy, seed)
+            with _DRAWING:
+                remark = write_episode(folder, shown, policy, seed)
             display.say(
                 f"Mean return {evaluation.mean_return:,.2f} over {eval_episodes} greedy episodes. {remark}".strip()
             )
@@ -192,7 +207,7 @@ def _require_empty(folder: RunFolder) -> None:
         )
 
 
-def _chosen_agent(agent: str | Agent | None, before: Description | None) -> Agent:
+def _named_agent(agent: str | Agent | None, before: Description | None) -> Agent:
     if isinstance(agent, Agent):
         return agent
     if agent is not None and not isinstance(agent, str):

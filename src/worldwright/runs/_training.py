@@ -3,6 +3,7 @@
 import collections
 import math
 import time
+import warnings
 from collections.abc import Callable
 from typing import Any
 
@@ -32,6 +33,7 @@ class Training:
         self._totals = collections.defaultdict(lambda: [0.0, 0.0], progress.get("totals", {}))
         self._seconds: float = progress.get("seconds", 0.0)
         self._changes: dict[str, Any] = progress.get("env_changes", {})
+        self._advised = False
         self._saved_at = loop.iteration if checkpoint else -1
         self.stopped: bool = progress.get("stopped_in") == loop.iterations
         if checkpoint:
@@ -98,6 +100,9 @@ class Training:
         self._folder.append_metrics(row)
         for sink in sinks:
             sink(row)
+        if not self._advised and (advice := self._loop.agent.advice(row)):
+            self._advised = True
+            warnings.warn(advice, stacklevel=4)
 
     def _save(self) -> None:
         loop = self._loop
