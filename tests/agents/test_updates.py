@@ -22,6 +22,8 @@ from worldwright.agents._sac import squashed_sample
 from worldwright.agents._tabular import moved
 from worldwright.core._requirements import Task
 
+pytestmark = pytest.mark.usefixtures("_quick_compiles")
+
 KEY, NOW = jax.random.key(0), Moment(jax.random.key(1), np.float32(0), np.float32(0))
 INDEXED = Task(spaces.Discrete(3), spaces.Discrete(4))
 STEERED = Task(spaces.Box(-1, 1, (2,)), spaces.Box(-1, 1, (1,)))
