@@ -132,7 +132,7 @@ def test_a_class_with_both_views_gives_tables_its_index():
 
 def test_seeds_train_together_as_they_would_alone_and_resume(tmp_path, capsys):
     command = ["train", "GridWorld-v0", "--steps", "5e4", "--eval-episodes", "0"]
-    assert main([*command, "--seeds", "3", "--seed", "4", "--out", "many", "--gamma", "0.99"]) == 0
+    assert main([*command, "--seeds", "3", "--seed", "4", "--out", "many", "--epsilon", "1"]) == 0
     assert "Using q-learning" in capsys.readouterr().err
     assert main([*command, "--seed", "5", "--out", "one"]) == 0
     tables = [ww.load(path).table for path in ("one", "many/seed-5", "many/seed-6")]

@@ -66,7 +66,11 @@ def run(args: list[str]) -> int:
     folder = RunFolder(chosen["out"]) if chosen.get("resume") and "out" in chosen else None
     if folder and (begun := seed_folders(folder.path)):  # the first seed speaks for those that have not begun
         folder = begun[min(begun)]
-        chosen = {"seed": min(begun), "seeds": max(begun) - min(begun) + 1, "steps": folder.description().steps} | chosen
+        chosen = {
+            "seed": min(begun),
+            "seeds": max(begun) - min(begun) + 1,
+            "steps": folder.description().steps,
+        } | chosen
     if folder and folder.holds_run():
         before = folder.description()
         chosen = {"env": before.env, "agent": before.agent} | chosen
