@@ -105,7 +105,9 @@ def test_td3_takes_the_lower_critic_smooths_its_action_and_delays_the_actor():
     twice = step(once, sample, update)[0]
     assert metrics["value"] == 1 + 0.5 * 2
     assert once.training.target_critics[0].head.bias == 6
-    assert twice.training.target_critics[0].head.bias == pytest.approx((6 + twice.policy.critics[0].head.bias[0]) / 2)
+    assert twice.training.target_critics[0].head.bias[0] == pytest.approx(
+        (6 + twice.policy.critics[0].head.bias[0]) / 2
+    )
     assert (once.training.actor_optimiser.count, twice.training.actor_optimiser.count) == (0, 1)
 
 
