@@ -90,20 +90,24 @@ def gymnasium(id, rows, actions):
     return looped(gymnasium.make_vec(id, rows), actions)
 
 
-def main(contender, id, rows, steps):
-    rng, shape = np.random.default_rng(0), (int(steps), int(rows))
-    if id in CHOICES:
-        actions = rng.integers(CHOICES[id], size=shape, dtype=np.int32)
-    else:
-        actions = 4 * rng.random((*shape, 1), np.float32) - 2
-    go = globals()[contender](id, int(rows), actions)
+def timed(go, steps):
+    """The speed of `go`, which takes `steps` steps, after a first call that may compile."""
     times = []
     while len(times) < 3 or sum(times[1:]) < SECONDS:
         began = time.perf_counter()
         go()
         times.append(time.perf_counter() - began)
     typical = statistics.median(times[1:])
-    print(json.dumps({"steps_per_second": np.prod(shape) / typical, "compile_seconds": max(0, times[0] - typical)}))
+    return {"steps_per_second": steps / typical, "compile_seconds": max(0, times[0] - typical)}
+
+
+def main(contender, id, rows, steps):
+    rng, shape = np.random.default_rng(0), (int(steps), int(rows))
+    if id in CHOICES:
+        actions = rng.integers(CHOICES[id], size=shape, dtype=np.int32)
+    else:
+        actions = 4 * rng.random((*shape, 1), np.float32) - 2
+    print(json.dumps(timed(globals()[contender](id, int(rows), actions), int(steps) * int(rows))))
 
 
 if __name__ == "__main__":

@@ -65,7 +65,7 @@ def test_gymnasiums_constructor_arguments_match():
 def test_spaces_limits_and_starts_match_gymnasium(id):
     ours, theirs = ww.make(id), gymnasium.make(id)
     assert (ours.observation_space, ours.action_space) == (theirs.observation_space, theirs.action_space)
-    assert ours.max_steps == theirs.spec.max_episode_steps
+    assert ours.max_steps == theirs.spec.max_episode_steps == gymnasium.spec(f"worldwright/{id}").max_episode_steps
     starts = np.asarray(ww.batch(ours, 3000).reset(jax.random.key(0))[0])
     expected = np.array([theirs.reset(seed=seed)[0] for seed in range(3000)])
     levels, width = [0, 0.25, 0.5, 0.75, 1], np.ptp(expected, axis=0)

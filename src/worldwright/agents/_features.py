@@ -10,7 +10,7 @@ from gymnasium import spaces
 
 from worldwright.agents._normaliser import Moments
 from worldwright.core._errors import UsageError
-from worldwright.core._spaces import MASK, choice_counts, map_space_named, shapes_of
+from worldwright.core._spaces import MASK, choice_counts, map_space_named, one_hot, shapes_of
 
 _SMALLEST_IMAGE_SIDE = 8
 _LARGEST_FLAT_PICTURE = 512  # a board this small learns faster without convolutions
@@ -51,9 +51,7 @@ def features_of(space: Any, obs: Any) -> Features:
             pixels = _holds_bytes(space) and len(space.shape) > 1
             (indicators if pixels else measurements).append(value.ravel().astype(jnp.float32) / (255 if pixels else 1))
         else:
-            counts = choice_counts(space)
-            chosen = jnp.repeat((value - space.start).ravel(), np.array(counts), total_repeat_length=sum(counts))
-            indicators.append((chosen == np.concatenate([np.arange(n) for n in counts])).astype(jnp.float32))
+            indicators.append(one_hot(space, value))
 
     map_space_named(sort, space, obs, where="observation")
     return Features(jnp.concatenate(measurements), jnp.concatenate(indicators), tuple(images))

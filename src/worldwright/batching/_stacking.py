@@ -46,6 +46,13 @@ class Blueprint:
         return unflatten(self.cls, self.layout, [values[name] for name in self.names])
 
 
+def blueprint_of(env: Env) -> tuple[Blueprint, dict[str, Any]]:
+    """The static part of one environment, and its traced attributes by name."""
+    leaves, layout = flatten(env)
+    values = {path_name(path): leaf for path, leaf in leaves.items()}
+    return Blueprint(type(env), layout, tuple(values)), values
+
+
 def stack(envs: Sequence[Env]) -> tuple[Blueprint, Attributes]:
     """What `envs` have in common, and their traced attributes."""
     flat = [flatten(env) for env in envs]
@@ -113,14 +120,22 @@ def covering(row_spaces: Sequence[Any]) -> Any:
 
 
 def _by_leaf(blueprint: Blueprint, name: str, value: Any) -> list[tuple[str, Any]]:
-    """One change as (leaf name, value) pairs. A wrapped environment's attribute needs no prefix."""
-    matches = [name] if name in blueprint.names else [n for n in blueprint.names if n.endswith(f".{name}")]
-    if not matches and isinstance(value, dict | list | tuple):
+    """One change as (leaf name, value) pairs."""
+    if not _matches(blueprint, name) and isinstance(value, dict | list | tuple):
         keys = value if isinstance(value, dict) else getattr(value, "_fields", range(len(value)))
         parts = value.values() if isinstance(value, dict) else value
         return [pair for k, part in zip(keys, parts, strict=True) for pair in _by_leaf(blueprint, f"{name}.{k}", part)]
-    if len(matches) == 1:
-        return [(matches[0], value)]
+    return [(full_name(blueprint, name), value)]
+
+
+def _matches(blueprint: Blueprint, name: str) -> list[str]:
+    return [name] if name in blueprint.names else [n for n in blueprint.names if n.endswith(f".{name}")]
+
+
+def full_name(blueprint: Blueprint, name: str) -> str:
+    """The traced attribute that `name` means. A wrapped environment's needs no prefix."""
+    if len(matches := _matches(blueprint, name)) == 1:
+        return matches[0]
     env_name = blueprint.cls.__name__
     if matches:
         raise UsageError(f"`{name}` could be any of {matches} in {env_name}. Say which: update(state, **{{name: x}}).")

@@ -38,7 +38,7 @@ class Env:
     Give it `observation_space` and `action_space`, and write `initial`, `transition`, `observe` and
     `reward`. Optional hooks: `terminal(world)`, `info(world, action, next_world)`, `render(world)`,
     `restart(world, key)`, `alive(world)`, `current_player(world)`,
-    `compute_reward(achieved, desired, info)` and `make_batch(n)`.
+    `compute_reward(achieved, desired, info)`, `make_batch(n)` and `as_gymnasium(render_mode)`.
 
     An instance is a pytree. Its floats and arrays are traced, so changing them compiles nothing.
     Everything else is static, and so is any attribute named in `static`.
@@ -115,9 +115,9 @@ class Env:
 
     def was_terminated(self, state: Any) -> jax.Array:
         """True only for a real terminal state, never for the step limit alone."""
-        if (terminated := _field(state, "terminated")) is not None:
+        if (terminated := field_of(state, "terminated")) is not None:
             return terminated
-        done, count = _field(state, "done"), _field(state, "step_count")
+        done, count = field_of(state, "done"), field_of(state, "step_count")
         if done is not None and self.max_steps is None:
             return done
         if done is not None and count is not None:
@@ -130,7 +130,7 @@ class Env:
 
     def world_of(self, state: Any) -> Any:
         """What the optional hooks receive as `world`."""
-        return state if (world := _field(state, "world")) is None else world
+        return state if (world := field_of(state, "world")) is None else world
 
 
 def hook(env: Any, name: str) -> Any:
@@ -185,7 +185,8 @@ def _reset_parameters(reset: Any) -> tuple[str, ...]:
     return tuple("**" if p.kind is p.VAR_KEYWORD else p.name for p in parameters)
 
 
-def _field(state: Any, name: str) -> Any:
+def field_of(state: Any, name: str) -> Any:
+    """A field of a state of any type, or None."""
     return state.get(name) if isinstance(state, Mapping) else getattr(state, name, None)
 
 

@@ -33,11 +33,14 @@ def register(
     summary: str = "",
     kwargs: dict[str, Any] | None = None,
     multi_agent: bool = False,
+    max_episode_steps: int | None = None,
 ) -> None:
     """Give an environment an id for `ww.make`.
 
     `build` is a class, a function or `"package.module:Name"`, and `kwargs` are its default arguments.
-    Unless it is `multi_agent`, it also becomes `gymnasium.make("worldwright/<id>")`.
+    Unless it is `multi_agent`, it also becomes `gymnasium.make("worldwright/<id>")`. There, a
+    `max_episode_steps` that repeats the environment's `max_steps` hands the limit over to Gymnasium, so
+    that `gymnasium.make(..., max_episode_steps=n)` can lengthen it too.
     """
     if id in _entries:
         raise UsageError(f"The id {id!r} is already registered. Choose another, or raise its version.")
@@ -46,7 +49,8 @@ def register(
             GYMNASIUM_NAMESPACE + id,
             entry_point="worldwright.export._gymnasium:make_gymnasium",
             vector_entry_point="worldwright.export._vector:make_gymnasium_vector",
-            kwargs={"env_id": id},
+            kwargs={"env_id": id} | ({"limited_outside": True} if max_episode_steps else {}),
+            max_episode_steps=max_episode_steps,
         )
     _entries[id] = Entry(build, summary, kwargs or {})
 

@@ -106,6 +106,13 @@ def choice_counts(space: spaces.Discrete | spaces.MultiDiscrete) -> list[int]:
     return [int(n) for n in np.ravel(space.n if isinstance(space, spaces.Discrete) else space.nvec)]
 
 
+def one_hot(space: spaces.Discrete | spaces.MultiDiscrete, value: Any) -> jax.Array:
+    """float32[sum of choice counts]: 1 at each component's choice."""
+    counts = choice_counts(space)
+    chosen = jnp.repeat(jnp.ravel(value - space.start), np.array(counts), total_repeat_length=sum(counts))
+    return (chosen == np.concatenate([np.arange(n) for n in counts])).astype(jnp.float32)
+
+
 def flat_mask(mask: Any) -> jax.Array:
     """One observation's mask as bool[sum of choice counts], however its components were laid out."""
     return jnp.concatenate([jnp.ravel(part) for part in jax.tree.leaves(mask)]) != 0

@@ -2,7 +2,8 @@
 
 import copy
 import functools
-from typing import Any
+from collections.abc import Callable
+from typing import Any, Self
 
 import gymnasium
 import jax
@@ -19,9 +20,10 @@ from worldwright.core._errors import UsageError
 from worldwright.core._host import host_errors
 from worldwright.core._keys import key_from_bits
 from worldwright.core._make import make
-from worldwright.core._spaces import conform, to_numpy
+from worldwright.core._spaces import conform, jax_dtype, map_space, to_numpy
 from worldwright.core._validate import validate
 from worldwright.drawing._animation import Window
+from worldwright.export._packing import Unpacker, pack
 
 
 class GymnasiumEnv(gymnasium.Env[Any, Any]):
@@ -39,39 +41,44 @@ class GymnasiumEnv(gymnasium.Env[Any, Any]):
         self._obs: Any = None
         self._window: Window | None = None
         self._ending: tuple[bool, bool] | None = None
-        if compute_reward := hook(env, "compute_reward"):
-            self.compute_reward = lambda *goals: np.array(compute_reward(*goals))[()]
+        self._action_form = (self.action_space.shape, self.action_space.dtype)
+        exact = map_space(lambda leaf: leaf.dtype == jax_dtype(leaf), self.observation_space)
+        self._arrives_exact = all(jax.tree.leaves(exact))
+        for name in ("compute_reward", "compute_terminated", "compute_truncated"):
+            if goal_hook := hook(env, name):
+                setattr(self, name, functools.partial(in_numpy, goal_hook))
 
     def reset(self, *, seed: int | None = None, options: dict[str, Any] | None = None) -> tuple[Any, dict[str, Any]]:
         super().reset(seed=seed)
-        self._blueprint, attributes = stack([self.env])
+        blueprint, attributes = stack([self.env])
+        key = (blueprint, tuple(map(jax.typeof, attributes.shared.values())), jax.dtypes.canonicalize_dtype(float))
+        self._programs = _programs(*key)
         self._attributes, self._ending = attributes.shared, None
         previous = self.state if seed is None and hook(self.env, "restart") else None  # a seed starts afresh
         bits = self.np_random.integers(2**32, size=2, dtype=np.uint32)
         with host_errors():
-            obs, self.state = _begin(self._blueprint, self._attributes, bits, previous)
-            return self._shown(obs), {}
+            obs, self.state = self._programs.reset(self._attributes, bits, previous)
+            return self._shown(to_numpy(obs, self.observation_space)), {}
 
     def step(self, action: Any) -> tuple[Any, float, bool, bool, dict[str, Any]]:
-        if self.state is None:
-            raise gymnasium.error.ResetNeeded("Call reset before step.")
-        action = conform(action, self.action_space, "action")
+        action = self._checked(action)
         if self._ending:
             return copy.deepcopy(self._obs), 0.0, *self._ending, {}
         with host_errors():
-            self.state, obs, numbers, info = _advance(self._blueprint, self._attributes, self.state, action)
-            reward, terminated, truncated = np.asarray(numbers).tolist()
+            self.state, packed = self._programs.step(self._attributes, self.state, action)
+            obs, reward, terminated, truncated, info = self._programs.unpack(packed)
+        if not self._arrives_exact:
+            obs = to_numpy(obs, self.observation_space)
         if terminated or truncated:
-            self._ending, self._obs = (bool(terminated), bool(truncated)), to_numpy(obs, self.observation_space)
-        info = jax.tree.map(lambda leaf: np.array(leaf)[()], info) if info else {}
-        return self._shown(obs), reward, bool(terminated), bool(truncated), info
+            self._ending, self._obs = (bool(terminated), bool(truncated)), copy.deepcopy(obs)
+        return self._shown(obs), float(reward), bool(terminated), bool(truncated), info
 
     def render(self) -> Any:
         if self.render_mode is None:
             return None
         if self.state is None:
             raise gymnasium.error.ResetNeeded("Call reset before render.")
-        frame = draw(self.env, self.state)
+        frame = self._frame()
         if self.render_mode == "rgb_array":
             return frame
         self._window = self._window or Window(type(self.env).__name__, self.env.render_fps)
@@ -82,17 +89,34 @@ class GymnasiumEnv(gymnasium.Env[Any, Any]):
             self._window.close()
             self._window = None
 
+    def __getstate__(self) -> dict[str, Any]:
+        return vars(self) | {"_window": None}
+
+    def _checked(self, action: Any) -> Any:
+        if self.state is None:
+            raise gymnasium.error.ResetNeeded("Call reset before step.")
+        ready = type(action) is np.ndarray and (action.shape, action.dtype) == self._action_form
+        return action if ready else conform(action, self.action_space, "action")
+
+    def _frame(self) -> np.ndarray:
+        return draw(self.env, self.state)
+
     def _shown(self, obs: Any) -> Any:
         if self.render_mode == "human":
             self.render()
-        return to_numpy(obs, self.observation_space)
+        return obs
+
+
+def in_numpy(fn: Callable[..., Any], *args: Any, **kwargs: Any) -> Any:
+    """What `fn` gives, as a NumPy array or scalar."""
+    return np.array(fn(*args, **kwargs))[()]
 
 
 def to_gymnasium(env: Any, render_mode: str | None = None) -> gymnasium.Env[Any, Any]:
     """`env`, or whatever `ww.make` builds from it, as a Gymnasium environment."""
     built = one_of(env)
     if isinstance(built, Env):
-        return GymnasiumEnv(built, render_mode)
+        return (hook(built, "as_gymnasium") or functools.partial(GymnasiumEnv, built))(render_mode)
     if isinstance(hosted := build(lambda: built), Team):
         raise UsageError(
             f"{type(built).__name__} has several agents, and Gymnasium's interface has one: use ww.to_pettingzoo."
@@ -111,21 +135,44 @@ def describe_rendering(env: Any, render_mode: str | None, modes: list[str]) -> d
     return {"render_modes": list(modes), "render_fps": getattr(env, "render_fps", 30)}
 
 
-def make_gymnasium(env_id: str, render_mode: str | None = None, **kwargs: Any) -> gymnasium.Env[Any, Any]:
+def make_gymnasium(
+    env_id: str, render_mode: str | None = None, limited_outside: bool = False, **kwargs: Any
+) -> gymnasium.Env[Any, Any]:
     """What `gymnasium.make("worldwright/<id>")` calls."""
-    return to_gymnasium(make(env_id, **kwargs), render_mode)
+    env = make(env_id, **kwargs)
+    if limited_outside and "max_steps" not in kwargs:
+        env.max_steps = None
+    return to_gymnasium(env, render_mode)
 
 
 make_gymnasium.metadata = GymnasiumEnv.metadata  # type: ignore[attr-defined]
 
 
-@functools.partial(jax.jit, static_argnums=0)
-def _begin(blueprint: Blueprint, attributes: dict[str, Any], bits: jax.Array, previous: Any) -> tuple[Any, Any]:
-    return begin(blueprint.build(attributes), key_from_bits(bits), previous)
+class _Programs:
+    """The compiled reset and step of every environment with one blueprint."""
+
+    def __init__(self, blueprint: Blueprint) -> None:
+        self.unpack: Unpacker
+        self._blueprint = blueprint
+
+        def reset(attributes: dict[str, Any], bits: jax.Array, previous: Any) -> tuple[Any, Any]:
+            return begin(blueprint.build(attributes), key_from_bits(bits), previous)
+
+        def step(attributes: dict[str, Any], state: Any, action: Any) -> tuple[Any, jax.Array]:
+            state, outcome = advance(blueprint.build(attributes), state, action)
+            self.unpack = Unpacker(outcome[:5])
+            return state, pack(outcome[:5])
+
+        self.reset, self.step = jax.jit(reset), jax.jit(step)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return _Programs, (self._blueprint,)
+
+    def __deepcopy__(self, memo: Any) -> Self:
+        return self
 
 
-@functools.partial(jax.jit, static_argnums=0)
-def _advance(blueprint: Blueprint, attributes: dict[str, Any], state: Any, action: Any) -> tuple[Any, ...]:
-    state, outcome = advance(blueprint.build(attributes), state, action)
-    numbers = jax.numpy.stack([x.astype(float) for x in outcome[1:4]])  # one array to fetch, not three
-    return state, outcome.obs, numbers, outcome.info
+@functools.lru_cache(maxsize=64)
+def _programs(blueprint: Blueprint, shapes: tuple[Any, ...], precision: Any) -> _Programs:
+    """One for each form that a step's results can take."""
+    return _Programs(blueprint)

@@ -100,10 +100,15 @@ def make_gymnasium_vector(
     num_envs: int,
     autoreset_mode: AutoresetMode | str = AutoresetMode.NEXT_STEP,
     render_mode: str | None = None,
+    limited_outside: bool = False,
+    max_episode_steps: int | None = None,
     **kwargs: Any,
 ) -> VectorEnv:
     """What `gymnasium.make_vec("worldwright/<id>")` calls."""
-    return to_gymnasium_vector(make(env_id, **kwargs), num_envs, autoreset_mode=autoreset_mode, render_mode=render_mode)
+    env = make(env_id, **kwargs)
+    if max_episode_steps and "max_steps" not in kwargs:  # Gymnasium puts no wrapper around a vector form
+        env.max_steps = max_episode_steps
+    return to_gymnasium_vector(env, num_envs, autoreset_mode=autoreset_mode, render_mode=render_mode)
 
 
 @jax.jit

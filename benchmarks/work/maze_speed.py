@@ -1,0 +1,46 @@
+"""Steps per second of a batch of mazes of one size, or of one Gymnasium environment.
+
+Usage: maze_speed.py batch SIDE | maze_speed.py single ID
+"""
+
+import json
+import sys
+
+import gymnasium
+import jax
+import numpy as np
+from stepping import scanned, timed
+
+import worldwright as ww
+from worldwright.envs.maze import Maze2D, create_random_maze
+
+ROWS, STEPS = 4096, 200
+
+
+def batch(side):
+    envs = ww.batch(Maze2D(create_random_maze(int(side), int(side), loops=0.2)), ROWS)
+
+    def step(state, action):
+        state, step = envs.step(state, action)
+        return state, step.obs["observation"] + step.obs["desired_goal"], step.reward, step.done
+
+    obs, state = envs.reset(jax.random.key(0))
+    actions = np.random.default_rng(0).uniform(-1, 1, (STEPS // 10, ROWS, 2)).repeat(10, axis=0)
+    return timed(scanned(step, state, obs["observation"], actions), ROWS * STEPS)
+
+
+def single(id):
+    env = gymnasium.make(id)
+    env.action_space.seed(0)
+    actions = [env.action_space.sample() for _ in range(2000)]
+    env.reset(seed=0)
+
+    def go():
+        for action in actions:
+            if any(env.step(action)[2:4]):
+                env.reset()
+
+    return timed(go, len(actions))
+
+
+print(json.dumps(globals()[sys.argv[1]](sys.argv[2])))

@@ -1,0 +1,175 @@
+"""The maze as a compiled environment."""
+
+import math
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from gymnasium import spaces
+
+from worldwright.batching._batch import whole_number
+from worldwright.core._env import Env
+from worldwright.core._errors import UsageError
+from worldwright.core._keys import fold_in, uniform
+from worldwright.envs.maze._geometry import RADIUS, slide
+from worldwright.envs.maze._layouts import as_layout, open_layout
+from worldwright.envs.maze._picture import draw_maze
+from worldwright.envs.maze._places import Places, starts_and_goals
+
+RewardFunction = Callable[[Any, Any, Any], Any]
+_MOST_SUBSTEPS = 10_000
+_SMALLEST_CELL = 0.05  # smaller ones put too many cells under the disc
+_DRAWS_PER_START = 64  # a goal's one allowed start is then missed with chance exp(-64)
+
+
+class MazeWorld(NamedTuple):
+    x: jax.Array
+    y: jax.Array  # downwards, as rows are counted
+    goal_x: jax.Array
+    goal_y: jax.Array
+
+
+class Maze2D(Env):
+    """Steer a disc of radius 0.15, by its velocity, through a grid of walls to a goal.
+
+    Observation: a Dict of `observation` and `achieved_goal` (both the position) and `desired_goal`, float32[2] each.
+    Action: float32[2], a velocity within ±`max_velocity` on each axis.
+    Reward: dense, minus the distance to the goal over the maze's diagonal; or sparse, 1 within `goal_radius`.
+    Ends: terminated at the goal if `terminate_on_goal`; truncated after `max_episode_steps`.
+    Info: `dist_to_goal` and `is_success`.
+
+    Args:
+        maze_layout: rows of 1 (wall) and 0 (free), or text of `#` and `.`; by default `maze_size` free cells.
+        start_pos, goal_pos: lists of (x, y) to draw from; by default the centre of every free cell.
+        reward_fn: your own `compute_reward(achieved, desired, info)`, with points on the last axis.
+    """
+
+    # They fix how many substeps and cells keep the disc out of walls.
+    static = ("cell_size", "max_velocity", "dt")
+
+    def __init__(
+        self,
+        maze_layout: Any = None,
+        maze_size: tuple[int, int] = (10, 10),
+        cell_size: float = 1.0,
+        start_pos: Any = None,
+        goal_pos: Any = None,
+        goal_radius: float = 0.3,
+        max_velocity: float = 1.0,
+        dt: float = 0.1,
+        max_episode_steps: int | None = 400,
+        dense_reward: bool = True,
+        *,
+        pixel_size: int = 600,
+        terminate_on_goal: bool = True,
+        reward_fn: RewardFunction | None = None,
+    ) -> None:
+        sizes = {"cell_size": cell_size, "goal_radius": goal_radius, "max_velocity": max_velocity, "dt": dt}
+        for name, value in sizes.items():
+            if not isinstance(value, float | np.floating) or not 0 < value < math.inf:
+                raise UsageError(f"{name} must be a positive number, but is {value!r}.")
+        if cell_size < _SMALLEST_CELL:
+            raise UsageError(f"cell_size is {cell_size}, below the limit of {_SMALLEST_CELL}.")
+        if max_velocity * dt > _MOST_SUBSTEPS * RADIUS:
+            raise UsageError(f"max_velocity * dt is over the limit of {_MOST_SUBSTEPS * RADIUS:g}. Lower either.")
+        if reward_fn is not None and not callable(reward_fn):
+            raise UsageError(f"reward_fn must be a function of (achieved, desired, info), but is {reward_fn!r:.60}.")
+        self.walls = (open_layout(maze_size) if maze_layout is None else as_layout(maze_layout)).astype(bool)
+        self.starts, self.goals = starts_and_goals(self.walls, cell_size, start_pos, goal_pos, goal_radius)
+        self.cell_size, self.goal_radius, self.max_velocity, self.dt = cell_size, goal_radius, max_velocity, dt
+        self.dense_reward, self.terminate_on_goal, self.reward_fn = dense_reward, terminate_on_goal, reward_fn
+        self.pixel_size = whole_number(pixel_size, "pixel_size", 16, 4096)
+        if max_episode_steps is not None:
+            self.max_steps = whole_number(max_episode_steps, "max_episode_steps", 1, 2**31 - 1)
+
+        corner = np.array(self.walls.shape[::-1], np.float32) * np.float32(cell_size)
+        names = ("observation", "achieved_goal", "desired_goal")
+        self.observation_space = spaces.Dict({name: spaces.Box(np.zeros_like(corner), corner) for name in names})
+        self.action_space = spaces.Box(-max_velocity, max_velocity, (2,))
+
+    def initial(self, key: jax.Array) -> MazeWorld:
+        goal = _draw(self.goals, fold_in(key, 0))
+
+        # Drawing again until the start is far enough costs the same in a maze of any size.
+        def too_near(attempt: tuple[jax.Array, jax.Array]) -> jax.Array:
+            count, start = attempt
+            return (_distance(start, goal) <= self.goal_radius) & (count <= _DRAWS_PER_START * self.starts.count)
+
+        def again(attempt: tuple[jax.Array, jax.Array]) -> tuple[jax.Array, jax.Array]:
+            return attempt[0] + 1, _draw(self.starts, fold_in(key, attempt[0] + 1))
+
+        _, start = jax.lax.while_loop(too_near, again, (jnp.int32(0), goal))
+        return MazeWorld(*start, *goal)
+
+    def transition(self, world: MazeWorld, action: jax.Array, key: jax.Array) -> MazeWorld:
+        # No substep is longer than the radius on either axis, so the disc cannot jump a wall.
+        substeps = math.ceil(self.max_velocity * self.dt / RADIUS)
+        # A NaN cannot be refused in compiled code, and is passed on so that training stops and says so.
+        dx, dy = jnp.clip(action, -self.max_velocity, self.max_velocity) * (self.dt / substeps)
+
+        def substep(_: Any, position: tuple[jax.Array, jax.Array]) -> tuple[jax.Array, jax.Array]:
+            return slide(self.walls, self.cell_size, *position, dx, dy)
+
+        x, y = substep(0, world[:2]) if substeps == 1 else jax.lax.fori_loop(0, substeps, substep, world[:2])
+        return world._replace(x=x, y=y)
+
+    def observe(self, world: MazeWorld) -> dict[str, jax.Array]:
+        position = jnp.stack(world[:2])
+        return {"observation": position, "achieved_goal": position, "desired_goal": jnp.stack(world[2:])}
+
+    def reward(self, world: MazeWorld, action: jax.Array, next_world: MazeWorld) -> jax.Array:
+        info = self.info(world, action, next_world)
+        if self.reward_fn is None:
+            return self._reward_at(info["dist_to_goal"])
+        obs = self.observe(next_world)
+        return self.reward_fn(obs["achieved_goal"], obs["desired_goal"], info)
+
+    def terminal(self, world: MazeWorld) -> jax.Array:
+        return (_gap(world) < self.goal_radius) & self.terminate_on_goal
+
+    def info(self, world: MazeWorld, action: jax.Array, next_world: MazeWorld) -> dict[str, jax.Array]:
+        return {"dist_to_goal": _gap(next_world), "is_success": _gap(next_world) < self.goal_radius}
+
+    def compute_reward(self, achieved: Any, desired: Any, info: Any = None) -> Any:
+        """The rewards for arriving at `achieved` with the goal `desired`, both [..., 2]."""
+        if self.reward_fn is not None:
+            return self.reward_fn(achieved, desired, info)
+        return self._reward_at(_distance(achieved, desired))
+
+    def compute_terminated(self, achieved: Any, desired: Any, info: Any = None) -> Any:
+        """Whether those arrivals would end the episode."""
+        return (_distance(achieved, desired) < self.goal_radius) & self.terminate_on_goal
+
+    def compute_truncated(self, achieved: Any, desired: Any, info: Any = None) -> Any:
+        """Never: the step limit does not depend on the goal."""
+        return _distance(achieved, desired) < 0
+
+    def render(self, world: MazeWorld) -> np.ndarray:
+        return draw_maze(self, world)
+
+    def as_gymnasium(self, render_mode: str | None) -> Any:
+        from worldwright.envs.maze._gymnasium import Maze2DEnv  # it imports this file
+
+        return Maze2DEnv.around(self, render_mode)
+
+    def _reward_at(self, distance: Any) -> Any:
+        if self.dense_reward:
+            return -distance / (math.hypot(*self.walls.shape) * self.cell_size)
+        return (distance < self.goal_radius).astype(distance.dtype)
+
+
+def _draw(places: Places, key: jax.Array) -> jax.Array:
+    index = (uniform(key, 1)[0] * places.count).astype(jnp.int32)
+    return jnp.asarray(places.points)[jnp.minimum(index, places.count - 1)]
+
+
+def _gap(world: MazeWorld) -> jax.Array:
+    return jnp.sqrt((world.x - world.goal_x) ** 2 + (world.y - world.goal_y) ** 2)
+
+
+def _distance(first: Any, second: Any) -> Any:
+    """In NumPy for NumPy's arrays, since hindsight replay on the host comes with ever new batch sizes."""
+    arrays: Any = jnp if isinstance(first, jax.Array) or isinstance(second, jax.Array) else np
+    return arrays.linalg.norm(arrays.asarray(first) - arrays.asarray(second), axis=-1)
