@@ -1,4 +1,4 @@
-"""Write a reinforcement-learning environment once; get it batched, compiled, trained and drawn."""
+"""Write a reinforcement-learning environment once; get it checked, batched, compiled, trained and drawn."""
 
 from typing import TYPE_CHECKING
 
@@ -14,6 +14,9 @@ if TYPE_CHECKING:
     from worldwright.batching._protocol import Step as Step
     from worldwright.batching._rollout import Episode as Episode
     from worldwright.batching._rollout import rollout as rollout
+    from worldwright.checker._check import check as check
+    from worldwright.checker._report import Finding as Finding
+    from worldwright.checker._report import Report as Report
     from worldwright.core._env import Env as Env
     from worldwright.core._env import State as State
     from worldwright.core._errors import WorldwrightError as WorldwrightError
@@ -40,6 +43,8 @@ __all__, __getattr__, __dir__ = lazy_exports(
         "batching._evaluate": ["Evaluation", "evaluate"],
         "batching._protocol": ["Batch", "Step"],
         "batching._rollout": ["Episode", "rollout"],
+        "checker._check": ["check"],
+        "checker._report": ["Finding", "Report"],
         "core._env": ["Env", "State"],
         "core._errors": ["WorldwrightError"],
         "core._kernel": ["kernel"],

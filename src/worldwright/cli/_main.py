@@ -12,6 +12,7 @@ from worldwright.core._errors import RunError, WorldwrightError, suggest
 _COMMANDS = {
     "list": "Show the environments that have an id",
     "new": "Write a small working environment to edit, with its test",
+    "check": "Look for the faults that raise nothing and spoil training",
     "train": "Train a policy, and write a learning curve, a GIF and a report",
     "eval": "Measure a trained policy",
     "play": "Watch a trained policy, as a GIF or in a window",

@@ -52,12 +52,17 @@ def reseed_own_generators(env: Any, seed: int) -> None:
     Rows are copies of one instance, so they would otherwise all play the same episodes.
     """
     for i, value in enumerate(getattr(env, "__dict__", {}).values()):
-        if isinstance(value, np.random.Generator):
-            value.bit_generator.state = type(value.bit_generator)([seed, i]).state
-        elif isinstance(value, np.random.RandomState):
-            value.seed(np.random.SeedSequence([seed, i]).generate_state(1))
-        elif isinstance(value, random.Random):
-            value.seed(f"{seed} {i}")
+        reseed(value, [seed, i])
+
+
+def reseed(value: Any, entropy: list[int]) -> None:
+    """Seed `value` in place, if it is one of NumPy's or Python's generators."""
+    if isinstance(value, np.random.Generator):
+        value.bit_generator.state = type(value.bit_generator)(entropy).state
+    elif isinstance(value, np.random.RandomState):
+        value.seed(np.random.SeedSequence(entropy).generate_state(1))
+    elif isinstance(value, random.Random):
+        value.seed(str(entropy))
 
 
 def python_hook(env: Any, name: str) -> Any:

@@ -61,9 +61,8 @@ class PettingZooEnv(ParallelEnv[str, Any, Any]):  # type: ignore[misc]
         self._blueprint, attributes = stack([self.env])
         self._attributes = attributes.shared
         previous = self.env_state if seed is None and hook(self.env, "restart") else None  # a seed starts afresh
-        bits = self._rng.integers(2**32, size=2, dtype=np.uint32)
         with host_errors():
-            self.env_state, shown = _begin(self._blueprint, self._attributes, bits, previous)
+            self.env_state, shown = _begin(self._blueprint, self._attributes, self._key_bits(seed), previous)
             obs, alive = jax.tree.map(np.asarray, shown)
         self._finished: set[str] = set()
         self.agents = [agent for agent in self.possible_agents if self._own(alive, agent)]
@@ -74,13 +73,9 @@ class PettingZooEnv(ParallelEnv[str, Any, Any]):  # type: ignore[misc]
             raise UsageError("No episode is under way. Call reset() first.")
         if missing := [agent for agent in self.agents if agent not in actions]:
             raise UsageError(f"step was given no action for {', '.join(missing)}. Give one for each of env.agents.")
-        chosen = self._idle | {a: conform(actions[a], self.action_spaces[a], f"action of {a}") for a in self.agents}
-        joint = {
-            group: jax.tree.map(lambda *parts: np.stack(parts), *(chosen[f"{group}_{i}"] for i in range(count)))
-            for group, count in self._groups.items()
-        }
+        joint = self.by_group({agent: actions[agent] for agent in self.agents})
         with host_errors():
-            self.env_state, outcome = _advance(self._blueprint, self._attributes, self.env_state, joint)
+            self.env_state, outcome = self._advance(joint)
             outcome = jax.tree.map(np.asarray, outcome)
         alive = {a for a in self.possible_agents if a not in self._finished and self._own(outcome.alive, a)}
         concerned = [agent for agent in self.possible_agents if agent in alive or agent in self.agents]
@@ -100,6 +95,20 @@ class PettingZooEnv(ParallelEnv[str, Any, Any]):  # type: ignore[misc]
         if self.render_mode and self.env_state is None:
             raise UsageError("Call reset() before render().")
         return draw(self.env, self.env_state) if self.render_mode else None
+
+    def by_group(self, actions: dict[str, Any]) -> dict[str, Any]:
+        """Actions by agent as the environment takes them. Agents without one do nothing."""
+        chosen = self._idle | {a: conform(actions[a], self.action_spaces[a], f"action of {a}") for a in actions}
+        return {
+            group: jax.tree.map(lambda *parts: np.stack(parts), *(chosen[f"{group}_{i}"] for i in range(count)))
+            for group, count in self._groups.items()
+        }
+
+    def _key_bits(self, seed: int | None) -> np.ndarray:
+        return self._rng.integers(2**32, size=2, dtype=np.uint32)
+
+    def _advance(self, actions: Any) -> Any:
+        return _advance(self._blueprint, self._attributes, self.env_state, actions)
 
     def _own(self, values: dict[str, Any], agent: str) -> Any:
         group, place = self._places[agent]

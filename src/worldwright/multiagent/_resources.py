@@ -39,7 +39,7 @@ class ResourceEnvironment(World):
         respawn_rate: float = 0.1,
         *,
         n_agents: int = 0,
-        max_steps: int = 300,
+        max_steps: int = 200,
     ) -> None:
         super().__init__(n_agents, max_steps)
         self.grid_size = at_least(1, "grid_size", grid_size)

@@ -83,6 +83,10 @@ class TraitsAdapter(Forwarding, gymnasium.Env[Any, Any]):
         terminated = done and bool(self.env.was_terminated())
         return self._observation(seen, self._stepper), reward, terminated, done and not terminated, {}
 
+    def terminal_but_not_done(self) -> bool:
+        """For the checker, which asks in mid-episode."""
+        return bool(self.env.was_terminated())
+
     def render(self) -> Any:
         return self.env.render() if self.render_mode else None
 

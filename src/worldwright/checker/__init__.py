@@ -1,0 +1,1 @@
+"""Finds the faults that raise nothing and spoil training. See `ww.check`."""

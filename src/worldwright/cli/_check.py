@@ -1,0 +1,52 @@
+import contextlib
+import dataclasses
+import os
+import sys
+
+import tyro
+
+from worldwright.batching._batch import factory_of
+from worldwright.checker._check import check
+from worldwright.checker._watch import left_running
+from worldwright.cli._parsing import EnvArgs, env_arguments, parse
+
+
+@dataclasses.dataclass
+class Options:
+    """Look for the faults that raise nothing and spoil training. Exits with 0 if it is sound, and 1 if not."""
+
+    env: tyro.conf.Positional[str]
+    """An id, FILE.py, FILE.py:Class, package.module:Class or gym:ID."""
+    env_args: EnvArgs = None
+    """Keyword arguments for the environment."""
+    seed: int = 0
+    """The same seed plays the same episodes."""
+    ignore: tuple[str, ...] = ()
+    """Kinds of finding to leave out."""
+    effort: float = 1.0
+    """Scales the number of steps played."""
+    seconds: float = 60.0
+    """Roughly the most time to spend playing."""
+    timeout: float = 10.0
+    """A step that takes longer than this many seconds has hung."""
+    json: bool = False
+    """Print the report as JSON, with every action of each finding."""
+
+
+def run(args: list[str]) -> int:
+    options = parse(Options, "check", args)
+    source = factory_of(options.env, **env_arguments(options.env_args))
+    with contextlib.redirect_stdout(sys.stderr):  # what the environment prints is no part of the report
+        report = check(
+            source,
+            options.seed,
+            ignore=options.ignore,
+            effort=options.effort,
+            seconds=options.seconds,
+            timeout=options.timeout,
+        )
+    report = dataclasses.replace(report, name=options.env)
+    print(report.to_json() if options.json else report, flush=True)
+    if left_running():
+        os._exit(int(not report.ok))  # an orderly exit would wait for it
+    return int(not report.ok)
