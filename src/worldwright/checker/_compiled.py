@@ -146,21 +146,20 @@ def check_batch(session: Session, player: Player, trials: list[Trial]) -> None:
         compiled = jax.jit(play).lower(*arguments).compile()
         session.facts["compile_seconds"] = session.watch.clock - began
     with guarded(session, "Stepping a batch", patience=3.0), host_errors():
-        seconds = []
+        seconds: list[float] = []
         while len(seconds) < 2 or (sum(seconds) < 0.2 and len(seconds) < 50):
             began = time.perf_counter()
-            _, (states, actions, *results) = jax.block_until_ready(compiled(*arguments))
+            kept = jax.block_until_ready(compiled(*arguments))[1]
             seconds.append(time.perf_counter() - began)
         session.facts["steps_per_second"] = _ROWS * _STEPS / min(seconds)
-        if states is not None:
-            _compare_rows(session, programs, states, actions, results)
+        if kept[0] is not None:
+            _compare_rows(session, programs, _on_host(kept))
 
 
-def _compare_rows(session: Session, programs: Programs, states: Any, actions: Any, results: Any) -> None:
-    states, actions, results = _on_host(states), *jax.device_get((actions, results))
+def _compare_rows(session: Session, programs: Programs, kept: Any) -> None:
     gaps = []
     for index in np.ndindex(_STEPS, _COMPARED_ROWS):
-        state, action, batched = jax.tree.map(lambda x, index=index: x[index], (states, actions, results))
+        state, action, *batched = jax.tree.map(lambda x, index=index: x[index], kept)
         outcome = jax.device_get(programs.step(programs.attributes, state, action)[1])
         alone = [outcome[0], outcome[1] if programs.env.groups else outcome[1][0]]
         a, b = (np.concatenate([np.ravel(x) for x in jax.tree.leaves(t)]).astype(float) for t in (alone, batched))

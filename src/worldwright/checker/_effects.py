@@ -160,7 +160,7 @@ def _fork(session: Session, player: Player, trial: Trial, number: int) -> list[t
         if not theirs or a.error or b.error or at < 0 or min(len(mine.rewards), len(theirs.rewards)) <= at:
             continue
         after = range(at + 1, min(len(mine.rows), len(theirs.rows)))
-        obs = unequal(mine.features[after], theirs.features[after]).any(axis=1).tolist()
+        obs = [bool(row.any()) for row in unequal(mine.features[after], theirs.features[after])]
         masks = [(mine.masks[i], theirs.masks[i]) for i in after]
         rows = a.script[step][agent], b.script[step][agent]
         fork = _Fork(

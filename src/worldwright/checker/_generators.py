@@ -45,13 +45,12 @@ def seed_globals(seed: int) -> None:
 def globals_restored() -> Iterator[None]:
     """Leave the process-wide generators as they were found, unless the block was abandoned long ago."""
     torch = sys.modules.get("torch")
-    bits, states = np.random.get_bit_generator(), (np.random.get_state(legacy=False), random.getstate())
+    states = np.random.get_state(legacy=False), random.getstate()
     torch_state = torch and torch.get_rng_state()
     try:
         yield
     finally:
         if not isinstance(sys.exception(), Abandoned):
-            np.random.set_bit_generator(bits)
             np.random.set_state(states[0])
             random.setstate(states[1])
             if torch:

@@ -234,7 +234,7 @@ class Player:
         if given is None:
             return None
         parts, actions = given if isinstance(given, tuple | list) else [given], track.role.actions
-        flat = np.ravel(parts[0]) if len(parts) == 1 else np.concatenate([np.ravel(part) for part in [*parts, []]])
+        flat = np.ravel(parts[0]) if len(parts) == 1 else np.concatenate([[], *map(np.ravel, parts)])
         mask, name = flat != 0, f"The action mask{track.role.whose}"
         if len(mask) != sum(actions.choices):
             raise self.fault("bad-action-mask", f"{name} has {len(mask)} entries, but the actions are {actions.space}.")

@@ -99,7 +99,7 @@ def steady_policies(actions: Actions, rng: np.random.Generator) -> list[Policy]:
     rows: list[Callable[[Actions], np.ndarray]] = [lambda a: a.least, lambda a: a.most, lambda a: a.zero]
     if actions.size == 1:
         count = int(min(actions.most[0] - actions.least[0] + 1, _MOST_STEADY)) if actions.whole[0] else 1
-        rows += [lambda a, i=i: a.at(np.full(a.size, (i + 0.5) / count)) for i in range(count)]  # type: ignore[misc]
+        rows += [lambda a, i=i: a.at(np.full(a.size, (i + 0.5) / count)) for i in range(count)]
     else:
         for column, end in itertools.product(rng.permutation(actions.size)[:4], ("least", "most")):
             rows.append(lambda a, c=column, end=end: np.where(np.arange(a.size) == c, getattr(a, end), a.zero))  # type: ignore[misc]

@@ -114,7 +114,7 @@ def _unseeded_generator(session: Session, reference: Trial, limit: int) -> str |
                 if scrambled and name in (generators := own_generators(new.env)):
                     reseed(generators[name], [session.new_seed(), attempt])
                 differing.append(replay(new, reference, limit))
-        if first_difference(*differing):
+        if first_difference(differing[0], differing[1]):
             return name
     return None
 

@@ -1,6 +1,7 @@
 """Instances of an environment in any style, ready to play, and what can be said of it without playing."""
 
 import contextlib
+import types
 from collections.abc import Iterator
 from typing import Any
 
@@ -15,7 +16,6 @@ from worldwright.checker._session import Session, Stop, described
 from worldwright.core._errors import ContractError, UsageError
 from worldwright.core._requirements import Task, fitting_agents
 from worldwright.core._stateful import authored
-from worldwright.multiagent import Agent, Environment
 from worldwright.traits._adapter import TraitsAdapter, has_both_views
 
 _UNUSUAL_SEED = 2**31 - 19
@@ -46,9 +46,9 @@ def construct(session: Session, first: bool = False) -> Any:
 
 
 def player_of(session: Session, built: Any) -> Player:
-    if isinstance(built, Environment) and not getattr(built, "_agents", True):
+    if hasattr(built, "register_agent") and not getattr(built, "_agents", True):
         for name in ("agent_0", "agent_1"):
-            built.register_agent(Agent(name))
+            built.register_agent(types.SimpleNamespace(id=name, name=name))
         session.report("unchecked", "No agent is registered, so two stood in. Training needs its own.")
     session.watch.enter("Reading the spaces")
     try:
@@ -60,7 +60,7 @@ def player_of(session: Session, built: Any) -> Player:
         raise Stop from None
     finally:
         session.watch.call = None
-    if isinstance(built, Environment):
+    if hasattr(type(env), "default_reward"):  # an adapter must not make up for a reward that is missing
         env.default_reward = None
     return Player(session, env)
 
@@ -102,7 +102,7 @@ def describe(session: Session, task: Task) -> None:
     if callable(getattr(task.env, "render", None)) and getattr(task.env, "metadata", {}).get("render_modes", True):
         met.append("RenderableEnv")
     session.facts["traits"] = list(dict.fromkeys(met))
-    session.facts["agents"] = list(dict.fromkeys(name for view in views for name in fitting_agents(view)))
+    session.facts["agents"] = fitting_agents(task)
 
 
 def _by_spaces(task: Task) -> list[str]:

@@ -9,7 +9,7 @@ from worldwright.checker._player import Player
 from worldwright.checker._policies import drawing, held, uniform, varied_policies
 from worldwright.checker._session import Session
 from worldwright.checker._subject import first_agent
-from worldwright.checker._trials import Trial
+from worldwright.checker._trials import Track, Trial
 from worldwright.core._stateful import authored
 
 ENDLESS = 20_000  # an episode this long, with no limit declared, is taken to have no end
@@ -19,6 +19,7 @@ _MOST_FAILURES = 20
 _MOST_BYTES = 100_000_000
 _CUT_SHORT = 1000
 _ENCORES = 6
+SUPPORT, DISCOUNT = 100.0, 0.99  # Rainbow's defaults
 
 
 def declared_limit(player: Player) -> int | None:
@@ -33,7 +34,8 @@ def survey(session: Session, player: Player) -> list[Trial]:
     role = player.role(first_agent(player))
     affordable = max(200, _MOST_BYTES // max(1, role.observations.row_bytes))
     limit = min(max(ENDLESS, (declared_limit(player) or 0) + 1), 5 * ENDLESS, affordable)
-    policies, trials = varied_policies(role.actions, session.rng), []
+    policies = varied_policies(role.actions, session.rng)
+    trials: list[Trial] = []
     session.allow(min(_STEPS, affordable), 0.3)
     for number, policy in enumerate(itertools.islice(policies, max(20, int(_MOST_EPISODES * session.effort)))):
         if number % 4 == 3:  # trainers also reset in mid-episode
@@ -75,6 +77,8 @@ def summarise(session: Session, player: Player, trials: list[Trial]) -> None:
     returns = [total for track in tracks if track.ended and math.isfinite(total := sum(track.rewards))]
     for name, values in (("reward_range", rewards), ("return_range", returns)):
         session.facts[name] = (float(np.min(values)), float(np.max(values))) if values else None
+    if "rainbow" in session.facts.get("agents", ()):
+        _compare_with_support(session, tracks)
     if session.step_seconds:
         session.facts.setdefault("steps_per_second", session.steps / session.step_seconds)
     for role in {track.role.agent: track.role for track in tracks}.values():
@@ -82,3 +86,10 @@ def summarise(session: Session, player: Player, trials: list[Trial]) -> None:
         if before != now:
             name = type(authored(player.env)).__name__
             session.report("bad-space", f"{name}'s spaces{role.whose} changed during play, from {before} to {now}.")
+
+
+def _compare_with_support(session: Session, tracks: list[Track]) -> None:
+    returns = [float(DISCOUNT ** np.arange(len(track.rewards)) @ track.rewards) for track in tracks]
+    if SUPPORT < max(map(abs, returns), default=0) < math.inf:
+        seen = f"Discounted returns ran from {min(returns):.4g} to {max(returns):.4g}, beyond ±{SUPPORT:g}."
+        session.report("beyond-support", seen)
