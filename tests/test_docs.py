@@ -6,7 +6,14 @@ from pathlib import Path
 import pytest
 
 ROOT = Path(__file__).parents[1]
-PAGES = ["README.md", "docs/environments.md", "docs/batching.md", "docs/training.md"]
+PAGES = [
+    "README.md",
+    "docs/environments.md",
+    "docs/batching.md",
+    "docs/training.md",
+    "docs/mazes.md",
+    "docs/wrappers.md",
+]
 
 
 def python_in(page):

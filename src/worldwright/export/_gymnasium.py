@@ -3,7 +3,7 @@
 import copy
 import functools
 from collections.abc import Callable
-from typing import Any, Self
+from typing import Any
 
 import gymnasium
 import jax
@@ -12,18 +12,14 @@ import numpy as np
 from worldwright.batching._batch import one_of
 from worldwright.batching._rollout import draw
 from worldwright.batching._shard import build
-from worldwright.batching._stacking import Blueprint, stack
 from worldwright.batching._teams import Team
-from worldwright.core._advance import advance, begin
 from worldwright.core._env import Env, hook
 from worldwright.core._errors import UsageError
-from worldwright.core._host import host_errors
-from worldwright.core._keys import key_from_bits
 from worldwright.core._make import make
 from worldwright.core._spaces import conform, jax_dtype, map_space, to_numpy
 from worldwright.core._validate import validate
 from worldwright.drawing._animation import Window
-from worldwright.export._packing import Unpacker, pack
+from worldwright.export._stepper import Stepper
 
 
 class GymnasiumEnv(gymnasium.Env[Any, Any]):
@@ -37,7 +33,7 @@ class GymnasiumEnv(gymnasium.Env[Any, Any]):
         self.env, self.render_mode = env, render_mode
         self.observation_space = copy.deepcopy(env.observation_space)  # seeding one must not seed the class's
         self.action_space = copy.deepcopy(env.action_space)
-        self.state: Any = None
+        self._stepper: Any = None
         self._obs: Any = None
         self._window: Window | None = None
         self._ending: tuple[bool, bool] | None = None
@@ -48,25 +44,26 @@ class GymnasiumEnv(gymnasium.Env[Any, Any]):
             if goal_hook := hook(env, name):
                 setattr(self, name, functools.partial(in_numpy, goal_hook))
 
+    @property
+    def state(self) -> Any:
+        return self._stepper and self._stepper.state
+
+    @state.setter
+    def state(self, state: Any) -> None:
+        self._stepper.state, self._ending = state, None
+
     def reset(self, *, seed: int | None = None, options: dict[str, Any] | None = None) -> tuple[Any, dict[str, Any]]:
         super().reset(seed=seed)
-        blueprint, attributes = stack([self.env])
-        key = (blueprint, tuple(map(jax.typeof, attributes.shared.values())), jax.dtypes.canonicalize_dtype(float))
-        self._programs = _programs(*key)
-        self._attributes, self._ending = attributes.shared, None
-        previous = self.state if seed is None and hook(self.env, "restart") else None  # a seed starts afresh
         bits = self.np_random.integers(2**32, size=2, dtype=np.uint32)
-        with host_errors():
-            obs, self.state = self._programs.reset(self._attributes, bits, previous)
-            return self._shown(to_numpy(obs, self.observation_space)), {}
+        # A seed starts afresh, with nothing carried over from the last episode.
+        self._stepper, self._ending = Stepper(self.env, bits, self._stepper if seed is None else None), None
+        return self._shown(to_numpy(self._stepper.first_obs, self.observation_space)), {}
 
     def step(self, action: Any) -> tuple[Any, float, bool, bool, dict[str, Any]]:
         action = self._checked(action)
         if self._ending:
             return copy.deepcopy(self._obs), 0.0, *self._ending, {}
-        with host_errors():
-            self.state, packed = self._programs.step(self._attributes, self.state, action)
-            obs, reward, terminated, truncated, info = self._programs.unpack(packed)
+        obs, reward, terminated, truncated, info, _, _ = self._stepper.step(action)
         if not self._arrives_exact:
             obs = to_numpy(obs, self.observation_space)
         if terminated or truncated:
@@ -76,7 +73,7 @@ class GymnasiumEnv(gymnasium.Env[Any, Any]):
     def render(self) -> Any:
         if self.render_mode is None:
             return None
-        if self.state is None:
+        if self._stepper is None:
             raise gymnasium.error.ResetNeeded("Call reset before render.")
         frame = self._frame()
         if self.render_mode == "rgb_array":
@@ -93,7 +90,7 @@ class GymnasiumEnv(gymnasium.Env[Any, Any]):
         return vars(self) | {"_window": None}
 
     def _checked(self, action: Any) -> Any:
-        if self.state is None:
+        if self._stepper is None:
             raise gymnasium.error.ResetNeeded("Call reset before step.")
         ready = type(action) is np.ndarray and (action.shape, action.dtype) == self._action_form
         return action if ready else conform(action, self.action_space, "action")
@@ -146,33 +143,3 @@ def make_gymnasium(
 
 
 make_gymnasium.metadata = GymnasiumEnv.metadata  # type: ignore[attr-defined]
-
-
-class _Programs:
-    """The compiled reset and step of every environment with one blueprint."""
-
-    def __init__(self, blueprint: Blueprint) -> None:
-        self.unpack: Unpacker
-        self._blueprint = blueprint
-
-        def reset(attributes: dict[str, Any], bits: jax.Array, previous: Any) -> tuple[Any, Any]:
-            return begin(blueprint.build(attributes), key_from_bits(bits), previous)
-
-        def step(attributes: dict[str, Any], state: Any, action: Any) -> tuple[Any, jax.Array]:
-            state, outcome = advance(blueprint.build(attributes), state, action)
-            self.unpack = Unpacker(outcome[:5])
-            return state, pack(outcome[:5])
-
-        self.reset, self.step = jax.jit(reset), jax.jit(step)
-
-    def __reduce__(self) -> tuple[Any, ...]:
-        return _Programs, (self._blueprint,)
-
-    def __deepcopy__(self, memo: Any) -> Self:
-        return self
-
-
-@functools.lru_cache(maxsize=64)
-def _programs(blueprint: Blueprint, shapes: tuple[Any, ...], precision: Any) -> _Programs:
-    """One for each form that a step's results can take."""
-    return _Programs(blueprint)

@@ -1,5 +1,6 @@
-"""A tree of arrays as one array of bytes. Fetching an array from JAX costs more than a small step does."""
+"""A tree of arrays as one array of words. Passing an array to or from JAX costs more than a small step does."""
 
+import itertools
 import math
 from typing import Any
 
@@ -7,24 +8,52 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-
-def pack(tree: Any) -> jax.Array:
-    """uint8[n]: the leaves one after another, widest first, so that each stays aligned."""
-    leaves = sorted(jax.tree.leaves(tree), key=lambda leaf: -leaf.dtype.itemsize)
-    return jnp.concatenate([leaf.ravel().view(jnp.uint8) for leaf in leaves])
+from worldwright.core._trees import is_key
 
 
-class Unpacker:
-    """Turns what `pack` gave for a tree shaped like `shapes` into that tree, in NumPy."""
+class Packer:
+    """Packs and unpacks trees that are shaped like `example`. Narrow dtypes travel as 32 bits."""
 
-    def __init__(self, shapes: Any) -> None:
-        leaves, self._structure = jax.tree.flatten(shapes)
-        offsets, end = {}, 0
-        for i, leaf in sorted(enumerate(leaves), key=lambda pair: -pair[1].dtype.itemsize):
-            offsets[i], end = end, end + math.prod(leaf.shape) * leaf.dtype.itemsize
-        self._fields = [(leaf.shape, leaf.dtype, offsets[i]) for i, leaf in enumerate(leaves)]
+    def __init__(self, example: Any) -> None:
+        leaves, self._structure = jax.tree.flatten(example)
+        self._key_dtypes = {i: leaf.dtype for i, leaf in enumerate(leaves) if is_key(leaf)}
+        leaves = [jax.eval_shape(jax.random.key_data, leaf) if is_key(leaf) else leaf for leaf in leaves]
+        sizes = [math.prod(leaf.shape) * _carrier(leaf.dtype).itemsize // 4 for leaf in leaves]
+        spans = itertools.starmap(slice, itertools.pairwise([0, *itertools.accumulate(sizes)]))
+        self._fields = [(x.shape, x.dtype, _carrier(x.dtype), span) for x, span in zip(leaves, spans, strict=True)]
 
-    def __call__(self, packed: jax.Array) -> Any:
-        data = np.array(packed)
-        leaves = [np.ndarray(shape, dtype, data, offset)[()] for shape, dtype, offset in self._fields]
+    def pack(self, tree: Any) -> jax.Array:
+        """uint32[n]."""
+        leaves = [jax.random.key_data(leaf) if is_key(leaf) else leaf for leaf in jax.tree.leaves(tree)]
+        words = [
+            jnp.asarray(x, field[2]).ravel().view(jnp.uint32) for x, field in zip(leaves, self._fields, strict=True)
+        ]
+        return jnp.concatenate([jnp.zeros(0, jnp.uint32), *words])
+
+    def unpack(self, words: Any) -> Any:
+        """The tree, as JAX arrays."""
+        leaves = [
+            words[span].view(carrier).reshape(shape).astype(dtype) for shape, dtype, carrier, span in self._fields
+        ]
+        if isinstance(words, np.ndarray):
+            leaves = jax.device_put(leaves)
+        for i, dtype in self._key_dtypes.items():
+            leaves[i] = jax.random.wrap_key_data(leaves[i], dtype=dtype)
         return jax.tree.unflatten(self._structure, leaves)
+
+    def fetch(self, words: np.ndarray) -> Any:
+        """The tree, as fresh NumPy arrays and scalars."""
+        data = words.copy()
+        leaves = [
+            np.ndarray(shape, dtype, data, 4 * span.start)[()]
+            if carrier is dtype
+            else np.ndarray(shape, carrier, data, 4 * span.start).astype(dtype)[()]
+            for shape, dtype, carrier, span in self._fields
+        ]
+        return jax.tree.unflatten(self._structure, leaves)
+
+
+def _carrier(dtype: Any) -> np.dtype:
+    if dtype.itemsize >= 4:
+        return dtype
+    return np.dtype(np.float32 if jnp.issubdtype(dtype, jnp.floating) else np.int32)

@@ -13,7 +13,7 @@ from worldwright.batching._batch import whole_number
 from worldwright.core._env import Env
 from worldwright.core._errors import UsageError
 from worldwright.core._keys import fold_in, uniform
-from worldwright.envs.maze._geometry import RADIUS, slide
+from worldwright.envs.maze._geometry import RADIUS, slide, surroundings
 from worldwright.envs.maze._layouts import as_layout, open_layout
 from worldwright.envs.maze._picture import draw_maze
 from worldwright.envs.maze._places import Places, starts_and_goals
@@ -76,18 +76,24 @@ class Maze2D(Env):
             raise UsageError(f"max_velocity * dt is over the limit of {_MOST_SUBSTEPS * RADIUS:g}. Lower either.")
         if reward_fn is not None and not callable(reward_fn):
             raise UsageError(f"reward_fn must be a function of (achieved, desired, info), but is {reward_fn!r:.60}.")
-        self.walls = (open_layout(maze_size) if maze_layout is None else as_layout(maze_layout)).astype(bool)
-        self.starts, self.goals = starts_and_goals(self.walls, cell_size, start_pos, goal_pos, goal_radius)
+        walls = (open_layout(maze_size) if maze_layout is None else as_layout(maze_layout)).astype(bool)
+        self.starts, self.goals = starts_and_goals(walls, cell_size, start_pos, goal_pos, goal_radius)
+        self.surroundings = surroundings(walls, cell_size)
         self.cell_size, self.goal_radius, self.max_velocity, self.dt = cell_size, goal_radius, max_velocity, dt
         self.dense_reward, self.terminate_on_goal, self.reward_fn = dense_reward, terminate_on_goal, reward_fn
         self.pixel_size = whole_number(pixel_size, "pixel_size", 16, 4096)
         if max_episode_steps is not None:
             self.max_steps = whole_number(max_episode_steps, "max_episode_steps", 1, 2**31 - 1)
 
-        corner = np.array(self.walls.shape[::-1], np.float32) * np.float32(cell_size)
+        corner = np.array(walls.shape[::-1], np.float32) * np.float32(cell_size)
         names = ("observation", "achieved_goal", "desired_goal")
         self.observation_space = spaces.Dict({name: spaces.Box(np.zeros_like(corner), corner) for name in names})
         self.action_space = spaces.Box(-max_velocity, max_velocity, (2,))
+
+    @property
+    def walls(self) -> Any:
+        """bool[rows, columns]."""
+        return self.surroundings[..., 0] & 1 == 1
 
     def initial(self, key: jax.Array) -> MazeWorld:
         goal = _draw(self.goals, fold_in(key, 0))
@@ -110,7 +116,7 @@ class Maze2D(Env):
         dx, dy = jnp.clip(action, -self.max_velocity, self.max_velocity) * (self.dt / substeps)
 
         def substep(_: Any, position: tuple[jax.Array, jax.Array]) -> tuple[jax.Array, jax.Array]:
-            return slide(self.walls, self.cell_size, *position, dx, dy)
+            return slide(self.surroundings, self.cell_size, *position, dx, dy)
 
         x, y = substep(0, world[:2]) if substeps == 1 else jax.lax.fori_loop(0, substeps, substep, world[:2])
         return world._replace(x=x, y=y)
@@ -156,7 +162,7 @@ class Maze2D(Env):
 
     def _reward_at(self, distance: Any) -> Any:
         if self.dense_reward:
-            return -distance / (math.hypot(*self.walls.shape) * self.cell_size)
+            return -distance / (math.hypot(*self.surroundings.shape[:2]) * self.cell_size)
         return (distance < self.goal_radius).astype(distance.dtype)
 
 

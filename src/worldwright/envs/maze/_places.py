@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from worldwright.core._errors import UsageError
-from worldwright.envs.maze._geometry import RADIUS, near_marked_cell
+from worldwright.envs.maze._geometry import RADIUS, Vicinity, surroundings
 
 
 class Places(NamedTuple):
@@ -27,15 +27,20 @@ def starts_and_goals(walls: np.ndarray, cell: float, starts: Any, goals: Any, ra
     _refuse(
         "start",
         starts,
-        near_marked_cell(walls, cell, starts[:, 0], starts[:, 1], RADIUS - 1e-9),
+        _near(walls, cell, starts, RADIUS - 1e-9),
         f"overlaps a wall. {disc}",
     )
     _refuse("goal", goals, ~((goals >= 0) & (goals <= size)).all(axis=1), f"is outside {extent}. Move it.")
-    buried = ~near_marked_cell(~walls, cell, goals[:, 0], goals[:, 1], min(radius, 2 * cell))
+    buried = ~_near(~walls, cell, goals, min(radius, 2 * cell))
     _refuse("goal", goals, buried, "is inside a wall, where the disc cannot reach it. Move it.")
     crowded = f"has no start farther than goal_radius ({radius:g}) from it. Add a start, or lower goal_radius."
     _refuse("goal", goals, _lacks_a_start(goals, starts, radius), crowded)
     return _padded(starts, walls.size), _padded(goals, walls.size)
+
+
+def _near(marked: np.ndarray, cell: float, points: np.ndarray, reach: float) -> np.ndarray:
+    x, y = points.T
+    return Vicinity(surroundings(marked, cell, reach), cell, x, y, reach).touches(x, y, reach)
 
 
 def _points(given: Any, name: str, default: np.ndarray) -> np.ndarray:
