@@ -163,7 +163,10 @@ def test_flatten_and_frame_stack_agree_with_gymnasiums():
         return [env.reset(seed=0)[0], *(env.step(0)[0] for _ in range(4)), env.reset()[0]]
 
     def plain():
-        return gymnasium.wrappers.FilterObservation(ww.to_gymnasium(Mixed()), ["z", "a"])
+        space = spaces.Dict([(name, Mixed.observation_space[name]) for name in "za"])
+        return gymnasium.wrappers.TransformObservation(
+            ww.to_gymnasium(Mixed()), lambda o: {k: o[k] for k in "za"}, space
+        )
 
     flat = ww.to_gymnasium(Flatten(Mixed()))
     for ours, theirs in zip(seen(flat), seen(gymnasium.wrappers.FlattenObservation(plain())), strict=True):
