@@ -16,7 +16,7 @@ from worldwright.agents._policy import Policy
 from worldwright.batching._batch import as_argument
 from worldwright.batching._evaluate import row_rewards, row_scalars
 from worldwright.batching._protocol import Batch, Step
-from worldwright.core._compiling import UNOPTIMISED
+from worldwright.core._compiling import QUICKLY, UNOPTIMISED
 from worldwright.core._errors import RunError
 from worldwright.core._fingerprint import Static
 from worldwright.core._keys import fold_in, key_from_bits, split
@@ -101,7 +101,7 @@ class Loop:
             jobs = [pool.submit(starting.compile, UNOPTIMISED)]
             learner, rows = self._shapes(starting.out_info)
             collecting = collect.lower(plan, self._argument, learner, rows, clock)
-            jobs.append(pool.submit(collecting.compile))
+            jobs.append(pool.submit(collecting.compile, QUICKLY))
             kept = self._shapes(collecting.out_info[2])
             jobs.append(pool.submit(update.lower(plan, self._argument, learner, rows, kept, clock).compile))
             begin, self._collect, self._update = (job.result() for job in jobs)

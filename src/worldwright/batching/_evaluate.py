@@ -1,7 +1,6 @@
 """`ww.evaluate`: whole episodes, as many from each row, so that short ones are not favoured."""
 
 import dataclasses
-import functools
 import math
 import warnings
 from typing import Any, NamedTuple
@@ -14,12 +13,14 @@ from worldwright.batching._actors import as_actor, needs_key
 from worldwright.batching._batch import as_argument, borrowed_batch, whole_number
 from worldwright.batching._protocol import Batch, Step
 from worldwright.batching._views import as_seen_by
+from worldwright.core._compiling import QUICKLY, UNOPTIMISED
 from worldwright.core._host import host_errors
 from worldwright.core._keys import fold_in, key_from_bits, split
 from worldwright.core._trees import select, zeros_like
 
 UNLIMITED_EPISODE_STEPS = 10_000
 _MOST_ROWS = 256
+_FEW_ROWS = 32
 _STEPS_PER_CALL = 250  # Ctrl-C is heard between calls
 
 
@@ -88,11 +89,12 @@ def evaluate(
         actor = as_actor(policy, envs.observation_space, envs.action_space, envs.groups)
         limit = episode_limit(envs.env, max_steps)
         argument, sample = as_argument(envs), sample or needs_key(actor)
+        play = _play_few if envs.num_envs <= _FEW_ROWS else _play_many
         blank, waves = _blank(argument, actor), []
         for number in range(math.ceil(episodes / envs.num_envs)):
             wave, seeds = blank, np.array([seed, number], np.uint32)
             for played in range(0, limit, _STEPS_PER_CALL):
-                wave = _play(argument, actor, seeds, wave, np.int32(min(limit, played + _STEPS_PER_CALL)), sample)
+                wave = play(argument, actor, seeds, wave, np.int32(min(limit, played + _STEPS_PER_CALL)), sample)
                 if not np.asarray(wave.playing).any():
                     break
             waves.append(jax.device_get((wave.playing, wave.returns, wave.lengths, wave.info)))
@@ -144,7 +146,6 @@ def _blank(envs: Batch, actor: Any) -> _Wave:
     return zeros_like(jax.eval_shape(shapes, envs, actor))
 
 
-@functools.partial(jax.jit, static_argnums=5)
 def _play(envs: Batch, actor: Any, seeds: jax.Array, wave: _Wave, stop: jax.Array, sample: bool) -> _Wave:
     reset_key, action_key = split(key_from_bits(seeds), 2)
 
@@ -164,3 +165,7 @@ def _play(envs: Batch, actor: Any, seeds: jax.Array, wave: _Wave, stop: jax.Arra
 
     wave = jax.lax.cond(wave.steps == 0, begin, lambda: wave)
     return jax.lax.while_loop(lambda wave: wave.playing.any() & (wave.steps < stop), advance, wave)
+
+
+_play_few = jax.jit(_play, static_argnums=5, compiler_options=UNOPTIMISED)
+_play_many = jax.jit(_play, static_argnums=5, compiler_options=QUICKLY)

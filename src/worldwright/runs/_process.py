@@ -1,8 +1,9 @@
-"""What training borrows from the whole process, and gives back: Ctrl-C and JAX's compilation cache."""
+"""What training borrows from the whole process, and gives back: Ctrl-C, Python's lock and JAX's cache."""
 
 import contextlib
 import os
 import signal
+import sys
 import threading
 from collections.abc import Iterator
 
@@ -10,6 +11,8 @@ import jax
 from jax.experimental.compilation_cache import compilation_cache
 
 from worldwright.core._cache import cache_folder
+
+_SWITCH_SECONDS = 1e-4
 
 
 @contextlib.contextmanager
@@ -29,6 +32,20 @@ def deferred_interrupt() -> Iterator[threading.Event]:
         yield heard
     finally:
         signal.signal(signal.SIGINT, before)
+
+
+@contextlib.contextmanager
+def yielding_often() -> Iterator[None]:
+    """For work beside the training loop, which would otherwise wait 5 ms for Python's lock at every call."""
+    before = sys.getswitchinterval()
+    if before <= _SWITCH_SECONDS:  # also where another run has set it, and will put it back
+        yield
+        return
+    sys.setswitchinterval(_SWITCH_SECONDS)
+    try:
+        yield
+    finally:
+        sys.setswitchinterval(before)
 
 
 @contextlib.contextmanager

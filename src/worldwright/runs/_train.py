@@ -35,7 +35,7 @@ from worldwright.runs._folder import Description, RunFolder, describe_machine
 from worldwright.runs._load import load
 from worldwright.runs._monitor import Board, Display, require_tensorboard
 from worldwright.runs._origin import origin_of
-from worldwright.runs._process import persistent_compilations
+from worldwright.runs._process import persistent_compilations, yielding_often
 from worldwright.runs._record import Record
 from worldwright.runs._report import write_episode, write_report
 from worldwright.runs._training import Training
@@ -177,6 +177,7 @@ def train(
         return Run(folder.path, policy, loop.steps, metrics, evaluation)
 
 
+@yielding_often()
 def _rehearse(envs: Batch, policy: Policy, episodes: int) -> None:
     """Import and compile what the report needs, on the core that training leaves idle."""
     if episodes and isinstance(envs, CompiledBatch) and envs.mesh is None:  # others cannot be run twice at once
