@@ -40,7 +40,7 @@ def main(args: Sequence[str] | None = None) -> int:
     except WorldwrightError as error:
         return _fail(error, 2)
     except KeyboardInterrupt as interrupt:
-        print(f"\n{interrupt or 'Interrupted.'}", file=sys.stderr)
+        print(f"\n{str(interrupt) or 'Interrupted.'}", file=sys.stderr)
         return 130
 
 
