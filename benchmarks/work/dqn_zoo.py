@@ -21,6 +21,7 @@ def ours() -> float:
         anneal_learning_rate=False,
         n_step=1,
         double=False,
+        huber=True,
         target_period=10,
         final_epsilon=0.04,
         exploration_share=0.16,

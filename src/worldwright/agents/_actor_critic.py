@@ -76,7 +76,7 @@ class ActorCriticPolicy(ViewingPolicy):
 class ActorCritic(OffPolicy):
     """An off-policy agent for bounded Box actions. It works in [-1, 1]."""
 
-    default_steps = 30_000
+    default_steps = 20_000
     critic_count: ClassVar[int] = 2
 
     num_envs: int = setting(4, 1, 2**20)

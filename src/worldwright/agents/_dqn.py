@@ -54,8 +54,12 @@ class Training(NamedTuple):
 class DeepQ(OffPolicy):
     """An agent with one network of action values, and a frozen copy for its targets."""
 
-    default_steps = 150_000
+    default_steps = 100_000
 
+    batch_size: int = setting(64, 1, 2**20)
+    """Steps drawn from replay for each update."""
+    hidden: tuple[int, ...] = setting((64, 64), 1, 2**14)
+    """The widths of the hidden layers."""
     target_period: int = setting(256, 1)
     """Environment steps between copies to the target network. It never moves within a burst of updates."""
     max_grad_norm: float = setting(10.0, 1e-9)
@@ -89,6 +93,8 @@ class DQN(DeepQ):
     """The chance of a random action once it has fallen."""
     exploration_share: float = setting(0.2, 0, 1)
     """The share of the run over which that chance falls."""
+    huber: bool = False
+    """Count errors beyond 1 linearly, not squared. That tames wild rewards, but hides rare endings."""
     double: bool = True
     """Let the online network pick the next action, and the target network value it (van Hasselt et al., 2016)."""
 
@@ -112,7 +118,8 @@ class DQN(DeepQ):
 
         def loss(network: Network) -> tuple[jax.Array, jax.Array]:
             values = chosen(jax.vmap(network)(sample.obs.features), sample.action)
-            return (sample.weight * optax.huber_loss(values, target)).mean(), values
+            losses = (optax.huber_loss if self.huber else optax.l2_loss)(values, target)
+            return (sample.weight * losses).mean(), values
 
         (value_loss, values), gradient = jax.value_and_grad(loss, has_aux=True)(fit.policy.network)
         metrics = {"value_loss": value_loss, "value": values.mean()}

@@ -115,11 +115,9 @@ class Rainbow(DeepQ):
     """Rainbow, for Discrete actions."""
 
     name = "rainbow"
-    default_steps = 100_000
+    default_steps = 60_000
     metrics = ("value_loss", "value", "outside_support")
 
-    batch_size: int = setting(64, 1, 2**20)
-    """Steps drawn from replay for each update."""
     prioritised: bool = True
     """Draw steps with large errors more often."""
     atoms: int = setting(51, 2, 1001)
