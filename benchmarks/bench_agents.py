@@ -1,12 +1,9 @@
 """The speed of DQN, SAC, Q-learning and replay. The long comparisons run once."""
 
-from harness import OURS, compare, print_table, rejax, run_once, stable_baselines3, work
-
-SAC_STEPS = 5000  # a quarter of the Zoo's run, which leaves our compilation a larger share
+from harness import OURS, Figures, compare, print_table, rejax, run_once, stable_baselines3, work
 
 
-def whole_process(title: str, contenders: dict[str, list[str]]) -> None:
-    figures = compare(contenders, rounds=1)
+def whole_process(title: str, figures: dict[str, Figures]) -> None:
     seconds = {name: own["wall_seconds"] - own.get("uncounted_seconds", 0) for name, own in figures.items()}
     rows = [
         (
@@ -22,33 +19,28 @@ def whole_process(title: str, contenders: dict[str, list[str]]) -> None:
 
 
 def dqn() -> None:
-    peer = work(stable_baselines3(), "dqn_zoo.py", "stable_baselines3")
-    whole_process(
-        "DQN, CartPole, Zoo settings", {"worldwright": work(OURS, "dqn_zoo.py", "ours"), "Stable-Baselines3": peer}
-    )
+    ours, peer = work(OURS, "dqn_zoo.py", "ours"), work(stable_baselines3(), "dqn_zoo.py", "stable_baselines3")
+    whole_process("DQN, CartPole, Zoo settings", compare({"worldwright": ours, "Stable-Baselines3": peer}, rounds=1))
 
 
 def sac() -> None:
-    contenders = {
-        "worldwright": work(OURS, "sac_zoo.py", "ours", SAC_STEPS),
-        "Stable-Baselines3": work(stable_baselines3(), "sac_zoo.py", "stable_baselines3", SAC_STEPS),
-        "Rejax": work(rejax(), "sac_zoo.py", "rejax", SAC_STEPS),
-    }
-    whole_process(f"SAC, Pendulum, Zoo settings, {SAC_STEPS:,} steps", contenders)
-
-
-def sac_reach() -> None:
-    peer = work(stable_baselines3(), "sac_reach.py", "stable_baselines3")
+    """Stable-Baselines3 runs until it reaches -200. At its settings, the others then take as many steps."""
+    ours, peer = work(OURS, "sac_reach.py", "ours"), work(stable_baselines3(), "sac_reach.py", "stable_baselines3")
+    reached = compare({"worldwright": ours, "Stable-Baselines3": peer}, rounds=1)
+    whole_process("SAC, Pendulum, until -200", reached)
+    steps = int(reached["Stable-Baselines3"]["steps"])
+    ours, peer = work(OURS, "sac_zoo.py", "ours", steps), work(rejax(), "sac_zoo.py", "rejax", steps)
     whole_process(
-        "SAC, Pendulum, until -200", {"worldwright": work(OURS, "sac_reach.py", "ours"), "Stable-Baselines3": peer}
+        f"SAC, Pendulum, Zoo settings, {steps:,} steps",
+        reached | compare({"worldwright": ours, "Rejax": peer}, rounds=1),
     )
 
 
 def q_learning() -> None:
     contenders = {
         "Python loop over Gymnasium": work(OURS, "q_learning.py", "python", 200_000),
-        "worldwright, 64 rows": work(OURS, "q_learning.py", "ours", 64, 20_000_000),
-        "worldwright, 1,024 rows": work(OURS, "q_learning.py", "ours", 1024, 200_000_000),
+        "worldwright, 64 rows": work(OURS, "q_learning.py", "ours", 64, 10_000_000),
+        "worldwright, 1,024 rows": work(OURS, "q_learning.py", "ours", 1024, 100_000_000),
     }
     figures = compare(contenders, rounds=1)
     rates = {
@@ -69,5 +61,5 @@ def replay() -> None:
 
 
 def main() -> None:
-    for part in (dqn, sac, sac_reach, q_learning, replay):
+    for part in (dqn, sac, q_learning, replay):
         part()

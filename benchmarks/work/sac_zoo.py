@@ -27,14 +27,6 @@ def ours(steps: int) -> float:
     return ww.train("Pendulum-v1", agent, steps, eval_episodes=EPISODES).evaluation.mean_return
 
 
-def stable_baselines3(steps: int) -> float:
-    from stable_baselines3 import SAC
-    from stable_baselines3.common.evaluation import evaluate_policy
-
-    model = SAC("MlpPolicy", "Pendulum-v1", learning_rate=1e-3, seed=0)  # the Zoo changes nothing else
-    return evaluate_policy(model.learn(steps), model.get_env(), EPISODES)[0]
-
-
 def rejax(steps: int) -> float:
     """Rejax evaluates by sampling."""
     import jax

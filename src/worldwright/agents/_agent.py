@@ -54,6 +54,7 @@ class Agent:
 
     name: ClassVar[str]
     default_steps: ClassVar[int]
+    update_options: ClassVar[dict[str, Any] | None] = None  # for XLA, when it compiles `after_rollout`
 
     num_envs: int
     rollout_steps: int

@@ -103,7 +103,11 @@ class Loop:
             collecting = collect.lower(plan, self._argument, learner, rows, clock)
             jobs.append(pool.submit(collecting.compile, QUICKLY))
             kept = self._shapes(collecting.out_info[2])
-            jobs.append(pool.submit(update.lower(plan, self._argument, learner, rows, kept, clock).compile))
+            jobs.append(
+                pool.submit(
+                    update.lower(plan, self._argument, learner, rows, kept, clock).compile, agent.update_options
+                )
+            )
             begin, self._collect, self._update = (job.result() for job in jobs)
         self.learner, self.rows = jax.block_until_ready(begin(self._argument, policy, clock))
 

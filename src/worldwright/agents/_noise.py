@@ -10,12 +10,10 @@ from worldwright.core import _keys
 
 def uniform(key: jax.Array, *shape: int) -> jax.Array:
     """float32[shape] in [0, 1), in steps of 2 ** -23."""
-    numbers = jnp.minimum(_keys.uniform(key, math.prod(shape)).astype(jnp.float32), 1 - 2**-23)
-    # Without the barrier, XLA compiles and runs the generator again inside everything that reads it.
-    return jax.lax.optimization_barrier(numbers.reshape(shape))
+    return jnp.minimum(_keys.uniform(key, math.prod(shape)).astype(jnp.float32), 1 - 2**-23).reshape(shape)
 
 
 def normal(key: jax.Array, *shape: int) -> jax.Array:
     """float32[shape] of standard normals."""
     inside = _keys.uniform(key, math.prod(shape), -1 + 2**-23, 1 - 2**-23).astype(jnp.float32)
-    return jax.lax.optimization_barrier(math.sqrt(2) * jax.lax.erf_inv(inside).reshape(shape))
+    return math.sqrt(2) * jax.lax.erf_inv(inside).reshape(shape)

@@ -59,12 +59,15 @@ class Update(NamedTuple):
 
     key: jax.Array
     rate: jax.Array  # float[]: the step size
+    noise: Any = None  # its share of `_noise`
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
 class OffPolicy(Agent):
     """An agent that learns from replay. A subclass says how to explore, and how to make one update."""
 
+    # Spreading each small elementwise operation over threads makes an update three times slower on a CPU.
+    update_options: ClassVar[dict[str, Any]] = {"xla_disable_hlo_passes": "cpu-parallel-task-assigner"}
     metrics: ClassVar[tuple[str, ...]]  # the names of what `_update` reports
 
     num_envs: int = setting(8, 1, 2**20)
@@ -126,7 +129,8 @@ class OffPolicy(Agent):
         fit = self._before_updates(Fit(self._observing(learner.policy, rollout), learner.training), replay.written)
         collected = self.num_envs * self.rollout_steps
         count = max(1, round(self.updates_per_step * collected))
-        keys = split(now.key, 2 * count).reshape(count, 2)
+        keys = split(now.key, 2 * count + 2).reshape(count + 1, 2)
+        noise = self._noise(fit.policy, keys[count, 0], count)
         rate = self.learning_rate * (1 - now.progress * self.anneal_learning_rate)
 
         def update(i: jax.Array, carry: tuple[Fit, Any, jax.Array]) -> tuple[Fit, Any, jax.Array]:
@@ -134,7 +138,9 @@ class OffPolicy(Agent):
             slots, sample = self._draw(replay._replace(priorities=priorities), keys[i, 0], now)
             view = jax.vmap(fit.policy._view)
             viewed = sample._replace(obs=view(sample.obs), next_obs=view(sample.next_obs))
-            fit, errors, readings = self._update(fit, viewed, Update(keys[i, 1], rate))
+            fit, errors, readings = self._update(
+                fit, viewed, Update(keys[i, 1], rate, None if noise is None else noise[i])
+            )
             if priorities is not None:
                 priorities = priorities.set(
                     slots, (sample.weight > 0) * (errors + _LEAST_ERROR) ** self.priority_exponent
@@ -190,6 +196,10 @@ class OffPolicy(Agent):
     def _explore(self, policy: Any, views: View, rows: int, now: Moment) -> jax.Array:
         """An action for each row, in the agent's units."""
         raise NotImplementedError
+
+    def _noise(self, policy: Any, key: jax.Array, updates: int) -> jax.Array | None:
+        """Noise for each update. Drawn inside one, XLA would draw it again for every element that it touches."""
+        return None
 
     def _before_updates(self, fit: Fit, written: jax.Array) -> Fit:
         """A chance to change something between bursts. Each row has taken `written` steps."""

@@ -55,13 +55,13 @@ class NoisyDense(eqx.Module):
         if noise is None:
             return x @ self.weight + self.bias
         into, out = jnp.split(noise, [len(x)])
-        return x @ (self.weight + self.weight_std * jnp.outer(into, out)) + self.bias + self.bias_std * out
+        return x @ self.weight + self.bias + ((x * into) @ self.weight_std + self.bias_std) * out
 
 
 def draw_noise(key: jax.Array, copies: int, size: int) -> jax.Array:
     """float[copies, size]: signed roots of normals, whose products perturb the weights."""
     noise = normal(key, copies, size)
-    return jax.lax.optimization_barrier(jnp.sign(noise) * jnp.sqrt(jnp.abs(noise)))  # not once for every weight
+    return jnp.sign(noise) * jnp.sqrt(jnp.abs(noise))
 
 
 class RainbowNetwork(eqx.Module):
@@ -157,9 +157,12 @@ class Rainbow(DeepQ):
         warming_up = (now.steps < self.warm_up).astype(jnp.float32)
         return epsilon_greedy(values, views.mask, warming_up, uniform(warm_up_key, rows))
 
+    def _noise(self, policy: RainbowPolicy, key: jax.Array, updates: int) -> jax.Array:
+        return draw_noise(key, 2 * updates, policy.network.noise_size).reshape(updates, 2, -1)
+
     def _update(self, fit: Fit, sample: Sample, update: Update) -> tuple[Fit, jax.Array, dict[str, jax.Array]]:
         policy = fit.policy
-        online_noise, target_noise = draw_noise(update.key, 2, policy.network.noise_size)
+        online_noise, target_noise = update.noise
         target, mean = self._target(fit, sample, online_noise, target_noise)
 
         def loss(network: RainbowNetwork) -> tuple[jax.Array, jax.Array]:
