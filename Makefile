@@ -5,6 +5,7 @@ BIN := .venv/bin
 
 demo: .venv/ready
 	$(BIN)/worldwright train examples/hover.py
+	$(BIN)/worldwright train Walker-v0
 
 test: .venv/ready
 	$(BIN)/pytest -n 2

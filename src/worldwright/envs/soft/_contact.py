@@ -50,15 +50,21 @@ def find_contacts(xp: Any, positions: Any, moving: CollisionData, static: Static
         return _Voxels(static.corners[index], xp.full((*x.shape, 4), n), exposed, xp.full(x.shape, -1))
 
     at_points = moving_voxels(moving.point_voxels[:, None, :])
-    found = [_between(xp, at_points, moving_voxels(_containing(xp, positions, quads, moving)[:, :, None]))]
+    pairs = [(at_points, moving_voxels(_containing(xp, positions, quads, moving)[:, :, None]))]
     if static.exposed.size:
         vertex = xp.round(positions / VOXEL_SIZE).astype(int)
-        found.append(_between(xp, at_points, static_voxels(vertex[:, None, None] + _AROUND[None, :, None])))
+        pairs.append((at_points, static_voxels(vertex[:, None, None] + _AROUND[None, :, None])))
         # A voxel less than two cells across can hold only the vertices of the cell that its centre is in.
         cell = xp.floor((quads.min(axis=1) + quads.max(axis=1)) / (2 * VOXEL_SIZE)).astype(int)
         around = cell[:, None, None] - _AROUND[None, :, None] + _AROUND[None, None]
-        found.append(_between(xp, static_voxels(around), moving_voxels(xp.arange(len(quads))[:, None, None])))
-    return Contacts(*(xp.concatenate(parts) for parts in zip(*found, strict=True)))
+        pairs.append((static_voxels(around), moving_voxels(xp.arange(len(quads))[:, None, None])))
+
+    def joined(voxels: tuple[_Voxels, ...]) -> _Voxels:
+        """One array for each field, as [groups, 4, ...], so that the test compiles once."""
+        spread = [[xp.broadcast_to(x, (len(x), 4, 4, *x.shape[3:])) for x in fields] for fields in voxels]
+        return _Voxels(*(xp.concatenate(x).reshape(-1, 4, *x[0].shape[3:]) for x in zip(*spread, strict=True)))
+
+    return _between(xp, *map(joined, zip(*pairs, strict=True)))
 
 
 def _containing(xp: Any, positions: Any, quads: Any, moving: CollisionData) -> Any:
@@ -77,33 +83,32 @@ def _containing(xp: Any, positions: Any, quads: Any, moving: CollisionData) -> A
 
 
 def _between(xp: Any, own: _Voxels, other: _Voxels) -> Contacts:
-    """Corner k of `own[..., k]` against `other`, which broadcasts with it."""
+    """Corner k of `own[i, k]` against `other[i, k]`."""
     corner = np.arange(4)
-    point, before, after = (own.positions[..., corner, (corner + shift) % 4, :] for shift in (0, -1, 1))
-    own_sides = []
-    for side, start, end in ((corner, point, after), ((corner - 1) % 4, before, point)):
+    point, before, after = (own.positions[:, corner, (corner + shift) % 4] for shift in (0, -1, 1))
+    start = other.positions
+    along = xp.roll(start, -1, axis=2) - start
+    crossed = False
+    for side, tail, head in ((corner, point, after), ((corner - 1) % 4, before, point)):
         # Exposed sides run clockwise, and others rightwards or downwards. It decides ties.
-        clockwise = ((side < 2)[None, None] | (own.exposed >> side[None, None] & 1 == 1))[..., None]
-        own_sides.append((xp.where(clockwise, start, end), xp.where(clockwise, end - start, start - end)))
+        clockwise = ((side < 2)[None] | (own.exposed >> side[None] & 1 == 1))[..., None]
+        tail, head = xp.where(clockwise, tail, head)[:, :, None], xp.where(clockwise, head, tail)[:, :, None]
+        crossed |= _crosses(xp, tail, head - tail, start, along)
+    crossed &= other.exposed[..., None] >> corner[None, None] & 1 == 1
 
-    depth, normal, ends = (xp.zeros((), kind) for kind in (point.dtype, point.dtype, other.points.dtype))
-    depth = depth + xp.inf
-    for k in range(4):
-        start = other.positions[..., k, :]
-        along = other.positions[..., (k + 1) % 4, :] - start
-        length = xp.sqrt((along**2).sum(axis=-1) + 1e-30)
-        distance = xp.where(length < COLLAPSED_LENGTH, COLLAPSED_DEPTH, abs(cross(along, point - start)) / length)
-        crossed = _crosses(xp, *own_sides[0], start, along) | _crosses(xp, *own_sides[1], start, along)
-        nearer = crossed & (other.exposed >> k & 1 == 1) & (distance < depth)
-        depth = xp.where(nearer, distance, depth)
-        normal = xp.where(nearer[..., None], turned(xp, along) / length[..., None], normal)
-        ends = xp.where(nearer[..., None], other.points[..., np.array([k, (k + 1) % 4])], ends)
+    length = xp.sqrt((along**2).sum(axis=-1) + 1e-30)
+    depths = xp.where(length < COLLAPSED_LENGTH, COLLAPSED_DEPTH, abs(cross(along, point[:, :, None] - start)) / length)
+    depths = xp.where(crossed, depths, xp.inf)
+    nearest = depths.argmin(axis=-1)[..., None]
+    depth = xp.take_along_axis(depths, nearest, axis=2)[..., 0]
+    normal = turned(xp, xp.take_along_axis(along / length[..., None], nearest[..., None], axis=2))
+    ends = xp.take_along_axis(other.points, xp.concatenate([nearest, (nearest + 1) % 4], axis=2), axis=2)
 
     meet = own.positions.min(axis=-2) <= other.positions.max(axis=-2)
     meet &= other.positions.min(axis=-2) <= own.positions.max(axis=-2)
     exists = (depth < xp.inf) & (own.exposed != 0) & meet.all(axis=-1) & _is_inside(point, other.positions)
     weight = xp.where(exists, 1 + (own.objects == other.objects), 0).astype(point.dtype)
-    points = xp.broadcast_to(own.points[..., corner, corner], weight.shape)
+    points = own.points[:, corner, corner]
     depth = xp.where(exists, depth, 0)
     return Contacts(weight.ravel(), points.ravel(), ends.reshape(-1, 2), normal.reshape(-1, 2), depth.ravel())
 
@@ -122,7 +127,8 @@ def _crosses(xp: Any, a: Any, along_a: Any, b: Any, along_b: Any) -> Any:
 
 
 def cross(a: Any, b: Any) -> Any:
-    return a[..., 0] * b[..., 1] - a[..., 1] * b[..., 0]
+    """The idle clip stops a fused multiply-add, with which a tie would not come out as exactly zero."""
+    return (a[..., 0] * b[..., 1]).clip(min=-1e30) - (a[..., 1] * b[..., 0]).clip(min=-1e30)
 
 
 def turned(xp: Any, a: Any) -> Any:

@@ -86,7 +86,7 @@ class LifterV0(_Handling):
 class CatcherV0(_Handling):
     """Catch a package that tumbles from a random height."""
 
-    _terrain, _spawn, max_steps, _body = "Walker-v0", (22, 1), 400, "carrier"
+    _terrain, _spawn, max_steps, _body = "Walker-v0", (22, 1), 400, "catcher"
     _sees, _placed_later = "load_offset velocity load_velocity load_angle shape", tuple(_FALLING)
 
     def _furnish(self, world: EvoWorld) -> None:

@@ -83,7 +83,9 @@ def solve(substeps: int, problem: Problem) -> Solution:
 
 def _span(x: jax.Array, a: jax.Array, b: jax.Array) -> tuple[jax.Array, jax.Array]:
     span = x[a] - x[b]
-    return span, jnp.sqrt(span[..., 0] ** 2 + span[..., 1] ** 2 + 1e-24)  # padding has length 0
+    # The floor keeps padding finite, and stops a fused multiply-add from changing Evolution Gym's last bit.
+    squares = jnp.maximum(span**2, 1e-24)
+    return span, jnp.sqrt(squares[..., 0] + squares[..., 1])
 
 
 def _exchanged(x: jax.Array, topology: SpringTopology, amounts: jax.Array) -> jax.Array:
@@ -102,12 +104,15 @@ def _runge_kutta(problem: Problem, x: jax.Array, v: jax.Array, rest: jax.Array, 
         ground = jnp.stack([-c.ground_friction_const * grip * jnp.tanh(grip * v[:, 0]), normal], axis=1)
         return (springs + push + ground - c.viscous_drag * v) * lightness(state)
 
-    a1 = acceleration(x, v)
-    a2 = acceleration(x + h / 2 * v, v2 := v + h / 2 * a1)
-    a3 = acceleration(x + h / 2 * v2, v3 := v + h / 2 * a2)
-    a4 = acceleration(x + h * v3, v + h * a3)
-    free = free_axes(state)
-    return x + free * h * (v + h / 6 * (a1 + a2 + a3)), v + free * h / 6 * (a1 + 2 * (a2 + a3) + a4)
+    def stage(carry: Any, shares: jax.Array) -> tuple[Any, None]:
+        (dx, dv), sums = carry
+        speed = v + shares[0] * dv
+        dx, dv = h * speed, h * acceleration(x + shares[0] * dx, speed)
+        return ((dx, dv), (sums[0] + shares[1] * dx, sums[1] + shares[1] * dv)), None
+
+    zeros = (jnp.zeros_like(x),) * 2
+    dx, dv = jax.lax.scan(stage, (zeros, zeros), jnp.array([[0, 1], [0.5, 2], [0.5, 2], [1, 1]], x.dtype))[0][1]
+    return x + free_axes(state) * dx / 6, v + free_axes(state) * dv / 6
 
 
 def _excess(x: jax.Array, a: jax.Array, b: jax.Array, natural: jax.Array, strain: float) -> jax.Array:

@@ -66,6 +66,7 @@ class Tile(NamedTuple):
     live: Any  # where the points are that take part in the integration
     is_live: Any  # by point
     surface_lanes: Any  # by point
+    rigid_lanes: Any  # by point: where a rigid limit may move it, even if it is pinned
     robot_surface: Any  # by lane: how many surface voxels the robot has
     overlaps: Any  # by lane
     candidates: Any

@@ -15,8 +15,11 @@ def load_points(tile: L.Tile, which: int, given: Any, settings: Any, n: int, rec
     own = lane(tile.settings, which)
     for field in range(L.ORIGIN):
         own[field] = settings[field]
+    first = 0
+    while first < n - 1 and given[6 * n + 2 * first] == 0:  # padding, which stays behind
+        first += 1
     for axis in range(2):
-        origin = np.floor(given[axis]) if recentre and abs(given[axis]) < 1e6 else 0.0
+        origin = np.floor(given[2 * first + axis]) if recentre and abs(given[2 * first + axis]) < 1e6 else 0.0
         own[L.ORIGIN + axis] = origin
         for i in range(n):
             point, source = lane(at(tile.points, i * L.POINT + axis), which), at(given, 2 * i + axis)
@@ -34,17 +37,22 @@ def load_springs(tile: L.Tile, args: L.Arguments, rows: Any, used: int) -> tuple
     """Fill in the springs and the rigid limits, and count them."""
     n, s = args.points.shape[2], args.springs.shape[2]
     springs = rigid = 0
+    for which in range(used):
+        given, ends = pointer(args.springs, rows[1, which]), pointer(args.ends, rows[2, which])
+        for j in range(s):
+            if not (0 <= ends[j] < n and 0 <= ends[s + j] < n):
+                raise IndexError("A spring of the topology ends at a point that the state does not have.")
+            if given[4 * s + j] != 0:
+                tile.rigid_lanes[ends[j]] |= 1 << which
+                tile.rigid_lanes[ends[s + j]] |= 1 << which
     for j in range(s):
         first_spring, first_rigid = springs, rigid
         for which in range(used):
             given, ends = at(pointer(args.springs, rows[1, which]), j), at(pointer(args.ends, rows[2, which]), j)
             goal, natural, real, is_rigid = given[0], given[s], given[3 * s] != 0, given[4 * s] != 0
-            if not (real or is_rigid):
-                continue
             a, b = np.int64(ends[0]), np.int64(ends[s])
-            if not (0 <= a < n and 0 <= b < n):
-                raise IndexError("A spring of the topology ends at a point that the state does not have.")
-            if real and not (goal == natural and _is_idle(pointer(args.points, rows[0, which]), n, a, b, natural)):
+            undriven = goal == natural and not (tile.rigid_lanes[a] | tile.rigid_lanes[b]) >> which & 1
+            if real and not (undriven and _is_idle(pointer(args.points, rows[0, which]), n, a, b, natural)):
                 k = _link(tile, tile.spring_links, first_spring, springs, a, b, j, which)
                 spring, limit = at(tile.springs, k * L.SPRING), at(tile.spring_limits, k * L.LIMIT)
                 if k == springs:

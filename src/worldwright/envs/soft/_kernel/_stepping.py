@@ -86,7 +86,7 @@ def _allocate(like: Any, n: int, s: int, m: int, capacity: int) -> tuple[Any, An
     """Room for the worst case, in which no two lanes agree. What is not used is never touched."""
     room = capacity + 1  # the last place takes the overflow
     f = _starts((L.SETTINGS, n * L.POINT, s * L.SPRING, s * L.LIMIT, s * L.LIMIT, m * L.BOX, m * L.BOX, room * L.GHOST))
-    i = _starts((s * L.LINK, s * L.LINK, m * L.VOXEL, n, n, n, LANES, LANES, room * L.CANDIDATE, room * 3))
+    i = _starts((s * L.LINK, s * L.LINK, m * L.VOXEL, n, n, n, LANES, LANES, room * L.CANDIDATE, room * 3, n))
     floats, ints = np.empty((f[-1] + 2) * LANES, like.dtype), np.empty(i[-1], np.int64)
     v = vectors(pointer(floats, np.int64(-floats.ctypes.data % 64) // floats.itemsize))  # on a cache line
     tile = L.Tile(
@@ -108,6 +108,7 @@ def _allocate(like: Any, n: int, s: int, m: int, capacity: int) -> tuple[Any, An
         overlaps=pointer(ints, i[7]),
         candidates=pointer(ints, i[8]),
         pairs=pointer(ints, i[9]),
+        rigid_lanes=pointer(ints, i[10]),
         capacity=capacity,
     )
     return floats, ints, tile
@@ -127,7 +128,7 @@ def _starts(sizes: tuple[int, ...]) -> np.ndarray:
 def _load(tile: L.Tile, args: L.Arguments, rows: Any, used: int) -> L.Counts:
     n, live = args.points.shape[2], 0
     for i in range(n):
-        tile.is_live[i] = tile.surface_lanes[i] = 0
+        tile.is_live[i] = tile.surface_lanes[i] = tile.rigid_lanes[i] = 0
     for which in range(LANES):
         given, settings = pointer(args.points, rows[0, which]), pointer(args.settings, rows[5, which])
         load_points(tile, which, given, settings, n, args.points.itemsize == 4)
