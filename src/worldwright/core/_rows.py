@@ -41,6 +41,12 @@ class RowMapper:
     def fill(self, inputs: list[np.ndarray], outputs: list[np.ndarray]) -> None:
         """Compute `outputs` from `inputs`, both with any leading axes."""
         mapped = outputs[0].shape[: outputs[0].ndim - len(self._outputs[0].shape)]
+        if not mapped:  # a lone row has nothing to spread, and every microsecond shows
+            inputs = [np.asarray(x, order="C")[None] for x in inputs]
+            for x in inputs:
+                x.setflags(write=False)
+            self._body(0, 1, _row_index((), ((),) * len(inputs)), inputs, [y[None] for y in outputs])
+            return
         leads = tuple(x.shape[: x.ndim - rank] for x, rank in zip(inputs, self._ranks, strict=True))
         index = _row_index(mapped, leads)
         inputs = [_flat_rows(x, lead) for x, lead in zip(inputs, leads, strict=True)]
