@@ -10,7 +10,7 @@ from harness import print_table
 import worldwright as ww
 from worldwright.multiagent import GridWorld, ResourceEnvironment
 
-STEPS, SEEDS, EPISODES = 100_000, (0, 1, 2), 200
+STEPS, SEEDS, EPISODES = 100_000, (0, 1, 2), 100
 
 
 def arrivals(evaluation: ww.Evaluation) -> float:

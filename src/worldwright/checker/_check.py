@@ -92,12 +92,13 @@ def _check_everything(session: Session, built: Any) -> None:
 def _check_compiled(session: Session, env: Env) -> None:
     _tracing.check_contract(session, env)
     describe(session, Task(env.observation_space, env.action_space, env.groups, env))
-    _tracing.check_traces(session, env)
-    _tracing.check_retracing(session, env, construct(session))
+    with contained(session, "unchecked"):
+        _tracing.check_traces(session, env)
+        _tracing.check_retracing(session, env, construct(session))
     programs = _compiled.Programs(session, env)
     session.factory = functools.partial(_compiled.playable, programs)
     session.effort /= 2  # a compiled step of one row is slow, and there is less to look for
-    player = Player(session, session.factory())
+    player = Player(session, session.factory(), _tracing.SLOW_COMPILE)  # kernels compile at their first call
     trials = _check_by_playing(session, player)
     _each(session, player, trials, _compiled.check_after_the_end, _compiled.check_picture, _compiled.check_batch)
 

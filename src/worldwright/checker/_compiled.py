@@ -145,7 +145,7 @@ def check_batch(session: Session, player: Player, trials: list[Trial]) -> None:
         began, arguments = session.watch.clock, (as_argument(envs), jax.random.key(session.new_seed()))
         compiled = jax.jit(play).lower(*arguments).compile()
         session.facts["compile_seconds"] = session.watch.clock - began
-    with guarded(session, "Stepping a batch", patience=3.0), host_errors():
+    with guarded(session, "Stepping a batch"), host_errors():
         seconds: list[float] = []
         while len(seconds) < 2 or (sum(seconds) < 0.2 and len(seconds) < 50):
             began = time.perf_counter()

@@ -106,7 +106,7 @@ class Flow:
 
 
 def _scan_constants(params: dict[str, Any]) -> int:
-    return params["num_consts"]
+    return params["num_consts"] if "num_consts" in params else len(params["ft_in"].unpack()[0])  # JAX 0.10, or 0.12
 
 
 def _is_plain(value: Any) -> bool:

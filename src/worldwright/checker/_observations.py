@@ -43,6 +43,7 @@ def check_variation(session: Session, trials: list[Trial]) -> None:
                 names = ", ".join(f"{layout.describe(c)} = {low[c]:.4g}" for c in columns[:_NAMES_SHOWN])
                 more = f" and {len(columns) - _NAMES_SHOWN} more" if len(columns) > _NAMES_SHOWN else ""
                 excusable = np.ptp(low[columns]) > 0 if is_map else _holds_flags(part, tracks, low[columns])
+                excusable = excusable or part.path == "['desired_goal']"  # a goal task must show even a fixed goal
                 seen = f"In {len(trials):,} episodes these never varied, though their bounds allow it: {names}{more}."
                 session.report("constant-obs", seen, trials[0], 10, severity="note" if excusable else None)
 

@@ -26,12 +26,12 @@ SLOW_START = 3.0  # how much longer building, and the first calls, may take
 class Player:
     """Plays a Gymnasium or a PettingZoo parallel environment. The first is taken as having the one agent None."""
 
-    def __init__(self, session: Session, env: Any) -> None:
+    def __init__(self, session: Session, env: Any, patience: float = SLOW_START) -> None:
         self.session, self.env, self.single = session, env, isinstance(env, gymnasium.Env)
         self.last: Trial | None = None
         self.dtypes: dict[Any, tuple[Any, ...]] = {}  # by agent, those of its first observation
         self._roles: dict[Any, Role] = {}
-        self._quiet, self._patience = False, SLOW_START
+        self._quiet, self._patience = False, patience
         self._is_terminal = getattr(type(env), "terminal_but_not_done", None) and env.terminal_but_not_done
         self._action_masks = self.attribute("action_masks") if self.single else None
 

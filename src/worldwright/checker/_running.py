@@ -3,6 +3,7 @@
 import contextlib
 import copy
 import functools
+import threading
 import warnings
 from collections.abc import Callable, Collection, Iterator
 from pathlib import Path
@@ -19,6 +20,7 @@ from worldwright.core._env import Env
 from worldwright.core._errors import UsageError
 from worldwright.core._stateful import authored
 
+_ONE_AT_A_TIME = threading.Lock()  # checks watch process-wide generators, and several seeds may train at once
 _FACTS = ("reward_range", "return_range", "steps_per_second", "compile_seconds")
 
 
@@ -36,7 +38,7 @@ def run_checks(
             session.facts["name"] = type(authored(built)).__name__
             checks(session, built)
 
-    with globals_restored(), warnings.catch_warnings(action="ignore"):
+    with _ONE_AT_A_TIME, globals_restored(), warnings.catch_warnings(action="ignore"):
         if hang := session.watch.run(work):
             session.report("hangs", f"{hang[0]} did not return in time.{place_in(hang[1])}", session.trial)
     facts = session.facts

@@ -36,6 +36,8 @@ def survey(session: Session, player: Player) -> list[Trial]:
     limit = min(max(ENDLESS, (declared_limit(player) or 0) + 1), 5 * ENDLESS, affordable)
     policies = varied_policies(role.actions, session.rng)
     trials: list[Trial] = []
+    player.play(session.new_seed(), drawing(uniform, session.rng), 2)  # first calls may compile, which is not play
+    session.step_seconds = 0.0
     session.allow(min(_STEPS, affordable), 0.3)
     for number, policy in enumerate(itertools.islice(policies, max(20, int(_MOST_EPISODES * session.effort)))):
         if number % 4 == 3:  # trainers also reset in mid-episode

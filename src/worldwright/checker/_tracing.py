@@ -68,9 +68,11 @@ def check_traces(session: Session, env: Env, thorough: bool = True) -> None:
             return first, step, state[0]
 
         first, step, state = trace()
-        outputs, draws = _follow(flow, first, step, len(jax.tree.leaves(state)))
-        if thorough and outputs != _follow(flow, *trace()[:2], len(jax.tree.leaves(state)))[0]:
-            session.report("hidden-state", "Tracing reset and step twice gives two different programs.")
+        again = trace()[:2] if thorough else None
+    fields = len(jax.tree.leaves(state))
+    outputs, draws = _follow(flow, first, step, fields)
+    if again and outputs != _follow(flow, *again, fields)[0]:
+        session.report("hidden-state", "Tracing reset and step twice gives two different programs.")
     for name, value in attributes(twin).items():
         cached = isinstance(getattr(type(env), name, None), functools.cached_property)
         if not cached and before.get(name, ...) != fingerprint(value):
