@@ -2,6 +2,7 @@
 
 import json
 import random
+import runpy
 import sys
 import threading
 
@@ -14,6 +15,8 @@ from team_worlds import Counter
 from trait_worlds import BothWays, Grid
 
 import worldwright as ww
+from worldwright.agents import Rainbow
+from worldwright.checker._survey import DISCOUNT, SUPPORT
 from worldwright.cli import main
 
 
@@ -156,6 +159,29 @@ def test_the_report_reads_well_repeats_and_can_ignore_a_kind():
     assert check(env, ignore=["obs-out-of-space"]).ok
     with pytest.raises(ww.WorldwrightError, match="obs-lag"):
         check(env, ignore=["obs-lags"])
+
+
+def test_training_warns_of_a_fault_before_compiling_unless_told_not_to(tmp_path, compilations):
+    env = variant(observation_space=spaces.Box(0, 0.5, (2,)))
+    with pytest.raises(UserWarning, match="obs-out-of-space"):  # warnings are errors here
+        ww.train(env, out=tmp_path, progress=False)
+    assert not compilations
+    with pytest.raises(ww.WorldwrightError, match="sac needs"):
+        ww.train(env, "sac", out=tmp_path, progress=False, check=False)
+
+
+def test_returns_are_compared_with_rainbows_support():
+    assert (Rainbow().v_min, Rainbow().v_max, Rainbow().gamma) == (-SUPPORT, SUPPORT, DISCOUNT)
+    report = check(variant(altered=lambda self, obs, reward, *rest: (obs, 20 * reward, *rest)))
+    assert (report.ok, [finding.kind for finding in report.findings]) == (True, ["beyond-support"])
+
+
+def test_the_python_starter_passes_its_own_tests(tmp_path):
+    assert main(["new", str(tmp_path / "walk.py"), "--style", "python"]) == 0
+    tests = [test for name, test in runpy.run_path(str(tmp_path / "test_walk.py")).items() if name.startswith("test_")]
+    assert len(tests) == 2
+    for test in tests:
+        test()
 
 
 def test_the_command_exits_with_0_1_or_2(tmp_path, capsys):

@@ -50,6 +50,8 @@ class Options:
     """Worker processes for a Python environment; by default they start if they pay."""
     tensorboard: bool = False
     """Also log to TensorBoard."""
+    no_check: bool = False
+    """Skip the checker's cheap checks."""
     quiet: bool = False
     """Show no progress."""
 
@@ -85,10 +87,10 @@ def run(args: list[str]) -> int:
     chosen.pop("config", None)
     if not (env := chosen.pop("env", None)):
         raise UsageError("Say what to train on, as in `worldwright train CartPole-v1` or `worldwright train env.py`.")
-    progress = not chosen.pop("quiet", False)
+    progress, check = not chosen.pop("quiet", False), not chosen.pop("no_check", False)
     if reason and progress:
         print(reason, file=sys.stderr)
-    (train_seeds if "seeds" in chosen else train)(env, progress=progress, **chosen)
+    (train_seeds if "seeds" in chosen else train)(env, progress=progress, check=check, **chosen)
     return 0
 
 

@@ -25,6 +25,7 @@ from worldwright.batching._evaluate import Evaluation, episode_limit, evaluate
 from worldwright.batching._protocol import Batch
 from worldwright.batching._rollout import rollout
 from worldwright.batching._views import as_seen_by
+from worldwright.checker._brief import check_briefly
 from worldwright.core._errors import UsageError
 from worldwright.core._host import host_errors
 from worldwright.core._requirements import Task, choose_agent, require_fit
@@ -76,6 +77,7 @@ def train(
     workers: int | None = None,
     tensorboard: bool = False,
     progress: bool = True,
+    check: bool = True,
 ) -> Run:
     """Train a policy, and write its checkpoints, metrics, learning curve, GIF and report to a folder.
 
@@ -95,6 +97,7 @@ def train(
         workers: as for `ww.batch`.
         tensorboard: also log to the folder's `tensorboard` directory.
         progress: show a progress bar.
+        check: first run the checker's cheap checks, which warn of the faults that they find.
     """
     folder, before = _earlier_run(out, resume)
     if agent is None and not before and isinstance(init, str | Path):
@@ -108,6 +111,8 @@ def train(
         require_tensorboard()
     source = factory_of(env, **env_args) if env_args else env
     display = Display(progress)
+    if check:
+        check_briefly(source, in_process=not workers)
 
     with contextlib.ExitStack() as stack:
         stack.enter_context(persistent_compilations())
