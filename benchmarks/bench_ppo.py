@@ -1,13 +1,11 @@
 """PPO on CartPole-v1 at the RL Zoo's settings: the whole process, with an empty compilation cache."""
 
-import sys
-
 from harness import OURS, compare, print_table, rejax, stable_baselines3, work
 
 
-def main(rounds: int = 3) -> None:
+def main() -> None:
     interpreters = {"ours": OURS, "stable_baselines3": stable_baselines3(), "rejax": rejax()}
-    figures = compare({name: work(python, "ppo_zoo.py", name) for name, python in interpreters.items()}, rounds)
+    figures = compare({name: work(python, "ppo_zoo.py", name) for name, python in interpreters.items()})
     ours = figures["ours"]["wall_seconds"]
     print_table(
         ["", "Seconds", "Times ours", "CPU seconds", "Peak MB", "Return"],
@@ -17,7 +15,3 @@ def main(rounds: int = 3) -> None:
             for name, f in figures.items()
         ),
     )
-
-
-if __name__ == "__main__":
-    main(*map(int, sys.argv[1:]))

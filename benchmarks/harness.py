@@ -17,6 +17,7 @@ from pathlib import Path
 
 HERE = Path(__file__).parent
 OURS = sys.executable
+ROUNDS = int(os.environ.get("ROUNDS", 3))
 Figures = dict[str, float]
 
 
@@ -71,7 +72,7 @@ def run_once(command: Sequence[str]) -> Figures:
     return whole | (json.loads(last) if last.startswith(b"{") else {})
 
 
-def compare(contenders: dict[str, Sequence[str]], rounds: int = 3) -> dict[str, Figures]:
+def compare(contenders: dict[str, Sequence[str]], rounds: int = ROUNDS) -> dict[str, Figures]:
     """Each contender's median figures. They take turns, so that a noisy minute falls on all."""
     runs = [{name: run_once(command) for name, command in contenders.items()} for _ in range(rounds)]
     return {
