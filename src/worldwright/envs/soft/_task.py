@@ -197,7 +197,7 @@ def _step(task: Task, state: Any, action: jax.Array) -> tuple[Any, Any, jax.Arra
         reward, terminated = reward + bonus * reached, terminated | reached
     reward = jnp.where(state.done, 0, jnp.where(failed, PENALTY, reward))
     count = state.step_count + 1
-    done = state.done | terminated | (count >= task.max_steps)
+    done = state.done | terminated | (False if task.max_steps is None else count >= task.max_steps)
     if state.terminated is not None:
         state = state._replace(terminated=jnp.where(state.done, state.terminated, terminated))
     state = state._replace(sim_state=sim, step_count=count, done=done, **task._kept(now))
