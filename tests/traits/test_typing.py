@@ -32,4 +32,4 @@ def test_mypy_rejects_a_tabular_agent_on_an_environment_with_no_state_index(tmp_
     output = subprocess.run(command, cwd=tmp_path, env=environment, capture_output=True, text=True).stdout
     rejected = [number for number, line in enumerate(PROGRAM.splitlines(), 1) if "rejected" in line]
     assert [int(number) for number in re.findall(r"program.py:(\d+): error", output)] == rejected
-    assert "state_to_index" in output
+    assert 'expected "DiscreteEnv"' in output
