@@ -58,7 +58,7 @@ def test_sound_variants_get_no_fault(cls, oddity):
     "env",
     [
         *(Grid, BothWays, Slider, Nim),
-        *(GridWorld(n_agents=2), ContinuousEnvironment(max_steps=50), ResourceEnvironment(6, 5, n_agents=2)),
+        *(GridWorld(n_agents=2), ContinuousEnvironment(max_steps=50), ResourceEnvironment(12, 12, n_agents=2)),
         *("gym:CartPole-v1", "gym:Blackjack-v1", "gym:FrozenLake-v1", "gym:Pendulum-v1"),
     ],
 )
