@@ -22,7 +22,6 @@ def main() -> None:
             "one": work(OURS, "soft_ours.py", 1, *TASKS, *WALKERS),
             "two": work(OURS, "soft_ours.py", 2, TASKS[0]),
         },
-        rounds=int(os.environ.get("ROUNDS", "3")),
     )
     theirs, ours, walker = figures["evogym"], figures["one"], TASKS[0]
     print_table(

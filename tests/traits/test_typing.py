@@ -10,12 +10,10 @@ ROOT = Path(__file__).parents[2]
 PROGRAM = """
 from trait_worlds import BothWays, Grid, Slider
 
-from worldwright.traits import BoxContinuousActionEnv, DiscreteEnv
+from worldwright.agents import QLearningAgent
+from worldwright.traits import BoxContinuousActionEnv
 
-class Tabular:
-    def train(self, env: DiscreteEnv, num_episodes: int) -> None: ...
-
-agent = Tabular()
+agent = QLearningAgent(25, 4)
 agent.train(Grid(), 10)
 agent.train(BothWays(), 10)
 steered: BoxContinuousActionEnv = Slider()
@@ -32,4 +30,4 @@ def test_mypy_rejects_a_tabular_agent_on_an_environment_with_no_state_index(tmp_
     output = subprocess.run(command, cwd=tmp_path, env=environment, capture_output=True, text=True).stdout
     rejected = [number for number, line in enumerate(PROGRAM.splitlines(), 1) if "rejected" in line]
     assert [int(number) for number in re.findall(r"program.py:(\d+): error", output)] == rejected
-    assert 'expected "DiscreteEnv"' in output
+    assert 'expected "DiscreteEnv |' in output

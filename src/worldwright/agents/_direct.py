@@ -2,8 +2,8 @@
 
 import dataclasses
 import math
-from collections.abc import Iterator, Mapping
-from typing import Any, ClassVar, NamedTuple
+from collections.abc import Callable, Iterator, Mapping
+from typing import Any, ClassVar, NamedTuple, Protocol
 
 import gymnasium
 import numpy as np
@@ -20,6 +20,16 @@ from worldwright.core._requirements import Task, require_fit, unmasked
 from worldwright.core._spaces import mask_of
 from worldwright.export._gymnasium import to_gymnasium
 from worldwright.traits import DiscreteEnv
+
+
+class HasSpaces(Protocol):
+    """A `ww.Env` or a Gymnasium environment. Its spaces can be judged only when the program runs."""
+
+    observation_space: Any
+    action_space: Any
+
+
+Tabular = DiscreteEnv | HasSpaces | str | Callable[[], Any]
 
 
 class _Step(NamedTuple):
@@ -93,7 +103,7 @@ class _DirectAgent:
 
     def train(
         self,
-        env: DiscreteEnv | Any,
+        env: Tabular,
         num_episodes: int,
         max_steps_per_episode: int = 100,
         verbose: bool = False,
@@ -109,7 +119,7 @@ class _DirectAgent:
             self.decay_epsilon()
         return TrainingHistory(*map(np.array, zip(*episodes, strict=True)))
 
-    def evaluate(self, env: DiscreteEnv | Any, num_episodes: int = 10, max_steps_per_episode: int = 100) -> float:
+    def evaluate(self, env: Tabular, num_episodes: int = 10, max_steps_per_episode: int = 100) -> float:
         """The mean return of greedy episodes. It leaves the agent as it is."""
         rng = np.random.default_rng([self.seed, 1])
         return float(np.mean([total for total, _ in self._play(env, num_episodes, max_steps_per_episode, rng, False)]))

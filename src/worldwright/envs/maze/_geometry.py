@@ -17,8 +17,8 @@ _WORD = 32
 
 def _offsets(cell: float, reach: float) -> list[tuple[int, int]]:
     """The (row, column) offset that each bit stands for. The cell's own comes first."""
-    most = math.ceil(reach / cell)
-    return sorted(itertools.product(range(-most, most + 1), repeat=2), key=lambda offset: offset != (0, 0))
+    span = range(-math.ceil(reach / cell), math.ceil(reach / cell) + 1)
+    return sorted(itertools.product(span, span), key=lambda offset: offset != (0, 0))
 
 
 def surroundings(marked: np.ndarray, cell: float, reach: float = 2 * RADIUS) -> np.ndarray:
@@ -67,5 +67,5 @@ def slide(table: Any, cell: float, x: Any, y: Any, dx: Any, dy: Any) -> tuple[ja
     """
     (rows, columns), walls = table.shape[:2], Vicinity(table, cell, x, y)
     to_x, to_y = jnp.clip(x + dx, RADIUS, columns * cell - RADIUS), jnp.clip(y + dy, RADIUS, rows * cell - RADIUS)
-    whole, only_x, only_y = (~walls.touches(*to, RADIUS) for to in ((to_x, to_y), (to_x, y), (x, to_y)))
+    whole, only_x, only_y = (~walls.touches(a, b, RADIUS) for a, b in ((to_x, to_y), (to_x, y), (x, to_y)))
     return jnp.where(whole | only_x, to_x, x), jnp.where(whole | (only_y & ~only_x), to_y, y)
