@@ -7,7 +7,7 @@ import gymnasium
 
 import worldwright as ww
 
-ID, STEPS = "Maze2D-Medium-v0", 400_000
+ID, STEPS = "Maze2D-Medium-v0", 250_000
 
 
 def ours(hindsight):

@@ -1,6 +1,7 @@
 import functools
 import gc
 import os
+import threading
 import weakref
 
 import gymnasium
@@ -42,6 +43,19 @@ def test_workers_start_only_when_they_pay(monkeypatch):
     assert ww.batch(Counter, 2).workers == 0
     slow = ww.batch(lambda: Counter(pause=0.005), 4)
     assert len(set(play(slow, np.ones((1, 4), int))[1].info["pid"].ravel())) == 2
+
+
+def test_an_environment_that_cannot_travel_stays_here_unless_workers_were_asked_for(monkeypatch):
+    monkeypatch.setattr("worldwright.batching._hosted.usable_cores", lambda: 2)
+    lock = threading.Lock()
+
+    def build():
+        with lock:
+            return Counter(pause=0.005)
+
+    assert ww.batch(build, 4).workers == 0
+    with pytest.raises(ValueError, match="cannot be sent to a worker"):
+        ww.batch(build, 4, workers=1)
 
 
 def test_tuple_observations_work():

@@ -49,22 +49,33 @@ class _Host:
         self.env = build(factories[0])
         # With workers asked for, an environment that may crash is never stepped in this process.
         facts = None if workers else probe(self.env)
-        if facts:
+        if facts is None:
+            self._spread(factories, workers or 1, first_here=False)
+        else:
             worthwhile = int(facts.step_seconds * len(factories) / _SECONDS_WORTH_A_WORKER)
             count = 1 if workers == 0 else max(1, min(usable_cores(), worthwhile))
-        else:
-            count = workers or 1
-        count = min(count, len(factories))
-        edges = [i * len(factories) // count for i in range(count + 1)]
-        for start, stop in reversed(list(itertools.pairwise(edges))):
-            kind = Local if start == 0 and not workers else Worker
-            self._shards.insert(0, kind(factories[start:stop], range(start, stop)))
+            try:
+                self._spread(factories, count, first_here=True)
+            except Exception:
+                if count == 1:
+                    raise
+                _close_all(self._shards)  # nobody asked for workers, and this environment cannot travel to one
+                self._spread(factories, 1, first_here=True)
         if facts is None:
             self._shards[0].request("probe")
             facts = self._shards[0].reply()
         self.info_names: tuple[str, ...] = facts.info_names
-        self.row_spaces = [pair for pairs in self._ask("spaces", lambda rows: ()) for pair in pairs]
         self.workers = sum(isinstance(shard, Worker) for shard in self._shards)
+
+    def _spread(self, factories: Sequence[Callable[[], Any]], count: int, first_here: bool) -> None:
+        """Build the rows in `count` shards. All are workers, but for the first if `first_here`."""
+        self._shards.clear()
+        count = min(count, len(factories))
+        edges = [i * len(factories) // count for i in range(count + 1)]
+        for start, stop in reversed(list(itertools.pairwise(edges))):
+            kind = Local if start == 0 and first_here else Worker
+            self._shards.insert(0, kind(factories[start:stop], range(start, stop)))
+        self.row_spaces = [pair for pairs in self._ask("spaces", lambda rows: ()) for pair in pairs]
 
     def reset(self, key: np.ndarray) -> list[np.ndarray]:
         def seeds(rows: range) -> tuple[list[int]]:

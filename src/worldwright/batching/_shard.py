@@ -64,8 +64,10 @@ def probe(env: gymnasium.Env[Any, Any]) -> Facts:
             times.append(time.perf_counter() - began)
             names.update(key for key, value in info.items() if isinstance(key, str) and isinstance(value, NUMBERS))
             if terminated or truncated:
-                break
-    return Facts(tuple(sorted(names)), float(np.median(times or [0.0])))
+                if len(times) >= 3:  # the first steps are slow, whatever the environment
+                    break
+                obs, _ = env.reset()
+    return Facts(tuple(sorted(names)), float(np.quantile(times or [0.0], 0.25, method="lower")))
 
 
 class Shard:
