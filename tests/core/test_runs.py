@@ -116,9 +116,10 @@ def test_ctrl_c_saves_and_resuming_ends_with_the_same_bits(finished, tmp_path):
         if record.steps == 160:
             signal.raise_signal(signal.SIGINT)
 
+    handler = signal.getsignal(signal.SIGINT)
     with pytest.raises(KeyboardInterrupt, match="saved"):
         train(tmp_path, callback=callback)
-    assert signal.getsignal(signal.SIGINT) is signal.default_int_handler
+    assert signal.getsignal(signal.SIGINT) is handler
     assert RunFolder(tmp_path).latest_checkpoint().progress["steps"] == 160
     resumed = train(tmp_path, agent=None, steps=None, resume=True)
     assert same_tree(resumed.policy, finished.policy)
