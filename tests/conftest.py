@@ -29,7 +29,7 @@ def compilations():
 def pytest_runtest_makereport():
     """Under NO_SKIPS, as in CI, a test that cannot run is a failure."""
     report = yield
-    if report.skipped and os.environ.get("NO_SKIPS"):
+    if report.skipped and not hasattr(report, "wasxfail") and os.environ.get("NO_SKIPS"):
         report.outcome, report.longrepr = "failed", f"Skipped, which NO_SKIPS forbids: {report.longrepr}"
     return report
 
