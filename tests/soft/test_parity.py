@@ -31,6 +31,9 @@ def assert_matches(trace, env, found):
         assert unsigned[noisy].max() < 5e-3
         if str(trace["task"]) == "Flipper-v0":  # its reward is the change in that angle
             found["rewards"] -= np.diff(np.unwrap(ours) - np.unwrap(theirs))
+            # The first reward subtracts the angle at reset, which is rounding noise of up to 5e-3.
+            assert abs(found["rewards"][0] - trace["rewards"][0]) < 5e-3
+            found["rewards"][0] = trace["rewards"][0]
         ours[:] = theirs
     for name, values in found.items():
         np.testing.assert_allclose(values, trace[name], rtol=0, atol=1e-8, err_msg=name)
