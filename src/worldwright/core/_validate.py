@@ -2,7 +2,7 @@
 
 import contextlib
 import traceback
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
@@ -98,14 +98,22 @@ def validate(env: Env) -> None:
         if not fails_there(()):
             culprits = [name for name in names if fails_there([name])] or names
             raise ContractError(_blame_attributes(env, culprits, place)) from None
-        if isinstance(error, _NEEDS_A_VALUE):
-            cause, cure = _CURES.get(type(error), _OTHERWISE)
-            raise ContractError(
-                f"{type(env).__name__} cannot be compiled: {cause} that is traced, and so is not known "
-                f"until the program runs.\n{place}\n{cure}; or move the logic into a function decorated "
-                "with @ww.kernel, where plain Python works."
-            ) from None
-        raise
+        with explaining_traced_values(type(env).__name__):
+            raise
+
+
+@contextlib.contextmanager
+def explaining_traced_values(name: str) -> Iterator[None]:
+    """Turn JAX's complaint that Python needs a traced value into one that gives the line and the cure."""
+    try:
+        yield
+    except _NEEDS_A_VALUE as error:
+        cause, cure = _CURES.get(type(error), _OTHERWISE)
+        raise ContractError(
+            f"{name} cannot be compiled: {cause} that is traced, and so is not known "
+            f"until the program runs.\n{_place(error)}\n{cure}; or move the logic into a function decorated "
+            "with @ww.kernel, where plain Python works."
+        ) from None
 
 
 def _blame_attributes(env: Env, names: list[str], place: str) -> str:
