@@ -12,6 +12,7 @@ from worldwright.checker._goals import check_goals
 from worldwright.checker._kinds import KINDS
 from worldwright.checker._masks import check_masks
 from worldwright.checker._observations import check_variation
+from worldwright.checker._own import check_own
 from worldwright.checker._player import Player
 from worldwright.checker._report import Report
 from worldwright.checker._running import contained, run_checks
@@ -119,6 +120,7 @@ def _check_by_playing(session: Session, player: Player) -> list[Trial]:
     else:
         _each(session, player, trials, _effects.check_dead_actions, _effects.check_lag)
     _effects.check_wild_actions(session, player)
+    _each(session, player, trials, check_own)
     return trials
 
 

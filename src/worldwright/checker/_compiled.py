@@ -62,8 +62,9 @@ class _Row(gymnasium.Env[Any, Any]):
         self.step_limit = None if env.max_steps is None else int(env.max_steps)
         self._action_dtypes = map_space(lambda leaf: jax.dtypes.canonicalize_dtype(leaf.dtype), env.action_space)
         self.state: Any = None
-        if compute_reward := hook(env, "compute_reward"):
-            self.compute_reward = compute_reward
+        for name in ("compute_reward", "find_faults"):
+            if own := hook(env, name):
+                setattr(self, name, own)
 
     def reset(self, *, seed: int | None = None, options: Any = None) -> tuple[Any, dict[str, Any]]:
         super().reset(seed=seed)
@@ -89,7 +90,7 @@ class _Team(PettingZooEnv):
 
     def __init__(self, programs: Programs) -> None:
         super().__init__(programs.env)
-        self.programs = programs
+        self.programs, self.find_faults = programs, hook(programs.env, "find_faults")
         self.step_limit = None if self.env.max_steps is None else int(self.env.max_steps)
 
     def _key_bits(self, seed: int | None) -> np.ndarray:

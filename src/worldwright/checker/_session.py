@@ -72,24 +72,33 @@ class Session:
 
         Of each kind the gravest is kept, and of those the first.
         """
-        severity, key = severity or KINDS[kind].severity, (kind, seen if kind == "unchecked" else "")
-        if self.watch.abandoned and kind != "hangs":
-            return
-        if (known := self._findings.get(key)) and _GRAVITY[known.severity] <= _GRAVITY[severity]:
-            return
-        if trial is None:
-            self._findings[key] = Finding(kind, severity, seen)
+        bare = Finding(kind, severity or KINDS[kind].severity, seen)
+        if not self.keep(bare) or trial is None:
             return
         before: list[tuple[int | None, list[Any]]] = []
         earlier = trial
         while earlier.previous is not None and (len(before) < history or earlier.seed is None):
             earlier = earlier.previous
             before.insert(0, (earlier.seed, self.as_actions(earlier.script)))
-        self._findings[key] = Finding(kind, severity, seen, trial.seed, self.as_actions(trial.script[:steps]), before)
+        actions = self.as_actions(trial.script[:steps])
+        self._findings[_key(bare)] = Finding(kind, bare.severity, seen, trial.seed, actions, before)
+
+    def keep(self, finding: Finding) -> bool:
+        """Record a finding, unless one of its kind is as grave."""
+        if self.watch.abandoned and finding.kind != "hangs":
+            return False
+        if (known := self._findings.get(_key(finding))) and _GRAVITY[known.severity] <= _GRAVITY[finding.severity]:
+            return False
+        self._findings[_key(finding)] = finding
+        return True
 
     def findings(self, ignored: Collection[str]) -> list[Finding]:
         kept = [finding for finding in self._findings.values() if finding.kind not in ignored]
         return sorted(kept, key=lambda finding: _GRAVITY[finding.severity])
+
+
+def _key(finding: Finding) -> tuple[str, str]:
+    return finding.kind, finding.seen if finding.kind in ("unchecked", "task-fault") else ""
 
 
 def described(error: BaseException) -> str:

@@ -38,7 +38,8 @@ class Env:
     Give it `observation_space` and `action_space`, and write `initial`, `transition`, `observe` and
     `reward`. Optional hooks: `terminal(world)`, `info(world, action, next_world)`, `render(world)`,
     `restart(world, key)`, `alive(world)`, `current_player(world)`,
-    `compute_reward(achieved, desired, info)`, `make_batch(n)` and `as_gymnasium(render_mode)`.
+    `compute_reward(achieved, desired, info)`, `find_faults(seed)`, `make_batch(n)` and
+    `as_gymnasium(render_mode)`.
 
     An instance is a pytree. Its floats and arrays are traced, so changing them compiles nothing.
     Everything else is static, and so is any attribute named in `static`.
