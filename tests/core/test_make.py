@@ -7,6 +7,7 @@ from worlds import Slider
 
 import worldwright as ww
 from worldwright.core import _registry
+from worldwright.runs._origin import origin_of
 
 SOURCE = """
 from dataclasses import dataclass
@@ -84,3 +85,17 @@ def test_other_packages_add_ids_through_entry_points(tmp_path):
     check += "ww.make('Extra-v0', size=1), 'jax' in sys.modules)"
     output = subprocess.check_output([sys.executable, "-c", check], cwd=tmp_path, text=True)
     assert output == "From the package extra False 2 False\n"
+
+
+def test_a_data_file_goes_to_what_opens_its_suffix(tmp_path, monkeypatch):
+    (tmp_path / "level_reader.py").write_text(
+        "from worlds import Slider\ndef read(path, scale=1): return Slider(scale * float(path.read_text()))"
+    )
+    (tmp_path / "first.LEVEL").write_text("0.25")
+    monkeypatch.syspath_prepend(tmp_path)
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setitem(_registry.openers, ".level", "level_reader:read")
+    assert (env := ww.make("first.LEVEL", scale=2)).speed == 0.5
+    assert origin_of("first.LEVEL", {}, env) == ("first", str(tmp_path / "first.LEVEL"), {})
+    with pytest.raises(ValueError, match="Did you mean 'scale'"):
+        ww.make("first.LEVEL", scal=2)

@@ -15,7 +15,7 @@ import cloudpickle
 import gymnasium
 
 from worldwright.core._errors import UsageError, suggest
-from worldwright.core._registry import entries
+from worldwright.core._registry import entries, openers
 
 GYM_PREFIX = "gym:"
 _FILE = re.compile(r"(?P<path>.+\.py)(?::(?P<name>[^:/\\]+))?", re.DOTALL)
@@ -26,7 +26,8 @@ def make(source: str | Path, /, **kwargs: Any) -> Any:
     """Build an environment; keywords go to its constructor.
 
     `source` is a registered id (`"CartPole-v1"`), a file (`"my_env.py"` or `"my_env.py:Slider"`), an
-    import string (`"package.module:Slider"`) or any Gymnasium id (`"gym:Ant-v5"`).
+    import string (`"package.module:Slider"`), any Gymnasium id (`"gym:Ant-v5"`), or a data file
+    that a family of environments opens (`"tasks/stack.toml"`).
     """
     if not isinstance(source, str | Path):
         raise UsageError(f"ww.make takes an id, a file or an import string, but got {source!r:.80}.")
@@ -38,13 +39,16 @@ def make(source: str | Path, /, **kwargs: Any) -> Any:
         kwargs = entry.kwargs | kwargs
     elif match := _FILE.fullmatch(source):
         build = _pick(_import_file(Path(match["path"])), match["name"], match["path"])
+    elif opener := opener_of(source):
+        build = functools.partial(_from_module(opener), Path(source).expanduser())
     elif ":" in source:
         build = _from_module(source)
     else:
         known = [*entries(), *(GYM_PREFIX + id for id in gymnasium.registry if "/" not in id)]
         raise UsageError(
             f"There is no environment {source!r}.{suggest(source, known)} `worldwright list` shows the ids; "
-            "you can also give FILE.py, FILE.py:Class, package.module:Class or gym:ID."
+            f"you can also give {''.join(f'FILE{suffix}, ' for suffix in openers)}FILE.py, FILE.py:Class, "
+            "package.module:Class or gym:ID."
         )
     _check_arguments(build, kwargs, source)
     return build(**kwargs)
@@ -52,9 +56,16 @@ def make(source: str | Path, /, **kwargs: Any) -> Any:
 
 def absolute(source: str | Path) -> str:
     """`source` in a form that means the same from any working directory."""
+    if opener_of(source):
+        return str(Path(source).expanduser().resolve())
     if not (match := _FILE.fullmatch(str(source))):
         return str(source)
     return str(Path(match["path"]).expanduser().resolve()) + (f":{match['name']}" if match["name"] else "")
+
+
+def opener_of(source: str | Path) -> str | None:
+    """What builds an environment from `source`, if that is a kind of data file that some catalogue opens."""
+    return openers.get(Path(source).suffix.lower())
 
 
 def source_of(cls: type) -> str | None:

@@ -24,6 +24,7 @@ class Entry(NamedTuple):
 
 
 _entries: dict[str, Entry] = {}
+openers: dict[str, str] = {}  # by file suffix: the "package.module:Name" that builds an environment from a path
 
 
 def register(
@@ -56,9 +57,11 @@ def register(
 
 
 def register_builtins() -> None:
-    """Register what each package under `envs` lists in its catalogue."""
+    """Register what each package under `envs` lists in its catalogue: ids, and the suffixes that it opens."""
     for catalogue in sorted(Path(__file__).parents[1].glob("envs/*/catalogue.toml")):
-        for id, entry in tomllib.loads(catalogue.read_text("utf-8")).items():
+        listed = tomllib.loads(catalogue.read_text("utf-8"))
+        openers.update(listed.pop("opens", {}))
+        for id, entry in listed.items():
             register(id, **entry)
 
 

@@ -10,7 +10,7 @@ import gymnasium
 
 from worldwright.core._env import Env
 from worldwright.core._fingerprint import fingerprint
-from worldwright.core._make import GYM_PREFIX, absolute, source_of
+from worldwright.core._make import GYM_PREFIX, absolute, opener_of, source_of
 from worldwright.core._pytree import flatten, note
 from worldwright.core._stateful import authored
 
@@ -34,7 +34,9 @@ def origin_of(given: Any, arguments: dict[str, Any], built: Any) -> Origin:
         source = GYM_PREFIX + given.spec.id
         arguments = {key: value for key, value in given.spec.kwargs.items() if key != "render_mode"}
         arguments |= {"max_episode_steps": limit} if (limit := given.spec.max_episode_steps) else {}
-    if source and (source.startswith(GYM_PREFIX) or not (":" in source or source.endswith(".py"))):
+    if source and opener_of(source):
+        name = Path(source).stem
+    elif source and (source.startswith(GYM_PREFIX) or not (":" in source or source.endswith(".py"))):
         name = source
     with contextlib.suppress(TypeError, ValueError):
         return Origin(name, source, json.loads(json.dumps(arguments, default=_plain, allow_nan=False)))
