@@ -1,4 +1,4 @@
-"""Settings files: TOML whose keys are the command line's flags."""
+"""The TOML files that users write."""
 
 import tomllib
 from pathlib import Path
