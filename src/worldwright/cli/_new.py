@@ -17,13 +17,16 @@ class Options:
     """The file to write, such as my_env.py."""
     style: str = "jax"
     """The way in which the environment is written."""
+    model: Path | None = None
+    """For the mjcf style: your MJCF file. By default, FILE's namesake with .xml, or else a small one of ours."""
 
 
 def run(args: list[str]) -> int:
     options = parse(Options, "new", args)
     try:
-        path, test = write_starter(options.file, options.style)
+        path, *others = write_starter(options.file, options.style, options.model)
     except OSError as error:
         raise UsageError(f"{options.file} cannot be written: {error.strerror}.") from None
-    print(f"Wrote {path} and {test}. Next:\n  worldwright train {shlex.quote(str(path))}")
+    earlier = ", ".join(map(str, [path, *others[:-1]]))
+    print(f"Wrote {earlier} and {others[-1]}. Next:\n  worldwright train {shlex.quote(str(path))}")
     return 0

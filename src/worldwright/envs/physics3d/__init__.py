@@ -1,0 +1,26 @@
+"""Robots from MJCF, on MuJoCo's C engine or MJX: a model and a config make an environment."""
+
+import importlib.util
+
+from worldwright.core._errors import UsageError
+
+if importlib.util.find_spec("mujoco") is None:
+    raise UsageError('Robots from MJCF need MuJoCo: pip install "worldwright[mujoco]" (in a clone, ".[mujoco]").')
+
+from worldwright.envs.physics3d._config import Physics3dEnvConfig
+from worldwright.envs.physics3d._env import Physics3dBatchedEnv, Physics3dEnv
+from worldwright.envs.physics3d._model import ModelDefFromXML
+from worldwright.envs.physics3d._tasks._env import TaskEnv
+from worldwright.envs.physics3d._tasks._suites import load_tasks, success_rates
+
+TaskEnv.__module__ = __name__  # runs record where it is found
+
+__all__ = [
+    "ModelDefFromXML",
+    "Physics3dBatchedEnv",
+    "Physics3dEnv",
+    "Physics3dEnvConfig",
+    "TaskEnv",
+    "load_tasks",
+    "success_rates",
+]

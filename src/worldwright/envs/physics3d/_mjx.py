@@ -1,0 +1,87 @@
+"""MJX, MuJoCo's engine in JAX, as a function of one row."""
+
+import copy
+import functools
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import mujoco
+import numpy as np
+from mujoco import mjx
+
+from worldwright.core._errors import UsageError
+from worldwright.core._host import call_host
+from worldwright.envs.physics3d._layout import BODY_FORCES, STATE, SUBTREE_MOTION, Layout
+from worldwright.envs.physics3d._model import ModelDefFromXML, set_constants
+
+_CONSEQUENCES = (
+    *("body_subtreemass", "body_invweight0", "dof_invweight0", "dof_M0", "tendon_invweight0", "tendon_length0"),
+    *("actuator_acc0", "geom_rbound", "geom_aabb", "eq_data"),
+)
+
+
+@functools.lru_cache(maxsize=16)
+def on_device(model: ModelDefFromXML) -> tuple[Any, Any]:
+    """MJX's model, and its data in the default state."""
+    own = copy.copy(model.mj_model)
+    if own.opt.solver == mujoco.mjtSolver.mjSOL_PGS:  # MJX lacks it; all solvers seek the same optimum
+        own.opt.solver = mujoco.mjtSolver.mjSOL_NEWTON
+    try:
+        with jax.ensure_compile_time_eval():
+            return mjx.put_model(own, impl="jax"), mjx.make_data(own, impl="jax")
+    except NotImplementedError as error:
+        raise UsageError(f'MJX cannot run {model.name}: {str(error).rstrip(".")}. Use engine="mujoco".') from None
+
+
+def run(layout: Layout, substeps: int, sync: bool, changes: dict[str, jax.Array], row: jax.Array) -> jax.Array:
+    """The row after `substeps` steps."""
+    model, data = on_device(layout.model)
+    model = model.tree_replace({name: value for name, value in changes.items() if _holds(model, name)})
+    given = {name: (row[layout.places[name]], getattr(data, name)) for name in STATE}
+    data = data.replace(**{name: new.reshape(old.shape).astype(old.dtype) for name, (new, old) in given.items()})
+    if substeps:
+        data = jax.lax.fori_loop(0, substeps, lambda _, data: _as_typed(mjx.step(model, data), data), data)
+        if any(name in BODY_FORCES for name in layout.derived):
+            data = mjx.rne_postconstraint(model, data)
+        if sync:
+            data = mjx.sensor_pos(model, mjx.fwd_position(model, data))
+            data = mjx.sensor_vel(model, mjx.fwd_velocity(model, data))
+    else:
+        data = mjx.forward(model, data).replace(qacc_warmstart=data.qacc_warmstart)
+    if any(name in SUBTREE_MOTION for name in layout.derived):
+        data = mjx.subtree_vel(model, data)
+    for name, place in layout.places.items():
+        owner = data if name in data.__dataclass_fields__ else data._impl  # as MJX's own warning advises
+        row = row.at[place].set(0 if name in BODY_FORCES and not substeps else getattr(owner, name).ravel())
+    return row.at[layout.fields_size :].set(0)
+
+
+def with_consequences(model: ModelDefFromXML, changes: dict[str, jax.Array]) -> dict[str, jax.Array]:
+    """`changes` with what `mj_setConst` derives from them. MJX has no such function, so the host is asked."""
+    base, held = model.mj_model, on_device(model)[0]
+    wanted = [name for name in _CONSEQUENCES if _holds(held, name) and getattr(base, name).size]
+    names, ranks = tuple(changes), [value.ndim for value in changes.values()]
+
+    def fill(inputs: list[np.ndarray], outputs: list[np.ndarray]) -> None:
+        mapped = outputs[0].shape[:-1]
+        own, data = copy.copy(base), mujoco.MjData(base)
+        given = [np.broadcast_to(x, mapped + x.shape[x.ndim - rank :]) for x, rank in zip(inputs, ranks, strict=True)]
+        for row in np.ndindex(mapped):
+            set_constants(own, data, {name: values[row] for name, values in zip(names, given, strict=True)})
+            for name, output in zip(wanted, outputs, strict=True):
+                output[row] = getattr(own, name).ravel()
+
+    shapes = [jax.ShapeDtypeStruct((getattr(base, name).size,), jnp.result_type(float)) for name in wanted]
+    results = call_host(fill, shapes, jax.lax.stop_gradient(list(changes.values())))
+    return changes | {name: x.reshape(getattr(held, name).shape) for name, x in zip(wanted, results, strict=True)}
+
+
+def _holds(model: Any, name: str) -> bool:
+    """Whether MJX's model has this field as an array that may be traced. Colours and the like it has not."""
+    owner, name = (model.opt, name.removeprefix("opt.")) if name.startswith("opt.") else (model, name)
+    return name in owner.__dataclass_fields__ and isinstance(getattr(owner, name), jax.Array)
+
+
+def _as_typed(new: Any, old: Any) -> Any:
+    return jax.tree.map(lambda a, b: a.astype(b.dtype), new, old)

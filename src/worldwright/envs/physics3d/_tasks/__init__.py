@@ -1,0 +1,1 @@
+"""Task families: one compiled scene, and tasks that are only data."""
