@@ -12,6 +12,8 @@ PAGES = [
     "docs/batching.md",
     "docs/training.md",
     "docs/mazes.md",
+    "docs/robots.md",
+    "docs/task-families.md",
     "docs/wrappers.md",
 ]
 

@@ -40,7 +40,7 @@ class TaskConfig(Physics3dEnvConfig):
         else:
             row = (uniform(key, 1)[0] * len(self.starts)).astype(int)
             data, misplaced = data.replace(qpos=jnp.asarray(self.starts)[row]), jnp.int32(-1)
-        return parked(self.scene, task.active, data).replace(extra=Episode(self.task, misplaced, no, no))
+        return parked(self.scene, task.active, data).replace(extra=Episode(jnp.asarray(self.task), misplaced, no, no))
 
     def task_in(self, data: Data) -> Task:
         return unpacked(data.extra.task, self._form)

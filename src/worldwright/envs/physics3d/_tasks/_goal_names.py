@@ -28,7 +28,7 @@ _FORMS = {
 }
 _COMPARISONS = {"lt": Kind.LT, "le": Kind.LE, "gt": Kind.GT, "ge": Kind.GE}
 _NUMBER = re.compile(r"[-+]?(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?")
-_DTYPES = Predicate(*[np.int32] * 6, np.float32, bool)
+_DTYPES = (*[np.int32] * 6, np.float32, bool)  # of a Predicate's fields
 
 
 def scalar_joints(model: mujoco.MjModel) -> dict[str, int]:

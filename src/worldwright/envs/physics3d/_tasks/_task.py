@@ -45,7 +45,9 @@ def packed(task: Task) -> np.ndarray:
 def unpacked(numbers: jax.Array, like: Task) -> Task:
     leaves, structure = jax.tree.flatten(like)
     parts = jnp.split(numbers, np.cumsum([leaf.size for leaf in leaves])[:-1])
-    return structure.unflatten(x.reshape(leaf.shape).astype(leaf.dtype) for x, leaf in zip(parts, leaves, strict=True))
+    return jax.tree.map(
+        lambda x, leaf: x.reshape(leaf.shape).astype(leaf.dtype), jax.tree.unflatten(structure, parts), like
+    )
 
 
 class Shaping(NamedTuple):
