@@ -29,6 +29,7 @@ class Canvas:
         height: int | None = None,
         background: Color = PAPER,
     ) -> None:
+        self.x, self.y = x, y
         span = np.array([x[1] - x[0], y[0] - y[1]], float)
         height = height or max(1, round(width * abs(span[1] / span[0])))
         size = (width * _OVERSAMPLE, height * _OVERSAMPLE)
@@ -39,8 +40,10 @@ class Canvas:
     def line(self, points: ArrayLike, color: Color = INK, width: float = 2.0) -> None:
         """A path with round ends through `points`, [n, 2]."""
         pixels, thickness = self._pixels(points), max(1, round(width * _OVERSAMPLE))
+        if not pixels:
+            return
         self._pen.line(pixels, color, thickness, "curve" if width > 2 else None)
-        for end in (pixels[:2], pixels[-2:]) if width > 2 and pixels else ():
+        for end in (pixels[:2], pixels[-2:]) if width > 2 else ():
             self._pen.circle(end, (thickness - 1) / 2, color)
 
     def polygon(self, points: ArrayLike, color: Color = INK, outline: Color | None = None) -> None:
