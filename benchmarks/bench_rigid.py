@@ -1,0 +1,35 @@
+"""1,024 landers and walkers beside Gymnasium's on Box2D, and EnvPool's."""
+
+from harness import OURS, compare, envpool, peer, print_table, work
+
+ROWS, STEPS = 1024, 100
+GYMNASIUM_ROWS = 16  # it steps them one by one, and fewer suit the cache
+TASKS = {"LunarLander2D-v0": "LunarLander-v3", "BipedalWalker2D-v0": "BipedalWalker-v3"}
+
+
+def box2d() -> str:
+    return peer("box2d", "gymnasium==1.4.0 Box2D==2.3.10 pygame-ce")
+
+
+def row(ours: str, theirs: str) -> list[str]:
+    figures = compare(
+        {
+            "ours": work(OURS, "rigid_stepping.py", "worldwright", ours, ROWS, STEPS),
+            "gymnasium": work(box2d(), "rigid_stepping.py", "gymnasium", theirs, GYMNASIUM_ROWS, STEPS),
+            "envpool": work(envpool(), "rigid_stepping.py", "envpool", theirs, ROWS, STEPS),
+        }
+    )
+    own, *peers = (one["per_cpu_second"] for one in figures.values())
+    return [
+        ours,
+        f"{own:,.0f}",
+        *(f"{speed:,.0f} ({own / speed:.0f}x)" for speed in peers),
+        " / ".join(f"{figures[name]['per_second']:,.0f}" for name in ("ours", "envpool")),
+        f"{figures['ours']['compile']:.1f}",
+        " / ".join(f"{figures[name]['peak_mb']:.0f}" for name in ("ours", "envpool")),
+    ]
+
+
+def main() -> None:
+    speeds = ["Steps per CPU-second", "Ours", "Gymnasium", "EnvPool", "Steps a second (ours / EnvPool)"]
+    print_table([*speeds, "Compiling, s", "Peak MB (ours / EnvPool)"], (row(*ids) for ids in TASKS.items()))

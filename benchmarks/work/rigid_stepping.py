@@ -1,0 +1,42 @@
+"""Steps per CPU-second under random actions, resets included. Usage: rigid_stepping.py CONTENDER ID ROWS STEPS"""
+
+import json
+import sys
+import time
+
+import numpy as np
+import stepping
+
+SECONDS = 1.5
+
+
+def on_jax(id, rows, actions):
+    """The plain JAX that accelerators run, here on the CPU."""
+    import worldwright as ww
+
+    env = ww.make(id)
+    env.physics = env.physics.replace(engine="jax")
+    return stepping.worldwright(env, rows, actions)
+
+
+def main(contender, id, rows, steps):
+    rng, shape = np.random.default_rng(0), (int(steps), int(rows))
+    if "Lander" in id:
+        actions = rng.integers(4, size=shape, dtype=np.int32)
+    else:
+        actions = 2 * rng.random((*shape, 3 if "Car" in id else 4), np.float32) - 1
+    if contender in ("worldwright", "on_jax"):
+        import worldwright.batching._batch  # noqa: F401  Importing is not compiling.
+
+    began = time.perf_counter()
+    go = (on_jax if contender == "on_jax" else getattr(stepping, contender))(id, int(rows), actions)
+    go()  # it compiles, and lets the rows fall out of step
+    first, began, cpu, calls = time.perf_counter() - began, time.perf_counter(), time.process_time(), 0
+    while not calls or time.process_time() - cpu < SECONDS:
+        go()
+        calls += 1
+    wall, cpu, taken = time.perf_counter() - began, time.process_time() - cpu, calls * shape[0] * shape[1]
+    print(json.dumps({"per_cpu_second": taken / cpu, "per_second": taken / wall, "compile": first - wall / calls}))
+
+
+main(*sys.argv[1:])

@@ -1,0 +1,25 @@
+"""Rigid bodies in the plane: a scene builder, an impulse engine, and a lander, a walker and a car built on them."""
+
+from worldwright.envs.physics2d._car import CarRacing
+from worldwright.envs.physics2d._lander import LunarLander
+from worldwright.envs.physics2d._layout import PhysicsLayout
+from worldwright.envs.physics2d._physics import Physics
+from worldwright.envs.physics2d._scene import Scene
+from worldwright.envs.physics2d._shapes import Box, Circle, Polygon
+from worldwright.envs.physics2d._state import PhysicsState
+from worldwright.envs.physics2d._tyres import tyre_force
+from worldwright.envs.physics2d._walker import BipedalWalker
+
+__all__ = [
+    "BipedalWalker",
+    "Box",
+    "CarRacing",
+    "Circle",
+    "LunarLander",
+    "Physics",
+    "PhysicsLayout",
+    "PhysicsState",
+    "Polygon",
+    "Scene",
+    "tyre_force",
+]

@@ -1,0 +1,162 @@
+"""Writing LLVM's assembly for vectors that hold one number for each of eight worlds, and compiling it."""
+
+import ctypes
+import itertools
+import struct
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import llvmlite.binding as llvm
+
+LANES = 8
+NUMBERS, FLAGS, INTEGER = f"<{LANES} x float>", f"<{LANES} x i1>", "i64"
+_INTRINSICS = "".join(f"declare {NUMBERS} @llvm.{name}.v{LANES}f32({NUMBERS})\n" for name in ("sqrt", "floor", "fabs"))
+
+
+def _operator(instruction: str, gives: str | None = None, swapped: bool = False) -> Callable[..., "Value"]:
+    def apply(self: "Value", other: Any) -> "Value":
+        a, b = (other, self) if swapped else (self, other)
+        name = instruction.removeprefix("f").removesuffix(" contract") if self.kind == INTEGER else instruction
+        return self.code.value(gives or self.kind, f"{name} {self.kind} {text(a, self.kind)}, {text(b, self.kind)}")
+
+    return apply
+
+
+class Value:
+    """A register. Arithmetic on it appends instructions to `code`."""
+
+    def __init__(self, code: "Code", kind: str, name: str) -> None:
+        self.code, self.kind, self.name = code, kind, name
+
+    def __str__(self) -> str:
+        return self.name
+
+    def __bool__(self) -> bool:
+        raise TypeError("A program cannot branch on a number. Use Machine.where.")
+
+    __add__ = __radd__ = _operator("fadd contract")
+    __mul__ = __rmul__ = _operator("fmul contract")
+    __sub__, __rsub__ = _operator("fsub contract"), _operator("fsub contract", swapped=True)
+    __truediv__, __rtruediv__ = _operator("fdiv"), _operator("fdiv", swapped=True)
+    __lt__, __le__ = _operator("fcmp olt", FLAGS), _operator("fcmp ole", FLAGS)
+    __gt__, __ge__ = _operator("fcmp ogt", FLAGS), _operator("fcmp oge", FLAGS)
+    __and__, __or__, __xor__ = _operator("and"), _operator("or"), _operator("xor")
+
+    def __neg__(self) -> "Value":
+        return self.code.value(NUMBERS, f"fneg {NUMBERS} {self}")
+
+    def __abs__(self) -> "Value":
+        return self.code.call("fabs", self)
+
+    def __invert__(self) -> "Value":
+        return self ^ f"<{', '.join(['i1 true'] * LANES)}>"
+
+
+def text(value: Any, kind: str = NUMBERS) -> str:
+    """A register's name, or a constant of that kind."""
+    if kind != NUMBERS or isinstance(value, Value):
+        return str(value)
+    (single,) = struct.unpack("f", struct.pack("f", value))
+    return f"<{', '.join(['float 0x' + struct.pack('>d', single).hex()] * LANES)}>"
+
+
+class Code:
+    """The body of one function, as it is being written."""
+
+    def __init__(self) -> None:
+        self.lines, self.constants = ["entry:"], dict[tuple[int, ...], str]()
+        self._names, self._block = itertools.count(), "entry"
+
+    def value(self, kind: str, instruction: str) -> Value:
+        self.lines.append(f"{(name := f'%v{next(self._names)}')} = {instruction}")
+        return Value(self, kind, name)
+
+    def call(self, intrinsic: str, x: Value) -> Value:
+        return self.value(NUMBERS, f"call {NUMBERS} @llvm.{intrinsic}.v{LANES}f32({NUMBERS} {x})")
+
+    def address(self, base: Any, kind: str, index: Any) -> Value:
+        return self.value("ptr", f"getelementptr {kind}, ptr {base}, i64 {index}")
+
+    def load(self, base: Any, kind: str, index: Any) -> Value:
+        return self.value(kind, f"load {kind}, ptr {self.address(base, kind, index)}")
+
+    def store(self, base: Any, kind: str, index: Any, value: Any) -> None:
+        self.lines.append(f"store {kind} {text(value, kind)}, ptr {self.address(base, kind, index)}")
+
+    def constant(self, values: Sequence[int]) -> str:
+        return self.constants.setdefault(tuple(values), f"@c{len(self.constants)}")
+
+    def lane(self, vector: Value, lane: int) -> Value:
+        return self.value("float", f"extractelement {NUMBERS} {vector}, i32 {lane}")
+
+    def vector(self, numbers: Sequence[Value]) -> Value:
+        vector: Any = "poison"
+        for lane, number in enumerate(numbers):
+            vector = self.value(NUMBERS, f"insertelement {NUMBERS} {vector}, float {number}, i32 {lane}")
+        return vector
+
+    def any(self, flags: Value) -> Value:
+        return self.value("i1", f"icmp ne i{LANES} {self.value('', f'bitcast {FLAGS} {flags} to i{LANES}')}, 0")
+
+    def below(self, index: Any, bound: Any) -> Value:
+        return self.value("i1", f"icmp slt i64 {index}, {bound}")
+
+    def repeat(
+        self, going: Callable[..., Value], step: Callable[..., Sequence[Any]], first: Sequence[Any]
+    ) -> list[Any]:
+        """A while loop over the values `first`."""
+        before, (head, body, after) = self._block, self._labels(3)
+        self._jump(f"label %{head}", head)
+        place, values = len(self.lines), [self.value(_kind(x), "") for x in first]
+        self._jump(f"i1 {going(*values)}, label %{body}, label %{after}", body)
+        for line, (value, start, later) in enumerate(zip(values, first, step(*values), strict=True), place):
+            self.lines[line] += _merge(value.kind, {before: start, self._block: later})
+        self._jump(f"label %{head}", after)
+        return values
+
+    def branch(self, taken: Value, make: Callable[[], Sequence[Any]], otherwise: Sequence[Any] = ()) -> list[Value]:
+        """`make()` if `taken`, else `otherwise`."""
+        before, (body, after) = self._block, self._labels(2)
+        self._jump(f"i1 {taken}, label %{body}, label %{after}", body)
+        made, last = make(), self._block
+        self._jump(f"label %{after}", after)
+        return [
+            self.value(_kind(x), _merge(_kind(x), {last: x, before: y})) for x, y in zip(made, otherwise, strict=True)
+        ]
+
+    def compile(self, integers: Sequence[str], pointers: Sequence[str]) -> Callable[..., None]:
+        """Machine code for this CPU, which takes those arguments and releases the GIL."""
+        arguments = ", ".join([f"i64 {name}" for name in integers] + [f"ptr {name}" for name in pointers])
+        tables = [
+            f"{name} = private constant [{len(values)} x i64] [{', '.join(f'i64 {x}' for x in values)}]"
+            for values, name in self.constants.items()
+        ]
+        source = "\n".join(
+            [_INTRINSICS, *tables, f"define void @run({arguments}) nounwind {{", *self.lines, "ret void }"]
+        )
+        llvm.initialize_native_target()
+        llvm.initialize_native_asmprinter()
+        target = llvm.Target.from_triple(llvm.get_process_triple()).create_target_machine(
+            llvm.get_host_cpu_name(), llvm.get_host_cpu_features().flatten(), jit=True
+        )
+        engine = llvm.create_mcjit_compiler(llvm.parse_assembly(source, llvm.create_context()), target)
+        engine.finalize_object()
+        signature = ctypes.CFUNCTYPE(None, *[ctypes.c_int64] * len(integers), *[ctypes.c_void_p] * len(pointers))
+        function: Any = signature(engine.get_function_address("run"))
+        function.engine = engine  # it owns the code's memory
+        return function
+
+    def _labels(self, count: int) -> list[str]:
+        return [f"b{next(self._names)}" for _ in range(count)]
+
+    def _jump(self, where: str, next_block: str) -> None:
+        self.lines += [f"br {where}", f"{next_block}:"]
+        self._block = next_block
+
+
+def _kind(value: Any) -> str:
+    return value.kind if isinstance(value, Value) else INTEGER if isinstance(value, int) else NUMBERS
+
+
+def _merge(kind: str, by_block: dict[str, Any]) -> str:
+    return f"phi {kind} " + ", ".join(f"[{text(value, kind)}, %{block}]" for block, value in by_block.items())

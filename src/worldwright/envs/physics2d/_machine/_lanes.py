@@ -1,0 +1,262 @@
+"""The machine for CPUs: a program becomes machine code that takes eight worlds at once, one in each SIMD lane.
+
+No lane reads another, so a world's result does not depend on its neighbours or on the size of the batch.
+"""
+
+import dataclasses
+import functools
+import math
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+from worldwright.core._rows import RowMapper
+from worldwright.envs.physics2d._machine._assembly import FLAGS, INTEGER, LANES, NUMBERS, Code, Value, text
+from worldwright.envs.physics2d._machine._language import Links, Machine, Vec
+
+_NEGLIGIBLE = 1e-30  # XLA's threads flush denormals and ours do not, which must not show
+
+
+@dataclasses.dataclass
+class _Table:
+    machine: "_Lanes"
+    count: int
+    record: Any  # a treedef
+    columns: list[tuple[int, int]]  # where each number of the first record lies, and the stride to the next
+    argument: int | None = None  # if it lies in an argument; otherwise it is in scratch memory
+
+    def __len__(self) -> int:
+        return self.count
+
+    def __getitem__(self, index: Any) -> Any:
+        m = self.machine
+        if isinstance(index, Value) and index.kind == NUMBERS:
+            return self.record.unflatten(m.gather(self, index))
+        start = 0 if self.argument is None else m.staged[self.argument]
+        return self.record.unflatten(
+            m.code.load("%scratch", NUMBERS, index * stride + (start + first)) for first, stride in self.columns
+        )
+
+    def __setitem__(self, index: Any, record: Any) -> None:
+        for (first, stride), number in zip(self.columns, jax.tree.leaves(record), strict=True):
+            self.machine.code.store("%scratch", NUMBERS, index * stride + first, number)
+
+
+class _Lanes(Machine):
+    def __init__(self, sizes: Sequence[int]) -> None:
+        self.code, self.scratch, self._sizes = Code(), 0, sizes
+        self.staged: list[int] = []  # by argument, where scratch memory holds a copy in lanes; the last has none
+        self._rows: list[list[Value]] = []  # by argument and lane, where the world's numbers start
+
+    def choose(self, flag: Any, a: Any, b: Any) -> Any:
+        return self.code.value(NUMBERS, f"select {FLAGS} {flag}, {NUMBERS} {text(a)}, {NUMBERS} {text(b)}")
+
+    def sqrt(self, x: Any) -> Any:
+        return self.code.call("sqrt", x)
+
+    def floor(self, x: Any) -> Any:
+        return self.code.call("floor", x)
+
+    def number(self, index: Any) -> Any:
+        return self.code.vector([self.code.value("float", f"sitofp i64 {index} to float")] * LANES)
+
+    def pick(self, values: Sequence[int], index: Any) -> Any:
+        return self.code.load(self.code.constant(values), INTEGER, index)
+
+    def each(self, count: int, make: Callable[[Any], Any]) -> _Table:
+        tables = []
+
+        def fill(index: Value) -> None:
+            records = made if isinstance(made := make(index), list) else [made]
+            tables.append(table := self._new_table(count * len(records), jax.tree.structure(records[0])))
+            for place, record in enumerate(records):
+                table[index * len(records) + place] = record
+
+        self._times(count, fill)
+        return tables[0]
+
+    def join(self, tables: Sequence[_Table]) -> _Table:
+        if len(tables) == 1:
+            return tables[0]
+        whole, start = self._new_table(sum(map(len, tables)), tables[0].record), 0
+        for table in tables:
+            self._times(len(table), lambda i, table=table, start=start: whole.__setitem__(i + start, table[i]))
+            start += len(table)
+        return whole
+
+    def fold(self, count: Any, step: Callable[[Any, Any], Any], carried: Any) -> Any:
+        def advance(index: Value, *numbers: Value) -> list[Any]:
+            return [index + 1, *_numbers(step(index, _refilled(carried, numbers)))]
+
+        _, *last = self.code.repeat(lambda index, *_: self.code.below(index, count), advance, [0, *_numbers(carried)])
+        return _refilled(carried, last)
+
+    def loop(self, going: Callable[[Any], Any], step: Callable[[Any], Any], carried: Any) -> Any:
+        flags = []
+
+        def test(*numbers: Value) -> Value:
+            flags.append(going(_refilled(carried, numbers)))
+            return self.code.any(flags[0])
+
+        def advance(*numbers: Value) -> list[Any]:
+            return self.where(flags[0], _numbers(step(_refilled(carried, numbers))), list(numbers))
+
+        return _refilled(carried, self.code.repeat(test, advance, _numbers(carried)))
+
+    def when(self, flag: Any, make: Callable[[], Any], otherwise: Any) -> Any:
+        skipped = _numbers(otherwise)
+        made = self.code.branch(self.code.any(flag), lambda: self.where(flag, _numbers(make()), skipped), skipped)
+        return _refilled(otherwise, made)
+
+    def sweep(self, links: Links, solve: Any, bodies: Any, memory: Any = None, live: Any = None) -> tuple[Any, Any]:
+        order = list(zip(*(links.row(link) for one in links.rounds for link in one), strict=True))
+
+        def one_link(turn: Value) -> None:
+            def work() -> list[Any]:
+                a, b, new_a, new_b = (self.pick(column, turn) for column in order[1:])
+                bodies[new_a], bodies[new_b], kept = solve(link, bodies[a], bodies[b], memory and memory[link])
+                if memory:
+                    memory[link] = kept
+                return []
+
+            link = self.pick(order[0], turn)
+            self.code.branch(self.code.any(live(link)), work) if live else work()
+
+        self._times(len(links.a), one_link)
+        return bodies, memory
+
+    def gather(self, table: _Table, place: Value) -> list[Value]:
+        """The record at a different place in each lane, read straight from the argument."""
+        assert table.argument is not None
+        code = self.code
+        place = self.minimum(self.choose(place > 0.0, place, 0.0), table.count - 1.0)  # even NaN is then in range
+        places = [code.value(INTEGER, f"fptosi float {code.lane(place, lane)} to i64") for lane in range(LANES)]
+        rows = list(zip(self._rows[table.argument], places, strict=True))
+        return [
+            code.vector([code.load(row, "float", at * stride + first) for row, at in rows])
+            for first, stride in table.columns
+        ]
+
+    def write(self, program: Callable[..., Sequence[_Table]], tables: Sequence[_Table]) -> list[Any]:
+        """Write the loop over tiles of worlds, and give the shapes of the program's results."""
+        code, shapes = self.code, list[Any]()
+
+        def tile(first: Value) -> list[Value]:
+            last = Value(code, INTEGER, "%stop") - 1  # spare lanes repeat it
+            rows = [first + lane for lane in range(LANES)]
+            rows = [code.value(INTEGER, f"select i1 {code.below(row, last)}, i64 {row}, i64 {last}") for row in rows]
+            for argument, size in enumerate(self._sizes):
+                index = code.address("%index", INTEGER, Value(code, INTEGER, "%rows") * argument)
+                own = [code.load(index, INTEGER, row) * size for row in rows]
+                self._rows.append([code.address(f"%in{argument}", "float", start) for start in own])
+            for argument in range(len(self._sizes) - 1):
+                self._stage(argument)
+            made = program(self, *tables)
+            shapes.extend(_shapes(table) for table in made)
+            self._give(made, rows)
+            return [first + LANES]
+
+        code.repeat(lambda first: code.below(first, "%stop"), tile, [Value(code, INTEGER, "%start")])
+        return shapes
+
+    def _stage(self, argument: int) -> None:
+        code, start = self.code, self._reserve(self._sizes[argument])
+        self.staged.append(start)
+
+        def copy(index: Value) -> None:
+            numbers = code.vector([code.load(row, "float", index) for row in self._rows[argument]])
+            code.store("%scratch", NUMBERS, index + start, numbers)
+
+        self._times(self._sizes[argument], copy)
+
+    def _give(self, tables: Sequence[_Table], rows: Sequence[Value]) -> None:
+        code, places = self.code, list[int]()
+        for table in tables:
+            for part in jax.tree.leaves(table.record.unflatten(range(len(table.columns))), is_leaf=_is_vec):
+                columns = [table.columns[column] for column in jax.tree.leaves(part)]
+                places += [first + stride * i for i in range(len(table)) for first, stride in columns]
+        starts = [code.address("%out", "float", row * len(places)) for row in rows]
+
+        def copy(index: Value) -> None:
+            numbers = code.load("%scratch", NUMBERS, self.pick(places, index))
+            numbers = self.choose(abs(numbers) < _NEGLIGIBLE, 0.0, numbers)
+            for lane, start in enumerate(starts):
+                code.store(start, "float", index, code.lane(numbers, lane))
+
+        self._times(len(places), copy)
+
+    def _times(self, count: int, do: Callable[..., None]) -> None:
+        self.fold(count, lambda index, _: do(index), None)
+
+    def _reserve(self, size: int) -> int:
+        self.scratch += size
+        return self.scratch - size
+
+    def _new_table(self, count: int, record: Any) -> _Table:
+        start, width = self._reserve(count * record.num_leaves), record.num_leaves
+        return _Table(self, count, record, [(start + column, width) for column in range(width)])
+
+
+def _is_vec(part: Any) -> bool:
+    return isinstance(part, Vec)
+
+
+def _numbers(tree: Any) -> list[Any]:
+    """What a loop has to carry. Tables change in place."""
+    return [leaf for leaf in jax.tree.leaves(tree) if not isinstance(leaf, _Table)]
+
+
+def _refilled(tree: Any, numbers: Sequence[Any]) -> Any:
+    remaining = iter(numbers)
+    return jax.tree.map(lambda leaf: leaf if isinstance(leaf, _Table) else next(remaining), tree)
+
+
+def _shapes(table: _Table) -> Any:
+    def shape(part: Any) -> jax.ShapeDtypeStruct:
+        return jax.ShapeDtypeStruct((len(table), 2) if _is_vec(part) else (len(table),), np.float32)
+
+    return jax.tree.map(shape, table.record.unflatten(range(len(table.columns))), is_leaf=_is_vec)
+
+
+def run_on_lanes(program: Any, groups: Sequence[Sequence[Any]]) -> list[Any]:
+    """As `run_on_arrays`, but each group of records crosses to the host as one array, which saves microseconds.
+
+    The last group may be large: it is never copied, and can be read only at a Number.
+    """
+    leaves, structure = jax.tree.flatten(groups)
+    mapper, shapes = _compiled(program, structure, tuple(leaf.shape for leaf in leaves))
+    (flat,) = mapper(*(jnp.concatenate([leaf.ravel() for leaf in jax.tree.leaves(group)]) for group in groups))
+    parts = iter(jnp.split(flat, np.cumsum([shape.size for shape in jax.tree.leaves(shapes)])[:-1]))
+    return jax.tree.map(lambda shape: next(parts).reshape(shape.shape), shapes)
+
+
+@functools.lru_cache(maxsize=256)
+def _compiled(program: Any, structure: Any, shapes: tuple[tuple[int, ...], ...]) -> tuple[RowMapper, list[Any]]:
+    groups = structure.unflatten(jax.ShapeDtypeStruct(shape, np.float32) for shape in shapes)
+    machine, tables = _Lanes([sum(leaf.size for leaf in jax.tree.leaves(group)) for group in groups]), []
+    for argument, group in enumerate(groups):
+        start = 0
+        for record in group:
+            columns = []
+            for leaf in jax.tree.leaves(record):
+                width = math.prod(leaf.shape[1:])
+                columns += [(start + column, width) for column in range(width)]
+                start += leaf.size
+            example = jax.tree.map(lambda x: Vec(0, 0) if x.ndim == 2 else 0, record)
+            tables.append(_Table(machine, leaf.shape[0], jax.tree.structure(example), columns, argument))
+    results = machine.write(program, tables)
+    inputs = [f"%in{argument}" for argument in range(len(groups))]
+    function = machine.code.compile(["%start", "%stop", "%rows"], ["%index", "%scratch", "%out", *inputs])
+    scratch_size = (machine.scratch + 2) * LANES
+
+    def body(start: int, stop: int, index: np.ndarray, inputs: list[np.ndarray], outputs: list[np.ndarray]) -> None:
+        scratch = np.empty(scratch_size, np.float32)
+        index_at, scratch_at, *others = (array.ctypes.data for array in (index, scratch, *outputs, *inputs))
+        function(start, stop, index.shape[1], index_at, scratch_at + -scratch_at % 64, *others)
+        program.inspect(outputs[0][start:stop])
+
+    output = jax.ShapeDtypeStruct((sum(shape.size for shape in jax.tree.leaves(results)),), np.float32)
+    return RowMapper(body, [output], [1] * len(groups), LANES), results

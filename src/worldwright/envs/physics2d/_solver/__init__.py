@@ -1,0 +1,1 @@
+"""The physics of one world, written number by number for a `Machine`."""
