@@ -1,0 +1,155 @@
+"""The kernel's step: decode the actions, run the components in order, and work out rewards."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from worldwright.envs.economy._compiled._jit import part, sort
+from worldwright.envs.economy._compiled._land import build, gather, regrow
+from worldwright.envs.economy._compiled._market import auction
+from worldwright.envs.economy._compiled._plan import AUCTION, BUILD, GATHER, N_SLOTS, REDISTRIBUTION, TAX, WORKING
+from worldwright.envs.economy._compiled._state import World
+from worldwright.envs.economy._compiled._taxes import coin_of, open_books, redistribute, tax
+from worldwright.envs.economy._formulas import (
+    equal_productivity,
+    equality,
+    isoelastic_utility,
+    labor_weight,
+    linear_utility,
+    poverty_weighted,
+)
+
+
+class Room(NamedTuple):
+    """Working space, which one thread uses for row after row."""
+
+    choices: Any  # int64[n, N_SLOTS]
+    rates: Any  # int64[brackets]: the planner's choices
+    wholes: Any  # int64[agents or cells, whichever are more]
+    reals: Any  # float64[4, agents or Saez's bins, whichever are more]
+    rng: Any  # uint64[1]
+
+
+@part
+def step_rows(opening: bool, plan: Any, worlds: Any, given: Any, scratch: Any) -> int:
+    """Change each row of `worlds` in place, and give the first whose action is out of range, or -1.
+
+    With `opening`, nobody acts: a new episode gets its tax baselines and its starting utilities.
+    """
+    (rules, order, subspaces), (numbers, actions, planner_actions, seeds), room = plan, given, Room(*scratch)
+    cells, workers, holdings, orders, history, brackets, samples, counts, totals = worlds
+    for row in range(len(cells)):
+        held = (cells[row], workers[row], holdings[row], orders[row], history[row], brackets[row], samples[row])
+        world = World(*held, counts[row], totals[row])
+        if opening:
+            open_books(world, rules[0])
+        elif _decode(rules[0], subspaces, actions[row], room.choices) and _decode_planner(
+            rules[0], planner_actions[row], room.rates
+        ):
+            room.rng[0] = seeds[row]
+            _advance(world, rules[0], order, numbers[row], room)
+        else:
+            return row
+        _assess(world, rules[0], numbers[row], room.reals)
+    return -1
+
+
+@part
+def _decode(rules: Any, subspaces: Any, actions: Any, choices: Any) -> bool:
+    """Fill `choices` from int[n, subspaces or 1], and say whether all were in range."""
+    for i in range(len(actions)):
+        for slot in range(N_SLOTS):
+            choices[i, slot] = 0
+        left = actions[i, 0]
+        for s in range(len(subspaces)):
+            slot, size = subspaces[s, 0], subspaces[s, 1]
+            left = actions[i, s] if rules.multi_action else left
+            if 0 < left <= size:
+                choices[i, slot], left = left, 0
+            elif left > size and not rules.multi_action:
+                left -= size
+            elif left:
+                return False
+        if left:
+            return False
+    return True
+
+
+@part
+def _decode_planner(rules: Any, action: Any, rates: Any) -> bool:
+    if not rules.planned:
+        return action[0] == 0
+    for b in range(len(rates)):
+        rates[b] = action[b] if rules.planner_multi_action else action[0] - b * rules.levels
+        if rules.planner_multi_action and not 0 <= rates[b] <= rules.levels:
+            return False
+    return rules.planner_multi_action != 0 or 0 <= action[0] <= len(rates) * rules.levels
+
+
+@part
+def _advance(world: Any, rules: Any, order: Any, numbers: Any, room: Any) -> None:
+    world.counts.time += 1
+    for k in range(len(order)):
+        if order[k] == BUILD:
+            build(world.cells, world.workers, world.holdings, numbers, room.choices)
+        elif order[k] == AUCTION:
+            auction(world, rules, numbers, room.choices, room.wholes)
+        elif order[k] == GATHER:
+            gather(world.cells, world.workers, world.holdings, numbers, room.choices, room.rng, room.wholes)
+        elif order[k] == TAX:
+            tax(world, rules, room.rates, room.rng, room.reals)
+        elif order[k] == REDISTRIBUTION:
+            redistribute(world.workers)
+        elif world.counts.time > 1 or not rules.rests_first:
+            _work(world.workers, room.choices)
+    regrow(world.cells, rules, numbers, room.rng, room.wholes)
+
+
+@part
+def _work(workers: Any, choices: Any) -> None:
+    for i in range(len(workers)):
+        worker, hours = workers[i], choices[i, WORKING]
+        if hours:
+            worker.labor = hours
+            worker.coin += hours * worker.skill
+            worker.production += hours * worker.skill
+
+
+@part
+def _assess(world: Any, rules: Any, numbers: Any, reals: Any) -> None:
+    """Bring utilities and welfare up to date. A reward is the change in one, as the state holds it."""
+    n, counts, totals = len(world.workers), world.counts, world.totals
+    coin, utilities, incomes, ascending = reals[0][:n], reals[1][:n], reals[2][:n], reals[3][:n]
+    cost = _labor_cost(rules, numbers, counts.completions, counts.rewarded_steps)
+    productivity = earned = 0.0
+    for i in range(n):
+        worker = world.workers[i]
+        coin[i] = ascending[i] = coin_of(worker)
+        incomes[i] = worker.production if rules.works and not rules.has_map else coin[i]
+        if rules.linear_utility:
+            utilities[i] = linear_utility(coin[i], 1.0 * worker.labor, 1.0 * numbers.labor_exponent, cost)
+        else:
+            utilities[i] = isoelastic_utility(coin[i], 1.0 * worker.labor, 1.0 * numbers.isoelastic_eta, cost)
+        worker.reward, worker.utility = np.float32(utilities[i]) - worker.utility, utilities[i]
+        productivity += coin[i]
+        earned += worker.reward
+    sort(ascending)
+    equal = equality(ascending)
+    totals.productivity, totals.equality = productivity, equal
+    totals.equal_productivity = equal_productivity(equal, productivity, n, 1.0)
+    totals.weighted_coin = poverty_weighted(coin, incomes)
+    totals.weighted_utility = poverty_weighted(utilities, incomes)
+    welfare = totals.weighted_coin if rules.welfare == 1 else totals.weighted_utility
+    if rules.welfare == 0:
+        welfare = np.float32(equal_productivity(equal, productivity, n, 1.0 - numbers.mixing_weight_gini_vs_coin))
+    totals.reward, totals.welfare = welfare - totals.welfare, welfare
+    if counts.time > 0 and earned > 0 and counts.rewarded_steps < 2**31 - 1:
+        counts.rewarded_steps += 1
+    finished = counts.completions + int(counts.time >= rules.steps)
+    totals.labor_cost = _labor_cost(rules, numbers, finished, counts.rewarded_steps)
+
+
+@part
+def _labor_cost(rules: Any, numbers: Any, completions: int, rewarded_steps: int) -> float:
+    count = 1.0 * (rewarded_steps if rules.auto_warmup else completions)
+    return numbers.energy_cost * labor_weight(count, numbers.energy_warmup_constant) if rules.has_map else numbers.labor_cost

@@ -1,0 +1,1 @@
+"""The built-in components. Importing them registers them."""

@@ -1,0 +1,74 @@
+"""Moving about, and collecting what lies on the map."""
+
+from typing import Any
+
+import numpy as np
+
+from worldwright.envs.economy._components._events import EventLogging
+from worldwright.envs.economy._framework._agents import MOBILE
+from worldwright.envs.economy._framework._checks import choice, number
+from worldwright.envs.economy._framework._component import component_registry
+from worldwright.envs.economy._skills import SKILL_DISTRIBUTIONS, gather_bonuses
+
+MOVES = ((0, -1), (0, 1), (-1, 0), (1, 0))  # left, right, up, down
+
+
+@component_registry.add
+class Gather(EventLogging):
+    """Agents move in a random order, and collect each resource on their cell whether they moved or not."""
+
+    name = "Gather"
+    required_entities = ("Coin", "House", "Labor")
+    agent_subclasses = (MOBILE,)
+
+    def __init__(
+        self, *args: Any, move_labor: float = 1.0, collect_labor: float = 1.0, skill_dist: str = "none", **kwargs: Any
+    ) -> None:
+        super().__init__(*args, **kwargs)
+        self.move_labor = number(self, "move_labor", move_labor)
+        self.collect_labor = number(self, "collect_labor", collect_labor)
+        self.skill_dist = choice(self, "skill_dist", skill_dist, SKILL_DISTRIBUTIONS)
+
+    def get_n_actions(self, agent_cls_name: str) -> int | None:
+        return len(MOVES) if agent_cls_name == MOBILE else None
+
+    def get_additional_state_fields(self, agent_cls_name: str) -> dict[str, Any]:
+        return {"bonus_gather_prob": 0.0} if agent_cls_name == MOBILE else {}
+
+    def additional_reset_steps(self) -> None:
+        super().additional_reset_steps()
+        bonuses = gather_bonuses(self.world.rng, self.skill_dist, self.n_agents)
+        for agent, bonus in zip(self.world.agents, bonuses.tolist(), strict=True):
+            agent.state["bonus_gather_prob"] = bonus
+
+    def component_step(self) -> None:
+        world = self.world
+        occupied = world._occupied()
+        for agent in world.get_random_order_agents():
+            state = agent.state
+            r, c = state["loc"]
+            if action := agent.action[self.name]:
+                down, right = MOVES[action - 1]
+                if (target := (r + down, c + right)) not in occupied and world.maps.is_accessible(*target, agent.idx):
+                    occupied.discard((r, c))
+                    occupied.add(target)
+                    r, c = state["loc"] = list(target)
+                    state["endogenous"]["Labor"] += self.move_labor
+            for resource, amount in world.location_resources(r, c).items():
+                if amount >= 1:
+                    units = 1 + int(world.rng.random() < state["bonus_gather_prob"])
+                    world.consume_resource(resource, r, c)
+                    state["inventory"][resource] += units
+                    state["endogenous"]["Labor"] += self.collect_labor
+                    self._record({"agent": agent.idx, "resource": resource, "n": units, "loc": [r, c]})
+
+    def generate_observations(self) -> dict[Any, dict[str, Any]]:
+        return {agent.idx: {"bonus_gather_prob": agent.state["bonus_gather_prob"]} for agent in self.world.agents}
+
+    def generate_masks(self, completions: int = 0) -> dict[Any, Any]:
+        occupied, accessible, masks = self.world._occupied(), self.world.maps.is_accessible, {}
+        for agent in self.world.agents:
+            r, c = agent.state["loc"]
+            free = [(r + i, c + j) not in occupied and accessible(r + i, c + j, agent.idx) for i, j in MOVES]
+            masks[agent.idx] = np.array(free, np.float32)
+        return masks

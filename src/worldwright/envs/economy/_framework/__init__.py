@@ -1,0 +1,1 @@
+"""The framework: what components and scenarios are written against. It imports no JAX."""

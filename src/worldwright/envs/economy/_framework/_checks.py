@@ -1,0 +1,92 @@
+"""Checks of options and declarations, and the errors that they raise."""
+
+import inspect
+import math
+import numbers
+from collections.abc import Collection, Iterable
+from typing import Any
+
+from worldwright.core._errors import ContractError, UsageError, suggest
+
+
+class UnknownName(UsageError, KeyError):
+    """Nothing goes by this name."""
+
+    __str__ = Exception.__str__  # KeyError's would put the sentence in quotes
+
+
+class UnknownOption(UsageError, TypeError):
+    """A constructor does not take this keyword."""
+
+
+class DottedName(ContractError, NameError):
+    """A name holds the dot that separates a component from its subspace."""
+
+
+def unknown(kind: str, name: Any, known: Iterable[str]) -> UnknownName:
+    """The error for a `name` that is not among the `known`."""
+    known = list(known)
+    listed = f"The choices: {', '.join(known)}." if known else "There are none."
+    return UnknownName(f"There is no {kind} {name!r}.{suggest(str(name), known)} {listed}")
+
+
+def title(owner: Any) -> str:
+    """What messages call a component or a scenario."""
+    return getattr(owner, "name", "") or type(owner).__name__
+
+
+def refuse_options(owner: Any, left_over: Collection[str]) -> None:
+    """Raise if any keyword reached the base class without a constructor having taken it."""
+    for name in left_over:
+        inits = [vars(cls)["__init__"] for cls in type(owner).__mro__[:-1] if "__init__" in vars(cls)]
+        parameters = [p for init in inits for p in inspect.signature(init).parameters.values()]
+        known = sorted({p.name for p in parameters if p.default is not p.empty} - {"inventory_scale"})
+        raise UnknownOption(
+            f"{title(owner)} has no option {name!r}.{suggest(name, known)} Its options: {', '.join(known) or 'none'}."
+        )
+
+
+def number(
+    owner: Any, name: str, value: Any, least: float = 0.0, most: float = math.inf, *, above: bool = False
+) -> float:
+    """An option as a finite float from `least` (or strictly `above` it) to `most`."""
+    real = isinstance(value, numbers.Real) and not isinstance(value, bool) and math.isfinite(value)
+    if not real or not least <= value <= most or (above and value == least):
+        limits = [f" {'above' if above else 'of at least'} {least:g}"] * (least > -math.inf)
+        limits += [f" at most {most:g}"] * (most < math.inf)
+        raise UsageError(f"{title(owner)}'s {name} must be a number{' and'.join(limits)}, but is {value!r:.60}.")
+    return float(value)
+
+
+def whole(owner: Any, name: str, value: Any, least: int, most: int = 2**30) -> int:
+    """An option as an int from `least` to `most`."""
+    real = isinstance(value, numbers.Real) and not isinstance(value, bool)
+    if not (real and least <= value <= most and value == int(value)):
+        raise UsageError(
+            f"{title(owner)}'s {name} must be a whole number from {least:,} to {most:,}, but is {value!r:.60}."
+        )
+    return int(value)
+
+
+def flag(owner: Any, name: str, value: Any) -> bool:
+    """An option as a bool. The text "false" would otherwise count as true."""
+    if value not in (True, False):
+        raise UsageError(f"{title(owner)}'s {name} must be True or False, but is {value!r:.60}.")
+    return bool(value)
+
+
+def choice(owner: Any, name: str, value: Any, allowed: Collection[str]) -> str:
+    """An option as one of the `allowed` words, in any case."""
+    if not isinstance(value, str) or value.lower() not in allowed:
+        raise UsageError(
+            f"{title(owner)}'s {name} cannot be {value!r:.60}.{suggest(str(value), allowed)} "
+            f"The choices: {', '.join(allowed)}."
+        )
+    return value.lower()
+
+
+def sequence(owner: Any, name: str, value: Any, length: int, meaning: str) -> list[Any]:
+    """An option as a list of `length` entries."""
+    if isinstance(value, str | dict) or not hasattr(value, "__len__") or len(value) != length:
+        raise UsageError(f"{title(owner)}'s {name} must be {meaning}, but is {value!r:.80}.")
+    return list(value)

@@ -1,0 +1,28 @@
+"""Lets code that draws from `np.random` draw from its own economy's generator."""
+
+import threading
+from typing import Any
+
+import numpy as np
+
+_lending = threading.RLock()  # there is one `np.random` for all threads
+
+
+class Loan:
+    """While this context is open, `np.random` uses `rng`'s bits. The caller's own stream is put back after.
+
+    Components written for Foundation draw from `np.random`, and expect the economy's seed to govern it.
+    """
+
+    def __init__(self, rng: np.random.Generator) -> None:
+        self._rng = rng
+        self._outer: list[Any] = []
+
+    def __enter__(self) -> None:
+        _lending.acquire()
+        self._outer.append(np.random.get_bit_generator())
+        np.random.set_bit_generator(self._rng.bit_generator)
+
+    def __exit__(self, *_: object) -> None:
+        np.random.set_bit_generator(self._outer.pop())
+        _lending.release()
