@@ -13,7 +13,7 @@ from worldwright.batching._columns import NUMBERS, elements, leaves_of, random_a
 from worldwright.batching._styles import adapted
 from worldwright.batching._teams import Team, stacked
 from worldwright.core._errors import ContractError, UsageError
-from worldwright.core._stateful import authored
+from worldwright.core._stateful import authored, python_hook
 
 _PROBE_SECONDS = 0.05
 _PROBE_STEPS = 300
@@ -56,6 +56,8 @@ def probe(env: gymnasium.Env[Any, Any]) -> Facts:
     times: list[float] = []
     rng = np.random.default_rng(0)
     with contextlib.suppress(Exception):  # the real steps will report it, with their row
+        if declared := python_hook(env, "info_names"):  # those that a short trial would not reach
+            names.update(declared())
         obs, _ = env.reset(seed=0)
         while len(times) < _PROBE_STEPS and (len(times) < 3 or sum(times) < _PROBE_SECONDS):
             action = env.random_action(obs, rng) if isinstance(env, Team) else random_action(env.action_space, obs, rng)

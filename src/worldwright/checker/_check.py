@@ -111,7 +111,7 @@ def _check_by_playing(session: Session, player: Player) -> list[Trial]:
     if all(trial.error and len(trial) <= 1 for trial in trials):
         raise Stop
     summarise(session, player, trials)
-    check_variation(session, trials)
+    check_variation(session, player, trials)
     _each(
         session, player, trials, check_goals, _repeats.check_repeats, check_endings, _repeats.check_variety, check_masks
     )

@@ -6,15 +6,19 @@ import numpy as np
 from gymnasium import spaces
 
 from worldwright.checker._layouts import Observations, Part
+from worldwright.checker._player import Player
 from worldwright.checker._session import Session
 from worldwright.checker._trials import Track, Trial
+from worldwright.core._stateful import authored
 
 _LARGEST_VECTOR = 64  # beyond this, or with two axes, an array is a map, in which some cells stay as they are
 _FEWEST_STEPS = 500
 _NAMES_SHOWN = 5
 
 
-def check_variation(session: Session, trials: list[Trial]) -> None:
+def check_variation(session: Session, player: Player, trials: list[Trial]) -> None:
+    own = authored(player.env)
+    by_design = getattr(getattr(own, "env", own), "has_constant_features", False)  # a ww.Env is one level down
     by_agent, by_layout = collections.defaultdict(list), collections.defaultdict(list)
     for track in [track for trial in trials for track in trial.tracks.values() if len(track.rows) > 1]:
         by_agent[track.role.agent].append(track)
@@ -45,7 +49,7 @@ def check_variation(session: Session, trials: list[Trial]) -> None:
                 excusable = np.ptp(low[columns]) > 0 if is_map else _holds_flags(part, tracks, low[columns])
                 excusable = excusable or part.path == "['desired_goal']"  # a goal task must show even a fixed goal
                 seen = f"In {len(trials):,} episodes these never varied, though their bounds allow it: {names}{more}."
-                session.report("constant-obs", seen, trials[0], 10, severity="note" if excusable else None)
+                session.report("constant-obs", seen, trials[0], 10, severity="note" if excusable or by_design else None)
 
 
 def _declared_to_vary(layout: Observations) -> np.ndarray:
