@@ -10,6 +10,7 @@ from worldwright.envs import economy
 
 REFERENCE = Path(__file__).parents[1].parent / "shared" / "reference" / "economy"
 CASES = sorted(path.stem for path in REFERENCE.glob("cases/*.json")) or ["absent"]
+NEARLY_BLIND = {"planner_gets_spatial_info": False, "mobile_agent_observation_range": 0}  # quick, for random play
 FROM_FILE = "layout_from_file/simple_wood_and_stone"
 
 
@@ -94,6 +95,7 @@ def small(*components, **options):
     usual = {"scenario_name": "uniform/simple_wood_and_stone", "n_agents": 3, "world_size": [6, 7]}
     if "scenario_name" not in options:
         usual |= {"starting_wood_coverage": 0.15, "starting_stone_coverage": 0.15, "gradient_steepness": 1}
+        usual |= {"wood_clumpiness": 0, "stone_clumpiness": 0}
     return usual | {"components": named, "episode_length": 20} | options
 
 

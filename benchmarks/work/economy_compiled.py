@@ -8,8 +8,6 @@ import os
 import sys
 import time
 
-os.sched_setaffinity(0, sorted(os.sched_getaffinity(0))[:1])
-
 import jax
 import jax.numpy as jnp
 import numpy as np
@@ -44,6 +42,7 @@ def speed(layout, agents, **options):
 
 
 if __name__ == "__main__":
+    os.sched_setaffinity(0, sorted(os.sched_getaffinity(0))[:1])
     figures = {}
     for agents in sys.argv[2:]:
         figures[agents], figures[f"{agents} compile"] = speed(sys.argv[1], int(agents))

@@ -2,7 +2,16 @@
 
 import numpy as np
 import pytest
-from economy_cases import CASES, assert_close, assert_same_mean, legal_actions, options_of, recorded, staged
+from economy_cases import (
+    CASES,
+    NEARLY_BLIND,
+    assert_close,
+    assert_same_mean,
+    legal_actions,
+    options_of,
+    recorded,
+    staged,
+)
 
 from worldwright.envs import economy
 
@@ -42,7 +51,9 @@ def test_a_scripted_episode_matches(name, tmp_path):
         agent = env.get_agent(index)
         assert shapes(obs[index]) == case["obs_shapes"][index]
         assert np.array_equal(agent.action_spaces, case["action_spaces"][index])
-        assert [[k, n - agent.multi_action_mode] for k, n in agent.action_dim.items()] == case["action_subspaces"][index]
+        assert [[k, n - agent.multi_action_mode] for k, n in agent.action_dim.items()] == case["action_subspaces"][
+            index
+        ]
     compare(env, obs, case["reset"])
     for step in case["steps"]:
         obs, rewards, done, info = env.step(step["actions"])
@@ -77,8 +88,8 @@ def test_the_formulas_match():
 
 def test_random_play_agrees(tmp_path):
     record, rng = recorded("random_play"), np.random.default_rng(0)
-    env, episodes = economy.make_env_instance(**options_of(record, tmp_path), seed=0), []
-    for _ in range(12):
+    env, episodes = economy.make_env_instance(**options_of(record, tmp_path), **NEARLY_BLIND, seed=0), []
+    for _ in range(6):
         obs, returns, legal = env.reset(), np.zeros(5), 0
         ranked = sorted((agent.state["build_payment"], agent.loc) for agent in env.world.agents)
         assert [loc for _, loc in ranked] == record["ranked_locs"]

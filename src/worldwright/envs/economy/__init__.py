@@ -43,9 +43,9 @@ agents, components, scenarios = agent_registry, component_registry, scenario_reg
 resources, landmarks, endogenous = resource_registry, landmark_registry, endogenous_registry
 
 # The Python form loads neither JAX nor Numba, so its worker processes start quickly.
-_, __getattr__, _ = lazy_exports(
+__getattr__ = lazy_exports(
     __name__, {"_compiled._env": ["GatherTradeBuild"], "_pictures": ["plot_episode", "save_map_gif"]}
-)
+)[1]
 
 __all__ = [
     "BaseAgent",

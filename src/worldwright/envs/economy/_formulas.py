@@ -7,6 +7,8 @@ import math
 from collections.abc import Sequence
 
 Values = Sequence[float]
+HISTORY_DECAY = 0.995  # of an auction's price history, each step
+PRODUCTIVITY_UNIT = 1000.0  # coin, in the one-step planner's observation
 WELFARE_KINDS = ("coin_eq_times_productivity", "inv_income_weighted_coin_endowments", "inv_income_weighted_utility")
 
 

@@ -18,7 +18,7 @@ def updated_elasticity(elasticity: float, incomes: Values, rates: Values) -> flo
     """`elasticity`, moved a little towards the slope of log income on the log of the share that is kept."""
     n = sum_t = sum_tt = sum_x = sum_y = sum_xx = sum_xy = 0.0
     for i in range(len(incomes)):
-        income, rate = float(incomes[i]), float(rates[i])
+        income, rate = 1.0 * incomes[i], 1.0 * rates[i]  # Numba's float() would keep single precision
         if income > 0 and rate < 1:
             x, y = math.log(max(1 - rate, _EPS)), math.log(max(income, _EPS))
             n, sum_t, sum_tt = n + 1, sum_t + rate, sum_tt + rate * rate
@@ -36,7 +36,7 @@ def rates_by_bin(incomes: Values, top: float, elasticity: float, uniform: bool, 
     for i in range(BINS + 1):
         counts[i] = 0.0
     for sample in range(n):
-        income = float(incomes[sample])
+        income = 1.0 * incomes[sample]
         if income < 0:
             negatives += 1
         elif income > top:

@@ -6,7 +6,6 @@ import math
 from typing import Any
 
 import jax
-import jax.numpy as jnp
 import numpy as np
 
 from worldwright.core._errors import UsageError
@@ -71,7 +70,7 @@ def stepped(plan: Plan, world: World, numbers: jax.Array, actions: Any = None, k
         worlds = tuple(as_records(after[start:stop], record) for after, record in zip(outputs, RECORDS, strict=True))
         numbers, workers, planner, seeds = (inputs[j][rows[j]] for j in range(len(world), len(inputs)))
         own = (as_records(numbers, NUMBERS), workers, planner, seeds.view(np.uint64)[:, 0].copy())
-        if (row := entry(step_rows)((opening, plan.arrays, worlds, own, tuple(_room(plan))))) >= 0:
+        if (row := entry(step_rows)(opening, plan.arrays, worlds, own, tuple(_room(plan)))) >= 0:
             raise UsageError(
                 f"GatherTradeBuild got an action that is out of range in row {start + row}: the workers' are "
                 f"{workers[row].squeeze().tolist()} and the planner's is {planner[row].tolist()}. See its action_space."
@@ -95,8 +94,8 @@ def observed(plan: Plan, world: World, payment: jax.Array) -> tuple[dict[str, An
     """The workers' observations and the planner's, each with the agent axis first."""
     n, (own, planners, view) = plan.n, (max(1, _edges(fields)[-1]) for fields in plan.seen)
     shapes = []
-    for lead, length, mask, seen in zip([(n,), ()], (own, planners), plan.mask_sizes, plan.map_shapes, strict=True):
-        channels, *window = seen or (1, 1, 1)
+    for lead, length, mask, maps in zip([(n,), ()], (own, planners), plan.mask_sizes, plan.map_shapes, strict=True):
+        channels, *window = maps or (1, 1, 1)
         shapes += [_Shape((*lead, length), np.float32), _Shape((*lead, mask), np.int8)]
         shapes += [_Shape((*lead, channels, *window), np.float32), _Shape((*lead, 2, *window), np.int16)]
     shapes.append(_Shape((n, view), np.float32))
@@ -107,9 +106,9 @@ def observed(plan: Plan, world: World, payment: jax.Array) -> tuple[dict[str, An
         scratch = tuple(np.empty(size, np.float32) for size in sizes)
         seen = tuple(output[start:stop] for output in outputs)
         raw = tuple(part.reshape(stop - start, -1).view(np.uint8) for part in seen)
-        entry(observe_rows)((plan.arrays, index[:, start:stop].copy(), worlds, inputs[-1], seen, raw, scratch))
+        entry(observe_rows)(plan.arrays, index[:, start:stop].copy(), worlds, inputs[-1], seen, raw, scratch)
 
-    *seen, views = map_rows(body, shapes, [*world, jnp.asarray(payment, np.float32)])
+    *seen, views = map_rows(body, shapes, [*world, payment])
     workers, planner = _named(plan, 0, *seen[:4]), _named(plan, 1, *(part[None] for part in seen[4:]))
     for i in range(n if plan.seen[2] else 0):
         planner[f"p{i}"] = views[i : i + 1] if plan.flatten else _split(plan.seen[2], views[i : i + 1])
@@ -119,7 +118,9 @@ def observed(plan: Plan, world: World, payment: jax.Array) -> tuple[dict[str, An
 def _named(plan: Plan, who: int, vector: Any, mask: Any, things: Any, people: Any) -> dict[str, Any]:
     obs = _split(plan.seen[who], vector)
     obs = {"flat": vector, "time": obs["time"]} if plan.flatten else obs
-    return obs | {"action_mask": mask} | ({"world-map": things, "world-idx_map": people} if plan.map_shapes[who] else {})
+    return (
+        obs | {"action_mask": mask} | ({"world-map": things, "world-idx_map": people} if plan.map_shapes[who] else {})
+    )
 
 
 def _edges(fields: Fields) -> list[int]:

@@ -55,7 +55,7 @@ class GatherTradeBuild(Env):
         self.observation_space = {WORKERS: parallel.observation_space("0"), PLANNER: parallel.observation_space("p")}
         self.action_space = {WORKERS: parallel.action_space("0"), PLANNER: parallel.action_space("p")}
         for part in (economy, *economy.components):
-            for name in (*(NUMBERS.names or ()), "starting_agent_coin", "fixed_bracket_rates"):
+            for name in (*NUMBERS.names, "starting_agent_coin", "fixed_bracket_rates"):
                 if (value := getattr(part, name, None)) is not None:
                     setattr(self, name, np.array(value, np.float32) if isinstance(value, list) else value)
 
@@ -82,7 +82,9 @@ class GatherTradeBuild(Env):
         return stepped(self._plan, world, self._numbers(), (action[WORKERS], action[PLANNER]), key)
 
     def observe(self, world: World) -> dict[str, Any]:
-        return dict(zip((WORKERS, PLANNER), observed(self._plan, world, self._number("payment")), strict=True))
+        return dict(
+            zip((WORKERS, PLANNER), observed(self._plan, world, jnp.float32(self._number("payment"))), strict=True)
+        )
 
     def reward(self, world: World, action: dict[str, Any], next_world: World) -> dict[str, jax.Array]:
         return {
@@ -111,7 +113,7 @@ class GatherTradeBuild(Env):
         return getattr(self, name, 0.0)  # an option that this economy lacks is never read
 
     def _numbers(self) -> jax.Array:
-        return jnp.array([self._number(name) for name in NUMBERS.names or ()], np.float32)
+        return jnp.array([self._number(name) for name in NUMBERS.names], np.float32)
 
     def _opened(self, world: World) -> World:
         return stepped(self._plan, world, self._numbers())
@@ -126,7 +128,10 @@ class GatherTradeBuild(Env):
         own["build_payment"] *= self._number("payment")
         own |= {"coin": self._number("starting_agent_coin"), "skill": np.array(plan.wages)}
         brackets = [np.zeros(len(plan.cutoffs))] * len(layout.BRACKET_ROWS)
-        brackets[layout.CUTOFF], brackets[layout.FIXED_RATE] = np.array(plan.cutoffs), self._number("fixed_bracket_rates")
+        brackets[layout.CUTOFF], brackets[layout.FIXED_RATE] = (
+            np.array(plan.cutoffs),
+            self._number("fixed_bracket_rates"),
+        )
         return World(
             cells=cells,
             workers=jnp.stack(jnp.broadcast_arrays(*own.values()), axis=1, dtype=np.float32),
@@ -136,5 +141,5 @@ class GatherTradeBuild(Env):
             brackets=jnp.stack(jnp.broadcast_arrays(*brackets), dtype=np.float32),
             samples=np.zeros((2, SAMPLES if rule.saez else 1), np.float32),
             counts=np.zeros(len(COUNTS), np.int32),
-            totals=np.float32(FIRST_ELASTICITY) * np.isin(TOTALS.names or (), ["elasticity", "earlier_elasticity"]),
+            totals=np.float32(FIRST_ELASTICITY) * np.isin(TOTALS.names, ["elasticity", "earlier_elasticity"]),
         )

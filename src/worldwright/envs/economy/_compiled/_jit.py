@@ -14,7 +14,22 @@ from numba.extending import register_jitable
 from worldwright.envs.economy import _formulas, _saez
 
 # Nothing allocates, so arrays need no reference counts, which would cost more than the rules themselves.
-_OPTIONS = {"_nrt": False, "error_model": "numpy"}
+_OPTIONS = {"_nrt": False, "error_model": "numpy", "no_cfunc_wrapper": True}
+_SOURCES: tuple[str, ...] = (
+    "_land",
+    "_market",
+    "_observing",
+    "_plan",
+    "_state",
+    "_stepping",
+    "_taxes",
+    "../_formulas",
+    "../_saez",
+)
+_SOURCES += (
+    "_jit",
+    "../_scenarios/_layouts",
+)
 part: Any = register_jitable(**_OPTIONS)
 
 for _module in (_formulas, _saez):
@@ -24,17 +39,11 @@ for _module in (_formulas, _saez):
 
 @functools.cache
 def entry(function: Any) -> Any:
-    """A `part` as a function that Python calls with its arguments in a tuple, compiled once for this machine."""
-    # Numba notices changes to this file alone, but it also keys its cache on what a function closes over.
-    sources = sorted(Path(__file__).parents[1].rglob("*.py"))
-    version = hashlib.sha256(b"".join(path.read_bytes() for path in sources)).hexdigest()
-
-    def run(arguments: Any) -> Any:
-        _ = version
-        return function(*arguments)
-
-    run.__qualname__ = function.__name__  # each has its own cache files
-    compiled = numba.njit(run, nogil=True, **_OPTIONS)
+    """A function of `part`s as one that Python calls, compiled once for this machine."""
+    # Numba's cache notices changes to the function's own file alone, but it names its files after the function.
+    sources = b"".join((Path(__file__).parent / f"{name}.py").read_bytes() for name in _SOURCES)
+    function.__qualname__ = f"{function.__name__}_{hashlib.sha256(sources).hexdigest()[:12]}"
+    compiled = numba.njit(function, nogil=True, **_OPTIONS)
     with contextlib.suppress(RuntimeError):  # nowhere to write: compile in each process
         compiled.enable_caching()
     return compiled

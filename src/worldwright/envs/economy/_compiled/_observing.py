@@ -2,20 +2,16 @@
 
 from typing import Any
 
-import numpy as np
-
 from worldwright.envs.economy._compiled._jit import part, sort
 from worldwright.envs.economy._compiled._land import can_build, can_enter, target_of
 from worldwright.envs.economy._compiled._market import open_orders
 from worldwright.envs.economy._compiled._plan import BUILDING, BUY, MOVING, WORKING
 from worldwright.envs.economy._compiled._state import CUTOFF, RATE, SHOWN_RATE, World
 from worldwright.envs.economy._compiled._taxes import coin_of, open_levels
-from worldwright.envs.economy._formulas import marginal_rate
+from worldwright.envs.economy._formulas import PRODUCTIVITY_UNIT, marginal_rate
 from worldwright.envs.economy._scenarios._layouts import LAND, WATER
-from worldwright.envs.economy._scenarios._one_step import PRODUCTIVITY_UNIT
 
 
-@part
 def observe_rows(plan: Any, index: Any, worlds: Any, payments: Any, seen: Any, raw: Any, scratch: Any) -> None:
     """Write each row's observations to `seen`, whose bytes are `raw`. Row r's array j is `worlds[j][index[j, r]]`."""
     (rules, _, subspaces), (book, market, incomes) = plan, scratch
@@ -92,7 +88,7 @@ def _worker_vectors(
 ) -> None:
     n, time = len(world.workers), world.counts.time
     for i in range(n):
-        worker, out, view, at, shown = world.workers[i], vectors[i], views[i], np.int64(0), np.int64(0)
+        worker, out, view, at, shown = world.workers[i], vectors[i], views[i], 0, 0
         if rules.builds:
             out[0], out[1], at = worker.build_payment / (payment if payment else 1.0), worker.build_skill, 2
         if rules.trades:
@@ -122,7 +118,7 @@ def _worker_vectors(
 
 @part
 def _planner_vector(world: Any, rules: Any, book: Any, market: Any, incomes: Any, out: Any) -> None:
-    at, n, time = np.int64(0), len(world.workers), world.counts.time
+    at, n, time = 0, len(world.workers), world.counts.time
     if rules.trades:
         at = _put(out, _put(out, at, book[n]), market)
     if rules.taxes:
@@ -177,7 +173,7 @@ def _planner_mask(world: Any, rules: Any, mask: Any) -> None:
 @part
 def _maps(world: Any, rules: Any, things: Any, people: Any, all_things: Any, all_people: Any) -> None:
     if rules.planner_sees_map:
-        _window(world.cells, rules, np.int64(0), np.int64(0), np.int64(-1), all_things, all_people)
+        _window(world.cells, rules, 0, 0, -1, all_things, all_people)
     for i in range(len(world.workers)):
         top, left = int(world.workers[i].row) - rules.reach, int(world.workers[i].col) - rules.reach
         top, left = (0, 0) if rules.sees_all else (top, left)

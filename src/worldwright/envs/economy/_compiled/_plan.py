@@ -124,7 +124,7 @@ def plan_of(economy: Any, example: dict[str, Any]) -> Plan:
         layout=economy._layout if has_map else None,
         channels=channels,
         prices=auction.max_bid_ask + 1 if auction else 1,
-        cutoffs=tuple(tax.bracket_cutoffs) if tax else (0.0,),
+        cutoffs=tuple(map(_single_precision, tax.bracket_cutoffs)) if tax else (0.0,),
         bracket_labels=tuple(tax._labels) if tax else (),
         taxes_disabled=not tax or tax.disable_taxes,
         gather_skills=gather.skill_dist if gather else "none",
@@ -137,6 +137,12 @@ def plan_of(economy: Any, example: dict[str, Any]) -> Plan:
         map_shapes=tuple(example[i]["world-map"].shape if "world-map" in example[i] else None for i in "0p"),
         mask_sizes=tuple(len(example[i]["action_mask"]) for i in "0p"),
     )
+
+
+def _single_precision(cutoff: float) -> float:
+    """The nearest float32, but a cutoff of 20.000000000000004 must stay above an income of 20."""
+    nearest = np.float32(cutoff)
+    return float(np.nextafter(nearest, np.float32(np.inf)) if 0 < cutoff - float(nearest) < 1e-12 * cutoff else nearest)
 
 
 def _read_map_rules(rules: Any, economy: Any, channels: tuple[str, ...]) -> None:

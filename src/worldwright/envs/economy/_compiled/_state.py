@@ -7,7 +7,7 @@ import numpy as np
 GOODS = ("Stone", "Wood")  # good g lies on the cells whose kind is g + 1
 
 
-def _record(dtype: str, fields: str) -> np.dtype:
+def _record(dtype: str, fields: str) -> Any:
     return np.dtype([(name, dtype) for name in fields.split()])
 
 

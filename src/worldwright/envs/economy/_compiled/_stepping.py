@@ -30,7 +30,6 @@ class Room(NamedTuple):
     rng: Any  # uint64[1]
 
 
-@part
 def step_rows(opening: bool, plan: Any, worlds: Any, given: Any, scratch: Any) -> int:
     """Change each row of `worlds` in place, and give the first whose action is out of range, or -1.
 
@@ -152,4 +151,8 @@ def _assess(world: Any, rules: Any, numbers: Any, reals: Any) -> None:
 @part
 def _labor_cost(rules: Any, numbers: Any, completions: int, rewarded_steps: int) -> float:
     count = 1.0 * (rewarded_steps if rules.auto_warmup else completions)
-    return numbers.energy_cost * labor_weight(count, numbers.energy_warmup_constant) if rules.has_map else numbers.labor_cost
+    return (
+        numbers.energy_cost * labor_weight(count, numbers.energy_warmup_constant)
+        if rules.has_map
+        else numbers.labor_cost
+    )

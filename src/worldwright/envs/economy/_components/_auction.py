@@ -2,20 +2,22 @@
 
 import bisect
 import math
+import operator
 from collections import defaultdict
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from worldwright.envs.economy._components._events import EventLogging
+from worldwright.envs.economy._components._shared import EventLogging, read_only
+from worldwright.envs.economy._formulas import HISTORY_DECAY
 from worldwright.envs.economy._framework._agents import MOBILE
 from worldwright.envs.economy._framework._checks import number, whole
 from worldwright.envs.economy._framework._component import component_registry
 
-HISTORY_DECAY = 0.995
 HIGHEST_PRICE = 1000
 BID, ASK = 0, 1
-_PER_AGENT = ("market_rate", "price_history", "my_bids", "my_asks", "available_bids", "available_asks")
+_KEYS = ["market_rate", "price_history"]
+_KEYS += [f"{whose}_{side}" for whose in ("my", "available", "full") for side in ("bids", "asks")]
 
 
 class Order(NamedTuple):
@@ -30,20 +32,23 @@ class Order(NamedTuple):
 class Book:
     """One resource's open orders."""
 
-    def __init__(self, n_agents: int, prices: int) -> None:
+    def __init__(self, resource: str, n_agents: int, prices: int) -> None:
+        self.keys = [f"{key}-{resource}" for key in _KEYS]
         self.sides: tuple[list[Order], list[Order]] = ([], [])  # bids and asks, the best first
-        self.counts = np.zeros((2, n_agents, prices), np.float32)
+        self.counts = np.zeros((2, n_agents + 1, prices), np.float32)  # each agent's, then everybody's
         self.open = [0] * n_agents
         self.history = np.zeros(prices)
 
     def add(self, side: int, agent: int, price: int, clock: int) -> None:
         bisect.insort(self.sides[side], Order(price if side == ASK else -price, clock, agent, price))
         self.counts[side, agent, price] += 1
+        self.counts[side, -1, price] += 1
         self.open[agent] += 1
 
     def remove(self, side: int, order: Order) -> None:
         del self.sides[side][bisect.bisect_left(self.sides[side], order)]
         self.counts[side, order.agent, order.price] -= 1
+        self.counts[side, -1, order.price] -= 1
         self.open[order.agent] -= 1
 
     def match(self) -> list[tuple[Order, Order]]:
@@ -88,8 +93,8 @@ class ContinuousDoubleAuction(EventLogging):
         most = self.order_duration if max_num_orders is None else max_num_orders
         self.max_num_orders = whole(self, "max_num_orders", most, 1)
         self.commodities = list(self.world.maps.resources)
-        self._prices = np.arange(self.max_bid_ask + 1.0)
-        self._first = np.tri(len(self._prices) + 1, len(self._prices), -1, np.float32)  # row k allows k prices
+        self._prices = self.max_bid_ask + 1
+        self._first = list(read_only(np.tri(self._prices + 1, self._prices, -1)))  # mask k allows the first k prices
         self.additional_reset_steps()
 
     def get_n_actions(self, agent_cls_name: str) -> list[tuple[str, int]] | None:
@@ -101,7 +106,7 @@ class ContinuousDoubleAuction(EventLogging):
 
     def additional_reset_steps(self) -> None:
         super().additional_reset_steps()
-        self._books = {resource: Book(self.n_agents, len(self._prices)) for resource in self.commodities}
+        self._books = {resource: Book(resource, self.n_agents, self._prices) for resource in self.commodities}
         self._clock = 0
 
     @property
@@ -129,25 +134,27 @@ class ContinuousDoubleAuction(EventLogging):
                     self.world.agents[order.agent].escrow_to_inventory(*held)
 
     def generate_observations(self) -> dict[Any, dict[str, Any]]:
-        obs: dict[Any, dict[str, Any]] = {idx: {} for idx in [*range(self.n_agents), "p"]}
-        for resource, book in self._books.items():
-            rate = float(self._prices @ book.history) / max(0.001, sum(book.history.tolist()))
-            history, own = book.history * self.inv_scale, book.counts.copy()
-            everyones = own.sum(axis=1, keepdims=True)
-            others = everyones - own
-            rate_key, history_key, my_bids, my_asks, bids, asks = [f"{key}-{resource}" for key in _PER_AGENT]
-            for i in range(self.n_agents):
+        n = self.n_agents
+        obs: list[dict[str, Any]] = [{} for _ in range(n + 1)]
+        for book in self._books.values():
+            rate_key, history_key, my_bids, my_asks, bids, asks, all_bids, all_asks = book.keys
+            recent, counts = book.history.tolist(), book.counts
+            rate = sum(map(operator.mul, recent, range(len(recent)))) / max(0.001, sum(recent))
+            table = np.empty((5, n + 1, len(recent)), np.float32)  # everybody gets rows of their own
+            table[:2], table[2:4], table[4] = counts, counts[:, n:] - counts, book.history * self.inv_scale
+            rows = list(table.reshape(-1, len(recent)))
+            for i in range(n):
                 seen = obs[i]
-                seen[rate_key], seen[history_key] = rate, history
-                seen[my_bids], seen[my_asks] = own[BID, i], own[ASK, i]
-                seen[bids], seen[asks] = others[BID, i], others[ASK, i]
-            obs["p"] |= {rate_key: rate, history_key: history}
-            obs["p"] |= {f"full_bids-{resource}": everyones[BID, 0], f"full_asks-{resource}": everyones[ASK, 0]}
-        return obs
+                seen[my_bids], seen[my_asks], seen[bids], seen[asks], seen[history_key] = rows[i :: n + 1]
+                seen[rate_key] = rate
+            seen = obs[n]
+            seen[all_bids], seen[all_asks], _, _, seen[history_key] = rows[n :: n + 1]
+            seen[rate_key] = rate
+        return dict(zip([*range(n), "p"], obs, strict=True))
 
     def generate_masks(self, completions: int = 0) -> dict[Any, Any]:
         masks: dict[Any, Any] = {i: {} for i in range(self.n_agents)}
-        first, prices = self._first, len(self._prices)
+        first, prices = self._first, self._prices
         for resource, book in self._books.items():
             buy, sell = f"Buy_{resource}", f"Sell_{resource}"
             for i, agent in enumerate(self.world.agents):

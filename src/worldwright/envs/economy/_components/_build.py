@@ -5,11 +5,13 @@ from typing import Any
 
 import numpy as np
 
-from worldwright.envs.economy._components._events import EventLogging
+from worldwright.envs.economy._components._shared import EventLogging, read_only
 from worldwright.envs.economy._framework._agents import MOBILE
 from worldwright.envs.economy._framework._checks import choice, number
 from worldwright.envs.economy._framework._component import component_registry
 from worldwright.envs.economy._skills import SKILL_DISTRIBUTIONS, build_skills
+
+_MASKS = read_only([0]), read_only([1])
 
 
 @component_registry.add
@@ -54,8 +56,8 @@ class Build(EventLogging):
         for resource, cost in self.resource_cost.items():
             if agent.state["inventory"][resource] < cost:
                 return False
-        world, (r, c) = self.world, agent.loc
-        return world.is_valid(r, c) and not world.location_resources(r, c) and not world.location_landmarks(r, c)
+        r, c = agent.state["loc"]
+        return not any(self.world.maps._layers[:, r, c].tolist())
 
     def component_step(self) -> None:
         for agent in self.world.agents:
@@ -75,7 +77,7 @@ class Build(EventLogging):
         }
 
     def generate_masks(self, completions: int = 0) -> dict[Any, Any]:
-        return {agent.idx: np.array([self.agent_can_build(agent)], np.float32) for agent in self.world.agents}
+        return {agent.idx: _MASKS[self.agent_can_build(agent)] for agent in self.world.agents}
 
     def get_metrics(self) -> dict[str, Any]:
         built = Counter(event["builder"] for event in self._recorded())

@@ -2,15 +2,14 @@
 
 from typing import Any
 
-import numpy as np
-
-from worldwright.envs.economy._components._events import EventLogging
+from worldwright.envs.economy._components._shared import EventLogging, read_only
 from worldwright.envs.economy._framework._agents import MOBILE
 from worldwright.envs.economy._framework._checks import choice, number
 from worldwright.envs.economy._framework._component import component_registry
 from worldwright.envs.economy._skills import SKILL_DISTRIBUTIONS, gather_bonuses
 
 MOVES = ((0, -1), (0, 1), (-1, 0), (1, 0))  # left, right, up, down
+_MASKS = [read_only([code >> move & 1 for move in range(4)]) for code in range(16)]
 
 
 @component_registry.add
@@ -54,8 +53,8 @@ class Gather(EventLogging):
                     occupied.add(target)
                     r, c = state["loc"] = list(target)
                     state["endogenous"]["Labor"] += self.move_labor
-            for resource, amount in world.location_resources(r, c).items():
-                if amount >= 1:
+            for channel, resource in enumerate(world.maps.resources):
+                if world.maps._layers.item(channel, r, c) >= 1:
                     units = 1 + int(world.rng.random() < state["bonus_gather_prob"])
                     world.consume_resource(resource, r, c)
                     state["inventory"][resource] += units
@@ -69,6 +68,9 @@ class Gather(EventLogging):
         occupied, accessible, masks = self.world._occupied(), self.world.maps.is_accessible, {}
         for agent in self.world.agents:
             r, c = agent.state["loc"]
-            free = [(r + i, c + j) not in occupied and accessible(r + i, c + j, agent.idx) for i, j in MOVES]
-            masks[agent.idx] = np.array(free, np.float32)
+            code = 0
+            for bit, target in ((1, (r, c - 1)), (2, (r, c + 1)), (4, (r - 1, c)), (8, (r + 1, c))):
+                if target not in occupied and accessible(target[0], target[1], agent.idx):
+                    code += bit
+            masks[agent.idx] = _MASKS[code]
         return masks

@@ -10,7 +10,7 @@ import numpy as np
 from worldwright.core._errors import UsageError
 from worldwright.envs.economy import _formulas as formulas
 from worldwright.envs.economy import _saez as saez
-from worldwright.envs.economy._components._events import EventLogging
+from worldwright.envs.economy._components._shared import EventLogging
 from worldwright.envs.economy._framework._agents import MOBILE, PLANNER
 from worldwright.envs.economy._framework._checks import choice, flag, number, sequence, whole
 from worldwright.envs.economy._framework._component import component_registry
@@ -155,8 +155,8 @@ class PeriodicBracketTax(EventLogging):
             "is_tax_day": float(position >= self.period),
             "is_first_day": float(position == 1),
             "tax_phase": position / self.period,
-            "last_incomes": np.array(sorted(incomes), np.float32),
-            "curr_rates": np.array(self._shown_rates, np.float32),
+            "last_incomes": sorted(incomes),
+            "curr_rates": list(self._shown_rates),
         }
         obs: dict[Any, dict[str, Any]] = {"p": common}
         for i, (coin, last_rate) in enumerate(zip(self._coin(), self._last_rates, strict=True)):

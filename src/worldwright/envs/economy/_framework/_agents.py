@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from worldwright.core._errors import ContractError, UsageError
-from worldwright.envs.economy._framework._checks import unknown
+from worldwright.envs.economy._framework._checks import UnknownName, unknown
 from worldwright.envs.economy._framework._registry import Registry
 
 MOBILE, PLANNER = "BasicMobileAgent", "BasicPlanner"
@@ -93,7 +93,7 @@ class BaseAgent:
         parts = [] if self.multi_action_mode and self._sizes else [_NO_OP]
         for name, size in self._sizes.items():
             if name not in mask_dict:
-                raise unknown(f"mask from generate_masks for agent {self.idx}'s subspace", name, mask_dict)
+                raise UnknownName(f"generate_masks gave no mask for agent {self.idx}'s subspace {name!r}. Add one.")
             mask = mask_dict[name]
             if type(mask) is not np.ndarray:
                 mask = np.asarray(mask)
@@ -150,7 +150,9 @@ class BaseAgent:
         except TypeError:
             pass
         where = f" for {subspace}" if subspace else ""
-        raise UsageError(f"Agent {self.idx}'s action{where} is {action!r:.60}, but must be an integer from 0 to {most}.")
+        raise UsageError(
+            f"Agent {self.idx}'s action{where} is {action!r:.60}, but must be an integer from 0 to {most}."
+        )
 
     def _move(self, source: str, target: str, resource: str, amount: float) -> float:
         if amount < 0:

@@ -57,7 +57,7 @@ def gathered_masks(components: Sequence[BaseComponent], world: World, indices: M
         given = returned_dict(component, "generate_masks", component.generate_masks(completions=world.completions))
         for idx, mask in given.items():
             if idx not in indices:
-                raise unknown(f"agent, as {name}.generate_masks has it,", idx, masks)
+                raise unknown("agent", idx, masks, f"{name}.generate_masks")
             own = masks[indices[idx]]
             if isinstance(mask, dict):
                 for sub_name, part in mask.items():

@@ -23,11 +23,12 @@ class DottedName(ContractError, NameError):
     """A name holds the dot that separates a component from its subspace."""
 
 
-def unknown(kind: str, name: Any, known: Iterable[str]) -> UnknownName:
+def unknown(kind: str, name: Any, known: Iterable[str], used_in: str = "") -> UnknownName:
     """The error for a `name` that is not among the `known`."""
     known = list(known)
-    listed = f"The choices: {', '.join(known)}." if known else "There are none."
-    return UnknownName(f"There is no {kind} {name!r}.{suggest(str(name), known)} {listed}")
+    problem = f"{used_in} names {name!r}, but there is no such {kind}" if used_in else f"There is no {kind} {name!r}"
+    listed = f"The choices: {', '.join(known):.500}." if known else "There are none."
+    return UnknownName(f"{problem}.{suggest(str(name), known)} {listed}")
 
 
 def title(owner: Any) -> str:

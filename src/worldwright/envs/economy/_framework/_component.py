@@ -105,7 +105,7 @@ class BaseComponent(abc.ABC):
     def obs(self) -> dict[str, dict[str, Any]]:
         """`generate_observations()`, with its indices as strings."""
         given = returned_dict(self, "generate_observations", self.generate_observations())
-        return {str(idx): entries for idx, entries in given.items()}
+        return dict(zip(map(str, given), given.values(), strict=True))
 
     def _give_fields(self) -> None:
         for agent in [*self.world.agents, self.world.planner]:
@@ -149,7 +149,7 @@ def check_declarations(cls: Any) -> None:
     for first, second in itertools.permutations(cls.agent_subclasses, 2):
         for name in (first, second):
             if not agent_registry.has(name):
-                raise unknown(f"agent class, as {called}'s agent_subclasses has it,", name, agent_registry.entries)
+                raise unknown("agent class", name, agent_registry.entries, f"{called}'s agent_subclasses")
         if issubclass(agent_registry.get(first), agent_registry.get(second)):
             raise ContractError(f"{called}'s agent_subclasses lists {first} and {second}, which covers it. Keep one.")
 

@@ -104,7 +104,7 @@ def entities_for(owners: Iterable[Any]) -> tuple[list[str], list[str], list[str]
                     break
             else:
                 known = [entry for registry in registries for entry in registry.entries]
-                raise unknown(f"entity, as {title(owner)}'s required_entities has it, called", name, known)
+                raise unknown("entity", name, known, f"{title(owner)}'s required_entities")
     resources, landmarks, endogenous = map(sorted, found)
     for name in landmarks:
         if (cls := landmark_registry.get(name)).ownable and not cls.solid:

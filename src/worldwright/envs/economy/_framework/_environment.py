@@ -79,8 +79,8 @@ class BaseEnvironment(abc.ABC):
         self.world = world = World(self.world_size, self.n_agents, self.resources, self.landmarks, *modes)
         if seed is not None:
             self.seed(seed)
-        all_ours = all(cls.__module__.startswith("worldwright.") for cls in classes)
-        self._own_randomness: Any = contextlib.nullcontext() if all_ours else Loan(world.rng)
+        self._all_ours = all(cls.__module__.startswith("worldwright.") for cls in classes)
+        self._own_randomness: Any = contextlib.nullcontext() if self._all_ours else Loan(world.rng)
         self._agents = {key: agent for agent in self.all_agents for key in (agent.idx, str(agent.idx))}
         self._indices = {key: str(agent.idx) for key, agent in self._agents.items()}
         self._empty_holdings()
@@ -205,7 +205,7 @@ class BaseEnvironment(abc.ABC):
         if not self._under_way:
             over = f"The episode ended after its {self.episode_length} steps" if self.replay_log else "None has begun"
             raise UsageError(f"{self.name} cannot step outside an episode. {over}: call reset() first.")
-        ahead = {str(agent.idx) for agent in everyone if any(agent.action.values())}
+        ahead = {str(agent.idx) for agent in everyone if agent.action != agent._idle}
         self.parse_actions({} if actions is None else actions)
         if seed_state is not None:
             self._set_generator(seed_state)
@@ -250,7 +250,7 @@ class BaseEnvironment(abc.ABC):
         trial._log_every = None
         trial.reset()
         names = dict.fromkeys(trial.metrics)
-        while isinstance(trial._own_randomness, Loan) and trial._under_way:  # ours name all theirs from the start
+        while not self._all_ours and trial._under_way:  # ours name all theirs from the start
             trial.step()
         return list(names | trial.metrics)
 
@@ -275,9 +275,11 @@ class BaseEnvironment(abc.ABC):
         time = {"time": [self.world.timestep / self._time_unit]}
         clock = {idx: time for idx in own if idx in self._agents}
         reports: list[Report] = [(self.name, "world-", own), (self.name, "", clock)]
-        reports += [(component.name, f"{component.name}-", component.obs()) for component in self.components]
+        reports += [
+            (c.name, c.name + "-", c.generate_observations() if self._all_ours else c.obs()) for c in self.components
+        ]
         if self._packager is None:
-            self._packager = Packager(reports, self.n_agents, self._flatten_observations)
+            self._packager = Packager(reports, self.n_agents, self._flatten_observations, self._all_ours)
         obs = self._packager.package(reports)
         for index, masks in assembly.gathered_masks(self.components, self.world, self._indices).items():
             flat = (agent := self._agents[index]).flatten_masks(masks)  # which also checks them

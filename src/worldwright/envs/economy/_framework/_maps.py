@@ -136,7 +136,7 @@ class Maps:
     @property
     def empty(self) -> np.ndarray:
         """bool[H, W]: no resource and no landmark."""
-        return ~self._layers.any(axis=0)
+        return np.asarray(~self._layers.any(axis=0))
 
     @property
     def unoccupied(self) -> np.ndarray:
@@ -152,7 +152,7 @@ class Maps:
 
     def _channel(self, name: str) -> int:
         if name not in self._channels:
-            raise unknown("map in this economy (see required_entities) called", name, self._channels)
+            raise unknown("map called", name, self._channels)
         return self._channels[name]
 
     def _fitted(self, name: str, values: Any) -> np.ndarray:

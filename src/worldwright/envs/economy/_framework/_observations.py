@@ -1,6 +1,7 @@
 """From what a scenario and its components report, to fresh arrays of fixed shapes, and their spaces."""
 
 import itertools
+import operator
 from collections.abc import Mapping, Sequence
 from typing import Any
 
@@ -14,71 +15,89 @@ MASK = "action_mask"
 Report = tuple[str, str, dict[Any, Any]]  # who made it, the prefix of its keys, and {index: {key: value}}
 Field = tuple[str, np.dtype, tuple[int, ...]]  # an observation's full key, dtype and shape
 _KEPT_DTYPES = (np.int8, np.uint8, np.int16)  # of a map; everything else becomes float32
+_SHAPE = operator.attrgetter("shape")
 
 
 class Packager:
-    """Holds the layout of the first reports that it is given, and holds all later ones to it."""
+    """Holds the layout of the first reports that it is given, and holds all later ones to it.
 
-    def __init__(self, reports: Sequence[Report], n_agents: int, flatten: bool) -> None:
-        self._flatten = flatten
-        self._agents = [*map(str, range(n_agents)), "p"]
-        indices = self._agents + [f"p{i}" for i in range(n_agents)]
+    `trusted` reports, which only the built-in classes give, keep their layout and hold no vector that anything
+    else holds, so they are neither checked nor copied.
+    """
+
+    def __init__(self, reports: Sequence[Report], n_agents: int, flatten: bool, trusted: bool) -> None:
+        agents = [*map(str, range(n_agents)), "p"]
+        indices = agents + [f"p{i}" for i in range(n_agents)]
         self.fields: dict[str, dict[str, Field]] = {index: {} for index in indices}
-        self._layouts: list[dict[Any, tuple[str, dict[str, Field]]]] = []
+        self._layouts: list[dict[str, dict[str, Field]]] = []  # for each report, by index and key
         for author, prefix, report in reports:
-            layout = {}
+            self._layouts.append(layout := {})
             for idx, entries in report.items():
                 if (index := str(idx)) not in self.fields:
-                    raise unknown(f"index, as {author}.generate_observations has it,", idx, indices)
+                    raise unknown("index", idx, indices, f"{author}.generate_observations")
                 if not isinstance(entries, dict):
                     raise ContractError(
                         f"{author}.generate_observations gave {entries!r:.60} for {idx!r}, but must give a dict."
                     )
-                fields = {key: _field(author, f"{prefix}{key}", value) for key, value in entries.items()}
-                if clash := [name for name, _, _ in fields.values() if name in self.fields[index]]:
+                layout[index] = {key: _field(author, f"{prefix}{key}", value) for key, value in entries.items()}
+                if clash := [name for name, _, _ in layout[index].values() if name in self.fields[index]]:
                     raise ContractError(f"{author} gives the observation {clash[0]!r}, which is taken. Rename it.")
-                self.fields[index].update({field[0]: field for field in fields.values()})
-                layout[idx] = layout[index] = index, fields
-            self._layouts.append(layout)
-        self._counts = [sum(map(len, report.values())) for _, _, report in reports]
-        self.fields = {index: own for index, own in self.fields.items() if own or index in self._agents}
-        self._views = [index for index in self.fields if index not in self._agents]
+                self.fields[index].update({field[0]: field for field in layout[index].values()})
+        self.fields = {index: own for index, own in self.fields.items() if own or index in agents}
+        self._views = [index for index in self.fields if index not in agents]
         self.joined = {
             index: sorted(name for name, _, shape in own.values() if len(shape) < 2 or index in self._views)
             for index, own in self.fields.items()
         }
         """The keys that flattening joins, in order."""
-        self._kept = {i: [k for k in own if k == "time" or k not in self.joined[i]] for i, own in self.fields.items()}
+
+        # A step handles all the values as one list, in this order, so that its loops run in C.
+        listed = [(i, *field) for layout in self._layouts for i, own in layout.items() for field in own.values()]
+        self._outline, self._flatten = _outline(reports), flatten
+        self._dtypes, self._shapes = [dtype for _, _, dtype, _ in listed], [shape for *_, shape in listed]
+        self._trusted = trusted
+        self._converters: list[Any] = [np.asarray if trusted and len(shape) < 2 else np.array for shape in self._shapes]
+        places = {(index, name): place for place, (index, name, _, _) in enumerate(listed)}
+        self._kept, self._to_join = {}, {}
+        for index, own in self.fields.items():
+            kept = [name for name in own if not flatten or name == "time" or name not in self.joined[index]]
+            self._kept[index] = kept, [places[index, name] for name in kept]
+            if flatten and self.joined[index]:
+                self._to_join[index] = [places[index, name] for name in self.joined[index]]
 
     def package(self, reports: Sequence[Report]) -> dict[str, dict[str, Any]]:
         """Each agent's observation, without its mask."""
-        obs: dict[str, Any] = {index: {} for index in self.fields}
-        array = np.array
-        for (author, _, report), layout, count in zip(reports, self._layouts, self._counts, strict=True):
-            try:
-                for idx, entries in report.items():
-                    index, fields = layout[idx]
-                    count -= len(entries)
-                    for key, value in entries.items():
-                        name, dtype, shape = fields[key]
-                        obs[index][name] = value = array(value, dtype)
-                        if value.shape != shape:
-                            raise ValueError
-            except (AttributeError, KeyError, TypeError, ValueError):
-                count = -1
-            if count and (change := _change(report, layout)):
+        try:
+            dicts = [entries for _, _, report in reports for entries in report.values()]
+            values = itertools.chain.from_iterable(map(dict.values, dicts))
+            arrays = list(map(operator.call, self._converters, values, self._dtypes))
+            as_before = self._trusted or (_outline(reports), list(map(_SHAPE, arrays))) == (self._outline, self._shapes)
+        except (TypeError, ValueError):
+            as_before = False
+        take = (arrays if as_before else self._reordered(reports)).__getitem__
+        obs: dict[str, Any] = {i: dict(zip(names, map(take, at), strict=True)) for i, (names, at) in self._kept.items()}
+        for index, places in self._to_join.items():
+            obs[index]["flat"] = np.concatenate(list(map(take, places)), axis=None, dtype=np.float32)
+        for index in self._views:
+            obs["p"][index] = obs.pop(index)["flat"] if self._flatten else obs.pop(index)
+        return obs
+
+    def _reordered(self, reports: Sequence[Report]) -> list[np.ndarray]:
+        """The values in their first order, or an error if more than the order has changed."""
+        arrays = []
+        for (author, _, report), layout in zip(reports, self._layouts, strict=True):
+            now = {str(idx): entries for idx, entries in report.items()}
+            if change := _change(author, now, layout):
                 raise ContractError(
                     f"{author}.generate_observations {change}. Keys and shapes must stay as they were at the "
                     "first reset."
                 )
-        if self._flatten:
-            for index, own in obs.items():
-                flat = np.concatenate([own[key] for key in self.joined[index]] or [[]], axis=None, dtype=np.float32)
-                kept = {key: own[key] for key in self._kept[index]}
-                obs[index] = flat if index in self._views else kept | {"flat": flat} if len(flat) else kept
-        for index in self._views:
-            obs["p"][index] = obs.pop(index)
-        return obs
+            arrays += [np.array(now[i][key], dtype) for i, own in layout.items() for key, (_, dtype, _) in own.items()]
+        return arrays
+
+
+def _outline(reports: Sequence[Report]) -> list[Any]:
+    return [(list(report), list(map(list, report.values()))) for _, _, report in reports]
 
 
 def _field(author: str, name: str, value: Any) -> Field:
@@ -91,19 +110,16 @@ def _field(author: str, name: str, value: Any) -> Field:
     return name, array.dtype if array.ndim > 1 and array.dtype in _KEPT_DTYPES else np.dtype(np.float32), array.shape
 
 
-def _change(report: dict[Any, Any], layout: dict[Any, tuple[str, dict[str, Field]]]) -> str | None:
+def _change(author: str, report: dict[str, Any], layout: dict[str, dict[str, Field]]) -> str | None:
     """How a report differs from the first one."""
-    now = {str(idx): entries for idx, entries in report.items()}
-    for index in dict.fromkeys([*now, *map(str, layout)]):
-        entries, fields = now.get(index, {}), layout.get(index, ("", {}))[1]
+    for index in layout | report:
+        entries, fields = report.get(index, {}), layout.get(index, {})
         if not isinstance(entries, dict):
             return f"gave {entries!r:.60} for {index!r}, in place of a dict"
-        if index not in layout:
-            return f"added the index {index!r}"
         for key in entries.keys() ^ fields.keys():
             return f"{'added' if key in entries else 'left out'} the key {key!r} for {index!r}"
         for key, (name, _, shape) in fields.items():
-            if (found := _field("The", name, entries[key])[2]) != shape:
+            if (found := _field(author, name, entries[key])[2]) != shape:
                 return f"changed the shape of {key!r} for {index!r} from {shape} to {found}"
     return None
 
@@ -127,4 +143,5 @@ def space_around(value: Any, bounds: Mapping[str, tuple[float, float]], key: str
     if isinstance(value, dict):
         return spaces.Dict({k: space_around(part, bounds, key if key == MASK else k) for k, part in value.items()})
     widest = (-np.inf, np.inf) if value.dtype.kind == "f" else (np.iinfo(value.dtype).min, np.iinfo(value.dtype).max)
-    return spaces.Box(*((0, 1) if key == MASK else bounds.get(key, widest)), value.shape, value.dtype)
+    low, high = (0, 1) if key == MASK else bounds.get(key, widest)
+    return spaces.Box(low, high, value.shape, value.dtype)

@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+_global: Any = np.random  # its stubs leave out the two functions that swap its bits
 _lending = threading.RLock()  # there is one `np.random` for all threads
 
 
@@ -20,9 +21,9 @@ class Loan:
 
     def __enter__(self) -> None:
         _lending.acquire()
-        self._outer.append(np.random.get_bit_generator())
-        np.random.set_bit_generator(self._rng.bit_generator)
+        self._outer.append(_global.get_bit_generator())
+        _global.set_bit_generator(self._rng.bit_generator)
 
     def __exit__(self, *_: object) -> None:
-        np.random.set_bit_generator(self._outer.pop())
+        _global.set_bit_generator(self._outer.pop())
         _lending.release()

@@ -9,7 +9,6 @@ from worldwright.envs.economy._scenarios._utility import UtilityEconomy
 from worldwright.envs.economy._welfare import get_equality
 
 LINEAR, ISOELASTIC = "coin_minus_labor_cost", "isoelastic_coin_minus_labor"
-PRODUCTIVITY_UNIT = 1000.0
 
 
 @scenario_registry.add
@@ -48,7 +47,7 @@ class OneStepEconomy(UtilityEconomy):
 
     def generate_observations(self) -> dict[Any, dict[str, Any]]:
         coin = self._coin()
-        per_capita = sum(coin) / self.n_agents / PRODUCTIVITY_UNIT
+        per_capita = sum(coin) / self.n_agents / formulas.PRODUCTIVITY_UNIT
         planner = {"normalized_per_capita_productivity": per_capita, "equality": get_equality(coin)}
         return {**{i: {} for i in range(self.n_agents)}, "p": planner}
 

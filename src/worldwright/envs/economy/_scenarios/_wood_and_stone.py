@@ -42,6 +42,11 @@ class WoodAndStone(UtilityEconomy):
         self._planner_gets_spatial_info = flag(self, "planner_gets_spatial_info", planner_gets_spatial_info)
         self._auto_warmup_integrator = 0
         self._observation_bounds = {"world-idx_map": (0, self.n_agents + 1)}
+        maps, margins = self.world.maps, [(0, 0), (self._reach, self._reach), (self._reach, self._reach)]
+        self._blank_things = np.pad(np.concatenate([maps.state, np.ones((1, *maps.size), np.float32)]), margins)
+        self._blank_people = np.full((max(len(maps.owner_state), 1) + 1, *self._blank_things.shape[1:]), -1, np.intp)
+        self._codes = np.array([*range(2, self.n_agents + 2), 0], np.int16)  # by agent index; -1 is nobody
+        self._inventory_keys = {name: f"inventory-{name}" for name in self.resources}
         self.wood_regen_weight = self.stone_regen_weight = 0.0
         self.wood_regen_halfwidth = self.stone_regen_halfwidth = 0
         self.wood_max_health = self.stone_max_health = 1
@@ -78,31 +83,32 @@ class WoodAndStone(UtilityEconomy):
         self._regrow("Stone", self.stone_regen_weight, self.stone_regen_halfwidth, self.stone_max_health)
 
     def generate_observations(self) -> dict[Any, dict[str, Any]]:
-        world, (height, width), reach = self.world, self.world_size, 0 if self._full_observability else self._reach
+        world, (height, width), reach = self.world, self.world_size, self._reach
         layers, owners, side = world.maps._layers, world.maps._owners, 2 * reach + 1
         # With a margin round the world, every agent's window is a plain slice.
-        inside = np.s_[:, reach : reach + height, reach : reach + width]
-        things = np.zeros((len(layers) + 1, height + 2 * reach, width + 2 * reach), np.float32)
-        people = np.zeros((max(len(owners), 1) + 1, *things.shape[1:]), np.int16)
-        whole_map, whole_people = things[inside][:-1], people[inside]
-        whole_map[:], things[inside][-1] = layers, 1
-        np.add(owners, 2, out=whole_people[: len(owners)], where=owners >= 0)
+        rows, columns = slice(reach, reach + height), slice(reach, reach + width)
+        things, people = self._blank_things.copy(), self._blank_people.copy()
+        whole_map, whole_people = things[:-1, rows, columns], people[:, rows, columns]
+        whole_map[:], whole_people[: len(owners)] = layers, owners
         for agent in world.agents:
-            whole_people[-1, agent.state["loc"][0], agent.state["loc"][1]] = agent.idx + 2
+            r, c = agent.state["loc"]
+            whole_people[-1, r, c] = agent.idx
+        codes = self._codes
 
         obs: dict[Any, dict[str, Any]] = {"p": self._inventory(world.planner)}
         if self._planner_gets_spatial_info:
-            obs["p"] |= {"map": whole_map, "idx_map": whole_people}
+            obs["p"]["map"], obs["p"]["idx_map"] = whole_map, codes.take(whole_people)
         for agent in world.agents:
-            inventory, (r, c) = self._inventory(agent), agent.state["loc"]
+            i, located, (r, c) = agent.idx, self._inventory(agent), agent.state["loc"]
             if self._full_observability:
-                seen, others, located = whole_map, whole_people.copy(), inventory
+                seen, others = whole_map, whole_people
             else:
-                seen, others = things[:, r : r + side, c : c + side], people[:, r : r + side, c : c + side].copy()
-                located = {"loc-row": r / height, "loc-col": c / width, **inventory}
-                obs[f"p{agent.idx}"] = located if self._planner_gets_spatial_info else inventory
-            others[others == agent.idx + 2] = 1
-            obs[agent.idx] = {"map": seen, "idx_map": others, **located}
+                seen, others = things[:, r : r + side, c : c + side], people[:, r : r + side, c : c + side]
+                obs[f"p{i}"] = located if self._planner_gets_spatial_info else dict(located)
+                located["loc-row"], located["loc-col"] = r / height, c / width
+            codes[i] = 1
+            obs[i] = {"map": seen, "idx_map": codes.take(others), **located}
+            codes[i] = i + 2
         return obs
 
     def compute_reward(self) -> dict[Any, float]:
@@ -124,14 +130,17 @@ class WoodAndStone(UtilityEconomy):
         return formulas.isoelastic_utility(coin, labor, self.isoelastic_eta, self.energy_cost * self.energy_weight)
 
     def _inventory(self, agent: Any) -> dict[str, float]:
-        return {f"inventory-{name}": amount * self.inv_scale for name, amount in agent.state["inventory"].items()}
+        inventory, scale = agent.state["inventory"], self.inv_scale
+        return {key: inventory[name] * scale for name, key in self._inventory_keys.items()}
 
     def _regrow(self, name: str, weight: float, reach: int, most: int) -> None:
         stock, sources = self.world.maps.get(name), self.world.maps.get(name + SOURCE)
-        depleted = (stock < sources * most).ravel().nonzero()[0]
-        grown = []
-        for cell, draw in zip(depleted.tolist(), self.world.rng.random(len(depleted)).tolist(), strict=True):
-            if draw < weight * most:  # the most that the chance can be, which spares nearly all of the sums
+        depleted, grown = (stock < (sources if most == 1 else sources * most)).ravel().nonzero()[0], []
+        draws = self.world.rng.random(len(depleted)).tolist()
+        if min(draws, default=1) >= weight * most:  # the most that a chance can be
+            return
+        for cell, draw in zip(depleted.tolist(), draws, strict=True):
+            if draw < weight * most:
                 r, c = divmod(cell, self.world_size[1])
                 near = np.s_[max(r - reach, 0) : r + reach + 1, max(c - reach, 0) : c + reach + 1]
                 if draw < weight * np.maximum(stock[near], sources[near]).sum() / (2 * reach + 1) ** 2:
