@@ -227,6 +227,8 @@ def _compare_disturbed(
             if (difference := first_difference(calm, other)) and not any(
                 first_difference(calm, two_episodes(False)[number]) for _ in range(8 if number else 1)
             ):
+                if not session.in_time:  # the first episodes were cut short unequally, so the second ones differ
+                    return
                 seen = f"An episode goes otherwise when {cause}: {when(difference.step)}, {difference.what}."
                 session.report(kind, seen, other, difference.step)
                 return
