@@ -16,7 +16,9 @@ from worldwright.agents import PPO
 from worldwright.envs import economy
 
 WORKERS, LABOR_COST = 10, 0.015
-AGENT = PPO(num_envs=256, rollout_steps=2, epochs=2, minibatches=2, gamma=1, gae_lambda=1, learning_rate=3e-3)
+AGENT = PPO(
+    num_envs=64, rollout_steps=2, epochs=2, minibatches=1, gamma=1, gae_lambda=1, learning_rate=3e-3, entropy_weight=0.1
+)
 
 
 def options(**tax):
@@ -67,8 +69,8 @@ def saez():
 
 
 def main(folder):
-    untaxed = learn("untaxed", 150_000, folder, disable_taxes=True)
-    print(json.dumps(untaxed | learn("planned", 400_000, folder) | saez()))
+    untaxed = learn("untaxed", 50_000, folder, disable_taxes=True)
+    print(json.dumps(untaxed | learn("planned", 150_000, folder) | saez()))
 
 
 if __name__ == "__main__":

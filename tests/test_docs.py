@@ -11,6 +11,7 @@ PAGES = [
     "docs/environments.md",
     "docs/batching.md",
     "docs/training.md",
+    "docs/economies.md",
     "docs/mazes.md",
     "docs/robots.md",
     "docs/task-families.md",

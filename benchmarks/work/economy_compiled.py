@@ -46,5 +46,4 @@ if __name__ == "__main__":
     figures = {}
     for agents in sys.argv[2:]:
         figures[agents], figures[f"{agents} compile"] = speed(sys.argv[1], int(agents))
-    figures["flat"], _ = speed(sys.argv[1], 4, flatten_observations=True)
     print(json.dumps(figures))

@@ -144,8 +144,8 @@ def _chart_trades(axes: Any, log: dict[str, Any]) -> None:
         label = f"{name} ({len(points)})".replace("$", r"\$")
         axes.scatter(*points.T, s=18, color=_entity_color(name) / 255, edgecolors=INK, linewidths=0.5, label=label)
     axes.set(title="Trades", xlabel="step", ylabel="price")
-    axes.margins(y=0.2)
-    axes.legend(frameon=False, ncols=3, loc="upper right")
+    axes.set_ylim(-0.5, 1.25 * max(trade["price"] for _, trade in trades) + 1)
+    axes.legend(ncols=3, loc="upper right", framealpha=1)  # framed, or its dots would pass for trades
 
 
 def _chart_taxes(axes: Any, log: dict[str, Any]) -> None:
