@@ -1,6 +1,8 @@
 """A model and a config as a `ww.Env`."""
 
+import copy
 import dataclasses
+import functools
 from collections.abc import Mapping
 from typing import Any, NamedTuple
 
@@ -14,6 +16,7 @@ from worldwright.batching._compiled import CompiledBatch
 from worldwright.core._compiling import UNOPTIMISED
 from worldwright.core._env import Env, as_flag, as_reward
 from worldwright.core._errors import ContractError, UsageError
+from worldwright.core._fingerprint import Static
 from worldwright.core._keys import as_key, split, uniform
 from worldwright.core._spaces import shapes_of
 from worldwright.core._trees import as_arrays, like, select
@@ -53,17 +56,12 @@ class Physics3dEnv(Env):
         self.action_space = self._actuator_space() if config.action_space is None else config.action_space
         self.render_fps = max(1, round(1 / (config.frame_skip * self.model.mj_model.opt.timestep)))
 
-        # A first trace, without physics, shows which fields the hooks read. Only those leave the engine.
-        requests, name = Requests(), choose_engine(engine, self.model)
-        self._engine = Engine(
-            Layout(self.model, (), (), requests), name, int(config.frame_skip), config.sync_kinematics
-        )
+        name = choose_engine(engine, self.model)
+        self._engine = Engine(Layout(self.model), name, int(config.frame_skip), config.sync_kinematics)
         if config.camera is not None:
             Model(self._engine, {}).camera(config.camera)
-        with explaining_traced_values(type(config).__name__):
-            seen = jax.eval_shape(self._every_hook, shapes_of(self.action_space))
-        derived = tuple(field for field in DERIVED if field in requests.read or field in config.fields)
-        layout = Layout(self.model, derived, tuple(sorted(requests.tracked)))
+        leaves, form = jax.tree.flatten(self)
+        layout, seen = _survey(Static(self, (form, *map(np.shape, leaves))))
         self._engine = dataclasses.replace(self._engine, layout=layout)
         self.observation_space = _space_of(seen) if config.observation_space is None else config.observation_space
 
@@ -139,13 +137,6 @@ class Physics3dEnv(Env):
     def _model_in(self, world: World) -> Model:
         return Model(self._engine, world.constants)
 
-    def _every_hook(self, action: Any) -> Any:
-        key = jax.random.key(0)
-        world = self.initial(key)
-        self.info(world, action, after := self.transition(world, action, key))
-        self.reward(world, action, after), self.terminal(after)
-        return as_arrays(self.observe(after), f"The observation from {type(self.config).__name__}.observe")
-
     def _actuator_space(self) -> spaces.Box:
         model = self.model.mj_model
         if not model.nu:
@@ -170,6 +161,25 @@ class Physics3dEnv(Env):
             wanted = "a dict" if kind is Mapping else f"the {kind.__name__.lower()}, changed by its replace method"
             raise ContractError(f"{type(self.config).__name__}.{hook} must return {wanted}, but gave {value!r:.60}.")
         return value
+
+
+@functools.lru_cache(maxsize=32)
+def _survey(held: Static) -> tuple[Layout, Any]:
+    """Trace the hooks without physics, for the fields that they read and the observation's shape."""
+    env, requests = copy.copy(held.value), Requests()
+    env._engine = dataclasses.replace(env._engine, layout=Layout(env.model, requests=requests))
+    name = type(env.config).__name__
+
+    def every_hook(action: Any) -> Any:
+        world = env.initial(key := jax.random.key(0))
+        env.info(world, action, after := env.transition(world, action, key))
+        env.reward(world, action, after), env.terminal(after)
+        return as_arrays(env.observe(after), f"The observation from {name}.observe")
+
+    with explaining_traced_values(name):
+        seen = jax.eval_shape(every_hook, shapes_of(env.action_space))
+    derived = tuple(field for field in DERIVED if field in requests.read or field in env.config.fields)
+    return Layout(env.model, derived, tuple(sorted(requests.tracked))), seen
 
 
 @jax.jit(compiler_options=UNOPTIMISED)
