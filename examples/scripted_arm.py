@@ -31,7 +31,7 @@ def carry(obs, to, release):
     beside, to_go = np.linalg.norm((cube - tip)[:2]), np.linalg.norm((to - cube)[:2])
     if release and to_go < 0.012 and cube[2] < to[2] + 0.003:
         return move(obs, [*tip[:2], tip[2] if opening < 0.035 else 0.18], yaw, OPEN)
-    if beside > 0.012 or tip[2] > cube[2] + 0.008:
+    if beside > 0.012 or tip[2] > cube[2] + (0.008 if opening > 0.023 else 0.025):  # a held cube creeps down
         return move(obs, [*cube[:2], CRUISE if beside > 0.008 else cube[2]], yaw, OPEN)
     if opening > 0.023:
         return move(obs, cube, yaw, SHUT)

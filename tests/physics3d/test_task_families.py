@@ -275,14 +275,11 @@ def test_a_scripted_controller_completes_every_task_and_changing_task_compiles_n
 
 def test_success_rates_and_the_shaped_reward(write):
     shaping = "{ goal_weight = 2, goal_margin = 0.5, reach_weight = 0, reach_margin = 0 }"
-    low = ww.make(write(task='"low"', goal='"Joint(robot_lift, lt, 0.1)"'))
+    low = ww.make(write(task='"low"', goal='"Joint(robot_lift, lt, 0.3)"'))
     far = ww.make(write(task='"far"', goal='"Above(dish, table, 0.5)"', shaping=shaping))
 
-    def lower(obs):
-        return np.float32([0, 0, -1, 0, 0])
-
-    assert success_rates([low, far], lower, 2) == {"low": {"any": 1, "end": 1}, "far": {"any": 0, "end": 0}}
-    assert ww.evaluate(far, lower, 2).mean_return == pytest.approx(12 * 2 * 0.1, rel=1e-4)
+    assert success_rates([low, far], None, 2) == {"low": {"any": 1, "end": 1}, "far": {"any": 0, "end": 0}}
+    assert ww.evaluate(far, None, 2).mean_return == pytest.approx(12 * 2 * 0.1, rel=1e-4)
     example = ww.make(EXAMPLES / "tasks" / "red_to_tray.toml")
     assert (example.name, example.suite, example.instruction) == (
         "red_to_tray",

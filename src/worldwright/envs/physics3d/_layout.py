@@ -73,7 +73,7 @@ class Layout:
 
     @functools.cached_property
     def tracked_columns(self) -> np.ndarray:
-        return np.r_[(slice(0, 0), *(self.places[name] for name in self.tracked))].astype(int)
+        return np.r_[(slice(0, 0), *(self.places[name] for name in self.tracked))].astype(np.int32)
 
     @functools.cached_property
     def first_row(self) -> np.ndarray:

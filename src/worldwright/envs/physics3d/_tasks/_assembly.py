@@ -24,7 +24,7 @@ Contact = tuple[str, str, str]  # a sensor, and the two owners (slots, or the ro
 def assemble(family: Family, by_geom: bool) -> tuple[ModelDefFromXML, int, dict[str, str], list[Contact]]:
     """The model, its frame skip, each owner's root body, and the contact sensors. MJX needs them `by_geom`."""
     scene, roots = mujoco.MjSpec.from_string(_STAGE), {}
-    scene.modelname = str(family.source.file)
+    scene.modelname = f"the family {family.name}"
     for name, slot in {ROBOT: family.robot, **family.slots}.items():
         part, file = read_spec(slot.asset)
         compiled(part.copy(), file)  # so that an error names the asset's own file

@@ -38,6 +38,7 @@ class TaskEnv(Physics3dEnv):
     """
 
     config: TaskConfig
+    has_constant_features = True  # tells the checker that parked slots are meant to read 0
 
     def __init__(
         self,
