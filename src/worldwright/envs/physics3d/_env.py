@@ -166,7 +166,8 @@ class Physics3dEnv(Env):
 @functools.lru_cache(maxsize=32)
 def _survey(held: Static) -> tuple[Layout, Any]:
     """Trace the hooks without physics, for the fields that they read and the observation's shape."""
-    env, requests = copy.copy(held.value), Requests()
+    env: Any = copy.copy(held.value)
+    requests = Requests()
     env._engine = dataclasses.replace(env._engine, layout=Layout(env.model, requests=requests))
     name = type(env.config).__name__
 

@@ -8,12 +8,12 @@ import jax.numpy as jnp
 import numpy as np
 
 from worldwright.core._errors import UsageError
+from worldwright.core._table import Table
 from worldwright.envs.physics3d._tasks._family import Family
 from worldwright.envs.physics3d._tasks._goal_names import compile_goal, scalar_joints
 from worldwright.envs.physics3d._tasks._goal_text import GoalError, parse_goal
 from worldwright.envs.physics3d._tasks._goals import Goal
 from worldwright.envs.physics3d._tasks._scene import Scene
-from worldwright.envs.physics3d._tasks._table import Table
 
 REWARDS = ("sparse", "shaped")
 _KEYS = ("schema", "task", "family", "suite", "instruction", "goal", "active", "place", "joints", "reward", "shaping")

@@ -49,11 +49,20 @@ class Table:
             raise self.error(key, unknown(name, known, what))
         return name
 
-    def number(self, key: str, default: Any = _REQUIRED, least: float = -LARGEST_NUMBER) -> float:
+    def number(
+        self, key: str, default: Any = _REQUIRED, least: float = -LARGEST_NUMBER, most: float = LARGEST_NUMBER
+    ) -> float:
         value = self._typed(key, default, int | float, "a number, without quotes")
-        if key in self and not (_is_number(value) and value >= least):
-            raise self.error(key, f"is {value!r:.40}, but must be a number from {least:g} to {LARGEST_NUMBER:g}.")
+        if key in self and (isinstance(value, bool) or not least <= value <= most):
+            raise self.error(key, f"is {value!r:.40}, but must be a number from {least:g} to {most:g}.")
         return float(value)
+
+    def whole(self, key: str, default: Any, least: int, most: int) -> Any:
+        if key not in self:
+            return default
+        if not (value := self.number(key, default, least, most)).is_integer():
+            raise self.error(key, f"is {value!r}, but must be a whole number.")
+        return int(value)
 
     def numbers(self, key: str, count: int | None, default: Any = _REQUIRED) -> tuple[float, ...]:
         wanted = f"a list of {count} numbers" if count else "a list of numbers"
