@@ -39,7 +39,7 @@ class _Arrays(Machine):
         return lax.select(flag, *_floats((a, b)))
 
     def sqrt(self, x: Any) -> Any:
-        return lax.sqrt(x)
+        return self.choose(x == 0, 0.0, lax.sqrt(self.choose(x == 0, 1.0, x)))  # its slope at 0 would spread NaN
 
     def floor(self, x: Any) -> Any:
         return lax.floor(x)
