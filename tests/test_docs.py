@@ -13,6 +13,7 @@ PAGES = [
     "docs/training.md",
     "docs/economies.md",
     "docs/mazes.md",
+    "docs/rigid-bodies.md",
     "docs/robots.md",
     "docs/task-families.md",
     "docs/wrappers.md",

@@ -151,6 +151,10 @@ def test_the_picture_shows_each_body_where_it_is(physics, state):
     assert picture[190, 150].tolist() == [255, 0, 0]
     assert picture[270, 290].tolist() == [0, 0, 255]
     assert picture[350, 50].tolist() != picture[50, 50].tolist()
+    walled = state._replace(terrain=np.float32([(-1.9, 9), (-1.9, 0), (1.9, 0), (1.9, 9)]))
+    np.testing.assert_array_equal(
+        physics.render(walled, (0, 1), 4, width=400, height=400)[:, 20:-20], picture[:, 20:-20]
+    )
     whole = physics.render(state)
     assert (whole == (0, 0, 255)).all(axis=2).sum() > 1000
     broken = state._replace(bodies=jax.tree.map(lambda x: x * np.nan, state.bodies))

@@ -51,7 +51,7 @@ def _draw_ground(canvas: Canvas, terrain: np.ndarray) -> None:
     left, right = max(left, terrain[0, 0]), min(right, terrain[-1, 0])
     if left < right:
         ends = [(x, np.interp(x, *terrain.T)) for x in (left, right)]
-        surface = np.vstack([ends[0], terrain[(terrain[:, 0] > left) & (terrain[:, 0] < right)], ends[1]])
+        surface = np.vstack([ends[0], terrain[(terrain[:, 0] >= left) & (terrain[:, 0] <= right)], ends[1]])
         bottom = min(bottom, surface[:, 1].min())
         canvas.polygon(np.vstack([surface, (right, bottom), (left, bottom)]), _SOIL)
         canvas.line(surface, INK, 1.5)
