@@ -110,14 +110,7 @@ def test_contractile_voxels_drive_each_axis_and_shared_sides_average():
     )
 
 
-KNOWN_FAULT = pytest.mark.xfail(
-    raises=AssertionError,
-    strict=True,
-    reason="the engines differ by up to 1e-3 a step on this body, which has a FIXED voxel",
-)
-
-
-@pytest.mark.parametrize("number", [0, pytest.param(1, marks=KNOWN_FAULT), 2, 3])
+@pytest.mark.parametrize("number", range(4))
 def test_the_engines_agree_on_random_bodies_with_cuts_pins_and_other_constants(number):
     rng, worlds = np.random.default_rng(1), []
     with jax.enable_x64():

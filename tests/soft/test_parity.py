@@ -39,12 +39,7 @@ def assert_matches(trace, env, found):
         np.testing.assert_allclose(values, trace[name], rtol=0, atol=1e-8, err_msg=name)
 
 
-KNOWN_FAULT = pytest.mark.xfail(raises=AssertionError, strict=True, reason="the beam's small tilt has the other sign")
-
-
-@pytest.mark.parametrize(
-    "name", [pytest.param(n, marks=KNOWN_FAULT) if n == "BeamSlider-v0" else n for n in EXTRAS + TASKS]
-)
+@pytest.mark.parametrize("name", EXTRAS + TASKS)
 def test_the_kernel_reproduces_the_trace(name, float64):
     trace = load_trace(name)
     env, found = replay(trace)

@@ -38,9 +38,20 @@ def centre(points: jax.Array, real: jax.Array) -> jax.Array:
     return jnp.where(real[:, None], points, 0).sum(axis=0) / real.sum()
 
 
+def _centre_in_order(points: jax.Array, real: jax.Array) -> jax.Array:
+    """A point at the very centre has an arm of pure rounding error, whose direction counts towards the angle's sign.
+
+    In float64, summing in Evolution Gym's order gives it the same error.
+    """
+    if points.dtype != np.float64:
+        return centre(points, real)
+    total = jax.lax.scan(lambda total, x: (total + x, None), jnp.zeros(2), jnp.where(real[:, None], points, 0))[0]
+    return total / jax.lax.optimization_barrier(jnp.full(2, real.sum(), float))  # not times the reciprocal
+
+
 def orientation(now: jax.Array, first: jax.Array, real: jax.Array) -> jax.Array:
     def arms(points: jax.Array) -> tuple[jax.Array, jax.Array]:
-        offsets = jnp.where(real[:, None], points - centre(points, real)[None], 0)
+        offsets = jnp.where(real[:, None], points - _centre_in_order(points, real)[None], 0)
         squared = (offsets**2).sum(axis=1)
         length = jnp.sqrt(jnp.where(squared > 0, squared, 1))  # the root has no derivative at 0
         return offsets / length[:, None], jnp.where(squared > 0, length, 0)

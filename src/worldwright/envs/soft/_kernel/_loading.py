@@ -164,7 +164,8 @@ def store_points(tile: L.Tile, which: int, given: Any, result: Any, n: int) -> N
             point, out = lane(at(tile.points, i * L.POINT + axis), which), at(result, 2 * i + axis)
             before = given[2 * i + axis]
             out[2 * n] = point[L.V]
-            if point[L.FREE] == 0 and (point[L.U] == 0 or not tile.is_live[i]):  # spare it the origin's rounding
+            # A pinned point is spared the origin's rounding, unless a rigid limit, which heeds no pins, may move it.
+            if point[L.FREE] == 0 and not tile.rigid_lanes[i] >> which & 1:
                 out[0], out[4 * n], out[6 * n] = before, 0.0, before
             else:
                 out[0], out[4 * n], out[6 * n] = point[L.X] + origin, point[L.U], point[L.START] + origin
