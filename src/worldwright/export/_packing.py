@@ -15,12 +15,15 @@ class Packer:
     """Packs and unpacks trees that are shaped like `example`. Narrow dtypes travel as 32 bits."""
 
     def __init__(self, example: Any) -> None:
+        self._structure: Any
         leaves, self._structure = jax.tree.flatten(example)
         self._key_dtypes = {i: leaf.dtype for i, leaf in enumerate(leaves) if is_key(leaf)}
         leaves = [jax.eval_shape(jax.random.key_data, leaf) if is_key(leaf) else leaf for leaf in leaves]
         sizes = [math.prod(leaf.shape) * _carrier(leaf.dtype).itemsize // 4 for leaf in leaves]
         spans = itertools.starmap(slice, itertools.pairwise([0, *itertools.accumulate(sizes)]))
         self._fields = [(x.shape, x.dtype, _carrier(x.dtype), span) for x, span in zip(leaves, spans, strict=True)]
+        self._record = np.dtype([("", carrier, shape) for shape, _, carrier, _ in self._fields])
+        self._narrow = [(i, dtype) for i, (_, dtype, carrier, _) in enumerate(self._fields) if dtype != carrier]
 
     def pack(self, tree: Any) -> jax.Array:
         """uint32[n]."""
@@ -43,14 +46,11 @@ class Packer:
 
     def fetch(self, words: np.ndarray) -> Any:
         """The tree, as fresh NumPy arrays and scalars."""
-        data = words.copy()
-        leaves = [
-            np.ndarray(shape, dtype, data, 4 * span.start)[()]
-            if carrier is dtype
-            else np.ndarray(shape, carrier, data, 4 * span.start).astype(dtype)[()]
-            for shape, dtype, carrier, span in self._fields
-        ]
-        return jax.tree.unflatten(self._structure, leaves)
+        record = words.copy().view(self._record)[0]
+        leaves = [record[i] for i in range(len(self._fields))]
+        for i, dtype in self._narrow:
+            leaves[i] = leaves[i].astype(dtype) if leaves[i].shape else dtype.type(leaves[i])
+        return self._structure.unflatten(leaves)
 
 
 def _carrier(dtype: Any) -> np.dtype:

@@ -7,7 +7,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from worldwright.batching._stacking import Blueprint, stack
+from worldwright.batching._stacking import Blueprint, blueprint_of
 from worldwright.core._advance import Outcome, advance, begin
 from worldwright.core._env import Env, hook
 from worldwright.core._host import host_errors
@@ -53,14 +53,16 @@ class Stepper:
     def __init__(self, env: Env, bits: np.ndarray, previous: "Stepper | None") -> None:
         """Start from the key `bits`, or restart from `previous`. The observation is in `first_obs`."""
         self._env = env
-        blueprint, attributes = stack([env])
-        self._large = {name: value for name, value in attributes.shared.items() if not _is_small(value)}
-        shapes = tuple((value.shape, value.dtype) for value in attributes.shared.values())
+        blueprint, attributes = blueprint_of(env)
+        # Python's floats would be weakly typed, and putting small arrays on the device first would only cost time.
+        attributes = {name: np.asarray(x) if isinstance(x, float) else x for name, x in attributes.items()}
+        self._large = {name: jnp.array(value) for name, value in attributes.items() if not _is_small(value)}
+        shapes = tuple((value.shape, value.dtype) for value in attributes.values())
         self._programs = _programs(blueprint, shapes, jax.dtypes.canonicalize_dtype(float))
         before = previous.state if previous and hook(env, "restart") else None
         with host_errors():
             self.first_obs, self._words = jax.tree.map(
-                np.asarray, self._programs.reset(attributes.shared, bits, before)
+                np.asarray, self._programs.reset(attributes | self._large, bits, before)
             )
 
     @property
