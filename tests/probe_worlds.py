@@ -15,7 +15,7 @@ STATES = 7
 FORMS = {  # the observations and actions on which each agent is probed
     **dict.fromkeys(["q-learning", "sarsa", "monte-carlo"], ("index", "discrete")),
     "tile-coding": ("scalar", "discrete"),
-    **dict.fromkeys(["dqn", "rainbow", "ppo"], ("index", "discrete")),
+    **dict.fromkeys(["dqn", "rainbow", "ppo", "muzero"], ("index", "discrete")),
     **dict.fromkeys(["ddpg", "td3", "sac"], ("index", "continuous")),
 }
 

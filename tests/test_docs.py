@@ -8,14 +8,19 @@ import pytest
 ROOT = Path(__file__).parents[1]
 PAGES = [
     "README.md",
-    "docs/environments.md",
+    "docs/agents.md",
     "docs/batching.md",
-    "docs/training.md",
+    "docs/checker.md",
     "docs/economies.md",
+    "docs/environments.md",
+    "docs/games.md",
     "docs/mazes.md",
     "docs/rigid-bodies.md",
+    "docs/multi-agent.md",
     "docs/robots.md",
+    "docs/styles.md",
     "docs/task-families.md",
+    "docs/training.md",
     "docs/wrappers.md",
 ]
 

@@ -53,9 +53,12 @@ def _in_a_folder_of_its_own(tmp_path, monkeypatch):
 @pytest.mark.parametrize("states", STATES)
 def test_every_mismatch_names_the_missing_trait_and_the_agents_that_fit(states, actions, compilations, tmp_path):
     tables = {"index": TABULAR, "tuple": TABULAR, "vector": ["tile-coding"], "matrix": []}[states]
-    fitting = {"one": [*tables, *VALUE, "ppo"], "several": ["ppo"], "bounded": ["ppo", *CRITIC], "unbounded": []}[
-        actions
-    ]
+    fitting = {
+        "one": [*tables, *VALUE, "ppo", "muzero"],
+        "several": ["ppo"],
+        "bounded": ["ppo", *CRITIC],
+        "unbounded": [],
+    }[actions]
     for name in [name for name in ALL if name not in fitting]:
         with pytest.raises(ww.WorldwrightError) as caught:
             ww.train(Blank(STATES[states], ACTIONS[actions]), name)

@@ -15,6 +15,8 @@ pytestmark = pytest.mark.usefixtures("_quick_compiles")
 TABLE = {"num_envs": 16, "rollout_steps": 32, "final_epsilon": 0.0}
 REPLAY = {"hidden": (32,), "batch_size": 64, "warm_up": 200, "buffer_size": 4000, "learning_rate": 0.01}
 CRITIC = REPLAY | {"hidden": (32, 32), "tau": 0.1, "warm_up": 2000, "learning_rate": 0.003}
+SEARCH = {"num_envs": 8, "simulations": 4, "hidden": (32,), "batch_size": 64, "buffer_size": 1000}
+SEARCH |= {"learning_rate": 0.01, "updates_per_step": 0.125}
 SETTINGS = {
     "q-learning": (TABLE, 20_000),
     "sarsa": (TABLE, 20_000),
@@ -26,6 +28,7 @@ SETTINGS = {
     "ddpg": (CRITIC | {"exploration_noise": 0.3}, 5000),
     "td3": (CRITIC | {"exploration_noise": 0.3, "target_noise": 0.05}, 5000),
     "sac": (CRITIC | {"temperature": 0.005, "learn_temperature": False}, 5000),
+    "muzero": (SEARCH | {"unroll": 2, "n_step": 2, "latent_size": 16, "model_width": 32, "largest_value": 6}, 6000),
 }
 
 
@@ -51,7 +54,7 @@ def trained(request, tmp_path_factory):
 
 
 def test_every_agent_is_probed():
-    assert set(SETTINGS) >= {name for name in AGENTS if "zero" not in name}
+    assert set(SETTINGS) >= {name for name in AGENTS if name != "alphazero"}
 
 
 def test_a_reward_is_learned_and_discounted(trained):

@@ -9,6 +9,7 @@ import numpy as np
 
 from worldwright.agents._policy import Policy
 from worldwright.agents._settings import check_settings, plain_fields
+from worldwright.core._compiling import QUICKLY
 from worldwright.core._errors import UsageError, suggest
 from worldwright.core._requirements import Task, agent_entry
 
@@ -20,7 +21,7 @@ class Moment(NamedTuple):
     steps: jax.Array  # float[]: environment steps taken before this call
     progress: jax.Array  # float[]: the share of the run that is done, from 0 to 1
     fresh: Any = False  # bool[]: every row has just begun an episode, as when a hosted run is resumed
-    envs: Any = None  # in `after_rollout`: the batch and its state, for asking the environment's hooks
+    envs: Any = None  # the batch and its state, for trying moves and for asking the environment's hooks
 
 
 class Transition(NamedTuple):
@@ -35,6 +36,7 @@ class Transition(NamedTuple):
     info: dict[str, Any]
     active: Any  # bool[B]: false for an agent that was dead already, whose step must leave the loss
     alive: Any = None  # by group, where there are groups
+    passed: Any = None  # bool[B], in a game: the other player moves next
 
 
 class Learner(Protocol):
@@ -54,6 +56,8 @@ class Agent:
 
     name: ClassVar[str]
     default_steps: ClassVar[int]
+    searches_rules: ClassVar[bool] = False  # whether its policy has a use for the environment itself
+    collect_options: ClassVar[dict[str, Any]] = QUICKLY  # for XLA, when it compiles `act` and `after_step`
     update_options: ClassVar[dict[str, Any] | None] = None  # for XLA, when it compiles `after_rollout`
 
     num_envs: int
@@ -65,6 +69,10 @@ class Agent:
     def settings(self) -> dict[str, Any]:
         """The settings by name, as plain data."""
         return {field.name: getattr(self, field.name) for field in plain_fields(self)}
+
+    def steps_for(self, task: Task) -> int:
+        """How long to train where the user does not say."""
+        return self.default_steps
 
     def fitted(self, task: Task) -> Self:
         """This agent, with whatever depends on the environment's hooks settled before compiling."""

@@ -12,7 +12,7 @@ from worldwright.agents._actions import output_size
 from worldwright.agents._actor_critic import ActorCritic, ActorCriticPolicy, Critic, lowest_value
 from worldwright.agents._descent import descend, new_optimiser
 from worldwright.agents._networks import Network
-from worldwright.agents._off_policy import Fit, Update, View
+from worldwright.agents._off_policy import Fit, Update, View, new_moments
 from worldwright.agents._policy import spaces_of
 from worldwright.agents._replay import Sample
 from worldwright.agents._settings import setting
@@ -39,7 +39,7 @@ class DDPG(ActorCritic):
 
     def new_policy(self, task: Task, rng: np.random.Generator) -> ActorCriticPolicy:
         networks = self._new_networks(task, output_size(task.action_space), rng)
-        return ActorCriticPolicy(spaces_of(task), self._new_moments(task), *networks)
+        return ActorCriticPolicy(spaces_of(task), new_moments(task, self.normalize_observations), *networks)
 
     def _new_training(self, policy: ActorCriticPolicy) -> Training:
         return Training(policy.actor, policy.critics, new_optimiser(policy.actor), new_optimiser(policy.critics))

@@ -15,7 +15,7 @@ from worldwright.agents._features import Features, feature_shapes
 from worldwright.agents._greedy import best_action, best_value, chosen, decayed, epsilon_greedy
 from worldwright.agents._networks import Network, new_torso
 from worldwright.agents._noise import uniform
-from worldwright.agents._off_policy import Fit, OffPolicy, Update, View, ViewingPolicy
+from worldwright.agents._off_policy import Fit, OffPolicy, Update, View, ViewingPolicy, new_moments
 from worldwright.agents._policy import spaces_of
 from worldwright.agents._replay import Sample
 from worldwright.agents._settings import setting
@@ -101,7 +101,9 @@ class DQN(DeepQ):
     def new_policy(self, task: Task, rng: np.random.Generator) -> QPolicy:
         torso = new_torso(feature_shapes(task.observation_space), self.hidden, "relu", self.network, rng)
         return QPolicy(
-            spaces_of(task), self._new_moments(task), Network(torso, output_size(task.action_space), 0.1, rng)
+            spaces_of(task),
+            new_moments(task, self.normalize_observations),
+            Network(torso, output_size(task.action_space), 0.1, rng),
         )
 
     def _explore(self, policy: QPolicy, views: View, rows: int, now: Moment) -> jax.Array:

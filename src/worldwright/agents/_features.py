@@ -44,7 +44,7 @@ def features_of(space: Any, obs: Any) -> Features:
     def sort(where: str, space: Any, value: jax.Array) -> None:
         value = jnp.asarray(value)
         if _is_image(space):
-            images.append(_channels_last(value if _holds_bytes(space) else _unit_range(value, space)))
+            images.append(channels_last(value if _holds_bytes(space) else _unit_range(value, space)))
         elif isinstance(space, spaces.MultiBinary) or space.dtype == bool or f"[{MASK!r}]" in where:
             indicators.append(value.ravel().astype(jnp.float32))
         elif isinstance(space, spaces.Box):
@@ -87,7 +87,7 @@ def _unit_range(image: jax.Array, space: Any) -> jax.Array:
     return image.astype(jnp.float32) / (largest if 0 < largest < math.inf else 1.0)
 
 
-def _channels_last(image: jax.Array) -> jax.Array:
+def channels_last(image: jax.Array) -> jax.Array:
     """The longest pair of neighbouring axes is the picture, and all others become channels."""
     first = max(range(image.ndim - 1), key=lambda axis: min(image.shape[axis : axis + 2]))
     image = jnp.moveaxis(image, (first, first + 1), (0, 1))

@@ -14,14 +14,14 @@ from worldwright.agents._agent import Agent, Moment, Transition
 from worldwright.agents._groups import for_task
 from worldwright.agents._policy import Policy
 from worldwright.batching._batch import as_argument
-from worldwright.batching._evaluate import row_rewards, row_scalars
-from worldwright.batching._protocol import Batch, Step
-from worldwright.core._compiling import QUICKLY, UNOPTIMISED
+from worldwright.batching._protocol import Batch, Step, row_rewards, row_scalars
+from worldwright.core._compiling import UNOPTIMISED
 from worldwright.core._errors import RunError
 from worldwright.core._fingerprint import Static
 from worldwright.core._keys import fold_in, key_from_bits, split
 from worldwright.core._requirements import Task
 from worldwright.core._spaces import shapes_of
+from worldwright.core._stateful import has_turns
 
 Totals = dict[str, tuple[float, float]]  # by metric: the sum of its readings, and how many there were
 _SUSPECTS = ("observation", "reward")
@@ -34,6 +34,7 @@ class Rows(NamedTuple):
     state: Any
     returns: jax.Array  # float[B]: of each row's episode so far
     lengths: jax.Array  # int32[B]
+    second: Any = None  # bool[B], in a game: the player who did not begin is to move. Returns are the other's.
 
 
 class Clock(NamedTuple):
@@ -92,7 +93,8 @@ class Loop:
         # Between calls every device holds everything, so a resumed run meets the very same program.
         self._sharding = None if mesh is None else NamedSharding(mesh, PartitionSpec())
         start, collect, update = _programs(self._sharding)
-        plan, clock = Static((for_task(self.agent, task_of(envs)), agent.rollout_steps)), self._clock()
+        plan = Static((for_task(self.agent, task_of(envs)), agent.rollout_steps, has_turns(envs.env)))
+        clock = self._clock()
         policy = jax.tree.map(np.array, policy)
 
         # Three programs compile on two cores at once, and JAX 0.10 never caches one that holds a callback.
@@ -101,7 +103,7 @@ class Loop:
             jobs = [pool.submit(starting.compile, UNOPTIMISED)]
             learner, rows = self._shapes(starting.out_info)
             collecting = collect.lower(plan, self._argument, learner, rows, clock)
-            jobs.append(pool.submit(collecting.compile, QUICKLY))
+            jobs.append(pool.submit(collecting.compile, agent.collect_options))
             kept = self._shapes(collecting.out_info[2])
             jobs.append(
                 pool.submit(
@@ -175,24 +177,27 @@ def _start(plan: Static, envs: Batch, policy: Policy, clock: Clock) -> tuple[Any
 
     task = Task(envs.observation_space, envs.action_space, envs.groups, None, info_shapes)
     learner = plan.value[0].new_learner(task, policy, envs.num_envs, clock.key(0))
-    return learner, Rows(obs, state, jnp.zeros(envs.num_envs), jnp.zeros(envs.num_envs, jnp.int32))
+    second = jnp.zeros(envs.num_envs, bool) if plan.value[2] else None
+    return learner, Rows(obs, state, jnp.zeros(envs.num_envs), jnp.zeros(envs.num_envs, jnp.int32), second)
 
 
 def _collect(plan: Static, envs: Batch, learner: Any, rows: Rows, clock: Clock) -> tuple[Any, ...]:
-    agent, length = plan.value
+    agent, length, turns = plan.value
 
     def one_step(carry: tuple[Any, Rows], given: tuple[jax.Array, jax.Array]) -> tuple[tuple[Any, Rows], Any]:
         (learner, rows), (keys, elapsed) = carry, given
-        now = clock.moment(keys[0], elapsed)._replace(fresh=(rows.lengths == 0).all())
+        now = clock.moment(keys[0], elapsed)._replace(fresh=(rows.lengths == 0).all(), envs=(envs, rows.state))
         learner, actions, note = agent.act(learner, rows.obs, now)
         state, step = envs.step(rows.state, actions)
         active = jnp.ones(envs.num_envs, bool) if step.acted is None else step.acted
         outcome = (step.reward, step.terminated, step.truncated, step.final_obs, step.info)
-        transition = Transition(rows.obs, note, *outcome, active, step.alive)
+        transition = Transition(rows.obs, note, *outcome, active, step.alive, step.passed)
         learner, kept = agent.after_step(learner, transition, now._replace(key=keys[1]))
-        returns, lengths = rows.returns + row_rewards(step), rows.lengths + 1
+        earned = jnp.where(rows.second, -step.reward, step.reward) if turns else row_rewards(step)
+        returns, lengths = rows.returns + earned, rows.lengths + 1
+        second = (rows.second ^ step.passed) & ~step.done if turns else None
         broken = jnp.stack([_not_finite((rows.obs, step.final_obs), envs), _not_finite(step.reward, envs)])
-        rows = Rows(step.obs, state, jnp.where(step.done, 0, returns), jnp.where(step.done, 0, lengths))
+        rows = Rows(step.obs, state, jnp.where(step.done, 0, returns), jnp.where(step.done, 0, lengths), second)
         return (learner, rows), (kept, _readings(step, returns, lengths), broken)
 
     schedule: Any = (

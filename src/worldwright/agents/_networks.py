@@ -141,10 +141,10 @@ def new_torso(
 class Network(eqx.Module):
     """A torso under a linear head."""
 
-    torso: Torso | OwnTorso
+    torso: Any  # it takes `Features`, and has a `size`
     head: Dense
 
-    def __init__(self, torso: Torso | OwnTorso, outputs: int, gain: float, rng: np.random.Generator) -> None:
+    def __init__(self, torso: Any, outputs: int, gain: float, rng: np.random.Generator) -> None:
         self.torso, self.head = torso, Dense(torso.size, outputs, rng, gain)
 
     def __call__(self, features: Features) -> jax.Array:

@@ -1,7 +1,7 @@
 """What the agents that learn from replay share: store each rollout, then make a burst of updates."""
 
 import dataclasses
-from typing import Any, ClassVar, NamedTuple
+from typing import Any, ClassVar, NamedTuple, Self
 
 import jax
 import jax.numpy as jnp
@@ -17,6 +17,7 @@ from worldwright.agents._policy import Policy
 from worldwright.agents._priorities import importance_weights
 from worldwright.agents._replay import Experience, Hindsight, Replay, Sample
 from worldwright.agents._settings import code, setting
+from worldwright.core._compiling import ONE_THREAD_EACH
 from worldwright.core._keys import split
 from worldwright.core._requirements import Task
 from worldwright.core._spaces import shapes_of
@@ -39,6 +40,19 @@ class ViewingPolicy(Policy):
     def _view(self, obs: Any) -> View:
         features = features_of(self.observation_space, obs).normalised(self.observations)
         return View(features, legal_actions(self.action_space, obs))
+
+    def _observing(self, obs: Any, counted: jax.Array) -> Self:
+        """This policy with a rollout's observations, [T, B, ...], in its normaliser."""
+        if self.observations is None:
+            return self
+        seen = jax.vmap(jax.vmap(lambda one: features_of(self.observation_space, one).measurements))(obs)
+        moments = self.observations.including(seen.reshape(counted.size, seen.shape[2]), counted.ravel())
+        return dataclasses.replace(self, observations=moments)
+
+
+def new_moments(task: Task, wanted: bool) -> Moments | None:
+    """A `ViewingPolicy`'s normaliser, before it has seen anything."""
+    return Moments.empty(feature_shapes(task.observation_space).measurements.shape) if wanted else None
 
 
 class Fit(NamedTuple):
@@ -66,8 +80,7 @@ class Update(NamedTuple):
 class OffPolicy(Agent):
     """An agent that learns from replay. A subclass says how to explore, and how to make one update."""
 
-    # Spreading each small elementwise operation over threads makes an update three times slower on a CPU.
-    update_options: ClassVar[dict[str, Any]] = {"xla_disable_hlo_passes": "cpu-parallel-task-assigner"}
+    update_options: ClassVar[dict[str, Any]] = ONE_THREAD_EACH
     metrics: ClassVar[tuple[str, ...]]  # the names of what `_update` reports
 
     num_envs: int = setting(8, 1, 2**20)
@@ -159,8 +172,7 @@ class OffPolicy(Agent):
         chance = uniform(key, 4, self.batch_size)
         weights: Any = 1.0
         if replay.priorities is None:
-            high, low = (chance[:2] * 2**16).astype(jnp.uint32)  # one float has too few bits for a large buffer
-            slots = ((high << 16 | low) % replay.filled.astype(jnp.uint32)).astype(jnp.int32)
+            slots = replay.any_slots(chance[:2])
         else:
             slots, priorities = replay.priorities.draw(chance[0])
             exponent = self.importance_exponent + (1 - self.importance_exponent) * now.progress
@@ -168,19 +180,8 @@ class OffPolicy(Agent):
         sample = replay.sample(slots, self.n_step, self.gamma, self._hindsight(chance[2:], now))
         return slots, sample._replace(weight=sample.weight * weights)
 
-    def _new_moments(self, task: Task) -> Moments | None:
-        shape = feature_shapes(task.observation_space).measurements.shape
-        return Moments.empty(shape) if self.normalize_observations else None
-
     def _observing(self, policy: Any, rollout: Experience) -> Any:
-        """`policy` with the rollout's observations in its normaliser."""
-        if policy.observations is None:
-            return policy
-        seen = jax.vmap(jax.vmap(lambda obs: features_of(policy.observation_space, obs).measurements))(rollout.obs)
-        moments = policy.observations.including(
-            seen.reshape(rollout.active.size, seen.shape[2]), rollout.active.ravel()
-        )
-        return dataclasses.replace(policy, observations=moments)
+        return policy._observing(rollout.obs, rollout.active)
 
     def _stored_info(self, task: Task) -> Any:
         """The shapes of what replay keeps of a step's info."""

@@ -16,7 +16,7 @@ from worldwright.agents._features import Features, feature_shapes
 from worldwright.agents._greedy import best_action, epsilon_greedy
 from worldwright.agents._networks import OwnTorso, Torso, new_torso
 from worldwright.agents._noise import normal, uniform
-from worldwright.agents._off_policy import Fit, Update, View
+from worldwright.agents._off_policy import Fit, Update, View, new_moments
 from worldwright.agents._policy import spaces_of
 from worldwright.agents._replay import Sample
 from worldwright.agents._settings import setting
@@ -141,7 +141,9 @@ class Rainbow(DeepQ):
         hidden = NoisyDense(torso.size, self.hidden[-1], self.noise, rng)
         head = NoisyDense(self.hidden[-1], (1 + output_size(task.action_space)) * self.atoms, self.noise, rng)
         network = RainbowNetwork(torso, hidden, head, self.atoms)
-        return RainbowPolicy(spaces_of(task), self._new_moments(task), network, (self.v_min, self.v_max))
+        return RainbowPolicy(
+            spaces_of(task), new_moments(task, self.normalize_observations), network, (self.v_min, self.v_max)
+        )
 
     def advice(self, metrics: dict[str, float]) -> str | None:
         if not any(name.startswith("outside_support") and x > _TOLERATED_SHARE_OUTSIDE for name, x in metrics.items()):

@@ -97,27 +97,36 @@ class Replay(NamedTuple):
         stored = jax.tree.map(write, (self.steps, self.episodes), (steps, after - ended))
         return Replay(*stored, after[-1], self.written + len(ended), priorities)  # type: ignore[call-arg]
 
+    def any_slots(self, chance: jax.Array) -> jax.Array:
+        """int32[n] filled slots from uniform draws, [2, n]: one float has too few bits for a large buffer."""
+        high, low = (chance * 2**16).astype(jnp.uint32)
+        return ((high << 16 | low) % self.filled.astype(jnp.uint32)).astype(jnp.int32)
+
+    def goes_on(self) -> jax.Array:
+        """bool[T * B]: whether each slot's episode continues one place on in the ring."""
+        return self.same_episode(jnp.arange(len(self.episodes), dtype=jnp.int32), 1)
+
     def sample(self, slots: jax.Array, n_step: int, gamma: float, hindsight: Hindsight | None = None) -> Sample:
         """The steps at `slots`, each summed with up to `n_step - 1` that follow it in its episode."""
         steps, offsets = self.steps, np.arange(n_step, dtype=np.int32)
-        window = self._later(slots[:, None], offsets)  # [n, n_step]
+        window = self.later(slots[:, None], offsets)  # [n, n_step]
         rewards, terminated = steps.reward[window], steps.terminated[window]
         obs = _at(steps.obs, slots)
         if hindsight is not None:
             ahead = (hindsight.position * (self._steps_left(slots) + 1)).astype(jnp.int32)
-            goal = _at(steps.next_obs["achieved_goal"], self._later(slots, ahead))
+            goal = _at(steps.next_obs["achieved_goal"], self.later(slots, ahead))
             rewards, terminated = select(
                 hindsight.relabelled, self._judged(window, goal, hindsight.judge), (rewards, terminated)
             )
 
-        used = self._same_episode(slots[:, None], offsets) if n_step > 1 else jnp.ones(window.shape, bool)
+        used = self.same_episode(slots[:, None], offsets) if n_step > 1 else jnp.ones(window.shape, bool)
         last = jnp.where(used & terminated, offsets, used.sum(axis=1, keepdims=True) - 1).min(axis=1)
         used = last[:, None] >= offsets
         reward = jnp.where(used, rewards * gamma ** offsets.astype(np.float32), 0).sum(axis=1)
         discount = jnp.where(
             (used & terminated).any(axis=1), 0, jnp.asarray(gamma ** (offsets + 1.0), jnp.float32)[last]
         )
-        next_obs = _at(steps.next_obs, self._later(slots, last))
+        next_obs = _at(steps.next_obs, self.later(slots, last))
         if hindsight is not None:
             obs, next_obs = (
                 seen | {"desired_goal": select(hindsight.relabelled, goal, seen["desired_goal"])}
@@ -125,13 +134,14 @@ class Replay(NamedTuple):
             )
         return Sample(obs, steps.action[slots], reward, discount, next_obs, steps.active[slots].astype(jnp.float32))
 
-    def _later(self, slots: jax.Array, offsets: Any) -> jax.Array:
+    def later(self, slots: jax.Array, offsets: Any) -> jax.Array:
+        """The slots that lie so many steps later in their rows."""
         return (slots + offsets * self.rows) % len(self.episodes)
 
-    def _same_episode(self, slots: jax.Array, offsets: Any) -> jax.Array:
+    def same_episode(self, slots: jax.Array, offsets: Any) -> jax.Array:
         """Whether the step so much later belongs to the same episode, and has been written."""
         newer = (self.written - 1 - slots // self.rows) % self.length
-        return (offsets <= newer) & (self.episodes[self._later(slots, offsets)] == self.episodes[slots])
+        return (offsets <= newer) & (self.episodes[self.later(slots, offsets)] == self.episodes[slots])
 
     def _steps_left(self, slots: jax.Array) -> jax.Array:
         """How many stored steps follow each slot in its episode, by bisection."""
@@ -139,7 +149,7 @@ class Replay(NamedTuple):
 
         def refine(i: jax.Array, left: jax.Array) -> jax.Array:
             further = left + (1 << (bits - 1 - i)).astype(left.dtype)
-            return jnp.where(self._same_episode(slots, further), further, left)
+            return jnp.where(self.same_episode(slots, further), further, left)
 
         return jax.lax.fori_loop(0, bits, refine, jnp.zeros_like(slots))
 

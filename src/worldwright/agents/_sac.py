@@ -14,7 +14,7 @@ from worldwright.agents._actor_critic import ActorCritic, ActorCriticPolicy, Cri
 from worldwright.agents._descent import descend, new_optimiser
 from worldwright.agents._networks import Network
 from worldwright.agents._noise import normal
-from worldwright.agents._off_policy import Fit, Update, View
+from worldwright.agents._off_policy import Fit, Update, View, new_moments
 from worldwright.agents._policy import spaces_of
 from worldwright.agents._replay import Sample
 from worldwright.agents._settings import setting
@@ -66,7 +66,7 @@ class SAC(ActorCritic):
 
     def new_policy(self, task: Task, rng: np.random.Generator) -> SACPolicy:
         networks = self._new_networks(task, 2 * output_size(task.action_space), rng)
-        return SACPolicy(spaces_of(task), self._new_moments(task), *networks)
+        return SACPolicy(spaces_of(task), new_moments(task, self.normalize_observations), *networks)
 
     def _new_training(self, policy: SACPolicy) -> Training:
         log_temperature = jnp.float32(math.log(self.temperature))

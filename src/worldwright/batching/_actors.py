@@ -30,7 +30,12 @@ def as_actor(policy: Any, observation_space: Any, action_space: Any, groups: Gro
 
 def needs_key(actor: Any) -> bool:
     """Whether `actor` has no greedy choice."""
-    return isinstance(actor, _Chance)
+    return getattr(actor, "_always_draws", False)
+
+
+def searches(actor: Any) -> bool:
+    """Whether `actor` can use the state of a game, besides its observation."""
+    return hasattr(actor, "_moves")
 
 
 def _choices(space: Any) -> Any:
@@ -41,6 +46,7 @@ def _choices(space: Any) -> Any:
 @dataclasses.dataclass(frozen=True)
 class _Chance:
     spaces: Static
+    _always_draws = True
 
     def initial_state(self) -> None:
         return None

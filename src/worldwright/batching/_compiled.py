@@ -10,6 +10,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax.sharding import Mesh, PartitionSpec
 
+from worldwright.batching._lookahead import Lookahead, over_states
 from worldwright.batching._protocol import Step
 from worldwright.batching._stacking import Attributes, Blueprint, covering, stack, updated
 from worldwright.core._advance import advance, begin
@@ -108,6 +109,12 @@ class CompiledBatch:
     def map_envs(self, fn: Callable[..., Any], state: CompiledState, *rows: Any) -> Any:
         """`fn(env, *row)` for each row, with that row's environment under the current attributes."""
         return _map_envs(self._plan.blueprint, fn, state.attributes, *rows)
+
+    def lookahead(self, state: CompiledState) -> Lookahead:
+        """For trying moves from where a game's rows stand."""
+        return over_states(
+            lambda fn, *rows: self.map_envs(fn, state, *rows), state.states, self.num_envs, self.action_space
+        )
 
     def env_at(self, state: CompiledState, row: jax.Array) -> Env:
         """One row's environment under the current attributes. `row` may be traced."""

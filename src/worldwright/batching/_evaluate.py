@@ -9,13 +9,16 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from worldwright.batching._actors import as_actor, needs_key
+from worldwright.batching._actors import as_actor, needs_key, searches
 from worldwright.batching._batch import as_argument, borrowed_batch, whole_number
-from worldwright.batching._protocol import Batch, Step
+from worldwright.batching._matches import play_games
+from worldwright.batching._protocol import Batch, row_rewards, row_scalars
 from worldwright.batching._views import as_seen_by
 from worldwright.core._compiling import QUICKLY, UNOPTIMISED
+from worldwright.core._errors import UsageError
 from worldwright.core._host import host_errors
 from worldwright.core._keys import fold_in, key_from_bits, split
+from worldwright.core._stateful import has_turns
 from worldwright.core._trees import select, zeros_like
 
 UNLIMITED_EPISODE_STEPS = 10_000
@@ -26,7 +29,10 @@ _STEPS_PER_CALL = 250  # Ctrl-C is heard between calls
 
 @dataclasses.dataclass(frozen=True)
 class Evaluation:
-    """The results of some episodes. With several agents, a return is the mean over them."""
+    """The results of some episodes. With several agents, a return is the mean over them.
+
+    In a game it is the policy's rewards less its opponent's, and `info` has the shares of wins, draws and losses.
+    """
 
     returns: np.ndarray  # float[episodes]
     lengths: np.ndarray  # int[episodes]
@@ -72,6 +78,7 @@ def evaluate(
     seed: int = 0,
     sample: bool = False,
     max_steps: int | None = None,
+    opponent: Any = None,
 ) -> Evaluation:
     """Play whole episodes and report their returns.
 
@@ -82,23 +89,24 @@ def evaluate(
         seed: the same seed gives the same episodes.
         sample: draw the policy's actions instead of taking the greedy ones.
         max_steps: where to cut off an episode. By default, the environment's own limit, or 10,000.
+        opponent: in a two-player game, who plays the other side; by default, random play. `policy` begins the
+            even-numbered games, and `opponent` the others.
     """
     episodes = whole_number(episodes, "episodes", 1, 10**7)
     seed = whole_number(seed, "seed", 0, 2**32 - 1)
-    with borrowed_batch(as_seen_by(policy, env), min(episodes, _MOST_ROWS)) as envs, host_errors():
-        actor = as_actor(policy, envs.observation_space, envs.action_space, envs.groups)
-        limit = episode_limit(envs.env, max_steps)
-        argument, sample = as_argument(envs), sample or needs_key(actor)
-        play = _play_few if envs.num_envs <= _FEW_ROWS else _play_many
-        blank, waves = _blank(argument, actor), []
-        for number in range(math.ceil(episodes / envs.num_envs)):
-            wave, seeds = blank, np.array([seed, number], np.uint32)
-            for played in range(0, limit, _STEPS_PER_CALL):
-                wave = play(argument, actor, seeds, wave, np.int32(min(limit, played + _STEPS_PER_CALL)), sample)
-                if not np.asarray(wave.playing).any():
-                    break
-            waves.append(jax.device_get((wave.playing, wave.returns, wave.lengths, wave.info)))
+    rows = min(math.ceil(episodes / 2) if searches(policy) or opponent else episodes, _MOST_ROWS)
+    with borrowed_batch(as_seen_by(policy, env), rows) as envs, host_errors():
+        actor, rival = (as_actor(p, envs.observation_space, envs.action_space, envs.groups) for p in (policy, opponent))
+        limit, game = episode_limit(envs.env, max_steps), has_turns(envs.env)
+        if opponent is not None and not game:
+            raise UsageError("Only a two-player game, which has a current_player hook, can be played with an opponent.")
+        if game:
+            waves = _matches(envs, (actor, rival), episodes, seed, sample, limit)
+        else:
+            waves = _waves(envs, actor, episodes, seed, sample or needs_key(actor), limit)
     playing, returns, lengths, info = jax.tree.map(lambda *parts: np.concatenate(parts)[:episodes], *waves)
+    if game:
+        info |= {"wins": returns > 0, "draws": returns == 0, "losses": returns < 0}
     if playing.any() and max_steps is None:
         warnings.warn(
             f"{playing.sum()} of {episodes} episodes had not ended after {limit:,} steps, and were cut off there. "
@@ -117,20 +125,26 @@ def episode_limit(env: Any, max_steps: int | None) -> int:
     return max(int(own or 0), UNLIMITED_EPISODE_STEPS)  # a wrapper or an override may outlast its own limit
 
 
-def row_rewards(step: Step) -> jax.Array:
-    """float[B]: each row's reward, which for several agents is the mean over them."""
-    if not isinstance(step.reward, dict):
-        return step.reward
-    return jnp.concatenate([jnp.where(step.acted[g], r, 0) for g, r in step.reward.items()], axis=1).mean(axis=1)
+def _waves(envs: Batch, actor: Any, episodes: int, seed: int, sample: bool, limit: int) -> list[Any]:
+    argument, play = as_argument(envs), _play_few if envs.num_envs <= _FEW_ROWS else _play_many
+    blank, waves = _blank(argument, actor), []
+    for number in range(math.ceil(episodes / envs.num_envs)):
+        wave, seeds = blank, np.array([seed, number], np.uint32)
+        for played in range(0, limit, _STEPS_PER_CALL):
+            wave = play(argument, actor, seeds, wave, np.int32(min(limit, played + _STEPS_PER_CALL)), sample)
+            if not np.asarray(wave.playing).any():
+                break
+        waves.append(jax.device_get((wave.playing, wave.returns, wave.lengths, wave.info)))
+    return waves
 
 
-def row_scalars(step: Step) -> dict[str, jax.Array]:
-    """The entries of `info` that are one number per row, as floats. Nested names are joined by '/'."""
-    return {
-        jax.tree_util.keystr(path, simple=True, separator="/"): leaf.astype(float)
-        for path, leaf in jax.tree_util.tree_leaves_with_path(step.info)
-        if leaf.ndim == 1
-    }
+def _matches(envs: Batch, actors: tuple[Any, Any], episodes: int, seed: int, sample: bool, limit: int) -> list[Any]:
+    """All rows have the same seats at a time, so that where turns alternate only one side thinks."""
+    waves = []
+    for number in range(math.ceil(episodes / 2 / envs.num_envs)):
+        pair = [play_games(envs, actors, opener, [seed, number, opener], sample, limit) for opener in range(2)]
+        waves.append(jax.tree.map(lambda *seats: np.stack(seats, axis=1).ravel(), *pair))
+    return waves
 
 
 def _blank(envs: Batch, actor: Any) -> _Wave:

@@ -10,9 +10,12 @@ from typing import Any, Self
 import jax
 import jax.numpy as jnp
 import numpy as np
+from jax.extend.core import get_opaque_trace_state
 
+from worldwright.batching._lookahead import Lookahead, Move
 from worldwright.batching._protocol import Step
-from worldwright.batching._shard import Stepped, build, probe
+from worldwright.batching._shard import Facts, Stepped, build, probe
+from worldwright.batching._snapshots import ROOT
 from worldwright.batching._stacking import covering
 from worldwright.batching._teams import CUT, Standing, by_group
 from worldwright.batching._workers import Local, Worker
@@ -28,6 +31,7 @@ _TICKET = jax.ShapeDtypeStruct((2,), np.uint32)
 # Compiled programs are cached for ever, so they find a batch by number and never keep one alive.
 _hosts: weakref.WeakValueDictionary[int, "_Host"] = weakref.WeakValueDictionary()
 _numbers = itertools.count()
+_UNTRACED = get_opaque_trace_state()
 
 
 @jax.tree_util.register_dataclass
@@ -41,14 +45,14 @@ class HostedState:
 class _Host:
     """The live side of a hosted batch."""
 
-    def __init__(self, factories: Sequence[Callable[[], Any]], workers: int | None) -> None:
+    def __init__(self, factories: Sequence[Callable[[], Any]], workers: int | None, facts: Facts | None) -> None:
         self.number, self._calls = next(_numbers), 0
         self._shards: list[Local | Worker] = []
         self.close = weakref.finalize(self, _close_all, self._shards)
         _hosts[self.number] = self
         self.env = build(factories[0])
         # With workers asked for, an environment that may crash is never stepped in this process.
-        facts = None if workers else probe(self.env)
+        facts = None if workers else facts or probe(self.env)
         if facts is None:
             self._spread(factories, workers or 1, first_here=False)
         else:
@@ -65,6 +69,7 @@ class _Host:
             self._shards[0].request("probe")
             facts = self._shards[0].reply()
         self.info_names: tuple[str, ...] = facts.info_names
+        self.turns: bool = facts.turns
         self.workers = sum(isinstance(shard, Worker) for shard in self._shards)
 
     def _spread(self, factories: Sequence[Callable[[], Any]], count: int, first_here: bool) -> None:
@@ -98,9 +103,21 @@ class _Host:
             raise
         return self._ticket()
 
+    def save(self, ticket: np.ndarray) -> list[np.ndarray]:
+        self._ask("save", lambda rows: (), changes=False)
+        return [np.full(len(self.row_spaces), ROOT)]
+
+    def try_moves(self, *given: np.ndarray) -> list[np.ndarray]:
+        return _joined(self._ask("try_moves", lambda r: tuple(x[r.start : r.stop] for x in given), changes=False))
+
     def ask_first(self, question: Callable[..., list[np.ndarray]], arguments: Any) -> list[np.ndarray]:
         self._shards[0].request("ask_first", question, *arguments)
         return self._shards[0].reply()
+
+    def disown(self) -> None:
+        """Leave the environments open when this ends."""
+        self.close.detach()
+        self.close = weakref.finalize(self, _close_all, [])
 
     def _ticket(self) -> np.ndarray:
         return np.array([self.number, self._calls % 2**32], np.uint32)
@@ -112,10 +129,10 @@ class _Host:
                 "state that the last reset, step or update gave, or reset the batch."
             )
 
-    def _ask(self, method: str, arguments: Callable[[range], tuple[Any, ...]]) -> list[Any]:
+    def _ask(self, method: str, arguments: Callable[[range], tuple[Any, ...]], changes: bool = True) -> list[Any]:
         if not self.close.alive:
             raise UsageError("This hosted batch is closed. Build a new one with ww.batch.")
-        self._calls += 1
+        self._calls += changes
         for shard in self._shards:
             shard.request(method, *arguments(shard.rows))
         replies, errors = [], []
@@ -138,9 +155,11 @@ class HostedBatch:
 
     stateful = True  # its state cannot be saved, so a resumed run starts fresh episodes
 
-    def __init__(self, factories: Sequence[Callable[[], Any]], workers: int | None = None) -> None:
-        """`workers` is the number of processes; None chooses from the measured cost of a step."""
-        self._host = host = _Host(factories, workers)
+    def __init__(
+        self, factories: Sequence[Callable[[], Any]], workers: int | None = None, facts: Facts | None = None
+    ) -> None:
+        """`workers` is the number of processes; None chooses from the `facts`, which a short trial finds."""
+        self._host = host = _Host(factories, workers, facts)
         row_shapes = [[shapes_of(space, groups=groups) for space in pair] for *pair, groups in host.row_spaces]
         for row, shapes in enumerate(row_shapes):
             if shapes != row_shapes[0]:
@@ -149,7 +168,7 @@ class HostedBatch:
                     f"{host.row_spaces[0][:2]}. A batch needs equal shapes, dtypes and agents."
                 )
         *spaces, groups = zip(*host.row_spaces, strict=True)
-        self._plan = Static((*map(covering, spaces), len(factories), host.info_names, groups[0]))
+        self._plan = Static((*map(covering, spaces), len(factories), host.info_names, groups[0], host.turns))
         self._number: Any = np.uint32(host.number)
 
     @property
@@ -184,6 +203,8 @@ class HostedBatch:
         if not isinstance(state, HostedState):
             raise UsageError("step(state, actions) takes the state that this batch last gave, then the actions.")
         actions = conform(actions, self.action_space, "batch of actions", (self.num_envs,), self.groups)
+        if get_opaque_trace_state() == _UNTRACED:
+            return _step_directly(self._plan, self._number, state.ticket, *jax.tree.leaves(actions))
         return _settled(_step, self._plan, self._number, state, actions)
 
     def update(self, state: HostedState, /, **attributes: Any) -> HostedState:
@@ -212,6 +233,22 @@ class HostedBatch:
 
         return _call(ask, shapes, self._number, leaves)
 
+    def lookahead(self, state: HostedState | None) -> Lookahead:
+        """For trying moves from where a Saveable game's rows stand. It lasts until the next is made."""
+        space, rows = self.observation_space, self.num_envs
+        obs, numbers = shapes_of(space, (rows,)), jax.ShapeDtypeStruct((rows, 5), np.float32)
+
+        def step(positions: jax.Array, actions: jax.Array, key: jax.Array) -> tuple[jax.Array, Move]:
+            *seen, results = _call(_Host.try_moves, (obs, numbers), self._number, [positions, actions])
+            reward, *flags, positions = results.T
+            move = Move(jax.tree.unflatten(jax.tree.structure(obs), seen), reward, *(flag != 0 for flag in flags))
+            return positions.astype(np.int32), move
+
+        # The ticket goes unread, but makes this call wait for the step that gave it.
+        ticket = jnp.zeros(2, np.uint32) if state is None else state.ticket
+        (root,) = _call(_Host.save, jax.ShapeDtypeStruct((rows,), np.int32), self._number, [ticket])
+        return Lookahead(root, step, self.action_space, compiled=False)
+
     def close(self) -> None:
         _find(self._number).close()
 
@@ -225,6 +262,13 @@ class HostedBatch:
         return batch
 
 
+def hosting(game: Any) -> HostedBatch:
+    """A batch of one row, to look ahead in a stateful game that is its caller's: it is neither reset nor closed."""
+    envs = HostedBatch([lambda: game], 0, Facts((), 0.0, True))
+    envs._host.disown()
+    return envs
+
+
 @functools.partial(jax.jit, static_argnums=0)
 def _reset(plan: Static, number: jax.Array, key: jax.Array) -> tuple[Any, HostedState]:
     obs, structure = jax.tree.flatten(shapes_of(plan.value[0], (plan.value[2],), plan.value[4]))
@@ -232,18 +276,39 @@ def _reset(plan: Static, number: jax.Array, key: jax.Array) -> tuple[Any, Hosted
     return jax.tree.unflatten(structure, obs), HostedState(ticket)
 
 
+@functools.lru_cache(maxsize=64)
+def _step_shapes(plan: Static, real: np.dtype) -> tuple[list[jax.ShapeDtypeStruct], Any]:
+    """What `_Host.step` gives, flattened."""
+    space, _, rows, info_names, groups, turns = plan.value
+    obs, numbers = shapes_of(space, (rows,), groups), jax.ShapeDtypeStruct((rows, 3 + len(info_names) + turns), real)
+    standing = jax.ShapeDtypeStruct((rows, len(Standing._fields), sum(groups.values())), real) if groups else None
+    return jax.tree.flatten((_TICKET, obs, obs, numbers, standing))
+
+
 @functools.partial(jax.jit, static_argnums=0)
 def _step(plan: Static, number: jax.Array, state: HostedState, actions: Any) -> tuple[HostedState, Step]:
-    space, _, rows, info_names, groups = plan.value
-    obs, real = shapes_of(space, (rows,), groups), jax.dtypes.canonicalize_dtype(float)
-    standing = jax.ShapeDtypeStruct((rows, len(Standing._fields), sum(groups.values())), real) if groups else None
-    shapes = (_TICKET, obs, obs, jax.ShapeDtypeStruct((rows, 3 + len(info_names)), real), standing)
+    shapes, structure = _step_shapes(plan, jax.dtypes.canonicalize_dtype(float))
     results = _call(_step_own, shapes, number, [state.ticket, *jax.tree.leaves(actions)])
-    ticket, obs, final_obs, numbers, standing = jax.tree.unflatten(jax.tree.structure(shapes), results)
+    return _as_step(plan, *structure.unflatten(results))
+
+
+def _step_directly(plan: Static, number: Any, *inputs: Any) -> tuple[HostedState, Step]:
+    """`_step` for values that are at hand. Going into JAX and out again would cost more than cheap steps do."""
+    shapes, structure = _step_shapes(plan, jax.dtypes.canonicalize_dtype(float))
+    results = _step_own(_find(number), *map(np.asarray, inputs))
+    return _as_step(plan, *structure.unflatten([x.astype(s.dtype) for x, s in zip(results, shapes, strict=True)]))
+
+
+def _as_step(
+    plan: Static, ticket: Any, obs: Any, final_obs: Any, numbers: Any, standing: Any
+) -> tuple[HostedState, Step]:
+    info_names, groups, turns = plan.value[3:]
     reward, terminated, truncated, *readings = numbers.T
-    step = Step(obs, reward, terminated != 0, truncated != 0, final_obs, dict(zip(info_names, readings, strict=True)))
+    passed = readings.pop() != 0 if turns else None
+    info = dict(zip(info_names, readings, strict=True))
+    step = Step(obs, reward, terminated != 0, truncated != 0, final_obs, info, passed=passed)
     if groups:
-        reward, *flags = jnp.swapaxes(standing, 0, 1)
+        reward, *flags = standing.swapaxes(0, 1)
         own = Standing(by_group(reward, groups), *(by_group(flag != 0, groups) for flag in flags))
         info = step.info | {CUT: own.truncated}
         step = dataclasses.replace(step, reward=own.reward, info=info, alive=own.alive, acted=own.acted)

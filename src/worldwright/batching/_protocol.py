@@ -5,6 +5,7 @@ from collections.abc import Mapping
 from typing import Any, Protocol, runtime_checkable
 
 import jax
+import jax.numpy as jnp
 
 
 @jax.tree_util.register_dataclass
@@ -12,7 +13,7 @@ import jax
 class Step:
     """One step of B rows. Read it by attribute: it may gain fields.
 
-    Where there are groups, observations, rewards and the last two fields are dicts by group, with the
+    Where there are groups, observations, rewards, `alive` and `acted` are dicts by group, with the
     agent axis after B.
     """
 
@@ -24,6 +25,7 @@ class Step:
     info: dict[str, Any]  # [B, ...] each: about this step, before any restart
     alive: Any = None  # bool[B, agents]: who is alive where the step led; None without groups
     acted: Any = None  # bool[B, agents]: who was alive to take the step; None without groups
+    passed: Any = None  # bool[B]: the turn went to the other player; None unless it is a two-player game
 
     @property
     def done(self) -> jax.Array:
@@ -66,3 +68,19 @@ class Batch(Protocol):
 
     def close(self) -> None:
         """Free whatever the batch holds, such as worker processes."""
+
+
+def row_rewards(step: Step) -> jax.Array:
+    """float[B]: each row's reward, which for several agents is the mean over them."""
+    if not isinstance(step.reward, dict):
+        return step.reward
+    return jnp.concatenate([jnp.where(step.acted[g], r, 0) for g, r in step.reward.items()], axis=1).mean(axis=1)
+
+
+def row_scalars(step: Step) -> dict[str, jax.Array]:
+    """The entries of `info` that are one number per row, as floats. Nested names are joined by '/'."""
+    return {
+        jax.tree_util.keystr(path, simple=True, separator="/"): leaf.astype(float)
+        for path, leaf in jax.tree_util.tree_leaves_with_path(step.info)
+        if leaf.ndim == 1
+    }

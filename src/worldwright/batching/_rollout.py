@@ -11,21 +11,21 @@ from typing import Any
 import jax
 import numpy as np
 
-from worldwright.batching._actors import as_actor, needs_key
+from worldwright.batching._actors import as_actor, needs_key, searches
 from worldwright.batching._batch import one_of, whole_number
 from worldwright.batching._evaluate import episode_limit
 from worldwright.batching._shard import build
 from worldwright.batching._stacking import Blueprint, stack
 from worldwright.batching._teams import Team, by_group
 from worldwright.batching._views import as_seen_by
-from worldwright.core._advance import advance, begin
+from worldwright.core._advance import advance, begin, player_of
 from worldwright.core._compiling import UNOPTIMISED
 from worldwright.core._env import Env, hook
 from worldwright.core._errors import UsageError
 from worldwright.core._host import host_errors
 from worldwright.core._keys import key_from_bits
 from worldwright.core._spaces import conform, to_numpy
-from worldwright.core._stateful import authored
+from worldwright.core._stateful import authored, can_look_ahead, has_turns
 from worldwright.core._validate import check_declarations
 from worldwright.drawing._animation import MOST_FRAMES, Window, as_frame, save_gif
 from worldwright.drawing._traces import trace_frames
@@ -42,6 +42,7 @@ class Episode:
     states: list[Any]  # T + 1 of them for a ww.Env; empty for a stateful environment
     terminated: bool
     truncated: bool
+    players: np.ndarray | None  # int[T]: in a game, who made each move
     _draw: Callable[[int], np.ndarray] | None = dataclasses.field(repr=False)
     _fps: float = dataclasses.field(repr=False)
 
@@ -50,8 +51,9 @@ class Episode:
 
     @property
     def total_reward(self) -> float:
-        """The return; with several agents, the mean over them."""
-        return float(self._row_rewards().sum())
+        """The return; with several agents, the mean over them; in a game, that of the player who began."""
+        signs = 1 if self.players is None else np.where(self.players == self.players[0], 1, -1)
+        return float((signs * self._row_rewards()).sum())
 
     def frames(self, every: int = 1) -> Iterator[np.ndarray]:
         """Pictures of the episode, the last included. Where nothing renders it, they plot its numbers."""
@@ -92,6 +94,7 @@ def rollout(
     Args:
         env: an environment, a function that builds one, or anything that `ww.make` takes.
         policy: a trained policy, any function from an observation to an action, or None for random play.
+            In a game it plays both sides.
         seed: the episode starts from `env.reset(jax.random.key(seed))`, or Gymnasium's `reset(seed=seed)`.
         actions: actions to replay in place of a policy. The episode stops when they run out.
         sample: draw the policy's actions instead of taking the greedy ones.
@@ -102,18 +105,21 @@ def rollout(
         raise UsageError("rollout takes a policy or actions, not both.")
     seed = whole_number(seed, "seed", 0, 2**32 - 1)
     built = one_of(as_seen_by(policy, env))
-    player = _Functional(built, jit) if isinstance(built, Env) else _Stateful(build(lambda: built))
+    player = player_for(built, jit)
     env, groups = player.env, player.env.groups if isinstance(player.env, Env | Team) else None
     actor = as_actor(policy, env.observation_space, env.action_space, groups)
     script = None if actions is None else iter(actions)
     with host_errors():
         seen, memory = [player.reset(seed)], actor.initial_state()
         taken, rewards, infos, terminated, truncated = [], [], [], False, False
+        movers = []
         for count in range(episode_limit(env, max_steps)):
+            if has_turns(env):
+                movers.append(player.mover())
             if script is None:
                 bits = np.random.SeedSequence([seed, count]).generate_state(2)
                 key = key_from_bits(bits) if sample or needs_key(actor) else None
-                action, memory = actor.act(seen[-1], memory, key)
+                action, memory = actor.act(seen[-1], memory, key, **position_for(actor, player))
             elif not (upcoming := list(itertools.islice(script, 1))):
                 break
             else:
@@ -127,7 +133,20 @@ def rollout(
         raise UsageError("`actions` is empty. Give at least one.")
     stacked = [jax.tree.map(lambda *steps: np.stack(steps), *series) for series in (seen, taken, rewards)]
     ending = bool(terminated), bool(truncated and not terminated)
-    return Episode(*stacked, infos, player.states, *ending, player.drawer(), player.fps)  # type: ignore[call-arg]
+    players = np.array(movers[: len(taken)]) if movers else None
+    return Episode(*stacked, infos, player.states, *ending, players, player.drawer(), player.fps)  # type: ignore[call-arg]
+
+
+def player_for(env: Any, jit: bool) -> "_Functional | _Stateful":
+    """Something that steps one environment of any style, from Python."""
+    return _Functional(env, jit) if isinstance(env, Env) else _Stateful(build(lambda: env))
+
+
+def position_for(actor: Any, player: "_Functional | _Stateful") -> dict[str, Any]:
+    """What `actor.act` takes besides the observation, if it can search the game that `player` steps."""
+    if not (searches(actor) and has_turns(player.env) and can_look_ahead(player.env)):
+        return {}
+    return {"state": player.states[-1], "env": player.env} if player.states else {"state": player.env}
 
 
 class _Functional:
@@ -153,6 +172,13 @@ class _Functional:
         state, outcome = self._advance(self.states[-1], action)
         self.states.append(state)
         return jax.tree.map(lambda leaf: np.asarray(leaf)[()], outcome[:5])
+
+    def mover(self) -> int:
+        return int(player_of(self.env, self.env.world_of(self.states[-1])))
+
+    def text(self) -> str | None:
+        describe = hook(self.env, "render_text")
+        return describe and describe(jax.device_get(self.env.world_of(self.states[-1])))
 
     def drawer(self) -> Callable[[int], np.ndarray] | None:
         return (lambda time: draw(self.env, self.states[time])) if hook(self.env, "render") else None
@@ -185,6 +211,13 @@ class _Stateful:
             truncated,
             dict(info),
         )
+
+    def mover(self) -> int:
+        return int(self.env.current_player())
+
+    def text(self) -> str | None:
+        describe = hook(authored(self.env), "render_text")
+        return describe and describe()
 
     def drawer(self) -> Callable[[int], np.ndarray] | None:
         return self._frames.__getitem__ if self._frames else None

@@ -10,10 +10,11 @@ import numpy as np
 from gymnasium import spaces
 
 from worldwright.batching._columns import NUMBERS, elements, leaves_of, random_action, write_row
+from worldwright.batching._snapshots import OVER, Snapshots
 from worldwright.batching._styles import adapted
 from worldwright.batching._teams import Team, stacked
 from worldwright.core._errors import ContractError, UsageError
-from worldwright.core._stateful import authored, python_hook
+from worldwright.core._stateful import authored, has_turns, python_hook
 
 _PROBE_SECONDS = 0.05
 _PROBE_STEPS = 300
@@ -24,6 +25,7 @@ class Facts(NamedTuple):
 
     info_names: tuple[str, ...]  # the numbers seen in `info` during a short trial
     step_seconds: float
+    turns: bool  # whether it is a two-player game
 
 
 class Stepped(NamedTuple):
@@ -31,7 +33,7 @@ class Stepped(NamedTuple):
 
     obs: list[np.ndarray]  # [n, ...]
     final_obs: list[np.ndarray]  # [n, ...]
-    numbers: np.ndarray  # float[n, 3 + names]: reward, terminated, truncated, then info, NaN where it is absent
+    numbers: np.ndarray  # float[n, 3 + names + turns]: reward, terminated, truncated, info (NaN if absent), passed
     standing: list[np.ndarray]  # for a team, one float[n, 4, agents]: the fields of `Standing`
 
 
@@ -69,7 +71,7 @@ def probe(env: gymnasium.Env[Any, Any]) -> Facts:
                 if len(times) >= 3:  # the first steps are slow, whatever the environment
                     break
                 obs, _ = env.reset()
-    return Facts(tuple(sorted(names)), float(np.quantile(times or [0.0], 0.25, method="lower")))
+    return Facts(tuple(sorted(names)), float(np.quantile(times or [0.0], 0.25, method="lower")), has_turns(env))
 
 
 class Shard:
@@ -82,6 +84,8 @@ class Shard:
         self._first_row, first = first_row, self.envs[0]
         self._space = stacked(first.observation_space, groups_of(first))
         self._action_space = stacked(first.action_space, groups_of(first))
+        self._columns = [((len(self.envs), *x.shape), x.dtype) for x in leaves_of(self._space, self._space)]
+        self._turns = has_turns(first)
         self._teams = [env for env in self.envs if isinstance(env, Team)]
 
     def probe(self) -> Facts:
@@ -97,11 +101,13 @@ class Shard:
         return obs
 
     def step(self, actions: list[np.ndarray], info_names: tuple[str, ...]) -> Stepped:
-        final_obs, finished = self._empty(), []
+        final_obs, finished, envs = self._empty(), [], self.envs
+        plain = final_obs[0] if type(self._space) is spaces.Box else None  # the usual case, in which every call shows
         numbers: list[Any] = []
         for row, action in enumerate(elements(self._action_space, actions)):
+            mover = self._turns and self._player(row)
             try:
-                result = self.envs[row].step(action)
+                result = envs[row].step(action)
             except Exception as error:
                 error.add_note(f"This was row {self._first_row + row} of the batch, given the action {action!r:.200}.")
                 raise
@@ -111,16 +117,35 @@ class Shard:
             except (TypeError, ValueError):
                 wanted = "(obs, reward, terminated, truncated, info), with one number as the reward"
                 raise self._fault(row, f"step must return {wanted}, but gave {result!r:.200}") from None
-            self._write(final_obs, row, seen)  # at once: the environment may reuse its array
+            if plain is not None and type(seen) is np.ndarray and seen.shape == self._space.shape:
+                plain[row] = seen  # at once: the environment may reuse its array
+            else:
+                self._write(final_obs, row, seen)
             if terminated or truncated:
                 finished.append(row)
             if info_names:
                 numbers += [v if isinstance(v := info.get(name), NUMBERS) else np.nan for name in info_names]
+            if self._turns:
+                numbers.append(self._player(row) != mover)
         standing = [np.array([team.standing for team in self._teams], float)] if self._teams else []
         obs = [column.copy() for column in final_obs] if finished else final_obs
         for row in finished:
             self._start(obs, row, None)
         return Stepped(obs, final_obs, np.array(numbers, float).reshape(len(self.envs), -1), standing)
+
+    def save(self) -> None:
+        """Make where the games stand the root of the positions that `try_moves` knows."""
+        self._snapshots = Snapshots(self.envs)
+
+    def try_moves(self, positions: np.ndarray, actions: np.ndarray) -> list[np.ndarray]:
+        """The observations after these moves, and float[n, 5] as `Snapshots.step` gives them."""
+        obs = [np.zeros_like(column) for column in self._empty()]
+        numbers = np.tile(np.array([0, True, False, False, OVER], float), (len(self.envs), 1))
+        for row, (position, action) in enumerate(zip(positions.tolist(), actions.tolist(), strict=True)):
+            if position != OVER:
+                seen, numbers[row] = self._snapshots.step(row, position, action)
+                self._write(obs, row, seen)
+        return [*obs, numbers]
 
     def update(self, attributes: dict[str, Any]) -> None:
         for name in attributes:
@@ -143,8 +168,11 @@ class Shard:
             raise self._fault(row, f"reset must return (obs, info), but gave {result!r:.200}")
         self._write(obs, row, result[0])
 
+    def _player(self, row: int) -> int:
+        return int(self.envs[row].current_player())  # type: ignore[attr-defined]
+
     def _empty(self) -> list[np.ndarray]:
-        return [np.empty((len(self.envs), *leaf.shape), leaf.dtype) for leaf in leaves_of(self._space, self._space)]
+        return [np.empty(shape, dtype) for shape, dtype in self._columns]
 
     def _write(self, columns: list[np.ndarray], row: int, obs: Any) -> None:
         if not write_row(columns, row, self._space, obs):

@@ -8,6 +8,7 @@ from typing import Any
 from worldwright.batching._batch import whole_number
 from worldwright.checker import _compiled, _effects, _repeats, _tracing
 from worldwright.checker._endings import check_endings
+from worldwright.checker._games import check_game
 from worldwright.checker._goals import check_goals
 from worldwright.checker._kinds import KINDS
 from worldwright.checker._masks import check_masks
@@ -113,7 +114,15 @@ def _check_by_playing(session: Session, player: Player) -> list[Trial]:
     summarise(session, player, trials)
     check_variation(session, player, trials)
     _each(
-        session, player, trials, check_goals, _repeats.check_repeats, check_endings, _repeats.check_variety, check_masks
+        session,
+        player,
+        trials,
+        check_goals,
+        _repeats.check_repeats,
+        check_endings,
+        _repeats.check_variety,
+        check_masks,
+        check_game,
     )
     if session.found("seed-ignored"):
         session.report("unchecked", "Episodes do not repeat, so the checks that compare two were left out.")

@@ -1,5 +1,6 @@
 """A `ww.Env` compiled: one row to play, and a batch to compare it with and to time."""
 
+import functools
 import time
 from typing import Any
 
@@ -65,6 +66,9 @@ class _Row(gymnasium.Env[Any, Any]):
         for name in ("compute_reward", "find_faults"):
             if own := hook(env, name):
                 setattr(self, name, own)
+        for name in ("current_player", "game_result"):
+            if asked := hook(env, name):
+                setattr(self, name, functools.partial(self._about_the_world, jax.jit(asked)))
 
     def reset(self, *, seed: int | None = None, options: Any = None) -> tuple[Any, dict[str, Any]]:
         super().reset(seed=seed)
@@ -80,6 +84,9 @@ class _Row(gymnasium.Env[Any, Any]):
             reward, terminated, truncated, self._terminal = np.asarray(numbers).tolist()
         info = jax.tree.map(lambda leaf: np.array(leaf)[()], info) if hasattr(self, "compute_reward") else {}
         return to_numpy(obs, self.observation_space), reward, bool(terminated), bool(truncated), info
+
+    def _about_the_world(self, asked: Any) -> Any:
+        return np.asarray(asked(self.programs.env.world_of(self.state))).tolist()
 
     def terminal_but_not_done(self) -> bool:
         return bool(self._terminal)

@@ -6,7 +6,7 @@ import tyro
 
 from worldwright.batching._evaluate import evaluate
 from worldwright.cli._parsing import EnvArgs, env_arguments, parse
-from worldwright.runs._load import env_of, load
+from worldwright.runs._load import env_of, load, opponent_named, searching
 from worldwright.runs._process import persistent_compilations
 
 
@@ -22,6 +22,10 @@ class Options:
     """The same seed gives the same episodes."""
     sample: bool = False
     """Draw actions instead of taking the greedy ones."""
+    opponent: str = "random"
+    """In a two-player game, who plays the other side: random, search (plain tree search), or a run's folder."""
+    simulations: int | None = None
+    """How far a policy that searches looks ahead: 64 by default, and 0 for no search."""
     env: str | None = None
     """Another environment than the one it was trained on."""
     env_args: EnvArgs = None
@@ -32,9 +36,13 @@ class Options:
 
 def run(args: list[str]) -> int:
     options = parse(Options, "eval", args)
-    policy, env = load(options.run), env_of(options.run, options.env, env_arguments(options.env_args))
+    policy, env = (
+        searching(load(options.run), options.simulations),
+        env_of(options.run, options.env, env_arguments(options.env_args)),
+    )
+    opponent = opponent_named(options.opponent)
     with persistent_compilations():
-        result = evaluate(env, policy, options.episodes, seed=options.seed, sample=options.sample)
+        result = evaluate(env, policy, options.episodes, seed=options.seed, sample=options.sample, opponent=opponent)
     if options.json:
         print(json.dumps(result.to_dict()))
     else:

@@ -5,14 +5,15 @@ import tyro
 
 from worldwright.cli._parsing import EnvArgs, env_arguments, parse
 from worldwright.core._errors import UsageError
-from worldwright.runs._load import env_of, load
+from worldwright.runs._human import play_against
+from worldwright.runs._load import env_of, load, searching
 from worldwright.runs._process import persistent_compilations
 from worldwright.runs._report import film
 
 
 @dataclasses.dataclass
 class Options:
-    """Watch a trained policy, as a GIF or in a window."""
+    """Watch a trained policy, as a GIF or in a window, or play a game against it."""
 
     run: tyro.conf.Positional[Path]
     """The run's folder."""
@@ -20,6 +21,12 @@ class Options:
     """The GIF to write; by default play.gif in the run's folder."""
     window: bool = False
     """Show the episode in a window instead."""
+    human: bool = False
+    """Play a two-player game against the policy, in the terminal."""
+    second: bool = False
+    """With --human, let the policy begin."""
+    simulations: int | None = None
+    """How far a policy that searches looks ahead: 64 by default, and 0 for no search."""
     seed: int = 0
     """The same seed gives the same episode."""
     sample: bool = False
@@ -32,11 +39,19 @@ class Options:
 
 def run(args: list[str]) -> int:
     options = parse(Options, "play", args)
+    if options.second and not options.human:
+        raise UsageError("--second chooses your seat in a game, so it needs --human.")
     path = options.out or options.run / "play.gif"
     if path.suffix.lower() != ".gif":
         raise UsageError(f"--out must name a .gif file, but is {path}.")
-    policy, env = load(options.run), env_of(options.run, options.env, env_arguments(options.env_args))
+    policy, env = (
+        searching(load(options.run), options.simulations),
+        env_of(options.run, options.env, env_arguments(options.env_args)),
+    )
     with persistent_compilations():
+        if options.human:
+            play_against(env, policy, options.seed, not options.second, options.sample)
+            return 0
         episode, remark = film(env, policy, options.seed, options.sample)
     print(f"Return {episode.total_reward:,.2f} in {len(episode)} steps. {remark}".strip())
     if options.window:

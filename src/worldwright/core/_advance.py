@@ -24,6 +24,7 @@ class Outcome(NamedTuple):
     info: dict[str, Any]
     alive: Any  # by group, bool[agents], after the step; None for a single agent
     acted: Any  # the same before the step
+    passed: Any = None  # bool[], in a game: the other player moves next
 
 
 def begin(env: Env, key: jax.Array, previous: Any = None) -> tuple[Any, Any]:
@@ -50,6 +51,7 @@ def advance(env: Env, state: Any, action: Any) -> tuple[Any, Outcome]:
         info=_info(env, world, action, next_world),
         alive=alive_agents(env, next_world),
         acted=alive_agents(env, world),
+        passed=player_of(env, world) != player_of(env, next_world) if hook(env, "current_player") else None,
     )
 
 
@@ -71,6 +73,13 @@ def _info(env: Env, world: Any, action: Any, next_world: Any) -> dict[str, Any]:
     if not isinstance(info := describe(world, action, next_world), Mapping):
         raise ContractError(f"{type(env).__name__}.info must return a dict, but gave a {type(info).__name__}.")
     return as_arrays(dict(info), f"The dict from {type(env).__name__}.info")
+
+
+def player_of(env: Env, world: Any) -> jax.Array:
+    """int32[]: who is to move in a game."""
+    if (player := hook(env, "current_player")(world)) is None or jnp.shape(player) != ():
+        raise ContractError(f"{type(env).__name__}.current_player must give one number, 0 or 1.")
+    return jnp.asarray(player).astype(jnp.int32)
 
 
 def alive_agents(env: Env, world: Any) -> Any:

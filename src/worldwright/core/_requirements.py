@@ -8,7 +8,7 @@ import numpy as np
 from gymnasium import spaces
 
 from worldwright.core._errors import UsageError, suggest
-from worldwright.core._stateful import authored, python_hook
+from worldwright.core._stateful import authored, can_look_ahead, has_turns, python_hook
 
 _MASK = "action_mask"
 _GOAL_KEYS = {"observation", "achieved_goal", "desired_goal"}
@@ -110,8 +110,15 @@ CHOICES_OR_BOUNDED_ACTIONS = Trait(
     "actions that are Discrete, MultiDiscrete, MultiBinary, or a Box of floats with finite bounds",
     lambda task: _choices(task.action_space) or _bounded_box(task.action_space),
 )
-NO_TURNS = Trait(
-    "an environment without turns (no current_player hook)", lambda t: not hasattr(t.env, "current_player")
+NO_TURNS = Trait("an environment without turns (no current_player hook)", lambda task: not has_turns(task.env))
+TURNS = Trait("a two-player game (TwoPlayerDiscreteEnv: a current_player hook)", lambda task: has_turns(task.env))
+SAVEABLE = Trait(
+    "a game that can be copied, to try moves in (a ww.Env, or Saveable: save_state and load_state methods)",
+    lambda task: can_look_ahead(task.env) or not has_turns(task.env),
+)
+NO_GROUPS = Trait(
+    "one agent, or two players who take turns",
+    lambda task: not getattr(task.env, "groups", None) and not hasattr(task.env, "possible_agents"),
 )
 
 
@@ -137,6 +144,8 @@ AGENTS = {
     "ddpg": AgentEntry("worldwright.agents._ddpg:DDPG", (BOUNDED_ACTIONS, NO_TURNS)),
     "td3": AgentEntry("worldwright.agents._td3:TD3", (BOUNDED_ACTIONS, NO_TURNS)),
     "sac": AgentEntry("worldwright.agents._sac:SAC", (BOUNDED_ACTIONS, NO_TURNS)),
+    "alphazero": AgentEntry("worldwright.agents._alphazero:AlphaZero", (TURNS, DISCRETE_ACTIONS, SAVEABLE)),
+    "muzero": AgentEntry("worldwright.agents._muzero:MuZero", (DISCRETE_ACTIONS, NO_GROUPS)),
 }
 
 
@@ -164,7 +173,11 @@ def fitting_agents(task: Task) -> list[str]:
 def choose_agent(task: Task) -> tuple[str, str]:
     """The agent for a user who names none, and a sentence that says why. Where none fits, `require_fit` says why."""
     fitting = [name for name in ("q-learning", "sac") if not task.groups and not missing_traits(name, task)]
-    if (
+    if has_turns(task.env) and can_look_ahead(task.env):
+        name, reason = "alphazero", "this is a two-player game whose rules can be searched"
+    elif has_turns(task.env):
+        name, reason = "muzero", "this two-player game has no save_state and load_state, which alphazero needs"
+    elif (
         "q-learning" in fitting
         and count_states(task.observation_space) * int(task.action_space.n) <= _LARGEST_CHOSEN_TABLE
     ):

@@ -66,6 +66,8 @@ def conform(value: Any, space: Any, where: str, lead: tuple[int, ...] = (), grou
         return {g: conform(value[g], space[g], f"{where}[{g!r}]", (*lead, n)) for g, n in groups.items()}
 
     def leaf(where: str, space: Any, value: Any) -> Any:
+        if type(value) is np.ndarray and value.shape == (*lead, *space.shape) and value.dtype == jax_dtype(space):
+            return value.copy()
         try:
             traced = any(isinstance(part, jax.Array) for part in jax.tree.leaves(value))
             array = jnp.asarray(value) if traced else np.asarray(value)

@@ -13,10 +13,12 @@ from worldwright.batching._batch import one_of
 from worldwright.batching._rollout import draw
 from worldwright.batching._shard import build
 from worldwright.batching._teams import Team
+from worldwright.core._advance import player_of
 from worldwright.core._env import Env, hook
 from worldwright.core._errors import UsageError
 from worldwright.core._make import make
 from worldwright.core._spaces import conform, jax_dtype, map_space, to_numpy
+from worldwright.core._stateful import has_turns
 from worldwright.core._validate import validate
 from worldwright.drawing._animation import Window
 from worldwright.export._stepper import Stepper
@@ -43,6 +45,8 @@ class GymnasiumEnv(gymnasium.Env[Any, Any]):
         for name in ("compute_reward", "compute_terminated", "compute_truncated"):
             if goal_hook := hook(env, name):
                 setattr(self, name, functools.partial(in_numpy, goal_hook))
+        if has_turns(env):
+            self.current_player = self._current_player
 
     @property
     def state(self) -> Any:
@@ -63,7 +67,7 @@ class GymnasiumEnv(gymnasium.Env[Any, Any]):
         action = self._checked(action)
         if self._ending:
             return copy.deepcopy(self._obs), 0.0, *self._ending, {}
-        obs, reward, terminated, truncated, info, _, _ = self._stepper.step(action)
+        obs, reward, terminated, truncated, info = self._stepper.step(action)[:5]
         if not self._arrives_exact:
             obs = to_numpy(obs, self.observation_space)
         if terminated or truncated:
@@ -94,6 +98,9 @@ class GymnasiumEnv(gymnasium.Env[Any, Any]):
             raise gymnasium.error.ResetNeeded("Call reset before step.")
         ready = type(action) is np.ndarray and (action.shape, action.dtype) == self._action_form
         return action if ready else conform(action, self.action_space, "action")
+
+    def _current_player(self) -> int:
+        return int(player_of(self.env, self.env.world_of(self.state)))
 
     def _frame(self) -> np.ndarray:
         return draw(self.env, self.state)

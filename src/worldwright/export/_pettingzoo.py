@@ -6,7 +6,6 @@ from typing import Any
 
 import jax
 import numpy as np
-from gymnasium.vector.utils import create_empty_array
 from pettingzoo import ParallelEnv
 
 from worldwright.batching._batch import one_of
@@ -18,9 +17,11 @@ from worldwright.core._env import Env, hook
 from worldwright.core._errors import UsageError
 from worldwright.core._host import host_errors
 from worldwright.core._keys import key_from_bits
-from worldwright.core._spaces import conform, map_space, to_numpy
-from worldwright.core._stateful import authored
+from worldwright.core._spaces import conform, to_numpy
+from worldwright.core._stateful import authored, has_turns
 from worldwright.core._validate import validate
+from worldwright.export._gymnasium import to_gymnasium
+from worldwright.export._turns import TurnBasedEnv, blank
 
 
 class PettingZooEnv(ParallelEnv[str, Any, Any]):  # type: ignore[misc]
@@ -42,7 +43,7 @@ class PettingZooEnv(ParallelEnv[str, Any, Any]):  # type: ignore[misc]
         # Each agent has its own copies, so that seeding one seeds no other.
         self.observation_spaces = {a: copy.deepcopy(env.observation_space[g]) for a, (g, _) in self._places.items()}
         self.action_spaces = {a: copy.deepcopy(env.action_space[g]) for a, (g, _) in self._places.items()}
-        self._idle = {agent: _idle_action(space) for agent, space in self.action_spaces.items()}
+        self._idle = {agent: conform(blank(space), space, "action") for agent, space in self.action_spaces.items()}
         self._rng = np.random.default_rng()
         self.env_state: Any = None  # PettingZoo keeps the name `state` for a method
 
@@ -118,26 +119,19 @@ class PettingZooEnv(ParallelEnv[str, Any, Any]):  # type: ignore[misc]
         return to_numpy(self._own(obs, agent), self.observation_spaces[agent])
 
 
-def to_pettingzoo(env: Any, render_mode: str | None = None) -> ParallelEnv[Any, Any, Any]:
-    """A multi-agent environment of any style, or whatever `ww.make` builds, as a PettingZoo parallel environment."""
+def to_pettingzoo(env: Any, render_mode: str | None = None) -> Any:
+    """A multi-agent environment of any style, or whatever `ww.make` builds, as a PettingZoo environment.
+
+    A two-player game becomes a turn-based (AEC) one, and anything else a parallel one.
+    """
     built = one_of(env)
+    if has_turns(built):
+        return TurnBasedEnv(to_gymnasium(built, render_mode))
     if isinstance(built, Env) and built.groups:
         return PettingZooEnv(built, render_mode)
     if isinstance(built, Env) or not isinstance(parallel := adapted(built), ParallelEnv):
         raise UsageError(f"{type(authored(built)).__name__} declares no `groups` of agents. Use ww.to_gymnasium.")
     return parallel
-
-
-def _idle_action(space: Any) -> Any:
-    """What an agent that is out does: zero, or the nearest thing to it in the space."""
-
-    def leaf(space: Any) -> Any:
-        zero: Any = create_empty_array(space)
-        return (
-            np.clip(zero[0], space.low, space.high) if hasattr(space, "low") else zero[0] + getattr(space, "start", 0)
-        )
-
-    return conform(map_space(leaf, space), space, "action")
 
 
 @functools.partial(jax.jit, static_argnums=0)

@@ -7,16 +7,26 @@ from typing import Any
 
 import numpy as np
 
-from worldwright.drawing._canvas import BLUE, GREY, INK, ORANGE
+from worldwright.drawing._canvas import BLUE, GREEN, GREY, INK, ORANGE
 
 Rows = list[dict[str, float]]
 _MOST_POINTS = 300
+_OPPONENTS = {
+    "versus/random": ("against random play", BLUE),
+    "versus/search": ("against plain tree search", ORANGE),
+    "versus/earlier": ("against itself a tenth of the run earlier", GREEN),
+}
 
 
 def series(rows: Rows, name: str) -> tuple[np.ndarray, np.ndarray]:
     """The steps at which a metric was read, and its values there."""
     steps, values = np.array([(row["steps"], row[name]) for row in rows if name in row], float).reshape(-1, 2).T
     return steps, values
+
+
+def matches(rows: Rows) -> list[str]:
+    """The metrics that hold a game's results against fixed opponents."""
+    return [name for name in _OPPONENTS if any(name in row for row in rows)]
 
 
 def new_axes(title: str) -> Any:
@@ -43,8 +53,15 @@ def as_png(axes: Any) -> bytes:
 
 
 def learning_curve(rows: Rows, title: str) -> bytes:
-    """A PNG of the training episodes' returns, and of any evaluations."""
+    """A PNG of the training episodes' returns, and of any evaluations. A game shows its matches instead."""
     axes = new_axes(title)
+    axes.set_xlim(0, max([row["steps"] for row in rows], default=1) * 1.01)
+    if matches(rows):
+        for name in matches(rows):
+            axes.plot(*series(rows, name), marker="o", label=_OPPONENTS[name][0], color=_OPPONENTS[name][1])
+        axes.set_ylabel("mean result, both seats")
+        axes.legend(frameon=False)
+        return as_png(axes)
     steps, returns = series(rows, "return")
     axes.plot(steps, returns, color=BLUE, marker="." if len(steps) < 20 else "", label="training episodes")
     if not len(steps):
@@ -52,14 +69,13 @@ def learning_curve(rows: Rows, title: str) -> bytes:
     if len((evaluations := series(rows, "eval/return"))[0]):
         axes.plot(*evaluations, color=ORANGE, marker="o", label="greedy evaluation")
         axes.legend(frameon=False)
-    axes.set_xlim(0, max([row["steps"] for row in rows], default=1) * 1.01)
     return as_png(axes)
 
 
 def seed_spread(runs: list[Rows], title: str) -> bytes:
-    """A PNG of several runs' training returns: each run, their median, and their range."""
+    """A PNG of several runs' returns (in a game, against random play): each run, their median, and their range."""
     axes = new_axes(title)
-    if curves := [curve for rows in runs if len((curve := series(rows, "return"))[0])]:
+    if curves := [curve for rows in runs if len((curve := series(rows, (matches(rows) or ["return"])[0]))[0])]:
         steps = np.unique(np.concatenate([own for own, _ in curves]))
         returns = np.array([np.interp(steps, *curve) for curve in curves])  # episodes end at different steps
         axes.fill_between(steps, returns.min(0), returns.max(0), color=BLUE, alpha=0.15, linewidth=0, label="range")

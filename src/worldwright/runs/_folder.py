@@ -55,6 +55,7 @@ class RunFolder:
     def __init__(self, path: str | Path) -> None:
         self.path = Path(path).expanduser()
         self.checkpoints = self.path / "checkpoints"
+        self.rivals = self.path / "rivals"  # earlier policies, for a game's later ones to play against
         self.curve = self.path / "curve.png"
         self.gif = self.path / "episode.gif"
         self.report = self.path / "report.html"

@@ -8,11 +8,14 @@ from typing import Any
 import jax
 import numpy as np
 
+from worldwright import agents
 from worldwright.agents._agent import make_agent
 from worldwright.agents._groups import for_task
 from worldwright.agents._policy import Policy
+from worldwright.batching._actors import searches
 from worldwright.core._errors import UsageError
 from worldwright.core._make import make
+from worldwright.core._registry import registered
 from worldwright.core._requirements import Task
 from worldwright.core._spaces import space_from_json
 from worldwright.runs._folder import RunFolder
@@ -38,6 +41,8 @@ def load(path: str | Path, *, like: Any = None) -> Policy:
             raise UsageError(f"The spaces in {folder.path / 'run.json'} are damaged ({error!r}).") from None
         own = {"network": getattr(like, "network", like) if hasattr(like, "settings") else like}
         agent = make_agent(run.agent, run.settings | (own if run.own_network else {}))
+        if agent.searches_rules and run.env in registered():  # an id runs only code that is installed
+            task = task._replace(env=make(run.env, **run.env_args))
         like = for_task(agent, task).new_policy(task, np.random.default_rng(0))
     return jax.device_put(checkpoint.read("policy", like))
 
@@ -53,3 +58,19 @@ def env_of(path: str | Path, source: str | None = None, arguments: dict[str, Any
             "here. Name it, as in --env FILE.py:Class."
         )
     return functools.partial(make, run.env, **(run.env_args | (arguments or {})))
+
+
+def searching(policy: Any, simulations: int | None) -> Any:
+    """`policy`, making this many simulations a move if a number is given."""
+    if simulations is not None and not searches(policy):
+        raise UsageError("--simulations is for the policies that search: alphazero's and muzero's.")
+    return policy if simulations is None else policy.searching(simulations)
+
+
+def opponent_named(name: str) -> Any:
+    """The opponent that a command names: "random", "search" or a run's folder."""
+    if name == "search":
+        return agents.TreeSearch()
+    if name != "random" and not RunFolder(name).holds_run():
+        raise UsageError(f"--opponent must be random, search or a run's folder, but is {name!r}.")
+    return None if name == "random" else load(name)

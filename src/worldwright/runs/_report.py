@@ -16,7 +16,7 @@ from worldwright.batching._batch import factory_of, one_of
 from worldwright.batching._evaluate import Evaluation
 from worldwright.batching._rollout import Episode, rollout
 from worldwright.core._env import Env
-from worldwright.runs._charts import Rows, learning_curve, sparkline
+from worldwright.runs._charts import Rows, learning_curve, matches, sparkline
 from worldwright.runs._files import PARTIAL, write_file, writing_to
 from worldwright.runs._folder import Description, RunFolder
 
@@ -72,7 +72,8 @@ def write_report(folder: RunFolder, run: Description, rows: Rows, evaluation: Ev
     figures = {"steps": f"{last['steps']:,}", "seconds of training": f"{last['seconds']:,.1f}"}
     if evaluation:
         spread = f"{evaluation.mean_return:,.2f} ± {evaluation.std_return:,.2f}"
-        figures = {f"return over {len(evaluation.returns)} greedy episodes": spread} | figures
+        episodes = "games against random play" if matches(rows) else "greedy episodes"
+        figures = {f"return over {len(evaluation.returns)} {episodes}": spread} | figures
         figures |= {"mean episode length": f"{evaluation.mean_length:,.1f}"}
         figures |= {f"final {name}": f"{value:.4g}" for name, value in evaluation.info.items()}
         if evaluation.unfinished:

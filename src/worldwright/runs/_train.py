@@ -2,48 +2,41 @@
 
 import contextlib
 import dataclasses
-import functools
 import json
-import math
 import threading
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor, wait
 from pathlib import Path
 from typing import Any
 
-import jax
 import numpy as np
 
 from worldwright.agents._agent import Agent, make_agent
 from worldwright.agents._groups import for_task
 from worldwright.agents._loop import Loop, task_of
 from worldwright.agents._policy import Policy
-from worldwright.batching._actors import as_actor
 from worldwright.batching._batch import borrowed_batch, factory_of, whole_number
-from worldwright.batching._compiled import CompiledBatch
-from worldwright.batching._evaluate import Evaluation, episode_limit, evaluate
-from worldwright.batching._protocol import Batch
-from worldwright.batching._rollout import rollout
+from worldwright.batching._evaluate import Evaluation
 from worldwright.batching._views import as_seen_by
 from worldwright.checker._brief import check_briefly
 from worldwright.core._errors import UsageError
 from worldwright.core._host import host_errors
 from worldwright.core._requirements import Task, choose_agent, require_fit
 from worldwright.core._spaces import space_to_json
-from worldwright.runs._charts import learning_curve
+from worldwright.core._stateful import has_turns
 from worldwright.runs._checkpoints import filled, named_arrays
 from worldwright.runs._folder import Description, RunFolder, describe_machine
+from worldwright.runs._judging import Judge, judging, single
 from worldwright.runs._load import load
 from worldwright.runs._monitor import Board, Display, require_tensorboard
 from worldwright.runs._origin import origin_of
-from worldwright.runs._process import persistent_compilations, yielding_often
+from worldwright.runs._process import persistent_compilations
 from worldwright.runs._record import Record
 from worldwright.runs._report import write_episode, write_report
 from worldwright.runs._training import Training
 
 DEFAULT_AGENT = "ppo"  # what `choose_agent` gives most environments
 _DRAWING = threading.Lock()  # runs may share a process, and an environment's drawing library may not bear that
-_EVALUATIONS_PER_RUN = 10
 
 
 @dataclasses.dataclass(frozen=True)
@@ -91,7 +84,8 @@ def train(
             they are given. If there is none, start.
         init: a policy, or a run's folder, to start from.
         env_args: keyword arguments for an `env` that is given as an id, a file, a class or a function.
-        eval_env: an environment on which to evaluate ten times during the run, and at its end.
+        eval_env: an environment on which to evaluate ten times during the run, and at its end. A game is
+            always evaluated so, against fixed opponents.
         eval_episodes: the episodes in each evaluation. With 0 there is no evaluation and no GIF.
         callback: called with a `Record` for each row of metrics.
         workers: as for `ww.batch`.
@@ -127,18 +121,14 @@ def train(
                 agent = make_agent(name, {})
                 envs = borrowing.enter_context(borrowed_batch(source, agent.num_envs, workers=workers))
         task, agent = task_of(envs), dataclasses.replace(agent, num_envs=envs.num_envs)
-        steps, eval_env = steps or agent.default_steps, None if eval_env is None else as_seen_by(agent, eval_env)
+        steps, eval_env = steps or agent.steps_for(task), None if eval_env is None else as_seen_by(agent, eval_env)
         require_fit(agent.name, task)
         description = _describe(env, env_args or {}, task, agent, steps, seed)
         if folder and before:
             _require_same_run(folder, before, description)
         checkpoint = folder.latest_checkpoint() if folder else None
         policy = _first_policy(agent, task, seed, None if checkpoint else init)
-        judge = (
-            None if eval_env is None else stack.enter_context(borrowed_batch(eval_env, max(1, min(eval_episodes, 64))))
-        )
-        if judge:
-            as_actor(policy, judge.observation_space, judge.action_space, judge.groups)  # refuse a misfit now
+        judge = stack.enter_context(judging(eval_env, source, envs, policy, eval_episodes, seed))
 
         display.say(f"Compiling {agent.name} for {envs.num_envs} copies of {description.name} ...")
         loop = Loop(envs, agent, policy, seed, steps, checkpoint.progress["iteration"] if checkpoint else 0)
@@ -150,46 +140,39 @@ def train(
         folder.write_description(description)
 
         total = loop.iterations * loop.steps_per_iteration
-        judged = functools.partial(evaluate, judge or envs, episodes=eval_episodes, seed=seed)
-        judged = functools.partial(judged, max_steps=episode_limit((judge or envs).env, None))
-        callbacks = [_evaluator(judged, folder, total)] if judge and eval_episodes else []
         sinks: list[Callable[[dict[str, float]], None]] = [display.update]
         if tensorboard:
             sinks.append(stack.enter_context(contextlib.closing(Board(folder.path / "tensorboard", loop.steps))).write)
-        shown = source if eval_env is None else eval_env
-        shown = shown.env if isinstance(shown, Batch) else shown
-        rehearsal = stack.enter_context(ThreadPoolExecutor(1)).submit(_rehearse, judge or envs, policy, eval_episodes)
+        rehearsal = stack.enter_context(ThreadPoolExecutor(1)).submit(judge.rehearse, policy)
         display.say(f"{'Resuming' if checkpoint else 'Training'} in {folder.path}")
         try:
             with display.bar(loop.steps, total):
-                training.run(callbacks + ([callback] if callback else []), sinks)
+                training.run(judge.callbacks(folder, total) + ([callback] if callback else []), sinks)
         except KeyboardInterrupt:
             raise KeyboardInterrupt(f"Interrupted. The run is saved in {folder.path}; resume it to go on.") from None
 
         wait([rehearsal])  # if it failed, the real thing will say why
-        policy, evaluation, remark = loop.policy(), None, ""
-        if eval_episodes:
-            altered = not judge and getattr(envs, "stateful", False)  # a callback may have changed the objects
-            evaluation = evaluate(source, policy, **judged.keywords) if altered else judged(policy)
-            with _DRAWING:
-                remark = write_episode(folder, shown, policy, seed)
-            display.say(
-                f"Mean return {evaluation.mean_return:,.2f} over {eval_episodes} greedy episodes. {remark}".strip()
-            )
-        metrics = folder.metrics()
-        write_report(folder, description, metrics, evaluation, remark)
-        display.say(f"Report: {folder.report}")
-        return Run(folder.path, policy, loop.steps, metrics, evaluation)
+        shown = single(source if eval_env is None else eval_env)
+        return _concluded(folder, description, loop, judge if eval_episodes else None, shown, display)
 
 
-@yielding_often()
-def _rehearse(envs: Batch, policy: Policy, episodes: int) -> None:
-    """Import and compile what the report needs, on the core that training leaves idle."""
-    if episodes and isinstance(envs, CompiledBatch) and envs.mesh is None:  # others cannot be run twice at once
-        policy = jax.device_put(policy)
-        evaluate(envs, policy, episodes, max_steps=1)
-        rollout(envs.env, policy, max_steps=1, jit=True)
-    learning_curve([], "")
+def _concluded(
+    folder: RunFolder, run: Description, loop: Loop, judge: Judge | None, shown: Any, display: Display
+) -> Run:
+    """Evaluate and film the final policy, if there is a judge, and write the report."""
+    policy, evaluation, remark = loop.policy(), None, ""
+    if judge:
+        evaluation = judge.final(policy)
+        with _DRAWING:
+            remark = write_episode(folder, shown, policy, run.seed)
+        episodes = "games against random play" if has_turns(loop.envs.env) else "greedy episodes"
+        display.say(
+            f"Mean return {evaluation.mean_return:,.2f} over {len(evaluation.returns)} {episodes}. {remark}".strip()
+        )
+    metrics = folder.metrics()
+    write_report(folder, run, metrics, evaluation, remark)
+    display.say(f"Report: {folder.report}")
+    return Run(folder.path, policy, loop.steps, metrics, evaluation)
 
 
 def _earlier_run(out: str | Path | None, resume: bool) -> tuple[RunFolder | None, Description | None]:
@@ -262,16 +245,3 @@ def _first_policy(agent: Agent, task: Task, seed: int, init: Policy | str | Path
     if not isinstance(init, Policy):
         raise UsageError(f"init must be a trained policy or a run's folder, but is {init!r:.80}.")
     return filled(policy, named_arrays(init), "The policy given as init")
-
-
-def _evaluator(judged: Callable[[Policy], Evaluation], folder: RunFolder, total: int) -> Callable[[Record], None]:
-    def tenth(steps: float) -> int:
-        return math.floor(steps * _EVALUATIONS_PER_RUN / total)
-
-    def evaluate_now(record: Record) -> None:
-        if all(tenth(row["steps"]) < tenth(record.steps) for row in folder.metrics() if "eval/return" in row):
-            result = judged(record.policy)
-            found = {"return": result.mean_return, "length": result.mean_length} | result.info
-            record.log(**{f"eval/{name}": value for name, value in found.items()})
-
-    return evaluate_now

@@ -13,7 +13,7 @@ from worldwright.core._errors import UsageError
 from worldwright.core._keys import split
 from worldwright.wrappers._base import KeepingWrapper, WrapperState, stepped
 
-_HOOKS_OF_THE_WORLD = ("render", "alive", "current_player")
+_HOOKS_OF_THE_WORLD = ("render", "alive", "current_player", "game_result", "render_text")
 
 
 class Drawn(NamedTuple):

@@ -1,0 +1,91 @@
+"""A two-player game as a PettingZoo turn-based (AEC) environment."""
+
+import copy
+from collections.abc import Mapping
+from typing import Any
+
+import gymnasium
+import numpy as np
+from pettingzoo import AECEnv
+
+from worldwright.core._env import Env, hook
+from worldwright.core._errors import UsageError
+from worldwright.core._spaces import MASK, map_space, to_numpy
+from worldwright.core._stateful import authored
+from worldwright.export._gymnasium import GymnasiumEnv
+
+
+class TurnBasedEnv(AECEnv[str, Any, Any]):  # type: ignore[misc]
+    """The players are "player_0" and "player_1". What the mover earns, the other loses.
+
+    The player who waits has an empty mask. It sees what the `observe_waiting` hook shows it, or without that hook
+    what it saw at its last turn: the mover's view may hold secrets.
+    """
+
+    def __init__(self, game: gymnasium.Env[Any, Any]) -> None:
+        super().__init__()
+        self._game: Any = game
+        self.env = game.env if isinstance(game, GymnasiumEnv) else authored(game)
+        self.render_mode = game.render_mode
+        self.metadata = game.metadata | {"name": type(self.env).__name__, "is_parallelizable": False}
+        self.possible_agents = ["player_0", "player_1"]
+        self.agents: list[str] = []
+        self.observation_spaces = {agent: copy.deepcopy(game.observation_space) for agent in self.possible_agents}
+        self.action_spaces = {agent: copy.deepcopy(game.action_space) for agent in self.possible_agents}
+
+    def observation_space(self, agent: str) -> Any:
+        return self.observation_spaces[agent]
+
+    def action_space(self, agent: str) -> Any:
+        return self.action_spaces[agent]
+
+    def reset(self, seed: int | None = None, options: dict[Any, Any] | None = None) -> None:
+        obs, info = self._game.reset(seed=seed, options=options)
+        self.agents = list(self.possible_agents)
+        self._seen = dict.fromkeys(self.agents, blank(self._game.observation_space))
+        self._cumulative_rewards = dict.fromkeys(self.agents, 0.0)
+        self._arrive(obs, dict.fromkeys(self.agents, 0.0), False, False, info)
+
+    def observe(self, agent: str) -> Any:
+        if agent == self._mover:
+            return copy.deepcopy(self._seen[agent])
+        seen = self._seen[agent]
+        if isinstance(self.env, Env) and (waiting := hook(self.env, "observe_waiting")):
+            seen = to_numpy(waiting(self.env.world_of(self._game.state)), self._game.observation_space)
+        masked = isinstance(seen, Mapping) and MASK in seen
+        return copy.deepcopy({**seen, MASK: np.zeros_like(seen[MASK])} if masked else seen)
+
+    def step(self, action: Any) -> None:
+        if not self.agents:
+            raise UsageError("No game is under way. Call reset() first.")
+        mover = self.agent_selection
+        if self.terminations[mover] or self.truncations[mover]:
+            self._was_dead_step(action)
+            return
+        obs, reward, terminated, truncated, info = self._game.step(action)
+        self._cumulative_rewards[mover] = 0.0
+        rewards = {agent: reward if agent == mover else 0.0 - reward for agent in self.agents}
+        self._arrive(obs, rewards, terminated, truncated, info)
+        self._accumulate_rewards()
+
+    def render(self) -> Any:
+        return self._game.render()
+
+    def close(self) -> None:
+        self._game.close()
+
+    def _arrive(self, obs: Any, rewards: dict[str, float], terminated: bool, truncated: bool, info: Any) -> None:
+        self._mover = self.agent_selection = self.possible_agents[self._game.current_player()]
+        self._seen[self._mover], self.rewards = obs, rewards
+        self.terminations, self.truncations = (dict.fromkeys(self.agents, flag) for flag in (terminated, truncated))
+        self.infos = {agent: dict(info) for agent in self.agents}
+
+
+def blank(space: Any) -> Any:
+    """Zero, or the nearest thing to it in `space`."""
+
+    def leaf(space: Any) -> Any:
+        zero = np.zeros(space.shape, space.dtype)
+        return np.clip(zero, space.low, space.high) if hasattr(space, "low") else zero + getattr(space, "start", 0)
+
+    return map_space(leaf, space)
