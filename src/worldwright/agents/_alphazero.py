@@ -33,8 +33,7 @@ class AlphaZeroPolicy(SearchPolicy):
     _most_moves_probed: int = eqx.field(static=True)
 
     def _own_game(self) -> Env | None:
-        game: Any = self._game.value
-        return game
+        return self._game.value
 
     def _can_plan(self, look: Lookahead | None) -> bool:
         return look is not None and self.simulations > 0
@@ -67,7 +66,7 @@ class AlphaZeroPolicy(SearchPolicy):
         self, look: Lookahead, positions: Any, logits: jax.Array, value: jax.Array, legal: Any, key: jax.Array
     ) -> tuple[jax.Array, jax.Array]:
         """The network's opinion, corrected by the rules where a move ends the game for more than it expects."""
-        moves = np.broadcast_to(np.arange(logits.shape[1], dtype=np.int32), logits.shape)
+        moves: Any = np.broadcast_to(np.arange(logits.shape[1], dtype=np.int32), logits.shape)
         if legal is not None:  # the rules need not bear an illegal move
             moves = jnp.where(legal, moves, legal.argmax(axis=1)[:, None])
         tried = jax.vmap(lambda actions: look.step(positions, self._in_space(actions), key)[1], 1, 1)(moves)

@@ -86,7 +86,7 @@ class Static:
     __slots__ = ("_hash", "_key", "value")
 
     def __init__(self, value: Any, key: Hashable = None) -> None:
-        self.value = value.copy() if isinstance(value, np.ndarray) else value
+        self.value: Any = value.copy() if isinstance(value, np.ndarray) else value
         self._key = fingerprint(value) if key is None else key
         self._hash = hash(self._key)
 
