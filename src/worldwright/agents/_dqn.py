@@ -15,6 +15,7 @@ from worldwright.agents._features import Features, feature_shapes
 from worldwright.agents._greedy import best_action, best_value, chosen, decayed, epsilon_greedy
 from worldwright.agents._networks import Network, new_torso
 from worldwright.agents._noise import uniform
+from worldwright.agents._normaliser import Moments
 from worldwright.agents._off_policy import Fit, OffPolicy, Update, View, ViewingPolicy, new_moments
 from worldwright.agents._policy import spaces_of
 from worldwright.agents._replay import Sample
@@ -36,6 +37,10 @@ class QPolicy(ViewingPolicy):
         """The discounted return expected from one observation."""
         view = self._view(self._checked(obs))
         return best_value(self._values(view.features), view.mask)
+
+    def _moments(self) -> Moments | None:
+        # Random play stays near the start. Standardised by that, what lies beyond is clipped, and may never be found.
+        return self.observations and self.observations.tempered()
 
     def _values(self, features: Features) -> jax.Array:
         return self.network(features)

@@ -7,6 +7,7 @@ import jax.numpy as jnp
 import numpy as np
 
 _CLIP = 10.0
+_WORKABLE_SPREADS = (0.05, 5.0)
 
 
 class Moments(NamedTuple):
@@ -31,6 +32,13 @@ class Moments(NamedTuple):
         share, shift = added / jnp.maximum(self.count + added, 1), mean - self.mean
         merged = (1 - share) * (self.variance + share * shift**2) + share * variance
         return Moments(self.mean + share * shift, merged, self.count + added)
+
+    def tempered(self) -> "Moments":
+        """Moments that leave a measurement of a workable size as it is, and bring any other just to such a size."""
+        least, most = _WORKABLE_SPREADS
+        variance = self.variance / jnp.clip(self.variance, least**2, most**2)
+        reach = most * jnp.sqrt(variance)
+        return Moments(self.mean - jnp.clip(self.mean, -reach, reach), variance, self.count)
 
     def normalise(self, values: jax.Array) -> jax.Array:
         """`values` in standard deviations from the mean, within ±10."""

@@ -38,8 +38,11 @@ class ViewingPolicy(Policy):
     observations: Moments | None  # of the measurements
 
     def _view(self, obs: Any) -> View:
-        features = features_of(self.observation_space, obs).normalised(self.observations)
+        features = features_of(self.observation_space, obs).normalised(self._moments())
         return View(features, legal_actions(self.action_space, obs))
+
+    def _moments(self) -> Moments | None:
+        return self.observations
 
     def _observing(self, obs: Any, counted: jax.Array) -> Self:
         """This policy with a rollout's observations, [T, B, ...], in its normaliser."""
