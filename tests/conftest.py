@@ -5,6 +5,10 @@ import subprocess
 import jax
 import pytest
 
+# Most programs here take far longer to optimise than to run. The variable reaches the processes that tests start.
+os.environ["JAX_DISABLE_MOST_OPTIMIZATIONS"] = "1"
+jax.config.update("jax_disable_most_optimizations", True)
+
 
 @pytest.fixture(autouse=True, scope="session")
 def _private_cache(tmp_path_factory):
@@ -50,9 +54,8 @@ def screen():
 
 
 @pytest.fixture(scope="module")
-def _quick_compiles():
-    """For tests whose programs take far longer to optimise than to run."""
-    before = jax.config.read("jax_disable_most_optimizations")
-    jax.config.update("jax_disable_most_optimizations", True)
+def _optimised():
+    """For tests whose last bits, or whose running time, depend on XLA's optimisations."""
+    jax.config.update("jax_disable_most_optimizations", False)
     yield
-    jax.config.update("jax_disable_most_optimizations", before)
+    jax.config.update("jax_disable_most_optimizations", True)

@@ -14,8 +14,6 @@ from worldwright.agents._groups import for_task
 from worldwright.core._requirements import Task
 from worldwright.core._spaces import map_space
 
-pytestmark = pytest.mark.usefixtures("_quick_compiles")
-
 VECTOR, CHOICE = spaces.Box(-30, 30, (3,)), spaces.Discrete(4, start=-1)
 TORQUE = spaces.Box(np.float32([-2, 0]), np.float32([2, 10]))
 IMAGE = spaces.Box(0, 255, (17, 18, 3), np.uint8)

@@ -15,8 +15,6 @@ from worldwright.agents import DQN, PPO, QLearning, Rainbow, TileCoding
 from worldwright.cli import main
 from worldwright.runs._choice import described
 
-pytestmark = pytest.mark.usefixtures("_quick_compiles")
-
 TABULAR, VALUE, CRITIC = ["q-learning", "sarsa", "monte-carlo"], ["dqn", "rainbow"], ["ddpg", "td3", "sac"]
 ALL = [*TABULAR, "tile-coding", *VALUE, "ppo", *CRITIC]
 STATES = {

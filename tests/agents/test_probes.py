@@ -10,8 +10,6 @@ import worldwright as ww
 from worldwright.agents._agent import make_agent
 from worldwright.core._requirements import AGENTS
 
-pytestmark = pytest.mark.usefixtures("_quick_compiles")
-
 TABLE = {"num_envs": 16, "rollout_steps": 32, "final_epsilon": 0.0}
 REPLAY = {"hidden": (32,), "batch_size": 64, "warm_up": 200, "buffer_size": 4000, "learning_rate": 0.01}
 CRITIC = REPLAY | {"hidden": (32, 32), "tau": 0.1, "warm_up": 2000, "learning_rate": 0.003}

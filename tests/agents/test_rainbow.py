@@ -18,8 +18,6 @@ from worldwright.agents._rainbow import NoisyDense, draw_noise, dueling, project
 from worldwright.agents._replay import Experience, Sample
 from worldwright.core._requirements import Task
 
-pytestmark = pytest.mark.usefixtures("_quick_compiles")
-
 TASK = Task(spaces.Box(-1, 1, (1,)), spaces.Discrete(2))
 SMALL = Rainbow(
     num_envs=1, rollout_steps=4, buffer_size=4, hidden=(4,), atoms=3, v_min=-1, v_max=1, warm_up=0, gamma=0.5

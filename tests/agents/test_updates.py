@@ -16,13 +16,12 @@ from worldwright.agents import DDPG, DQN, SAC, TD3, MonteCarlo, QLearning, Rainb
 from worldwright.agents._agent import Moment, Transition
 from worldwright.agents._greedy import epsilon_greedy
 from worldwright.agents._loop import Loop, task_of
+from worldwright.agents._normaliser import Moments
 from worldwright.agents._off_policy import Fit, Update, View
 from worldwright.agents._replay import Sample
 from worldwright.agents._sac import squashed_sample
 from worldwright.agents._tabular import moved
 from worldwright.core._requirements import Task
-
-pytestmark = pytest.mark.usefixtures("_quick_compiles")
 
 KEY, NOW = jax.random.key(0), Moment(jax.random.key(1), np.float32(0), np.float32(0))
 INDEXED = Task(spaces.Discrete(3), spaces.Discrete(4))
@@ -204,3 +203,9 @@ def test_replay_is_updated_in_place(agent):
         memory = program.memory_analysis()
         assert memory.alias_size_in_bytes > 30_000_000
         assert memory.temp_size_in_bytes + memory.output_size_in_bytes - memory.alias_size_in_bytes < 500_000
+
+
+def test_tempered_moments_rescale_only_awkward_measurements():
+    moments = Moments(np.float32([0.5, 1000, 0, 0]), np.float32([1, 1, 1e-3, 100]) ** 2, np.float32(1))
+    one_spread_up = moments.mean + np.sqrt(moments.variance)
+    np.testing.assert_allclose(moments.tempered().normalise(one_spread_up), [1.5, 6, 0.05, 5], rtol=1e-3)

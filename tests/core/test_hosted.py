@@ -124,3 +124,16 @@ def test_faulty_environments_are_explained():
     envs = ww.batch(type("Old", (Counter,), {"step": lambda self, action: (self.seen, 0.0, False, {})}), 2)
     with pytest.raises(ValueError, match=r"must return \(obs, reward, terminated, truncated, info\)"):
         envs.step(envs.reset(KEY)[1], ONES)
+
+
+def test_only_a_call_outside_any_trace_steps_at_once():
+    envs, actions = ww.batch("gym:CartPole-v1", 2, workers=0), np.zeros(2, np.int32)
+    state = envs.reset(jax.random.key(0))[1]
+    shapes = jax.eval_shape(lambda: envs.step(state, actions))
+    state, direct = envs.step(state, actions)  # the state would be stale, had tracing stepped
+    assert isinstance(direct.obs, np.ndarray)
+    assert [(x.shape, x.dtype) for x in jax.tree.leaves((state, direct))] == [
+        (x.shape, x.dtype) for x in jax.tree.leaves(shapes)
+    ]
+    compiled = jax.jit(envs.step)(envs.reset(jax.random.key(0))[1], actions)[1]
+    jax.tree.map(np.testing.assert_array_equal, direct, compiled)

@@ -10,6 +10,8 @@ from gymnasium import spaces
 from worldwright.agents._normaliser import Moments
 from worldwright.core import _keys, _spaces, _trig
 
+pytestmark = pytest.mark.usefixtures("_optimised")
+
 
 @pytest.mark.parametrize("seed", range(3))
 def test_keys_and_draws_are_those_of_jax(seed):

@@ -12,8 +12,6 @@ import worldwright as ww
 from worldwright.cli import main
 from worldwright.envs.games import TicTacToe
 
-pytestmark = pytest.mark.usefixtures("_quick_compiles")
-
 
 def faults(env):
     report = ww.check(env, effort=0.1)

@@ -7,16 +7,20 @@ import json
 import jax
 import jax.numpy as jnp
 import numpy as np
+import onnxruntime
 import pytest
 from game_worlds import STICKS, Coin, Encore, encore_values, perfect_encore
+from gymnasium import spaces
 from trait_worlds import Nim
 
 import worldwright as ww
 from worldwright.agents import AlphaZero, MuZero, TreeSearch
+from worldwright.agents._boards import board_shape
 from worldwright.agents._muzero import expected, squash, two_hot, unsquash
 from worldwright.agents._replay import Experience, Replay
 from worldwright.agents._self_play import Searched
 from worldwright.cli import main
+from worldwright.core._requirements import Task
 from worldwright.runs._choice import described
 
 SMALL = {"num_envs": 16, "simulations": 6, "hidden": (32,), "batch_size": 32, "buffer_size": 1024}
@@ -25,7 +29,6 @@ AGENTS = {
     "alphazero": AlphaZero(**SMALL),
     "muzero": MuZero(**SMALL, unroll=2, n_step=3, latent_size=16, model_width=32, largest_value=2),
 }
-pytestmark = pytest.mark.usefixtures("_quick_compiles")
 QUIETLY = {"eval_episodes": 0, "progress": False}
 
 
@@ -202,3 +205,18 @@ def test_two_hot_classes_keep_a_number():
     numbers = np.array([-100, -1, -0.01, 0, 0.3, 3, 110], np.float32)
     back = jax.jit(lambda x: (unsquash(squash(x)), expected(jnp.log(two_hot(x, 51)))))(numbers)
     np.testing.assert_allclose(back, [numbers] * 2, rtol=1e-4, atol=1e-5)
+
+
+def test_a_board_gets_a_convolution_and_its_policy_exports(tmp_path):
+    game = ww.make("ConnectFour-v0")
+    task = Task(game.observation_space, game.action_space, None, game)
+    policy = AlphaZero(hidden=(16,)).new_policy(task, np.random.default_rng(0))
+    assert policy.network.torso.patterns.weight.shape == (4 * 4 * 2, 64)
+    assert AlphaZero().steps_for(task) == 3 * AlphaZero.default_steps
+    assert board_shape(ww.make("TicTacToe-v0").observation_space) is None
+    assert board_shape(spaces.Box(0, 1, (3, 9, 9))) == (3, 9, 9)
+    policy.export(tmp_path / "policy.onnx")
+    seen = ww.rollout(game, seed=1, jit=True).observations
+    inputs = {f"obs.{name}": part[:-1] for name, part in seen.items()}
+    actions = onnxruntime.InferenceSession(tmp_path / "policy.onnx").run(None, inputs)[0]
+    assert actions.tolist() == jax.vmap(policy)(seen)[:-1].tolist()

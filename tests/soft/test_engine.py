@@ -220,6 +220,8 @@ def test_a_second_process_loads_the_kernel_from_disk(world):
     program = """
 import numpy as np, worldwright as ww
 from worldwright.envs.soft._kernel._stepping import _entry
+
+pytestmark = pytest.mark.usefixtures("_optimised")
 env = ww.make("Walker-v0", body=[[3]])
 env.step(env.reset()[1], np.ones(1))[2].block_until_ready()
 print([len(_entry().stats.cache_hits), len(_entry().stats.cache_misses)])

@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 from evogym_reference import EXTRAS, TASKS, angle_columns, load_trace, needs_reference, replay
 
-pytestmark = needs_reference
+pytestmark = [needs_reference, pytest.mark.usefixtures("_optimised")]
 
 
 @pytest.fixture
