@@ -1,15 +1,6 @@
-import jax
 import pytest
 
 pytest.importorskip("mujoco")
-
-
-@pytest.fixture(autouse=True, scope="module")
-def _compile_quickly():
-    """These programs run for a moment, and their physics is MuJoCo's."""
-    jax.config.update("jax_disable_most_optimizations", True)
-    yield
-    jax.config.update("jax_disable_most_optimizations", False)
 
 
 @pytest.fixture(autouse=True)
