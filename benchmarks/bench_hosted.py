@@ -2,7 +2,7 @@
 
 from harness import OURS, compare, print_table, work
 
-CASES = ((10, 16), (1000, 16))  # microseconds a step, and rows
+CASES = ((10, 16), (10, 64), (1000, 16))  # microseconds a step, and rows
 CONTENDERS = {"sync": "Gymnasium sync", "async": "Gymnasium async", "scan": "Ours in scan", "loop": "Ours from Python"}
 
 

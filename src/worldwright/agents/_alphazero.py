@@ -1,7 +1,7 @@
 """AlphaZero (Silver et al., 2018), with Gumbel search: self-play by the game's true rules."""
 
 import dataclasses
-from typing import Any
+from typing import Any, ClassVar
 
 import equinox as eqx
 import jax
@@ -31,6 +31,7 @@ class AlphaZeroPolicy(SearchPolicy):
 
     _game: Static = eqx.field(static=True)  # the ww.Env that it was trained on, where that is known
     _most_moves_probed: int = eqx.field(static=True)
+    _trust_in_play: ClassVar[float] = 0.3  # what the true rules show must overrule even a confident prior
 
     def _own_game(self) -> Env | None:
         return self._game.value

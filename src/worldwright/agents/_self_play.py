@@ -30,7 +30,7 @@ from worldwright.core._requirements import Task
 from worldwright.core._spaces import jax_dtype, shapes_of
 
 PLAYING_SIMULATIONS = 64
-_TRUST_IN_TRAINING, _TRUST_IN_PLAY = 0.1, 0.3  # in play, a search must be able to overrule a confident prior
+_TRUST = 0.1
 _MOST_GRADIENT_NORM = 5.0
 
 
@@ -40,6 +40,7 @@ class SearchPolicy(Searcher, ViewingPolicy):
     network: Any
     gamma: float = eqx.field(static=True)
     simulations: int = eqx.field(static=True)
+    _trust_in_play: ClassVar[float] = _TRUST
 
     def value(self, obs: Any) -> jax.Array:
         """The return that the network expects for the player to move, from one observation."""
@@ -60,7 +61,9 @@ class SearchPolicy(Searcher, ViewingPolicy):
 
     def _moves(self, obs: Any, look: Lookahead | None, key: jax.Array, noise: Any) -> jax.Array:
         if self._can_plan(look):
-            return self._in_space(self._plan(obs, look, Manner(self.simulations, noise, _TRUST_IN_PLAY, 1), key).action)
+            return self._in_space(
+                self._plan(obs, look, Manner(self.simulations, noise, self._trust_in_play, 1), key).action
+            )
         return jax.vmap(self._instinct, (0, 0, None))(obs, split(key, len(jax.tree.leaves(obs)[0])), noise)
 
     def _instinct(self, obs: Any, key: jax.Array | None, noise: Any) -> jax.Array:
@@ -148,9 +151,7 @@ class SelfPlay(Agent):
     def act(self, learner: SelfPlayLearner, obs: Any, now: Moment) -> tuple[SelfPlayLearner, Any, Any]:
         policy, keys, (envs, state) = learner.policy, split(now.key, 2), now.envs
         look = envs.lookahead(state) if self.searches_rules else None
-        plan = policy._plan(
-            obs, look, Manner(self.simulations, 1.0, _TRUST_IN_TRAINING, self.prior_temperature), keys[0]
-        )
+        plan = policy._plan(obs, look, Manner(self.simulations, 1.0, _TRUST, self.prior_temperature), keys[0])
         chance = uniform(keys[1], 2, len(plan.action))
         any_legal = epsilon_greedy(plan.weights, jax.vmap(policy._view)(obs).mask, 1.0, chance[0])
         actions = jnp.where(chance[1] < self.random_moves, any_legal, plan.action)

@@ -33,6 +33,8 @@ def rebuilt(space: Any, leaves: list[Any]) -> Any:
 
 def elements(space: Any, columns: list[np.ndarray]) -> list[Any]:
     """Each row's element of `space`, as a private copy."""
+    if type(space) is spaces.Discrete:
+        return columns[0].tolist()
     parts = [
         column.tolist() if isinstance(leaf, spaces.Discrete) else list(column.astype(leaf.dtype))
         for leaf, column in zip(leaves_of(space, space), columns, strict=True)

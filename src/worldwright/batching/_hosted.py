@@ -14,7 +14,7 @@ from jax.extend.core import get_opaque_trace_state
 
 from worldwright.batching._lookahead import Lookahead, Move
 from worldwright.batching._protocol import Step
-from worldwright.batching._shard import Facts, Stepped, build, probe
+from worldwright.batching._shard import Facts, build, probe
 from worldwright.batching._snapshots import ROOT
 from worldwright.batching._stacking import covering
 from worldwright.batching._teams import CUT, Standing, by_group
@@ -91,8 +91,8 @@ class _Host:
 
     def step(self, ticket: np.ndarray, *actions: np.ndarray) -> list[np.ndarray]:
         self._redeem(ticket)
-        replies: list[Stepped] = self._ask("step", lambda r: ([a[r.start : r.stop] for a in actions], self.info_names))
-        return [self._ticket(), *_joined([[*s.obs, *s.final_obs, s.numbers, *s.standing] for s in replies])]
+        replies = self._ask("step", lambda r: ([a[r.start : r.stop] for a in actions], self.info_names))
+        return [self._ticket(), *_joined(replies)]
 
     def update(self, ticket: np.ndarray, attributes: dict[str, Any]) -> np.ndarray:
         self._redeem(ticket)
@@ -123,7 +123,10 @@ class _Host:
         return np.array([self.number, self._calls % 2**32], np.uint32)
 
     def _redeem(self, ticket: np.ndarray) -> None:
-        if ticket[1] != self._calls % 2**32:
+        number, calls = ticket.tolist()
+        if number != self.number:
+            raise UsageError("This state belongs to another hosted batch. Use the one that this batch's reset gave.")
+        if calls != self._calls % 2**32:
             raise UsageError(
                 "This state is not the hosted batch's latest. Python environments cannot go back: pass on the "
                 "state that the last reset, step or update gave, or reset the batch."
@@ -288,14 +291,14 @@ def _step_shapes(plan: Static, real: np.dtype) -> tuple[list[jax.ShapeDtypeStruc
 @functools.partial(jax.jit, static_argnums=0)
 def _step(plan: Static, number: jax.Array, state: HostedState, actions: Any) -> tuple[HostedState, Step]:
     shapes, structure = _step_shapes(plan, jax.dtypes.canonicalize_dtype(float))
-    results = _call(_step_own, shapes, number, [state.ticket, *jax.tree.leaves(actions)])
+    results = _call(_Host.step, shapes, number, [state.ticket, *jax.tree.leaves(actions)])
     return _as_step(plan, *structure.unflatten(results))
 
 
 def _step_directly(plan: Static, number: Any, *inputs: Any) -> tuple[HostedState, Step]:
     """`_step` for values that are at hand. Going into JAX and out again would cost more than cheap steps do."""
     shapes, structure = _step_shapes(plan, jax.dtypes.canonicalize_dtype(float))
-    results = _step_own(_find(number), *map(np.asarray, inputs))
+    results = _find(number).step(*map(np.asarray, inputs))
     return _as_step(plan, *structure.unflatten([x.astype(s.dtype) for x, s in zip(results, shapes, strict=True)]))
 
 
@@ -313,12 +316,6 @@ def _as_step(
         info = step.info | {CUT: own.truncated}
         step = dataclasses.replace(step, reward=own.reward, info=info, alive=own.alive, acted=own.acted)
     return HostedState(ticket), step
-
-
-def _step_own(host: _Host, ticket: np.ndarray, *actions: np.ndarray) -> list[np.ndarray]:
-    if ticket[0] != host.number:
-        raise UsageError("This state belongs to another hosted batch. Use the one that this batch's reset gave.")
-    return host.step(ticket, *actions)
 
 
 def _call(method: Callable[..., list[np.ndarray]], shapes: Any, number: Any, inputs: list[Any]) -> list[jax.Array]:

@@ -28,15 +28,6 @@ class Facts(NamedTuple):
     turns: bool  # whether it is a two-player game
 
 
-class Stepped(NamedTuple):
-    """One step of n rows. Observations are lists of arrays, one for each leaf of the space."""
-
-    obs: list[np.ndarray]  # [n, ...]
-    final_obs: list[np.ndarray]  # [n, ...]
-    numbers: np.ndarray  # float[n, 3 + names + turns]: reward, terminated, truncated, info (NaN if absent), passed
-    standing: list[np.ndarray]  # for a team, one float[n, 4, agents]: the fields of `Standing`
-
-
 def build(factory: Callable[[], Any]) -> gymnasium.Env[Any, Any]:
     """The environment from `factory`, in Gymnasium's form. One with several agents becomes a `Team`."""
     env = adapted(factory())
@@ -100,12 +91,18 @@ class Shard:
             self._start(obs, row, seed)
         return obs
 
-    def step(self, actions: list[np.ndarray], info_names: tuple[str, ...]) -> Stepped:
-        final_obs, finished, envs = self._empty(), [], self.envs
-        plain = final_obs[0] if type(self._space) is spaces.Box else None  # the usual case, in which every call shows
+    def step(self, actions: list[np.ndarray], info_names: tuple[str, ...]) -> list[np.ndarray]:
+        """One step of n rows: the leaves of `obs`, those of `final_obs`, the numbers, and a team's standing.
+
+        The numbers are float[n, 3 + names + turns]: reward, terminated, truncated, info (NaN where it is absent) and
+        passed. The standing is float[n, 4, agents]: the fields of `Standing`.
+        """
+        final_obs, finished, envs, turns = self._empty(), [], self.envs, self._turns
+        # A lone Box is the usual case, in which every call shows.
+        plain, shape = final_obs[0], self._columns[0][0][1:] if type(self._space) is spaces.Box else None
         numbers: list[Any] = []
         for row, action in enumerate(elements(self._action_space, actions)):
-            mover = self._turns and self._player(row)
+            mover = turns and self._player(row)
             try:
                 result = envs[row].step(action)
             except Exception as error:
@@ -113,11 +110,11 @@ class Shard:
                 raise
             try:
                 seen, reward, terminated, truncated, info = result
-                numbers += [float(reward), bool(terminated), bool(truncated and not terminated)]
+                numbers += (float(reward), 1.0 if terminated else 0.0, 1.0 if truncated and not terminated else 0.0)
             except (TypeError, ValueError):
                 wanted = "(obs, reward, terminated, truncated, info), with one number as the reward"
                 raise self._fault(row, f"step must return {wanted}, but gave {result!r:.200}") from None
-            if plain is not None and type(seen) is np.ndarray and seen.shape == self._space.shape:
+            if type(seen) is np.ndarray and seen.shape == shape:
                 plain[row] = seen  # at once: the environment may reuse its array
             else:
                 self._write(final_obs, row, seen)
@@ -125,13 +122,13 @@ class Shard:
                 finished.append(row)
             if info_names:
                 numbers += [v if isinstance(v := info.get(name), NUMBERS) else np.nan for name in info_names]
-            if self._turns:
+            if turns:
                 numbers.append(self._player(row) != mover)
         standing = [np.array([team.standing for team in self._teams], float)] if self._teams else []
         obs = [column.copy() for column in final_obs] if finished else final_obs
         for row in finished:
             self._start(obs, row, None)
-        return Stepped(obs, final_obs, np.array(numbers, float).reshape(len(self.envs), -1), standing)
+        return [*obs, *final_obs, np.array(numbers, float).reshape(len(envs), -1), *standing]
 
     def save(self) -> None:
         """Make where the games stand the root of the positions that `try_moves` knows."""
