@@ -208,4 +208,4 @@ def test_replay_is_updated_in_place(agent):
 def test_tempered_moments_rescale_only_awkward_measurements():
     moments = Moments(np.float32([0.5, 1000, 0, 0]), np.float32([1, 1, 1e-3, 100]) ** 2, np.float32(1))
     one_spread_up = moments.mean + np.sqrt(moments.variance)
-    np.testing.assert_allclose(moments.tempered().normalise(one_spread_up), [1.5, 6, 0.05, 5], rtol=1e-3)
+    np.testing.assert_allclose(moments.tempered().normalise(one_spread_up), [1.5, 6, 0.3, 5], rtol=1e-3)

@@ -7,7 +7,7 @@ import jax.numpy as jnp
 import numpy as np
 
 _CLIP = 10.0
-_WORKABLE_SPREADS = (0.05, 5.0)
+_WORKABLE_SPREADS = (0.3, 5.0)
 
 
 class Moments(NamedTuple):
