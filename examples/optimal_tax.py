@@ -4,6 +4,7 @@ A worker of skill s who works h hours earns s h, and suffers k h^2. Untaxed, it 
 Usage: optimal_tax.py [FOLDER]
 """
 
+import dataclasses
 import json
 import sys
 import tempfile
@@ -17,8 +18,15 @@ from worldwright.envs import economy
 
 WORKERS, LABOR_COST = 10, 0.015
 AGENT = PPO(
-    num_envs=64, rollout_steps=2, epochs=2, minibatches=1, gamma=1, gae_lambda=1, learning_rate=3e-3, entropy_weight=0.1
+    num_envs=128, rollout_steps=2, epochs=2, minibatches=1, gamma=1, gae_lambda=1, learning_rate=5e-3, hidden=(32, 32)
 )
+
+
+class OneShot(economy.GatherTradeBuild):
+    """The library calls a time limit a truncation, and learners then guess what would follow. Here, nothing does."""
+
+    def was_terminated(self, state):
+        return state.done
 
 
 def options(**tax):
@@ -46,17 +54,21 @@ def play_exactly(env, planner_action=None):
     return best, env.metrics["util/p"]
 
 
-def learn(name, steps, folder, **tax):
+def learn(name, phases, folder, **tax):
     """Train on the compiled form, then compare the greedy policies with exact play on the Python form."""
-    compiled = ww.make("GatherTradeBuild-v0", **options(**tax))
-    policy = ww.train(compiled, AGENT, steps, out=folder / name, eval_episodes=0).policy
+    compiled = OneShot(**options(**tax))
+    policy = None
+    # The hours are a hundred unrelated choices to the network. A strong entropy bonus keeps it from settling early.
+    for phase, (entropy, length) in enumerate(phases):
+        agent = dataclasses.replace(AGENT, entropy_weight=entropy)
+        policy = ww.train(compiled, agent, length, out=folder / f"{name}-{phase}", init=policy, eval_episodes=0).policy
     env = economy.make_env_instance(**options(**tax))
-    first, second = ww.rollout(env, policy).actions
-    best, welfare = play_exactly(env, first["planner"][0])
+    episode = ww.rollout(env, policy)
+    best, welfare = play_exactly(env, episode.actions["planner"][0, 0])
     return {
-        f"{name} hours": second["worker"].tolist(),
+        f"{name} hours": episode.actions["worker"][1].tolist(),
         f"{name} best hours": best,
-        f"{name} welfare": ww.evaluate(env, policy, 1).info["util/p"],
+        f"{name} welfare": episode.infos[-1]["util/p"],
         f"{name} welfare, exact workers": welfare,
         f"{name} rates": env.get_component("PeriodicTax").curr_marginal_rates.round(2).tolist(),
     }
@@ -69,8 +81,8 @@ def saez():
 
 
 def main(folder):
-    untaxed = learn("untaxed", 50_000, folder, disable_taxes=True)
-    print(json.dumps(untaxed | learn("planned", 150_000, folder) | saez()))
+    untaxed = learn("untaxed", [(0.7, 60_000)], folder, disable_taxes=True)
+    print(json.dumps(untaxed | learn("planned", [(0.3, 100_000), (0.1, 60_000)], folder) | saez()))
 
 
 if __name__ == "__main__":

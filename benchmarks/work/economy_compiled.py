@@ -15,7 +15,7 @@ from economy_python import TUTORIAL
 
 import worldwright as ww
 
-WORKERS = int(os.environ.get("WORKERS", 512))  # in all the rows together
+WORKERS = 1024  # in all the rows together
 
 
 def speed(layout, agents, **options):
@@ -34,7 +34,7 @@ def speed(layout, agents, **options):
     play = jax.jit(lambda carry: jax.lax.scan(advance, carry, jnp.arange(env.max_steps))[0])
     carry = jax.block_until_ready(play((*envs.reset(jax.random.key(0)), jnp.zeros((rows, agents), "float32"))))
     first, times = time.process_time() - began, []
-    for _ in range(3):
+    for _ in range(2):
         began = time.process_time()
         carry = jax.block_until_ready(play(carry))
         times.append(time.process_time() - began)

@@ -350,12 +350,14 @@ def test_a_layout_reads_the_same_however_it_is_saved(text, tmp_path):
         (b"W   S", "1 rows and 5 columns, which do not fit world_size [3, 4]"),
         (b"W;;;S", "4 rows and 1 columns"),
         (b"W\n\tS", "Row 2"),
+        (b"W,S", "holds ','"),
+        (b"", "empty file"),
         (LAYOUT.encode("utf-16"), "not UTF-8"),
         (None, "no layout file"),
     ],
 )
 def test_a_layout_that_cannot_be_used_is_named(content, words, tmp_path):
-    if content:
+    if content is not None:
         (tmp_path / "island.txt").write_bytes(content)
     with pytest.raises(ValueError, match=re.escape(words)) as caught:
         sources_of(tmp_path / "island.txt")

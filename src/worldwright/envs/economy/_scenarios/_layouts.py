@@ -47,14 +47,16 @@ def read_layout(file: str | Path, size: tuple[int, int]) -> FixedLayout:
         text = path.read_text("utf-8-sig")
     except UnicodeDecodeError:
         raise UsageError(f"The layout {file} is not UTF-8 text. Save it as UTF-8.") from None
+    if not text:
+        raise UsageError(f"The layout {file} is an empty file. For a bare map, write a single dot in it.")
     rows = [row.rstrip() for row in _ROW_END.split(text.lstrip("\n") if ";" in text else text)]
     while rows and not rows[-1]:
         rows.pop()
     for r, row in enumerate(rows):
-        if odd := re.search(r"[\x00-\x1f]", row):
+        if odd := re.search(r'[\x00-\x1f,"`]', row):  # what spreadsheets and Markdown add would shift the cells
             raise UsageError(
-                f"Row {r + 1} of the layout {file} holds {odd[0]!r}, which has no clear width. Write one character "
-                "for each cell, and save it as UTF-8."
+                f"Row {r + 1} of the layout {file} holds {odd[0]!r}, which may not be a cell. Write one character for "
+                "each cell, with spaces or dots for empty ones, and save it as plain UTF-8."
             )
     height, width = len(rows), max(map(len, rows), default=0)
     if height > size[0] or width > size[1]:
