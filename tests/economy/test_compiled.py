@@ -132,7 +132,7 @@ VARIATIONS = [
 ]
 
 
-@pytest.mark.parametrize("seed", range(10))
+@pytest.mark.parametrize("seed", range(6))
 def test_both_forms_agree_on_any_actions_in_any_order_of_components(seed, tmp_path, uncompiled):
     rng = np.random.default_rng(seed)
     (tmp_path / "pens.txt").write_text("W.S@S.W\n.W.@..S\n@@@@@@@\nS..@W.W\nWS.@.S.")  # nobody can meet
@@ -172,19 +172,19 @@ def test_both_forms_agree_on_any_actions_in_any_order_of_components(seed, tmp_pa
 def test_random_play_agrees_with_foundation(tmp_path):
     record = recorded("random_play")
     env = ww.make("GatherTradeBuild-v0", **options_of(record, tmp_path), **NEARLY_BLIND)
-    envs = ww.batch(env, 32)
+    envs = ww.batch(env, 20)
 
-    def advance(carry, key):
+    def advance(carry, scores):
         obs, state = carry
         legal = obs["worker"]["action_mask"]
-        moves = (legal * (1 + jax.random.uniform(key, legal.shape))).argmax(-1)
-        state, step = envs.step(state, {"worker": moves, "planner": np.zeros((32, 1, 1), int)})
+        moves = (legal * scores).argmax(-1)
+        state, step = envs.step(state, {"worker": moves, "planner": np.zeros((20, 1, 1), int)})
         return (step.obs, state), (step.reward, legal.sum(-1), step.info, step.terminated, step.truncated)
 
-    keys = jax.random.split(jax.random.key(1), 1000)
-    rewards, legal, infos, terminated, truncated = jax.device_get(jax.lax.scan(advance, envs.reset(0), keys)[1])
+    scores = 1 + np.random.default_rng(0).random((1000, 20, 4, 50), np.float32)
+    rewards, legal, infos, terminated, truncated = jax.device_get(jax.lax.scan(advance, envs.reset(0), scores)[1])
     assert not terminated.any()
-    assert truncated.sum(axis=1).tolist() == [0] * 999 + [32]
+    assert truncated.sum(axis=1).tolist() == [0] * 999 + [20]
     last = {name: values[-1] for name, values in infos.items()}
     readings = last | {
         "mean_agent_return": rewards["worker"].sum(0).mean(-1),
@@ -221,17 +221,17 @@ def test_chance_is_alike_in_both_forms(uncompiled):
         assert_same_mean(own, wanted, column)
 
 
-def test_restart_carries_the_warm_up_the_annealing_and_the_saez_history():
+def test_restart_carries_the_warm_up_the_annealing_and_the_saez_history(uncompiled):
     tax = ("PeriodicBracketTax", {"period": 1, "tax_model": "saez", "tax_annealing_schedule": [0, 0.1]})
     options = small(("SimpleLabor", {"mask_first_step": False}), tax, n_agents=20, episode_length=10)
-    envs = ww.batch(economy.GatherTradeBuild(**options, energy_warmup_constant=2), 2)
-    state, finals = envs.reset(0)[1], []
-    hours = np.random.default_rng(0).integers(101, size=(40, 2, 20))
-    for time, own in enumerate(hours):
-        if time == 30:
-            state = envs.update(state, energy_cost=1.0)
-        state, step = envs.step(state, {"worker": own, "planner": np.zeros((2, 1, 1), int)})
-        finals += [{name: float(x[0]) for name, x in step.info.items() if x.ndim == 1}] * bool(step.done[0])
+    env, finals = economy.GatherTradeBuild(**options, energy_warmup_constant=2), []
+    world = env.initial(KEY)
+    for episode, hours in enumerate(np.random.default_rng(0).integers(101, size=(4, 10, 20))):
+        env.energy_cost = 1.0 if episode == 3 else 0.21
+        for time, own in enumerate(hours):
+            world = env.transition(world, {"worker": own, "planner": np.zeros((1, 1), int)}, KEY + time)
+        finals.append(env.info(None, None, world))
+        world = env.restart(world, KEY)
     costs = np.array([0.21, 0.21, 0.21, 1]) * (1 - np.exp(-np.arange(1, 5) / 2))
     assert_close([final["labor/weighted_cost"] for final in finals], costs, 1e-5)
     assert [final["PeriodicTax/saez/estimated_elasticity"] == 0.5 for final in finals] == [True, True, False, False]

@@ -73,7 +73,7 @@ class GatherTradeBuild(Env):
             new._replace(
                 brackets=jnp.where(lasting_rows[:, None], world.brackets, new.brackets),
                 samples=world.samples,
-                counts=counts.at[column(COUNTS, "completions")].add(finished.astype(np.int32)),
+                counts=counts + finished * np.isin(COUNTS.names, ["completions"]),
                 totals=carried(world.totals, TOTALS, "elasticity", "earlier_elasticity"),
             )
         )

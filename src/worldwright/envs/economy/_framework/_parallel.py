@@ -1,6 +1,7 @@
 """An economy as a PettingZoo parallel environment."""
 
 import copy
+import math
 from typing import Any
 
 import numpy as np
@@ -17,7 +18,8 @@ WORKER, PLANNER = "worker", "planner"
 class ParallelEconomy(Forwarding, ParallelEnv[str, Any, Any]):  # type: ignore[misc]
     """The agents keep their indices as names. Masks are always flat int8, as Gymnasium's spaces take them.
 
-    The time limit truncates, and the planner's last info holds the episode's metrics. A reset with a seed
+    The time limit truncates, and the planner's last info holds the episode's metrics, but for NaNs.
+    A reset with a seed
     also winds warm-ups and tax history back to where they stood when this was made, so that it repeats.
     """
 
@@ -56,7 +58,8 @@ class ParallelEconomy(Forwarding, ParallelEnv[str, Any, Any]):  # type: ignore[m
         infos: dict[str, Any] = {index: {} for index in everyone}
         if over:
             self.agents = []
-            infos["p"] = {name: value for name, value in self.env.metrics.items() if value == value}  # NaN: no reading
+            metrics = (self.env.previous_episode_metrics or {}).items()
+            infos["p"] = {name: x for name, x in metrics if not (isinstance(x, float) and math.isnan(x))}
         paid = dict.fromkeys(everyone, 0.0) | {index: float(x) for index, x in self._by_agent(rewards).items()}
         ends = (dict.fromkeys(everyone, False), dict.fromkeys(everyone, over))
         return self._with_flat_masks(self._by_agent(obs)), paid, *ends, infos
