@@ -184,6 +184,7 @@ def test_a_replay_log_repeats_its_episode_and_stays_small():
         if env.world.timestep == 3:
             env.world.rng.random()
             env.set_agent_component_action(0, "Lottery", 2)
+            env.set_agent_component_action(0, "Gather", 1)
 
     rewards, log = play(env, between=meddle), json.loads(json.dumps(env.previous_episode_replay_log))
     assert [step["seed_state"] is not None for step in log["step"]] == [time == 3 for time in range(20)]

@@ -127,6 +127,8 @@ class BaseAgent:
             if not self.multi_action_mode and sum(map(bool, chosen.values())) > 1:
                 raise UsageError(f"Agent {self.idx} is in single-action mode, but was given several actions: {action}.")
             return chosen
+        if isinstance(action, list) and action and isinstance(action[0], dict):  # a replay log's, for several calls
+            return {name: value for part in action for name, value in self._decoded(part).items()}
         if not self.multi_action_mode:
             number = self._within(action, len(self._numbered), "")
             return self._numbered[number - 1] if number else {}

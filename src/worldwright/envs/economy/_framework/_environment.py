@@ -318,7 +318,8 @@ class BaseEnvironment(abc.ABC):
         given = {idx: action if type(action) is int else plain(action) for idx, action in actions.items()}
         if buffered_ahead:
             given = {idx: action for idx, action in given.items() if str(idx) not in buffered_ahead}
-            given |= {index: self._chosen(self._agents[index]) for index in sorted(buffered_ahead)}
+            for index in sorted(buffered_ahead):
+                given[index] = [{name: action} for name, action in self._chosen(self._agents[index]).items()] or {}
         moved = state != self._generator_left_at
         self.replay_log["step"].append({"actions": given, "seed_state": state if moved else None})
         if self._logging:
