@@ -20,7 +20,7 @@ def main() -> None:
         {
             "evogym": work(evogym, "soft_evogym.py", *TASKS),
             "one": work(OURS, "soft_ours.py", 1, *TASKS, *WALKERS),
-            "two": work(OURS, "soft_ours.py", 2, TASKS[0]),
+            "two": work(OURS, "soft_ours.py", 2),
         },
     )
     theirs, ours, walker = figures["evogym"], figures["one"], TASKS[0]
@@ -38,6 +38,6 @@ def main() -> None:
             for c, name in WALKERS.items()
         ],
     )
-    one, two = ours[f"{walker} wall"], figures["two"][f"{walker} wall"]
+    one, two = figures["two"]["1 cores"], figures["two"]["2 cores"]
     print(f"\n{walker}, steps per second: {one:,.0f} on one core and {two:,.0f} on two ({two / one:.2f}x).")
     print(f"Peak memory: {figures['two']['peak_mb']:,.0f} MB for {walker}, and {theirs['peak_mb']:,.0f} MB for EvoGym.")
