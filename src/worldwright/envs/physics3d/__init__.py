@@ -5,7 +5,7 @@ import importlib.util
 from worldwright.core._errors import UsageError
 
 if importlib.util.find_spec("mujoco") is None:
-    raise UsageError('Robots from MJCF need MuJoCo: pip install "worldwright[mujoco]" (in a clone, ".[mujoco]").')
+    raise UsageError('Robots from MJCF need MuJoCo: in your clone of worldwright, run pip install ".[mujoco]".')
 
 from worldwright.envs.physics3d._config import Physics3dEnvConfig
 from worldwright.envs.physics3d._env import Physics3dBatchedEnv, Physics3dEnv
