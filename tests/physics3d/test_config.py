@@ -227,10 +227,7 @@ def test_what_is_missing_is_named():
     with pytest.raises(ww.WorldwrightError, match=r'MJX cannot run .*engine="mujoco"'):
         Physics3dEnv(CART.replace("<option", '<option integrator="implicit"'), config(), engine="mjx")
     script = "import sys; sys.modules['mujoco'] = None; from worldwright.core._make import make; make('Hopper-v5')"
-    assert (
-        b'pip install "worldwright[mujoco]"'
-        in subprocess.run([sys.executable, "-c", script], capture_output=True).stderr
-    )
+    assert b'pip install ".[mujoco]"' in subprocess.run([sys.executable, "-c", script], capture_output=True).stderr
 
 
 def test_includes_and_meshes_resolve_from_a_file_or_from_text(tmp_path):

@@ -90,5 +90,5 @@ def _mjx() -> Any:
     try:
         from worldwright.envs.physics3d import _mjx  # it takes a second to import
     except ImportError as error:
-        raise UsageError(f'The MJX engine needs its package: pip install mujoco-mjx ({error}).') from None
+        raise UsageError(f"The MJX engine needs its package: pip install mujoco-mjx ({error}).") from None
     return _mjx
