@@ -63,6 +63,12 @@ def absolute(source: str | Path) -> str:
     return str(Path(match["path"]).expanduser().resolve()) + (f":{match['name']}" if match["name"] else "")
 
 
+def file_of(source: str | Path) -> Path | None:
+    """The file that `source` names, if it names one."""
+    match = _FILE.fullmatch(whole := absolute(source))
+    return Path(match["path"]) if match else Path(whole) if opener_of(source) else None
+
+
 def opener_of(source: str | Path) -> str | None:
     """What builds an environment from `source`, if that is a kind of data file that some catalogue opens."""
     return openers.get(Path(source).suffix.lower())
