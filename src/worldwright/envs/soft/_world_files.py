@@ -23,7 +23,10 @@ def checked_path(given: str | Path) -> Path:
 
 
 def read_json(path: str | Path) -> Any:
-    content = checked_path(path).read_bytes()
+    return parse_json(checked_path(path).read_bytes(), path)
+
+
+def parse_json(content: bytes, path: str | Path) -> Any:
     try:
         return json.loads(content, object_pairs_hook=_without_repeats)
     except UsageError as error:

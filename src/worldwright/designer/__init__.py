@@ -1,0 +1,1 @@
+"""The page behind `worldwright design`, and the loopback server that it talks to."""

@@ -1,0 +1,124 @@
+"""The Run button: one episode of the drawn robot, as frames for the page to draw."""
+
+import functools
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+from worldwright.batching._actors import as_actor
+from worldwright.core._compiling import UNOPTIMISED
+from worldwright.core._errors import UsageError
+from worldwright.core._host import host_errors
+from worldwright.core._make import make
+from worldwright.core._registry import entries
+from worldwright.envs.soft._bodies import ROBOT
+from worldwright.envs.soft._types import LEAST_ACTION, MOST_ACTION, VOXEL_SIZE
+from worldwright.envs.soft._voxels import EMPTY, H_ACT, V_ACT
+from worldwright.envs.soft._world import EvoWorld
+from worldwright.runs._folder import RunFolder
+from worldwright.runs._load import load
+
+_PADDING = 6  # bodies are padded to multiples of this, so that most edits compile nothing
+_STEPS_PER_CALL = 50
+_MOST_POINTS_SENT = 1_500_000
+_SEEN_BY_A_POLICY = ("pad_to", "include_deformation")
+
+
+def soft_tasks() -> list[str]:
+    return [id for id, entry in entries().items() if str(entry.build).startswith("worldwright.envs.soft")]
+
+
+class Trained(NamedTuple):
+    name: str
+    policy: Any
+    task: str
+    arguments: dict[str, Any]
+
+
+def trained_in(path: Path) -> Trained:
+    run = RunFolder(path).description()
+    if run.env not in soft_tasks():
+        raise UsageError(f"{path} was trained on {run.name}. The designer plays policies for the soft-robot tasks.")
+    return Trained(
+        path.resolve().name, load(path), run.env, {k: v for k, v in run.env_args.items() if k in _SEEN_BY_A_POLICY}
+    )
+
+
+class _Wave(NamedTuple):
+    """An open-loop gait that acts like a policy, with the step count as its memory."""
+
+    period: jax.Array
+    phases: jax.Array  # float[cells]
+
+    def initial_state(self) -> jax.Array:
+        return jnp.zeros(())
+
+    def act(self, obs: Any, time: jax.Array, key: None) -> tuple[jax.Array, jax.Array]:
+        level = (1 + jnp.sin(2 * jnp.pi * time / self.period - self.phases)) / 2
+        return LEAST_ACTION + (MOST_ACTION - LEAST_ACTION) * level, time + 1
+
+
+def play(world: EvoWorld, task: str, gait: dict[str, float] | Trained) -> dict[str, Any]:
+    """An episode under a task's reward. Points are in hundredths of a voxel."""
+    if ROBOT not in world.objects:
+        raise UsageError(f"No object is named {ROBOT!r}. Give that name to the one that should move.")
+    if task not in soft_tasks():
+        raise UsageError(f"{task!r:.80} is not a soft-robot task.")
+    if isinstance(gait, Trained):
+        env = make(task, terrain=world, **gait.arguments)
+        try:
+            actor = as_actor(gait.policy, env.observation_space, env.action_space, None)
+        except UsageError:
+            raise UsageError(
+                f"The policy was trained on {gait.task} with another body, and does not fit this robot and task. "
+                "Restore the body, train on this world, or use the wave."
+            ) from None
+    else:
+        body = world.objects[ROBOT].structure
+        rows, columns = (-(-side // _PADDING) * _PADDING for side in body.shape)
+        env, padded = make(task, terrain=world, pad_to=(rows, columns)), np.zeros((rows, columns))
+        phases = np.radians(gait["lag"]) * np.arange(columns) + padded
+        driven = np.asarray(env.action_mask).reshape(rows, columns)
+        phases[driven] += np.pi / 2 * (body[np.isin(body, (H_ACT, V_ACT))] == V_ACT)  # legs lift between strides
+        actor = _Wave(np.float32(gait["period"]), phases.ravel().astype(np.float32))  # type: ignore[arg-type]
+
+    with host_errors():
+        carry, parts = (*env.reset(), actor.initial_state()), []
+        first = np.asarray(carry[1].sim_state.positions)
+        while not carry[1].done:
+            carry, part = _some_steps(env, actor, carry)
+            parts.append(part)
+    positions, rewards, done, folded = jax.tree.map(lambda *pieces: np.concatenate(pieces), *parts)
+    steps = int(done.argmax()) + 1
+    every = steps * len(first) // _MOST_POINTS_SENT + 1
+    frames = np.concatenate([first[None], positions[:steps]])[::every]
+    corners, codes, _, _ = map(np.asarray, env.render_info)
+    return {
+        "frames": np.nan_to_num(frames * 100 / VOXEL_SIZE)
+        .clip(-1e7, 1e7)
+        .round()
+        .astype(int)
+        .reshape(len(frames), -1)
+        .tolist(),
+        "fps": env.render_fps / every,
+        "corners": corners[codes != EMPTY].tolist(),
+        "codes": codes[codes != EMPTY].tolist(),
+        "steps": steps,
+        "reward": float(rewards[:steps].sum()),
+        "unstable": bool(folded[steps - 1]),
+    }
+
+
+@functools.partial(jax.jit, compiler_options=UNOPTIMISED)
+def _some_steps(env: Any, actor: Any, carry: tuple[Any, ...]) -> tuple[Any, Any]:
+    def one(carry: tuple[Any, ...], _: None) -> tuple[Any, Any]:
+        obs, before, memory = carry
+        action, memory = actor.act(obs, memory, None)
+        obs, state, reward, done = env.step(before, action)
+        info = env.info(before, action, state)
+        return (obs, state, memory), (state.sim_state.positions, reward, done, info["unstable"] | info["non_finite"])
+
+    return jax.lax.scan(one, carry, length=_STEPS_PER_CALL)
