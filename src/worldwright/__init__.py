@@ -27,6 +27,8 @@ if TYPE_CHECKING:
     from worldwright.export._gymnasium import to_gymnasium as to_gymnasium
     from worldwright.export._pettingzoo import to_pettingzoo as to_pettingzoo
     from worldwright.export._vector import to_gymnasium_vector as to_gymnasium_vector
+    from worldwright.runs._evolution._evolve import Evolution as Evolution
+    from worldwright.runs._evolution._evolve import evolve as evolve
     from worldwright.runs._load import load as load
     from worldwright.runs._record import Record as Record
     from worldwright.runs._train import Run as Run
@@ -53,6 +55,7 @@ __all__, __getattr__, __dir__ = lazy_exports(
         "export._gymnasium": ["to_gymnasium"],
         "export._pettingzoo": ["to_pettingzoo"],
         "export._vector": ["to_gymnasium_vector"],
+        "runs._evolution._evolve": ["Evolution", "evolve"],
         "runs._load": ["load"],
         "runs._record": ["Record"],
         "runs._train": ["Run", "train"],

@@ -16,6 +16,9 @@ _COMMANDS = {
     "train": "Train a policy, and write a learning curve, a GIF and a report",
     "eval": "Measure a trained policy",
     "play": "Watch a trained policy, as a GIF or in a window",
+    "sweep": "Train environments x agents x settings x seeds, and rank them",
+    "evolve": "Evolve bodies for a soft-robot task",
+    "design": "Draw a soft robot and its world in the browser, and try it",
 }
 
 

@@ -9,7 +9,7 @@ from worldwright.envs.soft._voxels import CONTRACTILE, EMPTY, H_ACT, V_ACT
 _WIDTH, _HEIGHT = 480, 270
 _LEAST_VIEW = 1.35  # in height
 # By code: EMPTY, RIGID, SOFT, H_ACT, V_ACT, FIXED, CONTRACTILE.
-_COLORS = np.array(
+COLORS = np.array(
     [[0] * 3, [62, 66, 76], [205, 203, 196], [232, 142, 48], [66, 133, 200], [134, 138, 146], [150, 98, 186]]
 )
 _GROUND, _SEAM, _BELOW = (134, 138, 146), (112, 116, 124), "#e9e7e0"
@@ -49,7 +49,7 @@ def picture(
 
 
 def _color(code: int, quad: np.ndarray) -> tuple[int, ...]:
-    color = _COLORS[code]
+    color = COLORS[code]
     if sides := {H_ACT: [0, 2], V_ACT: [1, 3], CONTRACTILE: [0, 1, 2, 3]}.get(code):
         length = np.hypot(*(np.roll(quad, -1, axis=0) - quad)[sides].T).mean()
         strain = np.clip((length / VOXEL_SIZE - 1) / STRAIN, -1, 1)

@@ -1,0 +1,1 @@
+"""Evolving soft robots' bodies."""

@@ -1,0 +1,91 @@
+"""Evolving bodies."""
+
+import json
+
+import numpy as np
+import pytest
+from PIL import Image
+
+import worldwright as ww
+from worldwright.cli import main
+from worldwright.designer._drafts import draft_from
+from worldwright.envs import soft
+from worldwright.runs._evolution import _evolve
+from worldwright.runs._evolution._genomes import Individual, varied_body
+from worldwright.runs._evolution._selection import cell_of, parent, survivors
+
+SMALL = {"population": 8, "shape": (2, 3), "env_args": {"max_steps": 40}, "progress": False}
+
+
+@pytest.fixture(scope="module")
+def evolved(tmp_path_factory):
+    return ww.evolve("Walker-v0", seed=1, out=tmp_path_factory.mktemp("evolved"), generations=8, **SMALL)
+
+
+def test_it_improves_and_the_winner_replays_on_the_plain_task(evolved):
+    best = [row["best"] for row in evolved.history]
+    assert (len(best), best[-1]) == (8, evolved.best_return)
+    assert best == sorted(best)
+    assert evolved.best_body.shape == (2, 3)
+    assert best[-1] > 1.2 * best[0] > 0
+    env = ww.make("Walker-v0", body=evolved.path / "best.json", max_steps=40)
+    assert ww.rollout(env, actions=evolved.best_actions, jit=True).total_reward == pytest.approx(best[-1], abs=1e-3)
+    assert draft_from((evolved.path / "bodies" / "02.json").read_bytes(), "")["objects"][1]["name"] == "robot"
+    for name in ("curve.png", "gallery.png", "episode.gif"):
+        with Image.open(evolved.path / name) as picture:
+            assert np.array(picture.convert("L")).std() > 5
+
+
+def test_after_a_kill_it_goes_on_to_the_same_result_without_compiling(evolved, tmp_path, monkeypatch, compilations):
+    def dying(*args):
+        if len(calls) == 3:
+            raise SystemExit
+        calls.append(None)
+        return generation(*args)
+
+    calls, generation = [], _evolve._generation
+    with monkeypatch.context() as patch, pytest.raises(SystemExit):  # noqa: PT012
+        patch.setattr(_evolve, "_generation", dying)
+        ww.evolve("Walker-v0", seed=1, out=tmp_path, generations=8, **SMALL)
+    flags = ["--population", "8", "--shape", "2", "3", "--env-args", '{"max_steps": 40}', "--out", str(tmp_path)]
+    assert main(["evolve", "Walker-v0", "--seed", "2", *flags]) == 2
+    assert main(["evolve", "Walker-v0", "--seed", "1", "--generations", "8", *flags]) == 0
+    resumed, whole = (json.loads((path / "evolution.json").read_text()) for path in (tmp_path, evolved.path))
+    assert resumed["ranked"] == whole["ranked"]
+    assert "jit(_returns)" not in compilations
+
+
+def test_map_elites_keeps_the_best_of_each_cell(evolved, tmp_path):
+    result = ww.evolve("Walker-v0", out=tmp_path, algorithm="map-elites", generations=99, target=0.15, **SMALL)
+    assert [row["best"] >= 0.15 for row in result.history] == [False] * (len(result.history) - 1) + [True]
+    assert (tmp_path / "map.png").exists()
+    bodies = np.array([[[3, 1]], [[1, 4]], [[3, 3]], [[3, 0]], [[3, 1]]])
+    everyone = [Individual(body, None, score) for body, score in zip(bodies, [1, 5, 2, 0, 3], strict=True)]
+    assert [cell_of(body) for body in bodies[1:4]] == [(9, 4), (9, 9), (4, 9)]
+    assert [one.score for one in survivors("map-elites", everyone, 2)] == [5, 2, 0]
+    assert [one.score for one in survivors("ga", everyone, 3)] == [5, 3, 2]
+    rng, ranked = np.random.default_rng(0), survivors("ga", everyone, 9)
+    chosen = [parent("ga", ranked, rng).score for _ in range(300)]
+    assert chosen.count(5) > chosen.count(3) > chosen.count(0) > 0
+
+
+def test_a_varied_body_is_another_sound_one():
+    rng, body = np.random.default_rng(0), np.array([[3, 0, 0], [1, 0, 0]])
+    for _ in range(300):
+        before, body = body, varied_body(body, rng)
+        assert (soft.is_connected(body), soft.has_actuator(body), (body != before).any()) == (True, True, True)
+
+
+@pytest.mark.parametrize(
+    ("task", "options", "words"),
+    [
+        ("CartPole-v1", {}, "has no body to evolve"),
+        ("Walker-v0", {"algorithm": "map_elites"}, "Did you mean 'map-elites'"),
+        ("Walker-v0", {"shape": (5, 500)}, "Each side of shape"),
+        ("Walker-v0", {"env_args": {"body": [[3]]}}, "chooses 'body' itself"),
+    ],
+)
+def test_bad_usage_is_refused_before_anything_is_written(task, options, words, tmp_path):
+    with pytest.raises(ww.WorldwrightError, match=words):
+        ww.evolve(task, out=tmp_path / "out", **options)
+    assert not (tmp_path / "out").exists()
