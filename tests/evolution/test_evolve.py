@@ -89,3 +89,10 @@ def test_bad_usage_is_refused_before_anything_is_written(task, options, words, t
     with pytest.raises(ww.WorldwrightError, match=words):
         ww.evolve(task, out=tmp_path / "out", **options)
     assert not (tmp_path / "out").exists()
+
+
+def test_bodies_can_be_scored_by_training(tmp_path):
+    options = SMALL | {"population": 2, "controller": "ppo", "ppo_steps": 16, "generations": 2}
+    result = ww.evolve("Walker-v0", out=tmp_path, **options)
+    env = ww.make("Walker-v0", body=result.best_body, pad_to=(2, 3), max_steps=40)
+    assert ww.evaluate(env, ww.load(tmp_path / "policy-2"), 1).mean_return == pytest.approx(result.best_return)
