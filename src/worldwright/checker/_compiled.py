@@ -63,6 +63,7 @@ class _Row(gymnasium.Env[Any, Any]):
         self.step_limit = None if env.max_steps is None else int(env.max_steps)
         self._action_dtypes = map_space(lambda leaf: jax.dtypes.canonicalize_dtype(leaf.dtype), env.action_space)
         self.state: Any = None
+        self.has_constant_features = getattr(env, "has_constant_features", False)
         for name in ("compute_reward", "find_faults"):
             if own := hook(env, name):
                 setattr(self, name, own)
