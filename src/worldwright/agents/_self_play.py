@@ -24,7 +24,7 @@ from worldwright.agents._replay import Experience, Replay
 from worldwright.agents._search import MOST_SIMULATIONS, Manner, Plan, Searcher, signed_discount
 from worldwright.agents._settings import code, setting
 from worldwright.batching._lookahead import Lookahead
-from worldwright.core._compiling import ONE_THREAD_EACH, QUICKLY
+from worldwright.core._compiling import ONE_THREAD_EACH
 from worldwright.core._keys import split
 from worldwright.core._requirements import Task
 from worldwright.core._spaces import jax_dtype, shapes_of
@@ -107,7 +107,8 @@ class SelfPlayLearner(NamedTuple):
 class SelfPlay(Agent):
     """An agent that plays both sides. A subclass gives the policy, the value targets and the loss."""
 
-    collect_options: ClassVar[dict[str, Any]] = QUICKLY | ONE_THREAD_EACH
+    # Not QUICKLY: on a search through some rules, that code generator never finishes.
+    collect_options: ClassVar[dict[str, Any]] = ONE_THREAD_EACH
     update_options: ClassVar[dict[str, Any]] = ONE_THREAD_EACH
     metrics: ClassVar[tuple[str, ...]]  # the names of what `_loss` reports
 

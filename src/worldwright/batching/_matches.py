@@ -62,7 +62,7 @@ def _where(rows: np.ndarray, chosen: Any, others: Any) -> Any:
     return jax.tree.map(lambda a, b: np.where(rows.reshape(-1, *[1] * (a.ndim - 1)), a, b), chosen, others)
 
 
-@functools.partial(jax.jit, static_argnums=6, compiler_options=QUICKLY)
+@functools.partial(jax.jit, static_argnums=6)
 def _search(envs: Any, actor: Any, obs: Any, state: Any, bits: Any, noise: Any, with_rules: bool) -> jax.Array:
     return actor._moves(obs, envs.lookahead(state) if with_rules else None, key_from_bits(bits), noise)
 
