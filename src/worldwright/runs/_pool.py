@@ -102,7 +102,7 @@ def cluster(address: str) -> Iterator[Pool]:
     try:
         import ray
     except ImportError:
-        raise UsageError('--ray needs Ray: pip install "worldwright[ray]" (in a clone, ".[ray]").') from None
+        raise UsageError("--ray needs Ray: pip install ray.") from None
     if ray.is_initialized():  # the caller's own connection, which is theirs to close
         yield _Cluster(ray)
         return
