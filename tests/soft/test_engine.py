@@ -16,6 +16,8 @@ import worldwright as ww
 from worldwright.envs import soft
 from worldwright.envs.soft._kernel import _stepping
 
+pytestmark = pytest.mark.usefixtures("_optimised")
+
 
 def built_world(body, y=1, connections=None, box=True, **options):
     world = soft.EvoWorld()
@@ -220,8 +222,6 @@ def test_a_second_process_loads_the_kernel_from_disk(world):
     program = """
 import numpy as np, worldwright as ww
 from worldwright.envs.soft._kernel._stepping import _entry
-
-pytestmark = pytest.mark.usefixtures("_optimised")
 env = ww.make("Walker-v0", body=[[3]])
 env.step(env.reset()[1], np.ones(1))[2].block_until_ready()
 print([len(_entry().stats.cache_hits), len(_entry().stats.cache_misses)])
