@@ -59,7 +59,7 @@ def test_every_mismatch_names_the_missing_trait_and_the_agents_that_fit(states, 
     }[actions]
     for name in [name for name in ALL if name not in fitting]:
         with pytest.raises(ww.WorldwrightError) as caught:
-            ww.train(Blank(STATES[states], ACTIONS[actions]), name)
+            ww.train(Blank(STATES[states], ACTIONS[actions]), name, workers=0)
         message = str(caught.value)
         assert message.startswith(f"{name} needs")
         assert (f"fit it: {', '.join(fitting)}." if fitting else "No agent fits") in message
@@ -74,7 +74,7 @@ def test_every_mismatch_names_the_missing_trait_and_the_agents_that_fit(states, 
 @pytest.mark.parametrize("name", ALL)
 def test_no_agent_here_takes_turns(name):
     with pytest.raises(ww.WorldwrightError, match="without turns"):
-        ww.train(Nim, name)
+        ww.train(Nim, name, workers=0)
 
 
 @pytest.mark.parametrize(
