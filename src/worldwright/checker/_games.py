@@ -5,6 +5,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from worldwright.checker._layouts import MASK
 from worldwright.checker._player import Player
 from worldwright.checker._policies import drawing, replaying, uniform
 from worldwright.checker._session import Session, when
@@ -78,7 +79,7 @@ def _check_end(session: Session, games: list[_Game]) -> None:
     for game in games:
         track = game.track
         if not track.ended and isinstance(track.handed_out[-1][0], dict) and len(track.masks) > len(track.rewards):
-            mask = track.handed_out[-1][0].get("action_mask", [1])
+            mask = track.handed_out[-1][0].get(MASK, [1])
             if not np.any(mask):
                 session.report("game-never-ends", f"No move is left {when(track.stop)}, yet it goes on.", game.trial)
         if game.result and not track.terminated:
@@ -113,17 +114,18 @@ def _fouls(session: Session, player: Player, games: list[_Game]) -> list[tuple[_
 
 def _check_refusals(session: Session, games: list[_Game], fouls: list[tuple[_Game, Trial]]) -> None:
     """A refused move leaves the pieces as they were, though the next player may see them from the other side."""
-    idle, effective, moves = [], set(), 0
+    idle, effective, unchanged = [], set(), 0
     for game in games:
         pieces = np.sort(np.abs(game.track.features), axis=1)
         for step, reward in enumerate(game.track.rewards):
-            action, moves = int(game.trial.script[step][None][0]), moves + 1
+            action = int(game.trial.script[step][None][0])
             again = game.players[step + 1 : step + 2] == [game.players[step]]
             if (pieces[step] != pieces[step + 1]).any():
                 effective.add(action)
-            elif reward < 0 or again:
+                continue
+            unchanged += 1
+            if reward < 0 or again:
                 idle.append((game, step, action))
-    unchanged = sum((np.diff(np.sort(np.abs(g.track.features), axis=1), axis=0) == 0).all(axis=1).sum() for g in games)
     # Where pieces move about, or a player may pass, ordinary moves leave the same pieces too.
     refused = [(game, step) for game, step, action in idle if action in effective and unchanged < 2 * len(idle)]
     if len(refused) < _FEWEST and any(game.track.rewards[-1] > 0 for game in games):
