@@ -19,13 +19,13 @@ def row(ours: str, theirs: str) -> list[str]:
             "envpool": work(envpool(), "rigid_stepping.py", "envpool", theirs, ROWS, STEPS),
         }
     )
-    own, *peers = (one["per_cpu_second"] for one in figures.values())
+    own, *peers = (one["steps_per_cpu_second"] for one in figures.values())
     return [
         ours,
         f"{own:,.0f}",
         *(f"{speed:,.0f} ({own / speed:.0f}x)" for speed in peers),
-        " / ".join(f"{figures[name]['per_second']:,.0f}" for name in ("ours", "envpool")),
-        f"{figures['ours']['compile']:.1f}",
+        " / ".join(f"{figures[name]['steps_per_second']:,.0f}" for name in ("ours", "envpool")),
+        f"{figures['ours']['compile_seconds']:.1f}",
         " / ".join(f"{figures[name]['peak_mb']:.0f}" for name in ("ours", "envpool")),
     ]
 

@@ -4,7 +4,6 @@ Choosing the actions is timed too. Usage: economy_compiled.py LAYOUT AGENTS...
 """
 
 import json
-import os
 import sys
 import time
 
@@ -12,6 +11,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 from economy_python import TUTORIAL
+from timing import timed, use_cores
 
 import worldwright as ww
 
@@ -19,7 +19,7 @@ WORKERS = 1024  # in all the rows together
 
 
 def speed(layout, agents, **options):
-    began = time.process_time()
+    began = time.perf_counter()
     env = ww.make("GatherTradeBuild-v0", **TUTORIAL | options, env_layout_file=layout, n_agents=agents)
     envs = ww.batch(env, rows := max(1, WORKERS // agents))
     scores = jnp.asarray(np.random.default_rng(0).integers(2**16, size=(97, rows, agents, 50)) * 64 + np.arange(50))
@@ -32,17 +32,17 @@ def speed(layout, agents, **options):
         return (jax.lax.optimization_barrier(step.obs), state, earned + step.reward["worker"]), None
 
     play = jax.jit(lambda carry: jax.lax.scan(advance, carry, jnp.arange(env.max_steps))[0])
-    carry = jax.block_until_ready(play((*envs.reset(jax.random.key(0)), jnp.zeros((rows, agents), "float32"))))
-    first, times = time.process_time() - began, []
-    for _ in range(2):
-        began = time.process_time()
-        carry = jax.block_until_ready(play(carry))
-        times.append(time.process_time() - began)
-    return rows * env.max_steps / np.median(times), first - np.median(times)
+    carry = [(*envs.reset(jax.random.key(0)), jnp.zeros((rows, agents), "float32"))]
+
+    def go():
+        carry[0] = jax.block_until_ready(play(carry[0]))
+
+    figures = timed(go, rows * env.max_steps, since=began)
+    return figures["steps_per_cpu_second"], figures["compile_seconds"]
 
 
 if __name__ == "__main__":
-    os.sched_setaffinity(0, sorted(os.sched_getaffinity(0))[:1])
+    use_cores(1)
     figures = {}
     for agents in sys.argv[2:]:
         figures[agents], figures[f"{agents} compile"] = speed(sys.argv[1], int(agents))

@@ -4,11 +4,10 @@ Usage: games_speed.py CONTENDER ROWS
 """
 
 import json
-import statistics
 import sys
-import time
 
 import numpy as np
+from timing import timed
 
 STEPS = 100
 
@@ -28,9 +27,8 @@ def scanned(step, state, obs, mask):
 
     def go():
         carry[0] = jax.block_until_ready(run(carry[0], noise))
-        return STEPS * len(obs)
 
-    return go
+    return go, STEPS * len(obs)
 
 
 def worldwright(rows):
@@ -77,15 +75,9 @@ def pettingzoo(rows):
                 env.reset()
                 obs = env.last()[0]
             env.step((row * obs["action_mask"]).argmax())
-        return len(noise)
 
-    return go
+    return go, len(noise)
 
 
 if __name__ == "__main__":
-    go = globals()[sys.argv[1]](int(sys.argv[2]))
-    go()
-    speeds, until = [], time.perf_counter() + 1.5
-    while (began := time.perf_counter()) < until:
-        speeds.append(go() / (time.perf_counter() - began))
-    print(json.dumps({"steps_per_second": statistics.median(speeds)}))
+    print(json.dumps(timed(*globals()[sys.argv[1]](int(sys.argv[2])))))

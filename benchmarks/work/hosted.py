@@ -7,8 +7,8 @@ import time
 
 import gymnasium
 import numpy as np
+from timing import timed
 
-SECONDS = 1.5
 STEPS_PER_CALL = 32
 
 
@@ -71,10 +71,6 @@ CONTENDERS = {
 if __name__ == "__main__":
     rows = int(sys.argv[3])
     envs, call = CONTENDERS[sys.argv[1]](functools.partial(Busy, float(sys.argv[2]) * 1e-6), rows)
-    call()
-    calls, began = 0, time.perf_counter()
-    while time.perf_counter() - began < SECONDS:
-        assert call() > 0
-        calls += 1
-    print(json.dumps({"steps_per_second": calls * STEPS_PER_CALL * rows / (time.perf_counter() - began)}))
+    assert call() > 0
+    print(json.dumps(timed(call, STEPS_PER_CALL * rows)))
     envs.close()

@@ -9,7 +9,8 @@ import sys
 import gymnasium
 import jax
 import numpy as np
-from stepping import scanned, timed
+from stepping import scanned
+from timing import timed
 
 import worldwright as ww
 from worldwright.envs.maze import Maze2D, create_random_maze

@@ -6,8 +6,7 @@ import time
 
 import numpy as np
 import stepping
-
-SECONDS = 1.5
+from timing import timed
 
 
 def on_jax(id, rows, actions):
@@ -30,13 +29,7 @@ def main(contender, id, rows, steps):
 
     began = time.perf_counter()
     go = (on_jax if contender == "on_jax" else getattr(stepping, contender))(id, int(rows), actions)
-    go()  # it compiles, and lets the rows fall out of step
-    first, began, cpu, calls = time.perf_counter() - began, time.perf_counter(), time.process_time(), 0
-    while not calls or time.process_time() - cpu < SECONDS:
-        go()
-        calls += 1
-    wall, cpu, taken = time.perf_counter() - began, time.process_time() - cpu, calls * shape[0] * shape[1]
-    print(json.dumps({"per_cpu_second": taken / cpu, "per_second": taken / wall, "compile": first - wall / calls}))
+    print(json.dumps(timed(go, shape[0] * shape[1], since=began)))
 
 
 main(*sys.argv[1:])

@@ -4,13 +4,13 @@ Usage: robots_speed.py CONTENDER THREADS ID...
 """
 
 import json
-import os
 import statistics
 import sys
 import time
 
 import numpy as np
 import stepping
+from timing import timed, use_cores
 
 ROWS, STEPS, TURNS = 64, 40, 9
 ACTUATORS = {"Hopper-v5": 3, "HalfCheetah-v5": 6, "Ant-v5": 8}
@@ -21,14 +21,14 @@ def actions_for(id, steps=STEPS):
 
 
 def ours(id, threads):
-    return stepping.timed(stepping.worldwright(id, ROWS, actions_for(id)), ROWS * STEPS)
+    return timed(stepping.worldwright(id, ROWS, actions_for(id)), ROWS * STEPS)
 
 
 def envpool(id, threads):
     import envpool
 
     envs = envpool.make_gymnasium(id, num_envs=ROWS, num_threads=threads)
-    return stepping.timed(stepping.looped(envs, actions_for(id).astype(float)), ROWS * STEPS)
+    return timed(stepping.looped(envs, actions_for(id).astype(float)), ROWS * STEPS)
 
 
 def beside_bare(id, threads):
@@ -64,7 +64,7 @@ def beside_bare(id, threads):
 
 
 def main(contender, threads, *ids):
-    os.sched_setaffinity(0, sorted(os.sched_getaffinity(0))[: int(threads)])
+    use_cores(threads)
     figures = {id: globals()[contender](id, int(threads)) for id in ids}
     print(json.dumps({f"{id} {name}": value for id in ids for name, value in figures[id].items()}))
 

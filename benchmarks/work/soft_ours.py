@@ -10,18 +10,17 @@ import os
 import sys
 import time
 
-if hasattr(os, "sched_setaffinity"):  # before JAX counts them
-    os.sched_setaffinity(0, sorted(os.sched_getaffinity(0))[: int(sys.argv[1])])
-
 import gymnasium
 import jax
 import numpy as np
 import psutil
 from soft_bodies import bodies
+from timing import use_cores
 
 import worldwright as ww
 from worldwright.envs import soft
 
+use_cores(sys.argv[1])
 BODIES, STEPS, ROWS = 3, 100, 256
 
 
@@ -36,7 +35,7 @@ def run(envs, state, actions):
     return jax.lax.scan(one, (state, totals), actions)[0]
 
 
-def timed(work) -> np.ndarray:
+def seconds_of(work) -> np.ndarray:
     began = np.array([time.process_time(), time.perf_counter()])
     jax.block_until_ready(work())
     return np.array([time.process_time(), time.perf_counter()]) - began
@@ -51,7 +50,7 @@ def batched(envs, steps: int = STEPS) -> np.ndarray:
     program = run.lower(envs, state, actions).compile()
     compiling = time.perf_counter() - began
     jax.block_until_ready(soft.env_step(*_smallest_step()))  # loads the kernel
-    return np.append(timed(lambda: program(envs, state, actions)) / (steps * envs.num_envs), compiling)
+    return np.append(seconds_of(lambda: program(envs, state, actions)) / (steps * envs.num_envs), compiling)
 
 
 @functools.cache
@@ -70,8 +69,8 @@ def through_gymnasium(body) -> np.ndarray:
             if any(env.step(action)[2:4]):
                 env.reset()
 
-    compiling = timed(lambda: play(actions[:2]))[1]
-    return np.append(timed(lambda: play(actions)) / len(actions), compiling)
+    compiling = seconds_of(lambda: play(actions[:2]))[1]
+    return np.append(seconds_of(lambda: play(actions)) / len(actions), compiling)
 
 
 def walker(**options):

@@ -4,14 +4,12 @@ Usage: stepping.py CONTENDER ID ROWS STEPS
 """
 
 import json
-import statistics
 import sys
-import time
 
 import numpy as np
+from timing import timed
 
 CHOICES = {"CartPole-v1": 2, "Acrobot-v1": 3}
-SECONDS = 1.0
 
 
 def scanned(step, state, obs, actions):
@@ -88,17 +86,6 @@ def gymnasium(id, rows, actions):
     import gymnasium
 
     return looped(gymnasium.make_vec(id, rows), actions)
-
-
-def timed(go, steps):
-    """The speed of `go`, which takes `steps` steps, after a first call that may compile."""
-    times = []
-    while len(times) < 3 or sum(times[1:]) < SECONDS:
-        began = time.perf_counter()
-        go()
-        times.append(time.perf_counter() - began)
-    typical = statistics.median(times[1:])
-    return {"steps_per_second": steps / typical, "compile_seconds": max(0, times[0] - typical)}
 
 
 def main(contender, id, rows, steps):
