@@ -52,7 +52,7 @@ def q_learning() -> None:
 
 
 def replay() -> None:
-    figures = {kind: run_once(work(OURS, "replay_cost.py", kind)) for kind in ("uniform", "prioritised")}
+    figures = {kind: run_once(work(OURS, "replay_cost.py", kind)) for kind in ("uniform", "prioritized")}
     rows = [
         (kind, f"{own['10000']:.0f}", f"{own['1000000']:.0f}", f"{own['1000000'] / own['10000']:.2f}")
         for kind, own in figures.items()

@@ -10,7 +10,7 @@ from worldwright.envs.physics2d import Box, Circle, Scene
 
 def hound():
     scene = Scene(ground_friction=1.0, velocity_passes=16)
-    scene.body("torso", [Box(1.4, 0.3), Circle(0.2, centre=(0.8, 0.2))], (0, 1.0), mass=4)
+    scene.body("torso", [Box(1.4, 0.3), Circle(0.2, center=(0.8, 0.2))], (0, 1.0), mass=4)
     for leg, x in (("hind", -0.55), ("fore", 0.55)):
         scene.body(f"{leg} thigh", Box(0.16, 0.5), (x, 0.7), mass=0.6, color="orange")
         scene.body(f"{leg} shin", Box(0.1, 0.45), (x, 0.25), mass=0.4, friction=1.0, color="orange")
@@ -51,4 +51,4 @@ class Hound(ww.Env):
         return self.physics.touching(world, "torso", "ground")
 
     def render(self, world):
-        return self.physics.render(world, centre=(world.bodies.position[0, 0], 1.2), span=6)
+        return self.physics.render(world, center=(world.bodies.position[0, 0], 1.2), span=6)

@@ -13,10 +13,10 @@ from worldwright.agents import DQN
 from worldwright.agents._loop import Loop, task_of
 
 
-def full_loop(size: int, prioritised: bool) -> Loop:
-    agent = DQN(buffer_size=size, prioritised=prioritised, warm_up=0)
+def full_loop(size: int, prioritized: bool) -> Loop:
+    agent = DQN(buffer_size=size, prioritized=prioritized, warm_up=0)
     envs = ww.batch("CartPole-v1", agent.num_envs)
-    loop = Loop(envs, agent, agent.new_policy(task_of(envs), np.random.default_rng(0)), 0, 10**9)
+    loop = Loop(envs, agent, agent._new_policy(task_of(envs), np.random.default_rng(0)), 0, 10**9)
     # Marked as full, not played full: what matters is that draws fall all over it.
     replay = loop.learner.replay
     priorities = replay.priorities and replay.priorities.set(jnp.arange(len(replay.episodes)), 1.0 + replay.episodes)
@@ -33,6 +33,6 @@ def microseconds(loop: Loop) -> float:
 
 
 if __name__ == "__main__":
-    loops = {str(size): full_loop(size, sys.argv[1] == "prioritised") for size in (10_000, 1_000_000)}
+    loops = {str(size): full_loop(size, sys.argv[1] == "prioritized") for size in (10_000, 1_000_000)}
     turns = [{size: microseconds(loop) for size, loop in loops.items()} for _ in range(40)]
     print(json.dumps({size: statistics.median(turn[size] for turn in turns) for size in loops}))

@@ -64,7 +64,7 @@ def random_policy(agent, task):
         noise = rng.normal(size=leaf.shape).astype(np.float32)
         return 4 + 50 * noise**2 if name.endswith("variance") else leaf + noise * (0.03 if "bias" in name else 0.3)
 
-    return jax.tree.map_with_path(scramble, for_task(agent, task).new_policy(task, rng))
+    return jax.tree.map_with_path(scramble, for_task(agent, task)._new_policy(task, rng))
 
 
 def observations(space, *lead):

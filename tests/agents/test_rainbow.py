@@ -27,7 +27,7 @@ KEY = jax.random.key(0)
 
 def answering(*distributions):
     """A policy that gives these distributions over -1, 0 and 1 to its two actions, whatever it sees."""
-    policy = SMALL.new_policy(TASK, np.random.default_rng(0))
+    policy = SMALL._new_policy(TASK, np.random.default_rng(0))
     for leaf in jax.tree.leaves(policy.network):
         leaf[...] = 0
     logits = np.log(distributions)
@@ -59,8 +59,8 @@ def after_one_burst():
     )
 
     def burst():
-        learner = agent.new_learner(TASK, policy, 1, KEY)
-        return agent.after_rollout(learner, (steps, ended, np.zeros(4, bool)), Moment(KEY, 0.0, jnp.zeros(())))[
+        learner = agent._new_learner(TASK, policy, 1, KEY)
+        return agent._after_rollout(learner, (steps, ended, np.zeros(4, bool)), Moment(KEY, 0.0, jnp.zeros(())))[
             0
         ].replay
 

@@ -28,8 +28,8 @@ INDEXED = Task(spaces.Discrete(3), spaces.Discrete(4))
 STEERED = Task(spaces.Box(-1, 1, (2,)), spaces.Box(-1, 1, (1,)))
 
 
-def new_policy(agent, task):
-    return agent.new_policy(task, np.random.default_rng(0))
+def _new_policy(agent, task):
+    return agent._new_policy(task, np.random.default_rng(0))
 
 
 def test_exploration_is_uniform_over_legal_actions_and_over_ties():
@@ -51,16 +51,16 @@ def test_updates_to_one_cell_are_averaged(states):
 
 def test_sarsa_takes_the_action_in_its_target_unless_the_episode_ended():
     agent, rows = Sarsa(learning_rate=1, gamma=1), 64
-    policy = new_policy(agent, Task(spaces.Discrete(rows + 1), spaces.Discrete(4)))
+    policy = _new_policy(agent, Task(spaces.Discrete(rows + 1), spaces.Discrete(4)))
     policy.table[rows] = [10, 11, 12, 13]
     there, cut = np.full(rows, rows), np.arange(rows) >= rows // 2
 
     @jax.jit
     def two_steps(policy):
-        learner, first, note = agent.act(agent.new_learner(None, policy, rows, KEY), np.arange(rows), NOW)
+        learner, first, note = agent._act(agent._new_learner(None, policy, rows, KEY), np.arange(rows), NOW)
         step = Transition(None, note, np.zeros(rows), cut & False, cut, there, {}, cut | True)
-        learner, _ = agent.after_step(learner, step, NOW._replace(key=KEY))
-        return learner.policy.table[np.arange(rows), first] - 10, agent.act(learner, there, NOW)[1]
+        learner, _ = agent._after_step(learner, step, NOW._replace(key=KEY))
+        return learner.policy.table[np.arange(rows), first] - 10, agent._act(learner, there, NOW)[1]
 
     targeted, taken = jax.device_get(two_steps(policy))
     assert set(targeted[cut]) == {0, 1, 2, 3}
@@ -69,7 +69,7 @@ def test_sarsa_takes_the_action_in_its_target_unless_the_episode_ended():
 
 
 def test_tilings_are_offset_by_odd_multiples():
-    policy = new_policy(TileCoding(tilings=4, tiles=2), Task(spaces.Box(0, 2, (2,)), spaces.Discrete(2)))
+    policy = _new_policy(TileCoding(tilings=4, tiles=2), Task(spaces.Box(0, 2, (2,)), spaces.Discrete(2)))
     entries = jax.jit(jax.vmap(lambda obs: policy._look_up(obs).entries))(np.float32([[0.3, 0.3], [2, 2], [7, 7]]))
     # Nine tiles a tiling. The second dimension's offsets are 0, 3/4, 2/4 and 1/4.
     assert entries.tolist() == [[0, 9 + 3, 18, 27 + 1], *[[8, 17, 26, 35]] * 2]
@@ -86,7 +86,7 @@ def test_the_squashed_density_has_the_tanh_term():
 
 def constant_critics(agent, *values):
     """The agent's fit with critics that give these values everywhere, and a sample to update it on."""
-    policy = new_policy(agent, STEERED)
+    policy = _new_policy(agent, STEERED)
     for critic, value in zip(policy.critics, values, strict=True):
         critic.head.weight[:], critic.head.bias[:] = 0, value
     views = jax.vmap(policy._view)(np.zeros((500, 2), np.float32))
@@ -120,7 +120,7 @@ def test_sac_adds_entropy_to_the_lower_critic_and_cools_when_too_random():
 
 def test_the_target_network_is_copied_once_a_period():
     agent = DQN(num_envs=2, rollout_steps=4, target_period=20, hidden=())
-    fit = Fit(new_policy(agent, INDEXED), agent._new_training(agent.new_policy(INDEXED, np.random.default_rng(1))))
+    fit = Fit(_new_policy(agent, INDEXED), agent._new_training(agent._new_policy(INDEXED, np.random.default_rng(1))))
     targets = jax.jit(jax.vmap(lambda written: agent._before_updates(fit, written).training.target.head.weight))(
         np.arange(4, 25, 4)
     )
@@ -187,18 +187,18 @@ def test_dead_agents_leave_the_loss_and_own_networks_are_trained(agent, tmp_path
     policy = ww.load(tmp_path, like=own_network)["pair"]
     assert jax.jit(lambda: policy.value(0))() == pytest.approx(1, abs=0.1)
     if hasattr(agent, "network"):
-        first = new_policy(agent, Task(spaces.Discrete(2), env.action_space["pair"]))
+        first = _new_policy(agent, Task(spaces.Discrete(2), env.action_space["pair"]))
         torsos = [
             (p.actor if agent.name == "sac" else p.network).torso.weights["layers.0.weight"] for p in (first, policy)
         ]
         assert not np.allclose(*torsos)
 
 
-@pytest.mark.parametrize("agent", [DQN(prioritised=True, hidden=(4,)), DDPG(hidden=(4,))], ids=lambda agent: agent.name)
+@pytest.mark.parametrize("agent", [DQN(prioritized=True, hidden=(4,)), DDPG(hidden=(4,))], ids=lambda agent: agent.name)
 def test_replay_is_updated_in_place(agent):
     agent = dataclasses.replace(agent, buffer_size=1_000_000)
     envs = ww.batch("CartPole-v1" if agent.name == "dqn" else "Pendulum-v1", agent.num_envs)
-    loop = Loop(envs, agent, new_policy(agent, task_of(envs)), 0, 1000)
+    loop = Loop(envs, agent, _new_policy(agent, task_of(envs)), 0, 1000)
     for program in (loop._collect, loop._update):
         memory = program.memory_analysis()
         assert memory.alias_size_in_bytes > 30_000_000

@@ -210,9 +210,9 @@ def test_two_hot_classes_keep_a_number():
 def test_a_board_gets_a_convolution_and_its_policy_exports(tmp_path):
     game = ww.make("ConnectFour-v0")
     task = Task(game.observation_space, game.action_space, None, game)
-    policy = AlphaZero(hidden=(16,)).new_policy(task, np.random.default_rng(0))
+    policy = AlphaZero(hidden=(16,))._new_policy(task, np.random.default_rng(0))
     assert policy.network.torso.patterns.weight.shape == (4 * 4 * 2, 64)
-    assert AlphaZero().steps_for(task) == 3 * AlphaZero.default_steps
+    assert AlphaZero()._steps_for(task) == 3 * AlphaZero._default_steps
     assert board_shape(ww.make("TicTacToe-v0").observation_space) is None
     assert board_shape(spaces.Box(0, 1, (3, 9, 9))) == (3, 9, 9)
     policy.export(tmp_path / "policy.onnx")

@@ -10,14 +10,14 @@ import pytest
 from rigid_worlds import quickly
 
 from worldwright.core._errors import UsageError
-from worldwright.envs.physics2d import Box, Circle, PhysicsLayout, Polygon, Scene, tyre_force
+from worldwright.envs.physics2d import Box, Circle, PhysicsLayout, Polygon, Scene, tire_force
 
 STAR = [(math.cos(a), math.sin(a)) for a in np.arange(5) * 4 * math.pi / 5]
 
 
 def cart():
     scene = Scene()
-    scene.body("frame", Box(2, 0.4, centre=(0, 0.1)), (0, 1), mass=3, color="red")
+    scene.body("frame", Box(2, 0.4, center=(0, 0.1)), (0, 1), mass=3, color="red")
     scene.body("wheel", Circle(0.5), (1, 0.5), color="#0000ff")
     scene.joint("axle", "frame", "wheel", (1, 0.5), max_torque=1)
     return scene
@@ -138,7 +138,7 @@ def test_forces_add_up_and_last_one_step():
 
 def test_tyres():
     def force(velocity, roll):
-        return quickly(tyre_force)(math.pi / 2, np.float32(velocity), roll, radius=0.5, stiffness=10.0, grip=50.0)
+        return quickly(tire_force)(math.pi / 2, np.float32(velocity), roll, radius=0.5, stiffness=10.0, grip=50.0)
 
     for velocity, roll, expected in [((0, 2), 4.0, (0, 0)), ((1, 2), 8.0, (-10, 20)), ((30, 0), 80.0, (-30, 40))]:
         on_hub, on_axle = force(velocity, roll)

@@ -76,8 +76,8 @@ class ActorCriticPolicy(ViewingPolicy):
 class ActorCritic(OffPolicy):
     """An off-policy agent for bounded Box actions. It works in [-1, 1]."""
 
-    default_steps = 20_000
-    critic_count: ClassVar[int] = 2
+    _default_steps = 20_000
+    _critic_count: ClassVar[int] = 2
 
     num_envs: int = setting(4, 1, 2**20)
     """Environments stepped together."""
@@ -98,13 +98,13 @@ class ActorCritic(OffPolicy):
     hindsight_share: float = setting(0.8, 0, 1)
     """The share of each batch that gets such a goal."""
 
-    def fitted(self, task: Task) -> Self:
+    def _fitted(self, task: Task) -> Self:
         return dataclasses.replace(self, hindsight=self.hindsight and has_goals(task))
 
     def _new_networks(self, task: Task, outputs: int, rng: np.random.Generator) -> tuple[Network, tuple[Critic, ...]]:
         shapes, actions = feature_shapes(task.observation_space), output_size(task.action_space)
         actor = Network(new_torso(shapes, self.hidden, "relu", self.network, rng), outputs, 0.01, rng)
-        torsos = [new_torso(shapes, (), "relu", self.network, rng) for _ in range(self.critic_count)]
+        torsos = [new_torso(shapes, (), "relu", self.network, rng) for _ in range(self._critic_count)]
         return actor, tuple(Critic(torso, actions, self.hidden, rng) for torso in torsos)
 
     def _explore(self, policy: ActorCriticPolicy, views: View, rows: int, now: Moment) -> jax.Array:

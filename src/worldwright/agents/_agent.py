@@ -28,7 +28,7 @@ class Transition(NamedTuple):
     """One step of B rows."""
 
     obs: Any  # [B, ...]
-    note: Any  # [B, ...]: whatever `act` wanted kept, such as the action in the agent's own units
+    note: Any  # [B, ...]: whatever `_act` wanted kept, such as the action in the agent's own units
     reward: Any  # float[B]
     terminated: Any  # bool[B]: only this zeroes the bootstrap
     truncated: Any  # bool[B]
@@ -50,15 +50,15 @@ class Learner(Protocol):
 class Agent:
     """An algorithm's settings, with its steps as pure functions of a learner.
 
-    The loop calls `act` and `after_step` for each of `rollout_steps` steps of `num_envs` rows, and
-    then `after_rollout`. Everything but `new_policy` is compiled.
+    The loop calls `_act` and `_after_step` for each of `rollout_steps` steps of `num_envs` rows, and
+    then `_after_rollout`. Everything but `_new_policy` is compiled.
     """
 
     name: ClassVar[str]
-    default_steps: ClassVar[int]
-    searches_rules: ClassVar[bool] = False  # whether its policy has a use for the environment itself
-    collect_options: ClassVar[dict[str, Any]] = QUICKLY  # for XLA, when it compiles `act` and `after_step`
-    update_options: ClassVar[dict[str, Any] | None] = None  # for XLA, when it compiles `after_rollout`
+    _default_steps: ClassVar[int]
+    _searches_rules: ClassVar[bool] = False  # whether its policy has a use for the environment itself
+    _collect_options: ClassVar[dict[str, Any]] = QUICKLY  # for XLA, when it compiles `_act` and `_after_step`
+    _update_options: ClassVar[dict[str, Any] | None] = None  # for XLA, when it compiles `_after_rollout`
 
     num_envs: int
     rollout_steps: int
@@ -70,35 +70,35 @@ class Agent:
         """The settings by name, as plain data."""
         return {field.name: getattr(self, field.name) for field in plain_fields(self)}
 
-    def steps_for(self, task: Task) -> int:
+    def _steps_for(self, task: Task) -> int:
         """How long to train where the user does not say."""
-        return self.default_steps
+        return self._default_steps
 
-    def fitted(self, task: Task) -> Self:
+    def _fitted(self, task: Task) -> Self:
         """This agent, with whatever depends on the environment's hooks settled before compiling."""
         return self
 
-    def advice(self, metrics: dict[str, float]) -> str | None:
+    def _advice(self, metrics: dict[str, float]) -> str | None:
         """A warning, if a row of metrics shows that the settings do not suit the task."""
         return None
 
-    def new_policy(self, task: Task, rng: np.random.Generator) -> Policy:
+    def _new_policy(self, task: Task, rng: np.random.Generator) -> Policy:
         """An untrained policy. It is built on the host, since compiling the draws would take longer."""
         raise NotImplementedError
 
-    def new_learner(self, task: Task, policy: Any, rows: int, key: jax.Array) -> Learner:
+    def _new_learner(self, task: Task, policy: Any, rows: int, key: jax.Array) -> Learner:
         """The state in which training starts from `policy`."""
         raise NotImplementedError
 
-    def act(self, learner: Any, obs: Any, now: Moment) -> tuple[Learner, Any, Any]:
+    def _act(self, learner: Any, obs: Any, now: Moment) -> tuple[Learner, Any, Any]:
         """Choose exploring actions for a batch of observations: `(learner, actions, note)`."""
         raise NotImplementedError
 
-    def after_step(self, learner: Any, transition: Transition, now: Moment) -> tuple[Learner, Any]:
-        """Learn from one step, or not: `(learner, what to keep for after_rollout)`."""
+    def _after_step(self, learner: Any, transition: Transition, now: Moment) -> tuple[Learner, Any]:
+        """Learn from one step, or not: `(learner, what to keep for _after_rollout)`."""
         raise NotImplementedError
 
-    def after_rollout(self, learner: Any, kept: Any, now: Moment) -> tuple[Learner, dict[str, jax.Array]]:
+    def _after_rollout(self, learner: Any, kept: Any, now: Moment) -> tuple[Learner, dict[str, jax.Array]]:
         """Learn from what was kept, stacked over time: `(learner, scalar metrics)`. NaN means no reading."""
         raise NotImplementedError
 

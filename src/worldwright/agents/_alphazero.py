@@ -81,16 +81,16 @@ class AlphaZero(SelfPlay):
     """Learns a two-player game whose rules it can search."""
 
     name = "alphazero"
-    default_steps = 250_000
-    metrics = ("policy_loss", "value_loss")
-    searches_rules = True
+    _default_steps = 250_000
+    _metrics = ("policy_loss", "value_loss")
+    _searches_rules = True
 
     search_share: float = setting(0.15, 0, 1)
     """At each move back from a game's end, the share of its outcome that gives way to the search's value."""
     probe_endings: int = setting(32)
     """In a compiled game of at most so many actions, ask the rules at each new node whether a move ends the game."""
 
-    def new_policy(self, task: Task, rng: np.random.Generator) -> AlphaZeroPolicy:
+    def _new_policy(self, task: Task, rng: np.random.Generator) -> AlphaZeroPolicy:
         moments, torso = self._reader(task, rng)
         network = Network(torso, output_size(task.action_space) + 1, 0.01, rng)
         game = Static(task.env if isinstance(task.env, Env) else None)

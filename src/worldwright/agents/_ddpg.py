@@ -31,13 +31,13 @@ class DDPG(ActorCritic):
     """Deep deterministic policy gradient, for bounded Box actions."""
 
     name = "ddpg"
-    critic_count = 1
-    metrics = ("value_loss", "value")
+    _critic_count = 1
+    _metrics = ("value_loss", "value")
 
     exploration_noise: float = setting(0.1)
     """The spread of the noise on actions, where 1 is half their range."""
 
-    def new_policy(self, task: Task, rng: np.random.Generator) -> ActorCriticPolicy:
+    def _new_policy(self, task: Task, rng: np.random.Generator) -> ActorCriticPolicy:
         networks = self._new_networks(task, output_size(task.action_space), rng)
         return ActorCriticPolicy(spaces_of(task), new_moments(task, self.normalize_observations), *networks)
 

@@ -48,7 +48,7 @@ class _DirectAgent:
     """
 
     _name: ClassVar[str]
-    indexed: ClassVar[bool] = True
+    _indexed: ClassVar[bool] = True
 
     num_states: int = setting(dataclasses.MISSING, 1)
     num_actions: int = setting(dataclasses.MISSING, 1)

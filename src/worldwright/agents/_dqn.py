@@ -62,7 +62,7 @@ class Training(NamedTuple):
 class DeepQ(OffPolicy):
     """An agent with one network of action values, and a frozen copy for its targets."""
 
-    default_steps = 100_000
+    _default_steps = 100_000
 
     batch_size: int = setting(64, 1, 2**20)
     """Steps drawn from replay for each update."""
@@ -93,7 +93,7 @@ class DQN(DeepQ):
     """Deep Q-learning, for Discrete actions."""
 
     name = "dqn"
-    metrics = ("value_loss", "value")
+    _metrics = ("value_loss", "value")
 
     epsilon: float = setting(1.0, 0, 1)
     """The chance of a random action at the start."""
@@ -106,7 +106,7 @@ class DQN(DeepQ):
     double: bool = True
     """Let the online network pick the next action, and the target network value it (van Hasselt et al., 2016)."""
 
-    def new_policy(self, task: Task, rng: np.random.Generator) -> QPolicy:
+    def _new_policy(self, task: Task, rng: np.random.Generator) -> QPolicy:
         torso = new_torso(feature_shapes(task.observation_space), self.hidden, "relu", self.network, rng)
         return DQNPolicy(
             spaces_of(task),

@@ -51,21 +51,21 @@ class ByGroup(NamedTuple):
     agent: Agent
     groups: Mapping[str, int]
 
-    def new_policy(self, task: Task, rng: np.random.Generator) -> GroupPolicy:
-        return GroupPolicy(spaces_of(task), {g: self.agent.new_policy(own, rng) for g, own in task.by_group().items()})
+    def _new_policy(self, task: Task, rng: np.random.Generator) -> GroupPolicy:
+        return GroupPolicy(spaces_of(task), {g: self.agent._new_policy(own, rng) for g, own in task.by_group().items()})
 
-    def new_learner(self, task: Task, policy: GroupPolicy, rows: int, key: jax.Array) -> GroupLearner:
+    def _new_learner(self, task: Task, policy: GroupPolicy, rows: int, key: jax.Array) -> GroupLearner:
         learners = {
-            group: self.agent.new_learner(own, policy[group], rows * self.groups[group], jax.random.fold_in(key, i))
+            group: self.agent._new_learner(own, policy[group], rows * self.groups[group], jax.random.fold_in(key, i))
             for i, (group, own) in enumerate(task.by_group().items())
         }
         return GroupLearner(learners, spaces_of(task))
 
-    def act(self, learner: GroupLearner, obs: Any, now: Moment) -> tuple[GroupLearner, Any, Any]:
-        learner, actions, notes = self._each("act", learner, {g: _as_rows(obs[g]) for g in self.groups}, now)
+    def _act(self, learner: GroupLearner, obs: Any, now: Moment) -> tuple[GroupLearner, Any, Any]:
+        learner, actions, notes = self._each("_act", learner, {g: _as_rows(obs[g]) for g in self.groups}, now)
         return learner, {g: actions[g].reshape(-1, n, *actions[g].shape[1:]) for g, n in self.groups.items()}, notes
 
-    def after_step(self, learner: GroupLearner, step: Transition, now: Moment) -> tuple[GroupLearner, Any]:
+    def _after_step(self, learner: GroupLearner, step: Transition, now: Moment) -> tuple[GroupLearner, Any]:
         def own(group: str) -> Transition:
             terminated = step.terminated[:, None] | ~step.alive[group]  # death ends that agent's bootstrap
             cut = step.info[CUT][group] if CUT in step.info else False  # one may be cut off before the others
@@ -74,10 +74,10 @@ class ByGroup(NamedTuple):
             obs, *outcome = _as_rows(parts)
             return Transition(obs, step.note[group], *outcome, info={}, active=jnp.ravel(step.active[group]))  # type: ignore[misc]
 
-        return self._each("after_step", learner, {group: own(group) for group in self.groups}, now)
+        return self._each("_after_step", learner, {group: own(group) for group in self.groups}, now)
 
-    def after_rollout(self, learner: GroupLearner, kept: Any, now: Moment) -> tuple[GroupLearner, dict[str, Any]]:
-        learner, metrics = self._each("after_rollout", learner, kept, now)
+    def _after_rollout(self, learner: GroupLearner, kept: Any, now: Moment) -> tuple[GroupLearner, dict[str, Any]]:
+        learner, metrics = self._each("_after_rollout", learner, kept, now)
         return learner, {f"{name}/{group}": value for group in metrics for name, value in metrics[group].items()}
 
     def _each(self, method: str, learner: GroupLearner, inputs: dict[str, Any], now: Moment) -> Any:

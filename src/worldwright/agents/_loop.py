@@ -85,11 +85,11 @@ class Loop:
     def __init__(self, envs: Batch, agent: Agent, policy: Policy, seed: int, steps: int, iteration: int = 0) -> None:
         """Compile, and start every row on an episode."""
         self.envs, self.seed, self.iteration = envs, seed, iteration
-        self.agent = agent.fitted(task_of(envs))
+        self.agent = agent._fitted(task_of(envs))
         self.steps_per_iteration = envs.num_envs * agent.rollout_steps
         self.iterations = -(-steps // self.steps_per_iteration)
         self._argument = as_argument(envs)
-        mesh = getattr(envs, "mesh", None)
+        mesh = getattr(envs, "_mesh", None)
         # Between calls every device holds everything, so a resumed run meets the very same program.
         self._sharding = None if mesh is None else NamedSharding(mesh, PartitionSpec())
         start, collect, update = _programs(self._sharding)
@@ -103,11 +103,11 @@ class Loop:
             jobs = [pool.submit(starting.compile, UNOPTIMISED)]
             learner, rows = self._shapes(starting.out_info)
             collecting = collect.lower(plan, self._argument, learner, rows, clock)
-            jobs.append(pool.submit(collecting.compile, agent.collect_options))
+            jobs.append(pool.submit(collecting.compile, agent._collect_options))
             kept = self._shapes(collecting.out_info[2])
             jobs.append(
                 pool.submit(
-                    update.lower(plan, self._argument, learner, rows, kept, clock).compile, agent.update_options
+                    update.lower(plan, self._argument, learner, rows, kept, clock).compile, agent._update_options
                 )
             )
             begin, self._collect, self._update = (job.result() for job in jobs)
@@ -176,7 +176,7 @@ def _start(plan: Static, envs: Batch, policy: Policy, clock: Clock) -> tuple[Any
         return jax.eval_shape(lambda *given: jax.tree.map(lambda x: x[0], envs.step(*given)[1].info), state, actions)
 
     task = Task(envs.observation_space, envs.action_space, envs.groups, None, info_shapes)
-    learner = plan.value[0].new_learner(task, policy, envs.num_envs, clock.key(0))
+    learner = plan.value[0]._new_learner(task, policy, envs.num_envs, clock.key(0))
     second = jnp.zeros(envs.num_envs, bool) if plan.value[2] else None
     return learner, Rows(obs, state, jnp.zeros(envs.num_envs), jnp.zeros(envs.num_envs, jnp.int32), second)
 
@@ -187,12 +187,12 @@ def _collect(plan: Static, envs: Batch, learner: Any, rows: Rows, clock: Clock) 
     def one_step(carry: tuple[Any, Rows], given: tuple[jax.Array, jax.Array]) -> tuple[tuple[Any, Rows], Any]:
         (learner, rows), (keys, elapsed) = carry, given
         now = clock.moment(keys[0], elapsed)._replace(fresh=(rows.lengths == 0).all(), envs=(envs, rows.state))
-        learner, actions, note = agent.act(learner, rows.obs, now)
+        learner, actions, note = agent._act(learner, rows.obs, now)
         state, step = envs.step(rows.state, actions)
         active = jnp.ones(envs.num_envs, bool) if step.acted is None else step.acted
         outcome = (step.reward, step.terminated, step.truncated, step.final_obs, step.info)
         transition = Transition(rows.obs, note, *outcome, active, step.alive, step.passed)
-        learner, kept = agent.after_step(learner, transition, now._replace(key=keys[1]))
+        learner, kept = agent._after_step(learner, transition, now._replace(key=keys[1]))
         earned = jnp.where(rows.second, -step.reward, step.reward) if turns else row_rewards(step)
         returns, lengths = rows.returns + earned, rows.lengths + 1
         second = (rows.second ^ step.passed) & ~step.done if turns else None
@@ -212,7 +212,7 @@ def _collect(plan: Static, envs: Batch, learner: Any, rows: Rows, clock: Clock) 
 
 def _update(plan: Static, envs: Batch, learner: Any, rows: Rows, kept: Any, clock: Clock) -> tuple[Any, ...]:
     now = clock.moment(clock.key(3))._replace(envs=(envs, rows.state))
-    learner, metrics = plan.value[0].after_rollout(learner, kept, now)
+    learner, metrics = plan.value[0]._after_rollout(learner, kept, now)
     sound = jnp.isfinite(jnp.concatenate([leaf.ravel() for leaf in jax.tree.leaves(learner.policy)])).all()
     return learner, _Sums.of(metrics), sound
 

@@ -46,23 +46,23 @@ class MonteCarlo(Tabular):
     horizon: int = setting(512, 1, 2**20)
     """A visit whose episode is still going so many steps later is learned from as if it were truncated."""
 
-    def new_learner(self, task: Task, policy: TablePolicy, rows: int, key: jax.Array) -> MonteCarloLearner:
+    def _new_learner(self, task: Task, policy: TablePolicy, rows: int, key: jax.Array) -> MonteCarloLearner:
         require_room(18 * self.horizon * rows, "The unfinished episodes", "Lower horizon or num_envs.")
         kinds = (jnp.int32, jnp.int32, jnp.float32, jnp.float32, bool, bool)
         return MonteCarloLearner(policy, Visits(*(jnp.zeros((self.horizon, rows), kind) for kind in kinds)))
 
-    def act(self, learner: MonteCarloLearner, obs: Any, now: Moment) -> tuple[MonteCarloLearner, Any, Any]:
+    def _act(self, learner: MonteCarloLearner, obs: Any, now: Moment) -> tuple[MonteCarloLearner, Any, Any]:
         seen = look_up(learner.policy, obs)
         actions = self._explore(seen, now)
         return learner, for_environment(learner.policy, actions), (seen.entries[:, 0], actions)
 
-    def after_step(self, learner: MonteCarloLearner, step: Transition, now: Moment) -> tuple[MonteCarloLearner, Any]:
+    def _after_step(self, learner: MonteCarloLearner, step: Transition, now: Moment) -> tuple[MonteCarloLearner, Any]:
         later = look_up(learner.policy, step.next_obs)
         tail = jnp.where(step.terminated, 0, best_value(later.values, later.mask))
         (state, action), ended = step.note, step.terminated | step.truncated
         return learner, (Visits(state, action, step.reward.astype(jnp.float32), tail, ended, step.active), now.fresh)
 
-    def after_rollout(
+    def _after_rollout(
         self, learner: MonteCarloLearner, kept: Any, now: Moment
     ) -> tuple[MonteCarloLearner, dict[str, jax.Array]]:
         (policy, recent), (rollout, fresh) = learner, kept

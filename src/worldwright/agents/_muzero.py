@@ -129,8 +129,8 @@ class MuZero(SelfPlay):
     """Learns a two-player game, or a task with Discrete actions, without being told its rules."""
 
     name = "muzero"
-    default_steps = 250_000
-    metrics = ("policy_loss", "value_loss", "reward_loss", "state_loss", "beyond_support")
+    _default_steps = 250_000
+    _metrics = ("policy_loss", "value_loss", "reward_loss", "state_loss", "beyond_support")
 
     num_envs: int = setting(64, 1, 2**20)
     """Games played together."""
@@ -163,7 +163,7 @@ class MuZero(SelfPlay):
             2 * math.ceil((math.sqrt(self.largest_value + 1) - 1 + _LINEAR_SHARE * self.largest_value) / _SPACING) + 1
         )
 
-    def advice(self, metrics: dict[str, float]) -> str | None:
+    def _advice(self, metrics: dict[str, float]) -> str | None:
         if metrics.get("beyond_support", 0) < 0.01:
             return None
         return (
@@ -171,7 +171,7 @@ class MuZero(SelfPlay):
             "are cut off there. Raise the setting largest_value, or scale the rewards down."
         )
 
-    def new_policy(self, task: Task, rng: np.random.Generator) -> MuZeroPolicy:
+    def _new_policy(self, task: Task, rng: np.random.Generator) -> MuZeroPolicy:
         actions, classes = output_size(task.action_space), self._classes
         latent, width = self.latent_size, self.model_width
         moments, torso = self._reader(task, rng)

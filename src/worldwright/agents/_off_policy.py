@@ -83,8 +83,8 @@ class Update(NamedTuple):
 class OffPolicy(Agent):
     """An agent that learns from replay. A subclass says how to explore, and how to make one update."""
 
-    update_options: ClassVar[dict[str, Any]] = ONE_THREAD_EACH
-    metrics: ClassVar[tuple[str, ...]]  # the names of what `_update` reports
+    _update_options: ClassVar[dict[str, Any]] = ONE_THREAD_EACH
+    _metrics: ClassVar[tuple[str, ...]]  # the names of what `_update` reports
 
     num_envs: int = setting(8, 1, 2**20)
     """Environments stepped together."""
@@ -106,7 +106,7 @@ class OffPolicy(Agent):
     """The discount."""
     n_step: int = setting(3, 1, 1000)
     """Rewards summed before the target bootstraps."""
-    prioritised: bool = False
+    prioritized: bool = False
     """Draw steps with large errors more often."""
     priority_exponent: float = setting(0.5, 0, 1)
     """A step's priority is its error to this power."""
@@ -119,25 +119,25 @@ class OffPolicy(Agent):
     network: Any = code()
     """Your own Equinox module, or a function from a key to one, to read observations."""
 
-    def new_learner(self, task: Task, policy: Any, rows: int, key: jax.Array) -> OffPolicyLearner:
+    def _new_learner(self, task: Task, policy: Any, rows: int, key: jax.Array) -> OffPolicyLearner:
         obs, flag = shapes_of(task.observation_space), jax.ShapeDtypeStruct((), bool)
         continuous = isinstance(task.action_space, spaces.Box)
         action = np.zeros(output_size(task.action_space), np.float32) if continuous else np.int32(0)
         step = Experience(obs, action, np.float32(0), flag, obs, flag, self._stored_info(task))
         length = -(-self.buffer_size // (rows * self.rollout_steps)) * self.rollout_steps
-        return OffPolicyLearner(policy, self._new_training(policy), Replay.empty(step, rows, length, self.prioritised))
+        return OffPolicyLearner(policy, self._new_training(policy), Replay.empty(step, rows, length, self.prioritized))
 
-    def act(self, learner: OffPolicyLearner, obs: Any, now: Moment) -> tuple[OffPolicyLearner, Any, jax.Array]:
+    def _act(self, learner: OffPolicyLearner, obs: Any, now: Moment) -> tuple[OffPolicyLearner, Any, jax.Array]:
         policy = learner.policy
         actions = self._explore(policy, jax.vmap(policy._view)(obs), learner.replay.rows, now)
         return learner, jax.vmap(to_environment, (None, 0))(policy.action_space, actions), actions
 
-    def after_step(self, learner: OffPolicyLearner, step: Transition, now: Moment) -> tuple[OffPolicyLearner, Any]:
+    def _after_step(self, learner: OffPolicyLearner, step: Transition, now: Moment) -> tuple[OffPolicyLearner, Any]:
         info = None if learner.replay.steps.info is None else step.info
         stored = Experience(step.obs, step.note, step.reward, step.terminated, step.next_obs, step.active, info)
         return learner, (stored, step.terminated | step.truncated, now.fresh)
 
-    def after_rollout(
+    def _after_rollout(
         self, learner: OffPolicyLearner, kept: Any, now: Moment
     ) -> tuple[OffPolicyLearner, dict[str, jax.Array]]:
         rollout, ended, fresh = kept
@@ -161,15 +161,15 @@ class OffPolicy(Agent):
                 priorities = priorities.set(
                     slots, (sample.weight > 0) * (errors + _LEAST_ERROR) ** self.priority_exponent
                 )
-            return fit, priorities, totals + jnp.stack([readings[name] for name in self.metrics])
+            return fit, priorities, totals + jnp.stack([readings[name] for name in self._metrics])
 
         # The stored steps are only read in this loop, so they are never copied.
         made = jnp.where(now.steps + collected > self.warm_up, count, 0)
         fit, priorities, totals = jax.lax.fori_loop(
-            0, made, update, (fit, replay.priorities, jnp.zeros(len(self.metrics)))
+            0, made, update, (fit, replay.priorities, jnp.zeros(len(self._metrics)))
         )
         learner = OffPolicyLearner(fit.policy, fit.training, replay._replace(priorities=priorities))
-        return learner, dict(zip(self.metrics, totals / made, strict=True))
+        return learner, dict(zip(self._metrics, totals / made, strict=True))
 
     def _draw(self, replay: Replay, key: jax.Array, now: Moment) -> tuple[jax.Array, Sample]:
         chance = uniform(key, 4, self.batch_size)

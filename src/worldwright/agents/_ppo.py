@@ -113,7 +113,7 @@ class PPO(Agent):
     """Proximal policy optimisation, for discrete or continuous actions."""
 
     name = "ppo"
-    default_steps = 300_000
+    _default_steps = 300_000
 
     num_envs: int = setting(16, 1, 2**20)
     """Environments stepped together."""
@@ -168,7 +168,7 @@ class PPO(Agent):
                 "Make rollout_steps a multiple of sequence_steps."
             )
 
-    def new_policy(self, task: Task, rng: np.random.Generator) -> PPOPolicy:
+    def _new_policy(self, task: Task, rng: np.random.Generator) -> PPOPolicy:
         shapes, outputs = feature_shapes(task.observation_space), output_size(task.action_space)
 
         def network(size: int, gain: float) -> Network | RecurrentNetwork:
@@ -188,11 +188,11 @@ class PPO(Agent):
             Moments.empty() if self.normalize_rewards else None,
         )
 
-    def new_learner(self, task: Task, policy: PPOPolicy, rows: int, key: jax.Array) -> PPOLearner:
+    def _new_learner(self, task: Task, policy: PPOPolicy, rows: int, key: jax.Array) -> PPOLearner:
         memories = Memories(*jnp.zeros((2, rows, self.memory_size), jnp.float32)) if self.recurrent else Memories()
         return PPOLearner(policy, self._optimiser().init(ravel_pytree(policy.weights)[0]), jnp.zeros(rows), memories)
 
-    def act(self, learner: PPOLearner, obs: Any, now: Moment) -> tuple[PPOLearner, Any, Decision]:
+    def _act(self, learner: PPOLearner, obs: Any, now: Moment) -> tuple[PPOLearner, Any, Decision]:
         policy = learner.policy
 
         def decide(obs: Any, before: Memories, key: jax.Array) -> tuple[Any, Decision, Memories]:
@@ -208,7 +208,7 @@ class PPO(Agent):
         actions, decisions, after = jax.vmap(decide)(obs, before, split(now.key, len(learner.discounted_return)))
         return learner._replace(memories=after), actions, decisions
 
-    def after_step(self, learner: PPOLearner, transition: Transition, now: Moment) -> tuple[PPOLearner, Any]:
+    def _after_step(self, learner: PPOLearner, transition: Transition, now: Moment) -> tuple[PPOLearner, Any]:
         policy = learner.policy
         successor = (jax.vmap(policy._features)(transition.next_obs), learner.memories.critic)
         if policy.observations is not None:
@@ -220,7 +220,7 @@ class PPO(Agent):
         kept = transition._replace(obs=None, next_obs=successor, info={})
         return PPOLearner(policy, learner.optimiser, *carried), (kept, so_far)
 
-    def after_rollout(self, learner: PPOLearner, kept: Any, now: Moment) -> tuple[PPOLearner, dict[str, jax.Array]]:
+    def _after_rollout(self, learner: PPOLearner, kept: Any, now: Moment) -> tuple[PPOLearner, dict[str, jax.Array]]:
         rollout, discounted_returns = kept
         policy = learner.policy
         if policy.returns is not None:

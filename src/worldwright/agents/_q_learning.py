@@ -22,15 +22,15 @@ class QLearning(Tabular):
 
     name = "q-learning"
 
-    def new_learner(self, task: Task, policy: TablePolicy, rows: int, key: jax.Array) -> QLearner:
+    def _new_learner(self, task: Task, policy: TablePolicy, rows: int, key: jax.Array) -> QLearner:
         return QLearner(policy)
 
-    def act(self, learner: QLearner, obs: Any, now: Moment) -> tuple[QLearner, Any, Any]:
+    def _act(self, learner: QLearner, obs: Any, now: Moment) -> tuple[QLearner, Any, Any]:
         seen = look_up(learner.policy, obs)
         actions = self._explore(seen, now)
         return learner, for_environment(learner.policy, actions), (seen, actions)
 
-    def after_step(self, learner: QLearner, step: Transition, now: Moment) -> tuple[QLearner, jax.Array]:
+    def _after_step(self, learner: QLearner, step: Transition, now: Moment) -> tuple[QLearner, jax.Array]:
         policy, (seen, actions) = learner.policy, step.note
         later = look_up(policy, step.next_obs)
         targets = step.reward + self.gamma * jnp.where(step.terminated, 0, best_value(later.values, later.mask))
@@ -38,5 +38,5 @@ class QLearning(Tabular):
         table = moved(policy.table, seen.entries, actions, self._rate(now) * errors, step.active)
         return QLearner(dataclasses.replace(policy, table=table)), mean_error(errors, step.active)
 
-    def after_rollout(self, learner: QLearner, kept: jax.Array, now: Moment) -> tuple[QLearner, dict[str, jax.Array]]:
+    def _after_rollout(self, learner: QLearner, kept: jax.Array, now: Moment) -> tuple[QLearner, dict[str, jax.Array]]:
         return learner, {"value_error": jnp.nanmean(kept)}

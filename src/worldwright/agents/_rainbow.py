@@ -115,10 +115,10 @@ class Rainbow(DeepQ):
     """Rainbow, for Discrete actions."""
 
     name = "rainbow"
-    default_steps = 60_000
-    metrics = ("value_loss", "value", "outside_support")
+    _default_steps = 60_000
+    _metrics = ("value_loss", "value", "outside_support")
 
-    prioritised: bool = True
+    prioritized: bool = True
     """Draw steps with large errors more often."""
     atoms: int = setting(51, 2, 1001)
     """Points in each distribution of returns."""
@@ -136,7 +136,7 @@ class Rainbow(DeepQ):
         if not self.hidden:
             raise UsageError("Rainbow's last hidden layer is its noisy one, so `hidden` needs at least one width.")
 
-    def new_policy(self, task: Task, rng: np.random.Generator) -> RainbowPolicy:
+    def _new_policy(self, task: Task, rng: np.random.Generator) -> RainbowPolicy:
         torso = new_torso(feature_shapes(task.observation_space), self.hidden[:-1], "relu", self.network, rng)
         hidden = NoisyDense(torso.size, self.hidden[-1], self.noise, rng)
         head = NoisyDense(self.hidden[-1], (1 + output_size(task.action_space)) * self.atoms, self.noise, rng)
@@ -145,7 +145,7 @@ class Rainbow(DeepQ):
             spaces_of(task), new_moments(task, self.normalize_observations), network, (self.v_min, self.v_max)
         )
 
-    def advice(self, metrics: dict[str, float]) -> str | None:
+    def _advice(self, metrics: dict[str, float]) -> str | None:
         if not any(name.startswith("outside_support") and x > _TOLERATED_SHARE_OUTSIDE for name, x in metrics.items()):
             return None
         return (

@@ -57,15 +57,15 @@ class Replay(NamedTuple):
     priorities: Priorities | None
 
     @classmethod
-    def empty(cls, step: Experience, rows: int, length: int, prioritised: bool) -> "Replay":
+    def empty(cls, step: Experience, rows: int, length: int, prioritized: bool) -> "Replay":
         """A buffer of `length` steps a row, each shaped like `step`."""
         slots = rows * length
-        step_bytes = sum(math.prod(x.shape) * x.dtype.itemsize for x in jax.tree.leaves(step)) + 4 + 5 * prioritised
+        step_bytes = sum(math.prod(x.shape) * x.dtype.itemsize for x in jax.tree.leaves(step)) + 4 + 5 * prioritized
         what = f"A replay buffer of {slots:,} steps, at {step_bytes:,} bytes each,"
         require_room(slots * step_bytes, what, "Lower buffer_size, or make the observations smaller.")
         steps = jax.tree.map(lambda x: jnp.zeros((slots, *x.shape), x.dtype), step)
         episodes, current, written = (jnp.zeros(shape, jnp.int32) for shape in (slots, rows, ()))
-        return cls(steps, episodes, current, written, Priorities.empty(slots) if prioritised else None)
+        return cls(steps, episodes, current, written, Priorities.empty(slots) if prioritized else None)
 
     @property
     def rows(self) -> int:

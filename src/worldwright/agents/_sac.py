@@ -55,7 +55,7 @@ class SAC(ActorCritic):
     """Soft actor-critic, for bounded Box actions."""
 
     name = "sac"
-    metrics = ("value_loss", "value", "entropy", "temperature")
+    _metrics = ("value_loss", "value", "entropy", "temperature")
 
     temperature: float = setting(0.1, 1e-12)
     """The weight of entropy beside reward, at the start."""
@@ -64,7 +64,7 @@ class SAC(ActorCritic):
     target_entropy: float = setting(-1.0, -100, math.log(2))
     """For each dimension of the action, measured in [-1, 1]."""
 
-    def new_policy(self, task: Task, rng: np.random.Generator) -> SACPolicy:
+    def _new_policy(self, task: Task, rng: np.random.Generator) -> SACPolicy:
         networks = self._new_networks(task, 2 * output_size(task.action_space), rng)
         return SACPolicy(spaces_of(task), new_moments(task, self.normalize_observations), *networks)
 

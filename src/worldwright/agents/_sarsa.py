@@ -29,15 +29,15 @@ class Sarsa(Tabular):
     exploration_share: float = setting(0.7, 0, 1)
     """The share of the run over which that chance falls."""
 
-    def new_learner(self, task: Task, policy: TablePolicy, rows: int, key: jax.Array) -> SarsaLearner:
+    def _new_learner(self, task: Task, policy: TablePolicy, rows: int, key: jax.Array) -> SarsaLearner:
         return SarsaLearner(policy, jnp.full(rows, -1, jnp.int32))
 
-    def act(self, learner: SarsaLearner, obs: Any, now: Moment) -> tuple[SarsaLearner, Any, Any]:
+    def _act(self, learner: SarsaLearner, obs: Any, now: Moment) -> tuple[SarsaLearner, Any, Any]:
         seen = look_up(learner.policy, obs)
         actions = jnp.where((learner.promised < 0) | now.fresh, self._explore(seen, now), learner.promised)
         return learner, for_environment(learner.policy, actions), (seen, actions)
 
-    def after_step(self, learner: SarsaLearner, step: Transition, now: Moment) -> tuple[SarsaLearner, jax.Array]:
+    def _after_step(self, learner: SarsaLearner, step: Transition, now: Moment) -> tuple[SarsaLearner, jax.Array]:
         policy, (seen, actions) = learner.policy, step.note
         later = look_up(policy, step.next_obs)
         next_actions = self._explore(later, now)
@@ -47,7 +47,7 @@ class Sarsa(Tabular):
         promised = jnp.where(step.terminated | step.truncated, -1, next_actions)
         return SarsaLearner(dataclasses.replace(policy, table=table), promised), mean_error(errors, step.active)
 
-    def after_rollout(
+    def _after_rollout(
         self, learner: SarsaLearner, kept: jax.Array, now: Moment
     ) -> tuple[SarsaLearner, dict[str, jax.Array]]:
         return learner, {"value_error": jnp.nanmean(kept)}

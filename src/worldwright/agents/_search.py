@@ -131,5 +131,5 @@ class Searcher(eqx.Module):
 
 @jax.jit
 def _search_one(searcher: Searcher, game: Any, state: Any, obs: Any, key: jax.Array, noise: Any) -> jax.Array:
-    look = from_one_state(game, state) if isinstance(game, Env) else game.lookahead(None)
+    look = from_one_state(game, state) if isinstance(game, Env) else game._lookahead(None)
     return searcher._moves(jax.tree.map(lambda leaf: leaf[None], obs), look, key, noise)[0]

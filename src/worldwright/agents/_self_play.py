@@ -108,9 +108,9 @@ class SelfPlay(Agent):
     """An agent that plays both sides. A subclass gives the policy, the value targets and the loss."""
 
     # Not QUICKLY: on a search through some rules, that code generator never finishes.
-    collect_options: ClassVar[dict[str, Any]] = ONE_THREAD_EACH
-    update_options: ClassVar[dict[str, Any]] = ONE_THREAD_EACH
-    metrics: ClassVar[tuple[str, ...]]  # the names of what `_loss` reports
+    _collect_options: ClassVar[dict[str, Any]] = ONE_THREAD_EACH
+    _update_options: ClassVar[dict[str, Any]] = ONE_THREAD_EACH
+    _metrics: ClassVar[tuple[str, ...]]  # the names of what `_loss` reports
 
     num_envs: int = setting(128, 1, 2**20)
     """Games played together."""
@@ -139,33 +139,33 @@ class SelfPlay(Agent):
     network: Any = code()
     """Your own Equinox module, or a function from a key to one, to read observations."""
 
-    def steps_for(self, task: Task) -> int:
-        return self.default_steps * (3 if board_shape(task.observation_space) else 1)
+    def _steps_for(self, task: Task) -> int:
+        return self._default_steps * (3 if board_shape(task.observation_space) else 1)
 
-    def new_learner(self, task: Task, policy: Any, rows: int, key: jax.Array) -> SelfPlayLearner:
+    def _new_learner(self, task: Task, policy: Any, rows: int, key: jax.Array) -> SelfPlayLearner:
         number, flag = np.float32(0), np.False_
         searched = Searched(np.zeros(output_size(task.action_space), np.float32), number, flag, flag, number)
         step = Experience(shapes_of(task.observation_space), np.int32(0), number, flag, None, flag, searched)
         length = -(-self.buffer_size // (rows * self.rollout_steps)) * self.rollout_steps
         return SelfPlayLearner(policy, new_optimiser(policy.network), Replay.empty(step, rows, length, False))
 
-    def act(self, learner: SelfPlayLearner, obs: Any, now: Moment) -> tuple[SelfPlayLearner, Any, Any]:
+    def _act(self, learner: SelfPlayLearner, obs: Any, now: Moment) -> tuple[SelfPlayLearner, Any, Any]:
         policy, keys, (envs, state) = learner.policy, split(now.key, 2), now.envs
-        look = envs.lookahead(state) if self.searches_rules else None
+        look = envs._lookahead(state) if self._searches_rules else None
         plan = policy._plan(obs, look, Manner(self.simulations, 1.0, _TRUST, self.prior_temperature), keys[0])
         chance = uniform(keys[1], 2, len(plan.action))
         any_legal = epsilon_greedy(plan.weights, jax.vmap(policy._view)(obs).mask, 1.0, chance[0])
         actions = jnp.where(chance[1] < self.random_moves, any_legal, plan.action)
         return learner, policy._in_space(actions), (actions, plan, chance[1] < self.random_moves)
 
-    def after_step(self, learner: SelfPlayLearner, step: Transition, now: Moment) -> tuple[SelfPlayLearner, Any]:
+    def _after_step(self, learner: SelfPlayLearner, step: Transition, now: Moment) -> tuple[SelfPlayLearner, Any]:
         actions, plan, wandered = step.note
         passed = jnp.zeros_like(step.terminated) if step.passed is None else step.passed
         searched = Searched(plan.weights, plan.value, wandered, passed, jax.vmap(learner.policy.value)(step.next_obs))
         stored = Experience(step.obs, actions, step.reward, step.terminated, None, step.active, searched)
         return learner, (stored, step.terminated | step.truncated, now.fresh)
 
-    def after_rollout(
+    def _after_rollout(
         self, learner: SelfPlayLearner, kept: Any, now: Moment
     ) -> tuple[SelfPlayLearner, dict[str, jax.Array]]:
         rollout, ended, fresh = kept
@@ -183,12 +183,12 @@ class SelfPlay(Agent):
 
             gradient, readings = jax.grad(loss, has_aux=True)(network)
             descended = descend(network, gradient, optimiser, rate, _MOST_GRADIENT_NORM)
-            return descended, jnp.stack([readings[name] for name in self.metrics])
+            return descended, jnp.stack([readings[name] for name in self._metrics])
 
         chances = uniform(now.key, count, 2 + self._draws_in_loss(), self.batch_size)
         (network, optimiser), readings = jax.lax.scan(update, (policy.network, learner.optimiser), chances)
         learner = SelfPlayLearner(dataclasses.replace(policy, network=network), optimiser, replay)
-        return learner, dict(zip(self.metrics, readings.mean(axis=0), strict=True))
+        return learner, dict(zip(self._metrics, readings.mean(axis=0), strict=True))
 
     def _reader(self, task: Task, rng: np.random.Generator) -> tuple[Moments | None, Any]:
         """The normaliser and the torso. A board's cells keep one scale, since they share weights."""

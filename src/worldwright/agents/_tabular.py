@@ -34,7 +34,7 @@ class Lookup(NamedTuple):
 class TablePolicy(Policy):
     """Takes the legal action with the highest value in a table. Given a key, it breaks ties at random."""
 
-    indexed: ClassVar[bool] = True  # it takes a state's number, where an environment also offers a vector
+    _indexed: ClassVar[bool] = True  # it takes a state's number, where an environment also offers a vector
 
     table: Any  # float[states, actions]
 
@@ -101,8 +101,8 @@ def moved(
 class Tabular(Agent):
     """An epsilon-greedy agent whose action values are a table."""
 
-    indexed: ClassVar[bool] = True
-    default_steps = 2_000_000
+    _indexed: ClassVar[bool] = True
+    _default_steps = 2_000_000
 
     num_envs: int = setting(64, 1, 2**20)
     """Environments stepped together."""
@@ -123,7 +123,7 @@ class Tabular(Agent):
     initial_value: float = setting(0.0, -1e30, 1e30)
     """What every action is worth at first. A high value explores."""
 
-    def new_policy(self, task: Task, rng: np.random.Generator) -> TablePolicy:
+    def _new_policy(self, task: Task, rng: np.random.Generator) -> TablePolicy:
         cure = "Use an agent with a network, such as dqn or ppo, or observe less."
         return TablePolicy(
             spaces_of(task), new_table(count_states(task.observation_space), task, self.initial_value, cure)

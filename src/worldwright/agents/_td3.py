@@ -18,7 +18,7 @@ class TD3(DDPG):
     """Twin delayed DDPG, for bounded Box actions."""
 
     name = "td3"
-    critic_count = 2
+    _critic_count = 2
 
     target_noise: float = setting(0.2)
     """The spread of the noise on the target's action, where 1 is half the range."""

@@ -23,7 +23,7 @@ _AS_GOOD_AS_INFINITE = 1e30  # spaces often give the largest float in place of i
 class TilePolicy(TablePolicy):
     """An action's value is the sum of its weights in the one active tile of each tiling."""
 
-    indexed = False
+    _indexed = False
 
     low: Any  # float[dimensions]
     high: Any
@@ -46,8 +46,8 @@ class TileCoding(Sarsa):
     """SARSA with tile coding, for a few Box measurements and Discrete actions."""
 
     name = "tile-coding"
-    indexed = False
-    default_steps = 1_000_000
+    _indexed = False
+    _default_steps = 1_000_000
 
     num_envs: int = setting(16, 1, 2**20)
     """Environments stepped together."""
@@ -62,7 +62,7 @@ class TileCoding(Sarsa):
     high: tuple[float, ...] | None = setting(None, -_AS_GOOD_AS_INFINITE, _AS_GOOD_AS_INFINITE)
     """Where each dimension's range ends."""
 
-    def new_policy(self, task: Task, rng: np.random.Generator) -> TilePolicy:
+    def _new_policy(self, task: Task, rng: np.random.Generator) -> TilePolicy:
         low, high = (self._ends(unmasked(task.observation_space), end) for end in ("low", "high"))
         if len(unbounded := np.flatnonzero(np.maximum(np.abs(low), np.abs(high)) >= _AS_GOOD_AS_INFINITE)):
             raise UsageError(

@@ -86,7 +86,7 @@ class CompiledBatch:
         return self.env.groups
 
     @property
-    def mesh(self) -> Mesh | None:
+    def _mesh(self) -> Mesh | None:
         """The devices that share the rows, or None for the default device alone."""
         return self._plan.mesh
 
@@ -106,17 +106,17 @@ class CompiledBatch:
         changed = updated(self._plan.blueprint, state.attributes, attributes, self.num_envs)
         return _discard_spares(self._plan, dataclasses.replace(state, attributes=changed))
 
-    def map_envs(self, fn: Callable[..., Any], state: CompiledState, *rows: Any) -> Any:
+    def _map_envs(self, fn: Callable[..., Any], state: CompiledState, *rows: Any) -> Any:
         """`fn(env, *row)` for each row, with that row's environment under the current attributes."""
         return _map_envs(self._plan.blueprint, fn, state.attributes, *rows)
 
-    def lookahead(self, state: CompiledState) -> Lookahead:
+    def _lookahead(self, state: CompiledState) -> Lookahead:
         """For trying moves from where a game's rows stand."""
         return over_states(
-            lambda fn, *rows: self.map_envs(fn, state, *rows), state.states, self.num_envs, self.action_space
+            lambda fn, *rows: self._map_envs(fn, state, *rows), state.states, self.num_envs, self.action_space
         )
 
-    def env_at(self, state: CompiledState, row: jax.Array) -> Env:
+    def _env_at(self, state: CompiledState, row: jax.Array) -> Env:
         """One row's environment under the current attributes. `row` may be traced."""
         own = {name: values[row] for name, values in state.attributes.per_row.items()}
         return self._plan.blueprint.build(state.attributes.shared | own)

@@ -22,7 +22,7 @@ def judge_goals(envs: Any, state: Any, rows: jax.Array, *steps: Any) -> tuple[ja
     goal at the time does not explain, such as a fall, stands under any goal.
     """
     if isinstance(envs, CompiledBatch):
-        return jax.vmap(lambda row, *step: _judge(envs.env_at(state, row), *step))(rows, *steps)
+        return jax.vmap(lambda row, *step: _judge(envs._env_at(state, row), *step))(rows, *steps)
     if not isinstance(envs, HostedBatch) and isinstance(envs.env, Env):
         return jax.vmap(functools.partial(_judge, envs.env))(*steps)
     leaves, structure = jax.tree.flatten(steps)
@@ -32,7 +32,7 @@ def judge_goals(envs: Any, state: Any, rows: jax.Array, *steps: Any) -> tuple[ja
         outputs[0][...], outputs[1][...] = judge_hosted(envs.env, *jax.tree.unflatten(structure, inputs))
 
     reward, terminated = (
-        envs.ask(judge_hosted, shapes, *steps) if isinstance(envs, HostedBatch) else call_host(fill, shapes, leaves)
+        envs._ask(judge_hosted, shapes, *steps) if isinstance(envs, HostedBatch) else call_host(fill, shapes, leaves)
     )
     return reward, terminated
 

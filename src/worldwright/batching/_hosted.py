@@ -156,7 +156,7 @@ class _Host:
 class HostedBatch:
     """A batch of stateful Python environments. Only its latest state can be stepped."""
 
-    stateful = True  # its state cannot be saved, so a resumed run starts fresh episodes
+    _stateful = True  # its state cannot be saved, so a resumed run starts fresh episodes
 
     def __init__(
         self, factories: Sequence[Callable[[], Any]], workers: int | None = None, facts: Facts | None = None
@@ -227,7 +227,7 @@ class HostedBatch:
             return HostedState(*_call(update, _TICKET, self._number, inputs))
         return HostedState(jnp.asarray(update(_find(self._number), *map(np.asarray, inputs))[0]))
 
-    def ask(self, question: Callable[..., list[np.ndarray]], shapes: Any, *arguments: Any) -> list[jax.Array]:
+    def _ask(self, question: Callable[..., list[np.ndarray]], shapes: Any, *arguments: Any) -> list[jax.Array]:
         """`question(env, *arguments)` of the first row's live environment, which it must not change."""
         leaves, structure = jax.tree.flatten(arguments)
 
@@ -236,7 +236,7 @@ class HostedBatch:
 
         return _call(ask, shapes, self._number, leaves)
 
-    def lookahead(self, state: HostedState | None) -> Lookahead:
+    def _lookahead(self, state: HostedState | None) -> Lookahead:
         """For trying moves from where a Saveable game's rows stand. It lasts until the next is made."""
         space, rows = self.observation_space, self.num_envs
         obs, numbers = shapes_of(space, (rows,)), jax.ShapeDtypeStruct((rows, 5), np.float32)

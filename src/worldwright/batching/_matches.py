@@ -64,7 +64,7 @@ def _where(rows: np.ndarray, chosen: Any, others: Any) -> Any:
 
 @functools.partial(jax.jit, static_argnums=6)
 def _search(envs: Any, actor: Any, obs: Any, state: Any, bits: Any, noise: Any, with_rules: bool) -> jax.Array:
-    return actor._moves(obs, envs.lookahead(state) if with_rules else None, key_from_bits(bits), noise)
+    return actor._moves(obs, envs._lookahead(state) if with_rules else None, key_from_bits(bits), noise)
 
 
 @functools.partial(jax.jit, static_argnums=5, compiler_options=QUICKLY)

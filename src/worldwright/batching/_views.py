@@ -13,7 +13,7 @@ from worldwright.traits._adapter import TraitsAdapter, has_both_views
 def as_seen_by(viewer: Any, env: Any) -> Any:
     """`env`, in any form that `ww.batch` takes, by its states' numbers if this agent or policy is `indexed`."""
     if (
-        not getattr(viewer, "indexed", False)
+        not getattr(viewer, "_indexed", False)
         or isinstance(env, Env)
         or (isinstance(env, Batch) and not isinstance(env, type))
     ):

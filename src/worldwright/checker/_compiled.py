@@ -125,7 +125,7 @@ def check_batch(session: Session, player: Player, trials: list[Trial]) -> None:
     programs, env = player.env.programs, player.env.programs.env
     with guarded(session, "Batching it", "not-vmappable"):
         envs = batch(env, _ROWS)
-        if getattr(envs, "stateful", False):  # its own batch is not compiled, and has no states to compare
+        if getattr(envs, "_stateful", False):  # its own batch is not compiled, and has no states to compare
             envs.close()
             return
 

@@ -38,7 +38,7 @@ class Env:
     Give it `observation_space` and `action_space`, and write `initial`, `transition`, `observe` and
     `reward`. Optional hooks: `terminal(world)`, `info(world, action, next_world)`, `render(world)`,
     `restart(world, key)`, `alive(world)`, `compute_reward(achieved, desired, info)`, `find_faults(seed)`,
-    `make_batch(n)` and `as_gymnasium(render_mode)`. A two-player game has `current_player(world)`, and may have
+    `make_batch(n)` and `to_gymnasium(render_mode)`. A two-player game has `current_player(world)`, and may have
     `game_result(world)`, `observe_waiting(world)` and `render_text(world)`.
 
     An instance is a pytree. Its floats and arrays are traced, so changing them compiles nothing.

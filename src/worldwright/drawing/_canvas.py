@@ -53,15 +53,15 @@ class Canvas:
             if outline is not None:
                 self._pen.line(pixels + pixels[:2], outline, _OVERSAMPLE)
 
-    def rectangle(self, centre: ArrayLike, size: ArrayLike, color: Color = INK, angle: float = 0.0) -> None:
+    def rectangle(self, center: ArrayLike, size: ArrayLike, color: Color = INK, angle: float = 0.0) -> None:
         """A filled rectangle of `size` (width, height), turned anticlockwise by `angle` radians."""
         corners = np.array([[-0.5, -0.5], [0.5, -0.5], [0.5, 0.5], [-0.5, 0.5]]) * np.asarray(size, float)
         cos, sin = np.cos(angle), np.sin(angle)
-        self.polygon(np.asarray(centre, float) + corners @ np.array([[cos, sin], [-sin, cos]]), color)
+        self.polygon(np.asarray(center, float) + corners @ np.array([[cos, sin], [-sin, cos]]), color)
 
-    def circle(self, centre: ArrayLike, radius: float, color: Color = INK, outline: Color | None = None) -> None:
+    def circle(self, center: ArrayLike, radius: float, color: Color = INK, outline: Color | None = None) -> None:
         """A filled disc."""
-        if pixels := self._pixels(centre):
+        if pixels := self._pixels(center):
             self._pen.circle(pixels, abs(float(radius) * self._scale[0]), color, outline, 2 * _OVERSAMPLE)
 
     def text(self, position: ArrayLike, text: str, color: Color = INK, size: float = 12, align: str = "left") -> None:

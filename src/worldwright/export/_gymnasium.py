@@ -120,7 +120,7 @@ def to_gymnasium(env: Any, render_mode: str | None = None) -> gymnasium.Env[Any,
     """`env`, or whatever `ww.make` builds from it, as a Gymnasium environment."""
     built = one_of(env)
     if isinstance(built, Env):
-        return (hook(built, "as_gymnasium") or functools.partial(GymnasiumEnv, built))(render_mode)
+        return (hook(built, "to_gymnasium") or functools.partial(GymnasiumEnv, built))(render_mode)
     if isinstance(hosted := build(lambda: built), Team):
         raise UsageError(
             f"{type(built).__name__} has several agents, and Gymnasium's interface has one: use ww.to_pettingzoo."

@@ -69,7 +69,7 @@ class GymnasiumVectorEnv(VectorEnv):
     def render(self) -> tuple[Any, ...] | None:
         if self.render_mode is None:
             return None
-        envs, states = self._envs.map_envs(lambda env, state: (env, state), self._state, self._state.states)
+        envs, states = self._envs._map_envs(lambda env, state: (env, state), self._state, self._state.states)
         return tuple(draw(*jax.tree.map(lambda leaf, i=i: leaf[i], (envs, states))) for i in range(self.num_envs))
 
 

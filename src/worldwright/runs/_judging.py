@@ -36,7 +36,7 @@ class Judge:
         self._options: dict[str, Any] = {"seed": seed, "max_steps": episode_limit(self._envs.env, None)}
 
     def final(self, policy: Policy) -> Evaluation:
-        altered = not self._apart and getattr(self._envs, "stateful", False)  # a callback may have changed the objects
+        altered = not self._apart and getattr(self._envs, "_stateful", False)  # a callback may have changed the objects
         return evaluate(self._source if altered else self._envs, policy, self._episodes, **self._options)
 
     def callbacks(self, folder: RunFolder, total: int) -> list[Any]:
@@ -56,7 +56,7 @@ class Judge:
     def rehearse(self, policy: Policy) -> None:
         """Import and compile what the report needs, on the core that training leaves idle."""
         envs = self._envs
-        if self._episodes and isinstance(envs, CompiledBatch) and envs.mesh is None:  # others cannot run twice at once
+        if self._episodes and isinstance(envs, CompiledBatch) and envs._mesh is None:  # others cannot run twice at once
             policy = jax.device_put(policy)
             evaluate(envs, policy, self._episodes, max_steps=1)
             rollout(envs.env, policy, max_steps=1, jit=True)

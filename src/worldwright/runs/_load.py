@@ -41,9 +41,9 @@ def load(path: str | Path, *, like: Any = None) -> Policy:
             raise UsageError(f"The spaces in {folder.path / 'run.json'} are damaged ({error!r}).") from None
         own = {"network": getattr(like, "network", like) if hasattr(like, "settings") else like}
         agent = make_agent(run.agent, run.settings | (own if run.own_network else {}))
-        if agent.searches_rules and run.env in registered():  # an id runs only code that is installed
+        if agent._searches_rules and run.env in registered():  # an id runs only code that is installed
             task = task._replace(env=make(run.env, **run.env_args))
-        like = for_task(agent, task).new_policy(task, np.random.default_rng(0))
+        like = for_task(agent, task)._new_policy(task, np.random.default_rng(0))
     return jax.device_put(checkpoint.read("policy", like))
 
 

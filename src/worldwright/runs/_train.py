@@ -121,7 +121,7 @@ def train(
                 agent = make_agent(name, {})
                 envs = borrowing.enter_context(borrowed_batch(source, agent.num_envs, workers=workers))
         task, agent = task_of(envs), dataclasses.replace(agent, num_envs=envs.num_envs)
-        steps, eval_env = steps or agent.steps_for(task), None if eval_env is None else as_seen_by(agent, eval_env)
+        steps, eval_env = steps or agent._steps_for(task), None if eval_env is None else as_seen_by(agent, eval_env)
         require_fit(agent.name, task)
         description = _describe(env, env_args or {}, task, agent, steps, seed)
         if folder and before:
@@ -237,7 +237,7 @@ def _require_same_run(folder: RunFolder, before: Description, now: Description) 
 
 
 def _first_policy(agent: Agent, task: Task, seed: int, init: Policy | str | Path | None) -> Policy:
-    policy: Policy = for_task(agent, task).new_policy(task, np.random.default_rng(seed))
+    policy: Policy = for_task(agent, task)._new_policy(task, np.random.default_rng(seed))
     if init is None:
         return policy
     if isinstance(init, str | Path):

@@ -28,7 +28,7 @@ class Training:
 
     def __init__(self, loop: Loop, folder: RunFolder, checkpoint: Checkpoint | None) -> None:
         self._loop, self._folder = loop, folder
-        self._stateful = getattr(loop.envs, "stateful", False)
+        self._stateful = getattr(loop.envs, "_stateful", False)
         progress = checkpoint.progress if checkpoint else {}
         self._totals = collections.defaultdict(lambda: [0.0, 0.0], progress.get("totals", {}))
         self._seconds: float = progress.get("seconds", 0.0)
@@ -100,7 +100,7 @@ class Training:
         self._folder.append_metrics(row)
         for sink in sinks:
             sink(row)
-        if not self._advised and (advice := self._loop.agent.advice(row)):
+        if not self._advised and (advice := self._loop.agent._advice(row)):
             self._advised = True
             warnings.warn(advice, stacklevel=4)
 

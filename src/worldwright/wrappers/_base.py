@@ -13,7 +13,7 @@ from worldwright.core._pytree import space_of
 from worldwright.core._spaces import conform
 from worldwright.core._trees import as_arrays, like, select
 
-_NEVER_PASSED_ON = ("env", "make_batch", "as_gymnasium")  # the last two would leave the wrapper out
+_NEVER_PASSED_ON = ("env", "make_batch", "to_gymnasium")  # the last two would leave the wrapper out
 
 
 class Wrapper(Env):

@@ -51,7 +51,7 @@ class Maze2DEnv(GymnasiumEnv):
         self._present(maze, render_mode)
 
     @classmethod
-    def around(cls, maze: Maze2D, render_mode: str | None) -> Self:
+    def _around(cls, maze: Maze2D, render_mode: str | None) -> Self:
         """The face of a maze that is built already."""
         face = cls.__new__(cls)
         face._present(maze, render_mode)

@@ -155,10 +155,11 @@ class Maze2D(Env):
     def render(self, world: MazeWorld) -> np.ndarray:
         return draw_maze(self, world)
 
-    def as_gymnasium(self, render_mode: str | None) -> Any:
+    def to_gymnasium(self, render_mode: str | None = None) -> Any:
+        """This maze as a `Maze2DEnv`."""
         from worldwright.envs.maze._gymnasium import Maze2DEnv  # it imports this file
 
-        return Maze2DEnv.around(self, render_mode)
+        return Maze2DEnv._around(self, render_mode)
 
     def _reward_at(self, distance: Any) -> Any:
         if self.dense_reward:

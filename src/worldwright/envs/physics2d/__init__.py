@@ -7,7 +7,7 @@ from worldwright.envs.physics2d._physics import Physics
 from worldwright.envs.physics2d._scene import Scene
 from worldwright.envs.physics2d._shapes import Box, Circle, Polygon
 from worldwright.envs.physics2d._state import PhysicsState
-from worldwright.envs.physics2d._tyres import tyre_force
+from worldwright.envs.physics2d._tires import tire_force
 from worldwright.envs.physics2d._walker import BipedalWalker
 
 __all__ = [
@@ -21,5 +21,5 @@ __all__ = [
     "PhysicsState",
     "Polygon",
     "Scene",
-    "tyre_force",
+    "tire_force",
 ]

@@ -19,7 +19,7 @@ from worldwright.envs.physics2d._scene import Scene
 from worldwright.envs.physics2d._shapes import Box, Polygon
 from worldwright.envs.physics2d._state import PhysicsState
 from worldwright.envs.physics2d._track import HALF_WIDTH, MOST_TILES, Track, cross, random_track
-from worldwright.envs.physics2d._tyres import tyre_force
+from worldwright.envs.physics2d._tires import tire_force
 
 # The car faces along x. Each part of its hull is symmetric, so only the left side is listed.
 _HULL = (
@@ -102,7 +102,7 @@ class CarRacing(Env):
         slowing = _BRAKING * jnp.maximum(brake, 0)
         rolls = jnp.where(brake >= 0.9, 0, rolls - jnp.clip(rolls, -slowing, slowing))
         grip = _GRIP * jnp.where(world.on_road, 1, _GRASS_GRIP)
-        force, torque = tyre_force(
+        force, torque = tire_force(
             bodies.angle[:4], bodies.velocity[:4], rolls, radius=_WHEEL_RADIUS, stiffness=_TYRE_STIFFNESS, grip=grip
         )
         excess = jnp.maximum(jnp.sqrt((bodies.velocity[4] ** 2).sum() / _TOP_SPEED**2 + 1e-12), 1)

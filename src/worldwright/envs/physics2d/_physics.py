@@ -43,7 +43,7 @@ class Geometry(NamedTuple):
 
     outlines: Outline  # [shapes]
     corners: Corner  # [corners]
-    centres: Any  # [bodies, 2]: the centre of mass in the body's own frame
+    centers: Any  # [bodies, 2]: the centre of mass in the body's own frame
     positions: Any  # [bodies, 2]: where that starts
     angles: Any  # [bodies]
     anchors: Any  # [joints, 2, 2]
@@ -137,8 +137,8 @@ class Physics:
 
     def point(self, state: PhysicsState, name: str, local: ArrayLike = (0.0, 0.0)) -> jax.Array:
         """Where a point of the body's own frame now is: by default, the origin of its shapes."""
-        body, centre = self.body(state, name), self._geometry.centres[self._place(name)]
-        return body.position + turned(_shaped(local, (2,), "local") - centre, body.angle)
+        body, center = self.body(state, name), self._geometry.centers[self._place(name)]
+        return body.position + turned(_shaped(local, (2,), "local") - center, body.angle)
 
     def place(self, state: PhysicsState, name: str, **values: ArrayLike) -> PhysicsState:
         """Set a body's `position`, `angle`, `velocity` or `spin`. The bodies joined to it stay where they are."""
@@ -206,7 +206,7 @@ class Physics:
     def render(
         self,
         state: PhysicsState,
-        centre: ArrayLike | None = None,
+        center: ArrayLike | None = None,
         span: float | None = None,
         *,
         width: int = 480,
@@ -214,7 +214,7 @@ class Physics:
     ) -> np.ndarray:
         """uint8[height, width, 3]: a picture `span` metres wide. By default it takes in every body."""
         physics, state = jax.device_get((self, state))
-        x, y = framing(physics, state, centre, span, height / width)
+        x, y = framing(physics, state, center, span, height / width)
         physics.draw(canvas := Canvas(x, y, width, height), state)
         return canvas.array()
 

@@ -57,7 +57,7 @@ def _draw_ground(canvas: Canvas, terrain: np.ndarray) -> None:
         canvas.line(surface, INK, 1.5)
 
 
-def framing(physics: "Physics", state: PhysicsState, centre: Any, span: Any, aspect: float) -> tuple[Range, Range]:
+def framing(physics: "Physics", state: PhysicsState, center: Any, span: Any, aspect: float) -> tuple[Range, Range]:
     """The ranges of x and y to show. The default scale comes from the scene as built, so that it holds steady."""
     outlines, owners = physics._geometry.outlines, list(physics._design.step.topology.owners)
     reach = (outlines.reach + outlines.radius)[:, None]
@@ -72,6 +72,6 @@ def framing(physics: "Physics", state: PhysicsState, centre: Any, span: Any, asp
         height = (start[owners, 1] + reach[:, 0]).max() if physics._design.ground else 0
         usual = box(start)[1]
         span = max(_ROOM * usual, 1.1 * size, min(_ROOM * height / aspect, 6 * usual))
-    x, y = middle if centre is None else np.nan_to_num(np.asarray(centre, float))
+    x, y = middle if center is None else np.nan_to_num(np.asarray(center, float))
     half = _checks.positive(span, "span") / 2
     return (x - half, x + half), (y - half * aspect, y + half * aspect)

@@ -24,7 +24,7 @@ _MOST_BODIES, _MOST_SLOTS, _MOST_PASSES = 256, 16, 1000
 
 class _Body(NamedTuple):
     shapes: tuple[Shape, ...]
-    centre: np.ndarray  # of mass, in its own frame
+    center: np.ndarray  # of mass, in its own frame
     position: np.ndarray  # of that frame
     angle: float
     mass: float
@@ -135,17 +135,17 @@ class Scene:
         if density is not None and mass is not None:
             raise UsageError(f"Body {name!r} has both a density and a mass. Give one.")
         of = f"of body {name!r}"
-        sizes, centres, moments = map(np.array, zip(*(one._area() for one in shapes), strict=True))
-        centre = sizes @ centres / sizes.sum()
+        sizes, centers, moments = map(np.array, zip(*(one._area() for one in shapes), strict=True))
+        center = sizes @ centers / sizes.sum()
         if mass is None:
             mass = sizes.sum() * _checks.positive(1.0 if density is None else density, f"The density {of}")
         mass = _checks.positive(mass, f"The mass {of}")
         if inertia is None:
-            inertia = mass / sizes.sum() * (moments.sum() + sizes @ ((centres - centre) ** 2).sum(axis=1))
+            inertia = mass / sizes.sum() * (moments.sum() + sizes @ ((centers - center) ** 2).sum(axis=1))
         usual = _FIXED_COLOR if fixed else _COLORS[len(self._bodies) % len(_COLORS)]
         self._bodies[name] = _Body(
             shapes=shapes,
-            centre=centre,
+            center=center,
             position=_checks.point(position, f"The position {of}"),
             angle=_checks.number(angle, f"The angle {of}"),
             mass=mass,
@@ -203,7 +203,7 @@ class Scene:
         reference = ends[1].angle - ends[0].angle if reference_angle is None else reference_angle
         self._joints[name] = _Joint(
             ends=(a, b),
-            anchors=anchors - [end.centre for end in ends],
+            anchors=anchors - [end.center for end in ends],
             reference=_checks.number(reference, f"The reference_angle {of}"),
             limits=np.array([lower, upper]),
             motor_speed=_checks.number(motor_speed, f"The motor_speed {of}"),
@@ -225,7 +225,7 @@ class Scene:
         if not self._bodies:
             raise UsageError("The scene has no bodies. Add one with scene.body(name, shape, position).")
         bodies, joints = list(self._bodies.values()), list(self._joints.values())
-        outlines, corners = zip(*(_outline(one, body.centre) for body in bodies for one in body.shapes), strict=True)
+        outlines, corners = zip(*(_outline(one, body.center) for body in bodies for one in body.shapes), strict=True)
 
         def column(records: Sequence[Any], field: str, *shape: int) -> np.ndarray:
             return np.array([getattr(record, field) for record in records], np.float32).reshape(-1, *shape)
@@ -233,8 +233,8 @@ class Scene:
         geometry = Geometry(
             outlines=Outline._make(np.array(part, np.float32) for part in zip(*outlines, strict=True)),
             corners=Corner._make(np.concatenate(part, dtype=np.float32) for part in zip(*corners, strict=True)),
-            centres=column(bodies, "centre", 2),
-            positions=np.array([body.position + body.centre @ rotation(body.angle) for body in bodies], np.float32),
+            centers=column(bodies, "center", 2),
+            positions=np.array([body.position + body.center @ rotation(body.angle) for body in bodies], np.float32),
             angles=column(bodies, "angle"),
             anchors=column(joints, "anchors", 2, 2),
             references=column(joints, "reference"),
@@ -268,9 +268,9 @@ class Scene:
         )
 
 
-def _outline(shape: Shape, centre: np.ndarray) -> tuple[tuple[Any, ...], tuple[np.ndarray, ...]]:
+def _outline(shape: Shape, center: np.ndarray) -> tuple[tuple[Any, ...], tuple[np.ndarray, ...]]:
     """The fields of an Outline, and of its Corners."""
-    points = shape.corners - centre
+    points = shape.corners - center
     sides = (following := np.roll(points, -1, axis=0)) - points
     normals = sides @ rotation(-math.pi / 2) / np.maximum(np.linalg.norm(sides, axis=1, keepdims=True), 1e-30)
     return (points.mean(axis=0), shape.radius, np.linalg.norm(points, axis=1).max()), (points, following, normals)

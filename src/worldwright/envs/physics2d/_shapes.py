@@ -17,7 +17,7 @@ class Area(NamedTuple):
     """What a shape adds to its body at a density of 1."""
 
     size: float
-    centre: np.ndarray
+    center: np.ndarray
     moment: float  # about that centre
 
 
@@ -34,9 +34,9 @@ class Shape:
 class Circle(Shape):
     """A disc."""
 
-    def __init__(self, radius: float, centre: ArrayLike = (0.0, 0.0)) -> None:
+    def __init__(self, radius: float, center: ArrayLike = (0.0, 0.0)) -> None:
         self.radius = _checks.positive(radius, "A circle's radius")
-        self.corners = _checks.point(centre, "A circle's centre")[None]
+        self.corners = _checks.point(center, "A circle's center")[None]
 
     def _area(self) -> Area:
         return Area(size := math.pi * self.radius**2, self.corners[0], 0.5 * size * self.radius**2)
@@ -53,17 +53,17 @@ class Polygon(Shape):
         middle = self.corners.mean(axis=0)
         p, q = self.corners - middle, np.roll(self.corners, -1, axis=0) - middle
         triangles = _cross(p, q) / 2
-        centre = triangles @ (p + q) / (3 * (size := triangles.sum()))
-        return Area(size, middle + centre, triangles @ (p * p + p * q + q * q).sum(axis=1) / 6 - size * centre @ centre)
+        center = triangles @ (p + q) / (3 * (size := triangles.sum()))
+        return Area(size, middle + center, triangles @ (p * p + p * q + q * q).sum(axis=1) / 6 - size * center @ center)
 
 
 class Box(Polygon):
     """A rectangle of that full width and height."""
 
-    def __init__(self, width: float, height: float, centre: ArrayLike = (0.0, 0.0), *, skin: float = 0.0) -> None:
+    def __init__(self, width: float, height: float, center: ArrayLike = (0.0, 0.0), *, skin: float = 0.0) -> None:
         half = np.array([_checks.positive(width, "A box's width"), _checks.positive(height, "A box's height")]) / 2
         signs = np.array([(-1, -1), (1, -1), (1, 1), (-1, 1)])
-        super().__init__(_checks.point(centre, "A box's centre") + half * signs, skin=skin)
+        super().__init__(_checks.point(center, "A box's center") + half * signs, skin=skin)
 
 
 def rotation(angle: float) -> np.ndarray:

@@ -26,7 +26,7 @@ class ModelDefFromXML:
     `mj_model` is the compiled `mujoco.MjModel`. Read it, but change constants in `reset_model`.
     """
 
-    digest: str
+    _digest: str
 
     def __init__(self, source: "str | Path | mujoco.MjSpec", *, folder: str | Path = ".") -> None:
         if isinstance(source, mujoco.MjSpec):
@@ -36,10 +36,10 @@ class ModelDefFromXML:
         self.mj_model = compiled(spec, self.name)
         saved = np.zeros(mujoco.mj_sizeModel(self.mj_model), np.uint8)
         mujoco.mj_saveModel(self.mj_model, None, saved)
-        self.digest = hashlib.sha256(saved.data).hexdigest()
+        self._digest = hashlib.sha256(saved.data).hexdigest()
 
     def __repr__(self) -> str:
-        return f"<model {self.digest[:8]} from {self.name}>"
+        return f"<model {self._digest[:8]} from {self.name}>"
 
 
 def read_spec(source: str | Path, folder: Path = Path()) -> tuple[mujoco.MjSpec, str]:

@@ -3,7 +3,6 @@
 from worldwright.envs.soft._base import EvoGymBaseEnv
 from worldwright.envs.soft._building import BuiltWorld, instantiate_world
 from worldwright.envs.soft._engine import (
-    checked_env_step,
     env_step,
     physics_substep,
     set_actuator_goals,
@@ -156,7 +155,6 @@ __all__ = [
     "WorldObject",
     "WorldTemplate",
     "WorldTemplateSet",
-    "checked_env_step",
     "compile_world_template",
     "compile_world_templates",
     "compute_orientation",

@@ -80,7 +80,7 @@ class EvoGymBaseEnv(Env):
         self._spans = {name: (int(own[0]), int(own[-1]) + 1) for name, own in points.items() if name != ROBOT}
 
     def simulate(self, sim_state: SimState, action: Any) -> tuple[SimState, jax.Array]:
-        """`checked_env_step` in this world: the next state, and whether the robot folded into itself."""
+        """`env_step` in this world: the next state, and whether the robot folded into itself."""
         world = self.actuator_info, self.collision_data, self.static_collider_data
         return checked_env_step(sim_state, self.topology, self.constants, action, *world, engine=self.engine)
 

@@ -8,7 +8,7 @@ import jax.numpy as jnp
 from worldwright.envs.physics2d._physics import ArrayLike, turned
 
 
-def tyre_force(
+def tire_force(
     angle: ArrayLike, velocity: ArrayLike, roll: ArrayLike, *, radius: ArrayLike, stiffness: ArrayLike, grip: ArrayLike
 ) -> tuple[jax.Array, jax.Array]:
     """The road's force on a wheel, in the world, and its torque about the axle. Leading axes are more wheels.
