@@ -59,3 +59,13 @@ def _optimised():
     jax.config.update("jax_disable_most_optimizations", False)
     yield
     jax.config.update("jax_disable_most_optimizations", True)
+
+
+@pytest.fixture(scope="session")
+def _opengl():
+    from worldwright.envs.physics3d._pictures import _context
+
+    try:
+        _context()
+    except Exception as error:
+        pytest.skip(f"needs OpenGL: {error}")

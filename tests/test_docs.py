@@ -1,44 +1,122 @@
-"""The Python in the manual's pages runs, top to bottom."""
+"""Every code block of the manual runs, top to bottom. Long work is cut short, and nothing else is stood in for."""
 
+import functools
+import io
+import json
 import re
+import shlex
+import subprocess
+import sys
+import threading
+import urllib.request
 from pathlib import Path
 
 import pytest
 
+from worldwright.checker import _check
+from worldwright.cli import _design, _evolve, main
+from worldwright.runs import _report, _sweep, _train
+
 ROOT = Path(__file__).parents[1]
-PAGES = [
-    "README.md",
-    "docs/agents.md",
-    "docs/batching.md",
-    "docs/checker.md",
-    "docs/economies.md",
-    "docs/environments.md",
-    "docs/games.md",
-    "docs/mazes.md",
-    "docs/rigid-bodies.md",
-    "docs/multi-agent.md",
-    "docs/robots.md",
-    "docs/styles.md",
-    "docs/task-families.md",
-    "docs/training.md",
-    "docs/wrappers.md",
-]
+PAGES = sorted([*ROOT.glob("*.md"), *ROOT.glob("docs/*.md")])
 
 
-def python_in(page):
-    return re.findall(r"^```python\n(.*?)^```", (ROOT / page).read_text("utf-8"), re.DOTALL | re.MULTILINE)
+def blocks_of(page):
+    return re.findall(r"^ *```(\w*)\n(.*?)^ *```", page.read_text("utf-8"), re.DOTALL | re.MULTILINE)
 
 
-@pytest.mark.parametrize("page", PAGES)
-def test_the_examples_run(page, tmp_path, monkeypatch):
+class OneTrialHere:
+    def __init__(self, count):
+        pass
+
+    def run(self, work, jobs, *shared):
+        result = work(jobs[0], *shared)
+        yield from ((number, result) for number in range(len(jobs)))
+
+
+def open_and_save(designer):
+    """What a person does in the designer, and then Ctrl-C."""
+    threading.Thread(target=super(type(designer), designer).serve_forever, daemon=True).start()
+    browser = urllib.request.build_opener(urllib.request.ProxyHandler({}))
+    with browser.open(designer.url + "api/opening") as reply:
+        request = json.dumps({"draft": json.load(reply)["draft"]}).encode()
+    browser.open(
+        urllib.request.Request(designer.url + "api/save", request, {"Content-Type": "application/json"})
+    ).close()
+    designer.shutdown()
+
+
+@pytest.fixture
+def _cut_short(monkeypatch):
+    def briefly(env, checks, ignore, seed, effort, *times):
+        return run_checks(env, checks, ignore, seed, min(effort, 0.03), *times)
+
+    loop, run_checks, evolve = _train.Loop, _check.run_checks, _evolve.evolve
+    monkeypatch.setattr(
+        _train, "Loop", lambda envs, agent, policy, seed, steps, at: loop(envs, agent, policy, seed, 1, at)
+    )
+    monkeypatch.setattr(_check, "run_checks", briefly)
+    monkeypatch.setattr(_report, "LONGEST_SHOWN_EPISODE", 3)
+    monkeypatch.setattr(_evolve, "evolve", lambda **options: evolve(**options | SMALL_EVOLUTION))
+    monkeypatch.setattr(_sweep, "Processes", OneTrialHere)
+    monkeypatch.setattr(_design.Designer, "serve_forever", open_and_save)
+    monkeypatch.setattr(_design.Designer, "warm_up", lambda _: None)
+    monkeypatch.setattr(_design.webbrowser, "open", lambda _: None)
+    monkeypatch.setattr(sys, "stdin", io.StringIO("1\nq\n"))
+
+
+SMALL_EVOLUTION = {"generations": 1, "population": 2}
+
+
+def exit_code(words):
+    if words[0] == "make":
+        return subprocess.run([*words, "--dry-run"], cwd=ROOT, capture_output=True).returncode
+    assert words[0] == "worldwright", f"{words[0]} cannot be run here, so write it in a sentence."
+    try:
+        return main(words[1:])
+    except SystemExit as exit:  # after --help
+        return exit.code
+
+
+@pytest.mark.usefixtures("_cut_short")
+@pytest.mark.parametrize("page", [page for page in PAGES if blocks_of(page)], ids=lambda page: page.name)
+def test_the_examples_run(page, tmp_path, monkeypatch, request):
+    if page.stem in ("robots", "task-families"):
+        request.getfixturevalue("_opengl")
     monkeypatch.chdir(tmp_path)
-    scope = {"__name__": "__main__"}
-    assert python_in(page)
-    for block in python_in(page):
-        exec(compile(block, page, "exec"), scope)
+    Path("examples").symlink_to(ROOT / "examples")
+    scope, unused = {"__name__": "__main__"}, set()
+    for language, block in blocks_of(page):
+        unused = {name for name in unused if name not in block}
+        if language == "python":
+            exec(compile(block, page.name, "exec"), scope)
+        elif language == "toml":
+            Path(name := re.match(r"# (\S+\.toml)\n", block)[1]).write_text(block, "utf-8")
+            unused.add(name)
+        else:
+            assert language == "sh"
+            for line in block.replace("\\\n", "").splitlines():
+                assert exit_code(shlex.split(line, comments=True)) == 0, line
+    assert not unused, "No later block reads these."
 
 
 def test_links_lead_somewhere():
-    for page in [ROOT / "README.md", *ROOT.glob("docs/*.md")]:
-        for target in re.findall(r'(?:\]\(|src=")(?!https?:|#)([^)#"]+)', page.read_text("utf-8")):
-            assert (page.parent / target).exists(), f"{page.name} links to {target}"
+    @functools.cache
+    def headings(page):
+        titles = re.findall(r"^#+ (.*)", page.read_text("utf-8"), re.MULTILINE)
+        return {re.sub(r"[^\w -]", "", title.lower()).replace(" ", "-") for title in titles}
+
+    for page in PAGES:
+        for target, heading in re.findall(
+            r'(?:\]\(|(?:src|href)=")(?!https?:)([^)#"]*)#?([^)"]*)', page.read_text("utf-8")
+        ):
+            assert (path := page.parent / target if target else page).exists(), f"{page.name} links to {target}"
+            assert not heading or heading in headings(path), f"{page.name} links to {target}#{heading}"
+
+
+def test_the_readme_lists_every_page():
+    assert [
+        page.name
+        for page in ROOT.glob("docs/*.md")
+        if f"(docs/{page.name}" not in (ROOT / "README.md").read_text("utf-8")
+    ] == []

@@ -334,7 +334,7 @@ def sources_of(path, size=(3, 4)):
     "text",
     [
         LAYOUT,
-        "W  @\n\n S",
+        "W  @\n.\n S",
         "W..@\r\n....\r\n.S..\r\n\r\n",
         "\nW  @;  \r\n    ;\r\n\r\n S  ;\r\n",
         "\ufeffW  @   \r    \r S",

@@ -264,6 +264,7 @@ def test_a_faulty_model_gets_its_file_and_line(text, words):
         ModelDefFromXML("robit.xml")
 
 
+@pytest.mark.usefixtures("_opengl")
 def test_the_starter_trains_on_a_users_model_and_is_drawn_or_says_what_to_install(monkeypatch):
     Path("cart.xml").write_text(CART)
     assert main(["new", "envs/mine.py", "--style", "mjcf", "--model", "cart.xml"]) == 0

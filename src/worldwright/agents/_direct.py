@@ -13,11 +13,12 @@ from numpy.typing import ArrayLike
 from worldwright.agents._history import TrainingHistory
 from worldwright.agents._memory import require_room
 from worldwright.agents._settings import check_settings, setting
-from worldwright.batching._batch import one_of, whole_number
+from worldwright.batching._batch import one_of
 from worldwright.batching._views import as_seen_by
 from worldwright.core._errors import ContractError, UsageError
 from worldwright.core._requirements import Task, require_fit, unmasked
 from worldwright.core._spaces import mask_of
+from worldwright.core._values import whole_number
 from worldwright.export._gymnasium import to_gymnasium
 from worldwright.traits import DiscreteEnv
 

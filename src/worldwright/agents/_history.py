@@ -6,7 +6,7 @@ from pathlib import Path
 
 import numpy as np
 
-from worldwright.batching._batch import whole_number
+from worldwright.core._values import whole_number
 
 
 @dataclasses.dataclass(frozen=True)

@@ -12,7 +12,6 @@ import mctx
 import numpy as np
 
 from worldwright.agents._actions import masked
-from worldwright.batching._batch import whole_number
 from worldwright.batching._hosted import HostedBatch, hosting
 from worldwright.batching._lookahead import Lookahead, from_one_state
 from worldwright.core._env import Env
@@ -21,6 +20,7 @@ from worldwright.core._host import host_errors
 from worldwright.core._keys import as_key
 from worldwright.core._requirements import SAVEABLE, Task
 from worldwright.core._spaces import conform, to_numpy
+from worldwright.core._values import whole_number
 
 MOST_SIMULATIONS = 10_000
 # Values are rescaled to their range among a node's moves. Below this range the differences are taken for noise.

@@ -2,12 +2,12 @@
 
 import dataclasses
 import math
-import numbers
 import types
 import typing
 from typing import Any
 
 from worldwright.core._errors import UsageError
+from worldwright.core._values import choice, flag, real_number, whole_number
 
 CODE = "code"  # metadata of a field that holds a user's own object, which no file or flag can give
 
@@ -32,27 +32,21 @@ def check_settings(agent: Any) -> None:
     hints = typing.get_type_hints(type(agent))
     for field in plain_fields(agent):
         value, limits = getattr(agent, field.name), field.metadata.get("limits", (-math.inf, math.inf))
-        try:
-            object.__setattr__(agent, field.name, _converted(value, hints[field.name], *limits))
-        except ValueError as wanted:
-            raise UsageError(f"The setting {field.name} must be {wanted}, but is {value!r}.") from None
+        object.__setattr__(
+            agent, field.name, _converted(value, f"The setting {field.name}", hints[field.name], *limits)
+        )
 
 
-def _converted(value: Any, kind: Any, least: float, most: float) -> Any:
+def _converted(value: Any, name: str, kind: Any, least: float, most: float) -> Any:
     origin, arguments = typing.get_origin(kind), typing.get_args(kind)
     if origin in (types.UnionType, typing.Union):
-        return None if value is None else _converted(value, arguments[0], least, most)
+        return None if value is None else _converted(value, name, arguments[0], least, most)
     if origin is tuple:
         if not isinstance(value, list | tuple):
-            raise ValueError("a list, such as [64, 64]")
-        return tuple(_converted(part, arguments[0], least, most) for part in value)
-    if kind is bool or origin is typing.Literal:
-        choices = arguments or (True, False)
-        if not any(type(value) is type(choice) and value == choice for choice in choices):
-            raise ValueError(" or ".join(map(repr, choices)))
-        return value
-    number = isinstance(value, numbers.Real) and not isinstance(value, bool) and math.isfinite(value)
-    if not (number and least <= value <= most and kind(value) == value):
-        span = f"from {least:,} to {most:,}" if most < math.inf else f"of at least {least:,}"
-        raise ValueError(f"a {'whole ' * (kind is int)}number {span}")
-    return kind(value)
+            raise UsageError(f"{name} must be a list, such as [64, 64], but is {value!r:.80}.")
+        return tuple(_converted(part, name, arguments[0], least, most) for part in value)
+    if origin is typing.Literal:
+        return choice(value, name, arguments)
+    return (
+        flag(value, name) if kind is bool else (whole_number if kind is int else real_number)(value, name, least, most)
+    )

@@ -12,11 +12,11 @@ from worldwright.agents._actions import legal_actions, masked
 from worldwright.agents._greedy import epsilon_greedy
 from worldwright.agents._noise import uniform
 from worldwright.agents._search import MOST_SIMULATIONS, Searcher, node, signed_discount
-from worldwright.batching._batch import whole_number
 from worldwright.batching._lookahead import Lookahead
 from worldwright.core._errors import UsageError
 from worldwright.core._keys import fold_in, split
 from worldwright.core._requirements import SAVEABLE
+from worldwright.core._values import whole_number
 
 _EXPLORATION = math.sqrt(2)  # suits results between -1 and 1
 _LONGEST_ROLLOUT = 1000

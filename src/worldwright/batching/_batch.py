@@ -8,7 +8,6 @@ from pathlib import Path
 from typing import Any
 
 import jax
-import numpy as np
 
 from worldwright.batching._compiled import CompiledBatch
 from worldwright.batching._device import DeviceRow
@@ -17,6 +16,7 @@ from worldwright.batching._protocol import Batch
 from worldwright.core._env import Env, hook
 from worldwright.core._errors import UsageError
 from worldwright.core._make import absolute, make
+from worldwright.core._values import whole_number
 from worldwright.traits._device import has_device_traits
 
 MOST_ROWS = 2**24
@@ -88,14 +88,6 @@ def borrowed_batch(env: Any, n: int, **options: Any) -> Iterator[Batch]:
 def as_argument(envs: Batch) -> Batch:
     """`envs` in a form that a compiled function can take, also if its author did not make it a pytree."""
     return envs if jax.tree_util.is_tree_node(type(envs)) else _Opaque(envs)
-
-
-def whole_number(value: Any, name: str, least: int, most: int) -> int:
-    """`value` as an int, or an error if it is not a whole number within these limits."""
-    number = isinstance(value, int | float | np.integer) and not isinstance(value, bool)
-    if not (number and least <= value <= most and value == int(value)):
-        raise UsageError(f"{name} must be a whole number from {least:,} to {most:,}, but is {value!r}.")
-    return int(value)
 
 
 @jax.tree_util.register_static

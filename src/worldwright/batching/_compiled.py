@@ -209,7 +209,7 @@ def _step(plan: _Plan, state: CompiledState, actions: Any) -> tuple[CompiledStat
             spare = jax.lax.cond(needed, draw, lambda: old.spare)
             has_spare = (old.has_spare | needed) & ~done
             obs, states = select(done, spare, going_on)
-        step = Step(obs, outcome.reward, outcome.terminated, outcome.truncated, outcome.obs, *outcome[4:])
+        step = Step(obs, outcome.reward, outcome.terminated, outcome.truncated, outcome.obs, *outcome[4:8])
         return states, old.episodes + done, spare, has_spare, step
 
     rows = dataclasses.replace(state, attributes=None)  # type: ignore[arg-type]

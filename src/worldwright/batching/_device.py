@@ -18,6 +18,7 @@ from worldwright.core._fingerprint import Static
 from worldwright.core._keys import as_key, fold_in, split
 from worldwright.core._spaces import conform
 from worldwright.core._trees import select
+from worldwright.core._values import whole_number
 
 
 @jax.tree_util.register_dataclass
@@ -78,10 +79,9 @@ class DeviceBatch:
 
     def __init__(self, env: Any, n_envs: int) -> None:
         env = env() if isinstance(env, type) else env
-        if not isinstance(n_envs, int | np.integer) or n_envs < 1:
-            raise UsageError(f"n_envs must be a whole number of at least 1, but is {n_envs!r}.")
+        n_envs = whole_number(n_envs, "n_envs", 1)
         observation_space, action_space = _spaces(env, self._actions)
-        self._plan = Static((copy.copy(env), int(n_envs), observation_space, action_space))
+        self._plan = Static((copy.copy(env), n_envs, observation_space, action_space))
         self._shared = _float_attributes(env)
         try:
             self._trace()

@@ -10,7 +10,7 @@ import jax.numpy as jnp
 import numpy as np
 
 from worldwright.batching._actors import as_actor, needs_key, searches
-from worldwright.batching._batch import as_argument, borrowed_batch, whole_number
+from worldwright.batching._batch import as_argument, borrowed_batch
 from worldwright.batching._matches import play_games
 from worldwright.batching._protocol import Batch, row_rewards, row_scalars
 from worldwright.batching._views import as_seen_by
@@ -20,6 +20,7 @@ from worldwright.core._host import host_errors
 from worldwright.core._keys import fold_in, key_from_bits, split
 from worldwright.core._stateful import has_turns
 from worldwright.core._trees import select, zeros_like
+from worldwright.core._values import whole_number
 
 UNLIMITED_EPISODE_STEPS = 10_000
 _MOST_ROWS = 256

@@ -2,7 +2,6 @@
 
 import contextlib
 import dataclasses
-import functools
 import itertools
 from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
@@ -12,14 +11,13 @@ import jax
 import numpy as np
 
 from worldwright.batching._actors import as_actor, needs_key, searches
-from worldwright.batching._batch import one_of, whole_number
+from worldwright.batching._batch import one_of
 from worldwright.batching._evaluate import episode_limit
 from worldwright.batching._shard import build
-from worldwright.batching._stacking import Blueprint, stack
+from worldwright.batching._stepper import Stepper, seed_bits
 from worldwright.batching._teams import Team, by_group
 from worldwright.batching._views import as_seen_by
 from worldwright.core._advance import advance, begin, player_of
-from worldwright.core._compiling import UNOPTIMISED
 from worldwright.core._env import Env, hook
 from worldwright.core._errors import UsageError
 from worldwright.core._host import host_errors
@@ -27,6 +25,7 @@ from worldwright.core._keys import key_from_bits
 from worldwright.core._spaces import conform, to_numpy
 from worldwright.core._stateful import authored, can_look_ahead, has_turns
 from worldwright.core._validate import check_declarations
+from worldwright.core._values import whole_number
 from worldwright.drawing._animation import MOST_FRAMES, Window, as_frame, save_gif
 from worldwright.drawing._traces import trace_frames
 
@@ -156,20 +155,21 @@ class _Functional:
         check_declarations(env)
         self.env, self.fps = env, env.render_fps
         self.states: list[Any] = []
-        self._begin: Callable[..., Any] = functools.partial(begin, env)
-        self._advance: Callable[..., Any] = functools.partial(advance, env)
-        if jit:
-            blueprint, attributes = stack([env])
-            self._begin = functools.partial(_compiled, begin, blueprint, attributes.shared)
-            self._advance = functools.partial(_compiled, advance, blueprint, attributes.shared)
+        self._stepper = Stepper(env, brief=True) if jit else None
 
     def reset(self, seed: int) -> Any:
-        obs, state = self._begin(jax.random.key(seed))
+        if self._stepper:
+            obs, state = self._stepper.reset(seed_bits(seed))[0], self._stepper.state
+        else:
+            obs, state = begin(self.env, jax.random.key(seed))
         self.states.append(state)
         return jax.device_get(obs)
 
     def step(self, action: Any) -> tuple[Any, ...]:
-        state, outcome = self._advance(self.states[-1], action)
+        if self._stepper:
+            outcome, state = self._stepper.step(action), self._stepper.state
+        else:
+            state, outcome = advance(self.env, self.states[-1], action)
         self.states.append(state)
         return jax.tree.map(lambda leaf: np.asarray(leaf)[()], outcome[:5])
 
@@ -182,11 +182,6 @@ class _Functional:
 
     def drawer(self) -> Callable[[int], np.ndarray] | None:
         return (lambda time: draw(self.env, self.states[time])) if hook(self.env, "render") else None
-
-
-@functools.partial(jax.jit, static_argnums=(0, 1), compiler_options=UNOPTIMISED)
-def _compiled(method: Callable[..., Any], blueprint: Blueprint, attributes: dict[str, Any], *args: Any) -> Any:
-    return method(blueprint.build(attributes), *args)
 
 
 class _Stateful:

@@ -77,7 +77,7 @@ def stack(envs: Sequence[Env]) -> tuple[Blueprint, Attributes]:
         else:
             on_host = not any(isinstance(value, jax.core.Tracer) or is_key(value) for value in values)
             per_row[name] = _on_device(np.stack(values) if on_host else jnp.stack(values))
-    return Blueprint(type(envs[0]), layout, tuple(map(path_name, paths))), Attributes(shared, per_row)
+    return blueprint_of(envs[0])[0], Attributes(shared, per_row)
 
 
 def updated(blueprint: Blueprint, old: Attributes, changes: dict[str, Any], rows: int) -> Attributes:

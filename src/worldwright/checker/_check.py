@@ -1,11 +1,10 @@
 """`ww.check`: which checks run, and in what order."""
 
 import contextlib
-import functools
+import math
 from collections.abc import Callable, Collection
 from typing import Any
 
-from worldwright.batching._batch import whole_number
 from worldwright.checker import _compiled, _effects, _repeats, _tracing
 from worldwright.checker._endings import check_endings
 from worldwright.checker._games import check_game
@@ -25,6 +24,7 @@ from worldwright.core._env import Env
 from worldwright.core._errors import UsageError, suggest
 from worldwright.core._requirements import Task
 from worldwright.core._stateful import authored
+from worldwright.core._values import positive_number, whole_number
 from worldwright.traits._adapter import TraitsAdapter, has_both_views
 
 Check = Callable[[Session, Player, list[Trial]], None]
@@ -57,8 +57,8 @@ def check(
     if unknown := [kind for kind in ignore if kind not in KINDS]:
         raise UsageError(f"There is no kind of finding {unknown[0]!r}.{suggest(str(unknown[0]), KINDS)}")
     for name, value in (("effort", effort), ("seconds", seconds), ("timeout", timeout)):
-        if not isinstance(value, int | float) or not value > 0:
-            raise UsageError(f"{name} must be a positive number, but is {value!r}.")
+        if value != math.inf:
+            positive_number(value, name)
     seed = whole_number(seed, "seed", 0, 2**32 - 1)
     return run_checks(env, _check_everything, ignore, seed, effort, seconds, timeout)
 
@@ -97,8 +97,7 @@ def _check_compiled(session: Session, env: Env) -> None:
     with contained(session, "unchecked"):
         _tracing.check_traces(session, env)
         _tracing.check_retracing(session, env, construct(session))
-    programs = _compiled.Programs(session, env)
-    session.factory = functools.partial(_compiled.playable, programs)
+    session.factory = _compiled.playable(session, env)
     session.effort /= 2  # a compiled step of one row is slow, and there is less to look for
     player = Player(session, session.factory(), _tracing.SLOW_COMPILE)  # kernels compile at their first call
     trials = _check_by_playing(session, player)

@@ -1,11 +1,11 @@
 """What the commands share in reading their arguments."""
 
-import json
 from typing import Annotated, Any
 
 import tyro
 
 from worldwright.core._errors import UsageError
+from worldwright.core._files import parse_json
 
 EnvArgs = Annotated[str | None, tyro.conf.arg(metavar="JSON")]
 
@@ -20,9 +20,9 @@ def env_arguments(text: str | None) -> dict[str, Any]:
     """The value of --env-args."""
     example = """--env-args '{"speed": 0.2}'"""
     try:
-        arguments = json.loads(text or "{}")
-    except (ValueError, RecursionError) as error:
-        raise UsageError(f"--env-args is not valid JSON: {error}. Write it like {example}.") from None
+        arguments = parse_json(text or "{}", "--env-args")
+    except UsageError as error:
+        raise UsageError(f"{error} Write it like {example}.") from None
     if not isinstance(arguments, dict):
         raise UsageError(f"--env-args must be a JSON object, like {example}.")
     return arguments

@@ -11,7 +11,7 @@ from worldwright.agents._agent import agent_class, make_agent
 from worldwright.agents._settings import plain_fields
 from worldwright.cli._parsing import EnvArgs, env_arguments, parse
 from worldwright.core._errors import UsageError, suggest
-from worldwright.core._toml import read_toml
+from worldwright.core._files import read_toml
 from worldwright.runs._choice import described
 from worldwright.runs._folder import RunFolder
 from worldwright.runs._seeds import seed_folders, train_seeds

@@ -25,6 +25,7 @@ class Outcome(NamedTuple):
     alive: Any  # by group, bool[agents], after the step; None for a single agent
     acted: Any  # the same before the step
     passed: Any = None  # bool[], in a game: the other player moves next
+    terminal: Any = None  # bool[]: what `was_terminated` says, even where `done` does not agree
 
 
 def begin(env: Env, key: jax.Array, previous: Any = None) -> tuple[Any, Any]:
@@ -41,7 +42,8 @@ def advance(env: Env, state: Any, action: Any) -> tuple[Any, Outcome]:
     obs, after, reward, done = _unpacked(env.step(state, action), env, "step", ("obs", "state", "reward", "done"))
     after = like(state, after, f"The state from {name}.step")
     done = as_flag(done, f"{name}.step's done")
-    terminated = done & as_flag(env.was_terminated(after), f"{name}.was_terminated")
+    terminal = as_flag(env.was_terminated(after), f"{name}.was_terminated")
+    terminated = done & terminal
     world, next_world = env.world_of(state), env.world_of(after)
     return after, Outcome(
         obs=_observation(env, obs),
@@ -52,6 +54,7 @@ def advance(env: Env, state: Any, action: Any) -> tuple[Any, Outcome]:
         alive=alive_agents(env, next_world),
         acted=alive_agents(env, world),
         passed=player_of(env, world) != player_of(env, next_world) if hook(env, "current_player") else None,
+        terminal=terminal,
     )
 
 

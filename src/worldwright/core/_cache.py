@@ -1,10 +1,27 @@
-"""The folder for what can be made again."""
+"""What can be made again, kept on disk."""
 
+import contextlib
+import hashlib
 import os
+from collections.abc import Iterable
 from pathlib import Path
+from typing import Any
 
 
 def cache_folder() -> Path:
     """Where compiled programs and generated files are kept between runs."""
     default = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache", "worldwright")
     return Path(os.environ.get("WORLDWRIGHT_CACHE") or default)
+
+
+def compiled_once(function: Any, sources: Iterable[Path], **options: Any) -> Any:
+    """`function` under Numba, compiled once for this machine and for these `sources`, which hold all that it calls."""
+    import numba  # slow to import
+
+    # Numba's cache notices changes to the function's own file alone, but it names its files after the function.
+    version = hashlib.sha256(b"".join(path.read_bytes() for path in sorted(sources))).hexdigest()
+    function.__qualname__ = f"{function.__name__}_{version[:12]}"
+    compiled = numba.njit(function, nogil=True, **options)
+    with contextlib.suppress(RuntimeError):  # nowhere to write: compile in each process
+        compiled.enable_caching()
+    return compiled

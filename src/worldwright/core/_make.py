@@ -3,9 +3,11 @@
 import functools
 import hashlib
 import importlib
+import importlib.util
 import inspect
 import re
 import sys
+import traceback
 import types
 from collections.abc import Callable
 from pathlib import Path
@@ -121,12 +123,20 @@ def _import_file(path: Path) -> types.ModuleType:
 
 @functools.cache  # one class per version of a file, so that its instances share compilations
 def _run_file(path: Path, text: bytes) -> types.ModuleType:
+    try:
+        code = compile(importlib.util.decode_source(text), path, "exec", dont_inherit=True)
+    except (SyntaxError, UnicodeDecodeError) as error:
+        if not getattr(error, "lineno", None):
+            raise UsageError(f"{path} is not UTF-8 text. Save it as UTF-8.") from None
+        raise UsageError(
+            f"{path} is not valid Python:\n{''.join(traceback.format_exception_only(error))}".strip()
+        ) from None
     module = types.ModuleType(_FILE_MODULE + hashlib.sha256(bytes(path) + text).hexdigest()[:12])
     module.__file__ = str(path)
     sys.modules[module.__name__] = module
     if str(path.parent) not in sys.path:  # it may import its neighbours, but they must shadow nothing
         sys.path.append(str(path.parent))
-    exec(compile(text, path, "exec", dont_inherit=True), vars(module))  # the user's own program
+    exec(code, vars(module))  # the user's own program
     cloudpickle.register_pickle_by_value(module)  # worker processes cannot import it by this name
     return module
 

@@ -1,12 +1,12 @@
 """A table of a TOML file, read key by key, with errors that give the file and the place."""
 
-import math
 from collections.abc import Collection, Iterable
 from pathlib import Path
 from typing import Any
 
 from worldwright.core._errors import UsageError, suggest
-from worldwright.core._toml import read_toml
+from worldwright.core._files import read_toml
+from worldwright.core._values import real_number, whole_number
 
 SCHEMA = 1
 LARGEST_NUMBER = 1e6
@@ -28,7 +28,7 @@ class Table:
         return key in self.values
 
     def error(self, key: str, problem: str) -> UsageError:
-        return UsageError(f"{self.file}: `{(self._place + key).rstrip('.')}` {problem}")
+        return UsageError(f"{self._name(key)} {problem}")
 
     def allow(self, *keys: str) -> None:
         for key in self.values:
@@ -53,16 +53,10 @@ class Table:
         self, key: str, default: Any = _REQUIRED, least: float = -LARGEST_NUMBER, most: float = LARGEST_NUMBER
     ) -> float:
         value = self._typed(key, default, int | float, "a number, without quotes")
-        if key in self and (isinstance(value, bool) or not least <= value <= most):
-            raise self.error(key, f"is {value!r:.40}, but must be a number from {least:g} to {most:g}.")
-        return float(value)
+        return real_number(value, self._name(key), least, most) if key in self else float(value)
 
     def whole(self, key: str, default: Any, least: int, most: int) -> Any:
-        if key not in self:
-            return default
-        if not (value := self.number(key, default, least, most)).is_integer():
-            raise self.error(key, f"is {value!r}, but must be a whole number.")
-        return int(value)
+        return whole_number(self.values[key], self._name(key), least, most) if key in self else default
 
     def numbers(self, key: str, count: int | None, default: Any = _REQUIRED) -> tuple[float, ...]:
         wanted = f"a list of {count} numbers" if count else "a list of numbers"
@@ -85,6 +79,9 @@ class Table:
         numbered = Table({f"{key}[{index}]": entry for index, entry in enumerate(entries)}, self.file, self._place)
         return [numbered.table(name) for name in numbered.values]
 
+    def _name(self, key: str) -> str:
+        return f"{self.file}: `{(self._place + key).rstrip('.')}`"
+
     def _typed(self, key: str, default: Any, kind: Any, wanted: str) -> Any:
         if key not in self:
             if default is _REQUIRED:
@@ -104,4 +101,4 @@ def unknown(name: str, known: Iterable[str], what: str) -> str:
 
 
 def _is_number(value: Any) -> bool:
-    return type(value) in (int, float) and abs(value) <= LARGEST_NUMBER and math.isfinite(value)
+    return type(value) in (int, float) and abs(value) <= LARGEST_NUMBER

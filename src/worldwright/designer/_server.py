@@ -13,10 +13,9 @@ from pathlib import Path
 from typing import Any
 
 from worldwright.core._errors import UsageError, WorldwrightError
+from worldwright.core._files import read_bytes, write_file
 from worldwright.designer._drafts import draft_from, file_of, first_draft, world_from
 from worldwright.designer._playing import play, soft_tasks, trained_in
-from worldwright.envs.soft._world_files import checked_path
-from worldwright.runs._files import write_file
 
 USUAL_PORT = 8765  # the browser keeps a draft by port
 LARGEST_REQUEST = 16 * 2**20
@@ -47,7 +46,7 @@ class Designer(http.server.ThreadingHTTPServer):
         self.url = f"http://127.0.0.1:{self.server_port}/"
 
     def opening(self) -> dict[str, Any]:
-        content = checked_path(self.file).read_bytes() if self.file and self.file.exists() else None
+        content = read_bytes(self.file) if self.file and self.file.exists() else None
         return {
             "file": self.file and str(self.file),
             "version": _version(content),
@@ -86,7 +85,7 @@ class Designer(http.server.ThreadingHTTPServer):
         if self.file is None:
             raise UsageError("The designer was started without a file. Use Export, or `worldwright design WORLD.json`.")
         try:
-            write_file(self.file.resolve(), content)
+            write_file(self.file, content)
         except OSError as error:
             raise UsageError(f"{self.file} cannot be written: {error.strerror}. Export keeps your work.") from None
 

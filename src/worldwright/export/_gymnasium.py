@@ -12,6 +12,7 @@ import numpy as np
 from worldwright.batching._batch import one_of
 from worldwright.batching._rollout import draw
 from worldwright.batching._shard import build
+from worldwright.batching._stepper import Stepper, drawn_bits
 from worldwright.batching._teams import Team
 from worldwright.core._advance import player_of
 from worldwright.core._env import Env, hook
@@ -21,7 +22,6 @@ from worldwright.core._spaces import conform, jax_dtype, map_space, to_numpy
 from worldwright.core._stateful import has_turns
 from worldwright.core._validate import validate
 from worldwright.drawing._animation import Window
-from worldwright.export._stepper import Stepper
 
 
 class GymnasiumEnv(gymnasium.Env[Any, Any]):
@@ -58,10 +58,11 @@ class GymnasiumEnv(gymnasium.Env[Any, Any]):
 
     def reset(self, *, seed: int | None = None, options: dict[str, Any] | None = None) -> tuple[Any, dict[str, Any]]:
         super().reset(seed=seed)
-        bits = self.np_random.integers(2**32, size=2, dtype=np.uint32)
+        stepper = Stepper(self.env)
         # A seed starts afresh, with nothing carried over from the last episode.
-        self._stepper, self._ending = Stepper(self.env, bits, self._stepper if seed is None else None), None
-        return self._shown(to_numpy(self._stepper.first_obs, self.observation_space)), {}
+        obs, _ = stepper.reset(drawn_bits(self.np_random), self._stepper if seed is None else None)
+        self._stepper, self._ending = stepper, None
+        return self._shown(to_numpy(obs, self.observation_space)), {}
 
     def step(self, action: Any) -> tuple[Any, float, bool, bool, dict[str, Any]]:
         action = self._checked(action)

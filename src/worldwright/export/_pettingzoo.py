@@ -1,7 +1,6 @@
 """A multi-agent `ww.Env` as a PettingZoo parallel environment."""
 
 import copy
-import functools
 from typing import Any
 
 import jax
@@ -10,13 +9,10 @@ from pettingzoo import ParallelEnv
 
 from worldwright.batching._batch import one_of
 from worldwright.batching._rollout import draw
-from worldwright.batching._stacking import Blueprint, stack
+from worldwright.batching._stepper import Stepper, drawn_bits
 from worldwright.batching._styles import adapted
-from worldwright.core._advance import advance, alive_agents, begin
 from worldwright.core._env import Env, hook
 from worldwright.core._errors import UsageError
-from worldwright.core._host import host_errors
-from worldwright.core._keys import key_from_bits
 from worldwright.core._spaces import conform, to_numpy
 from worldwright.core._stateful import authored, has_turns
 from worldwright.core._validate import validate
@@ -45,7 +41,12 @@ class PettingZooEnv(ParallelEnv[str, Any, Any]):  # type: ignore[misc]
         self.action_spaces = {a: copy.deepcopy(env.action_space[g]) for a, (g, _) in self._places.items()}
         self._idle = {agent: conform(blank(space), space, "action") for agent, space in self.action_spaces.items()}
         self._rng = np.random.default_rng()
-        self.env_state: Any = None  # PettingZoo keeps the name `state` for a method
+        self._stepper: Any = None
+
+    @property
+    def env_state(self) -> Any:
+        """The environment's own state. PettingZoo keeps the name `state` for a method."""
+        return self._stepper and self._stepper.state
 
     def observation_space(self, agent: str) -> Any:
         return self.observation_spaces[agent]
@@ -59,12 +60,9 @@ class PettingZooEnv(ParallelEnv[str, Any, Any]):  # type: ignore[misc]
     def reset(self, seed: int | None = None, options: dict[Any, Any] | None = None) -> tuple[Any, Any]:
         if seed is not None:
             self._rng = np.random.default_rng(seed)
-        self._blueprint, attributes = stack([self.env])
-        self._attributes = attributes.shared
-        previous = self.env_state if seed is None and hook(self.env, "restart") else None  # a seed starts afresh
-        with host_errors():
-            self.env_state, shown = _begin(self._blueprint, self._attributes, self._key_bits(seed), previous)
-            obs, alive = jax.tree.map(np.asarray, shown)
+        previous = self._stepper if seed is None else None  # a seed starts afresh
+        self._stepper = self._new_stepper()
+        obs, alive = self._stepper.reset(self._key_bits(seed), previous)
         self._finished: set[str] = set()
         self.agents = [agent for agent in self.possible_agents if self._own(alive, agent)]
         return {agent: self._view(obs, agent) for agent in self.agents}, {agent: {} for agent in self.agents}
@@ -74,10 +72,7 @@ class PettingZooEnv(ParallelEnv[str, Any, Any]):  # type: ignore[misc]
             raise UsageError("No episode is under way. Call reset() first.")
         if missing := [agent for agent in self.agents if agent not in actions]:
             raise UsageError(f"step was given no action for {', '.join(missing)}. Give one for each of env.agents.")
-        joint = self.by_group({agent: actions[agent] for agent in self.agents})
-        with host_errors():
-            self.env_state, outcome = self._advance(joint)
-            outcome = jax.tree.map(np.asarray, outcome)
+        outcome = self._stepper.step(self.by_group({agent: actions[agent] for agent in self.agents}))
         alive = {a for a in self.possible_agents if a not in self._finished and self._own(outcome.alive, a)}
         concerned = [agent for agent in self.possible_agents if agent in alive or agent in self.agents]
         terminated = {agent: bool(outcome.terminated) or agent not in alive for agent in concerned}
@@ -93,7 +88,7 @@ class PettingZooEnv(ParallelEnv[str, Any, Any]):  # type: ignore[misc]
         )
 
     def render(self) -> Any:
-        if self.render_mode and self.env_state is None:
+        if self.render_mode and self._stepper is None:
             raise UsageError("Call reset() before render().")
         return draw(self.env, self.env_state) if self.render_mode else None
 
@@ -106,10 +101,10 @@ class PettingZooEnv(ParallelEnv[str, Any, Any]):  # type: ignore[misc]
         }
 
     def _key_bits(self, seed: int | None) -> np.ndarray:
-        return self._rng.integers(2**32, size=2, dtype=np.uint32)
+        return drawn_bits(self._rng)
 
-    def _advance(self, actions: Any) -> Any:
-        return _advance(self._blueprint, self._attributes, self.env_state, actions)
+    def _new_stepper(self) -> Stepper:
+        return Stepper(self.env)
 
     def _own(self, values: dict[str, Any], agent: str) -> Any:
         group, place = self._places[agent]
@@ -132,14 +127,3 @@ def to_pettingzoo(env: Any, render_mode: str | None = None) -> Any:
     if isinstance(built, Env) or not isinstance(parallel := adapted(built), ParallelEnv):
         raise UsageError(f"{type(authored(built)).__name__} declares no `groups` of agents. Use ww.to_gymnasium.")
     return parallel
-
-
-@functools.partial(jax.jit, static_argnums=0)
-def _begin(blueprint: Blueprint, attributes: dict[str, Any], bits: jax.Array, previous: Any) -> tuple[Any, Any]:
-    obs, state = begin(env := blueprint.build(attributes), key_from_bits(bits), previous)
-    return state, (obs, alive_agents(env, env.world_of(state)))
-
-
-@functools.partial(jax.jit, static_argnums=0)
-def _advance(blueprint: Blueprint, attributes: dict[str, Any], state: Any, action: Any) -> tuple[Any, Any]:
-    return advance(blueprint.build(attributes), state, action)

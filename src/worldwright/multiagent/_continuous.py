@@ -7,8 +7,9 @@ import numpy as np
 from gymnasium import spaces
 
 from worldwright.core._errors import UsageError
+from worldwright.core._values import whole_number
 from worldwright.drawing import Canvas
-from worldwright.multiagent._world import COLORS, World, at_least
+from worldwright.multiagent._world import COLORS, World
 
 _DAMPING = 0.99
 _REACH = 0.1
@@ -26,7 +27,7 @@ class ContinuousEnvironment(World):
     render_fps = 100
 
     def __init__(self, state_dim: int = 4, action_dim: int = 2, *, n_agents: int = 0, max_steps: int = 1000) -> None:
-        self.action_dim, self.state_dim, self.dt = at_least(1, "action_dim", action_dim), state_dim, 0.01
+        self.action_dim, self.state_dim, self.dt = whole_number(action_dim, "action_dim", 1), state_dim, 0.01
         if state_dim != 2 * action_dim:
             raise UsageError(
                 f"The state is a position and a velocity, so with action_dim={action_dim}, state_dim must be "

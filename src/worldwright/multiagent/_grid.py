@@ -7,8 +7,9 @@ import numpy as np
 from gymnasium import spaces
 
 from worldwright.core._errors import UsageError
+from worldwright.core._values import whole_number
 from worldwright.drawing import Canvas
-from worldwright.multiagent._world import COLORS, MOVES, World, as_int, at_least
+from worldwright.multiagent._world import COLORS, MOVES, World, as_int
 
 _SIGHT = 3
 _SIDE = 2 * _SIGHT + 1
@@ -31,8 +32,8 @@ class GridWorld(World):
         self, width: int = 10, height: int = 10, num_obstacles: int = 5, *, n_agents: int = 0, max_steps: int = 100
     ) -> None:
         super().__init__(n_agents, max_steps)
-        self.width, self.height = at_least(1, "width", width), at_least(1, "height", height)
-        self.num_obstacles = at_least(0, "num_obstacles", num_obstacles)
+        self.width, self.height = whole_number(width, "width", 1), whole_number(height, "height", 1)
+        self.num_obstacles = whole_number(num_obstacles, "num_obstacles", 0)
         if num_obstacles > width * height - 2:
             raise UsageError(
                 f"A {width} by {height} grid has no room for a start, a goal and {num_obstacles} obstacles."

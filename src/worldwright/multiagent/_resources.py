@@ -8,8 +8,9 @@ import numpy as np
 from gymnasium import spaces
 
 from worldwright.core._errors import UsageError
+from worldwright.core._values import real_number, whole_number
 from worldwright.drawing import Canvas
-from worldwright.multiagent._world import COLORS, MOVES, World, as_int, at_least
+from worldwright.multiagent._world import COLORS, MOVES, World, as_int
 
 _SIGHT = 5
 _ENOUGH = 100
@@ -42,11 +43,9 @@ class ResourceEnvironment(World):
         max_steps: int = 200,
     ) -> None:
         super().__init__(n_agents, max_steps)
-        self.grid_size = at_least(1, "grid_size", grid_size)
-        self.num_resources = at_least(0, "num_resources", num_resources)
-        if not isinstance(respawn_rate, int | float | np.number) or not 0 <= respawn_rate <= 1:
-            raise UsageError(f"respawn_rate is a probability, from 0 to 1, but is {respawn_rate!r}.")
-        self.respawn_rate = respawn_rate
+        self.grid_size = whole_number(grid_size, "grid_size", 1)
+        self.num_resources = whole_number(num_resources, "num_resources", 0)
+        self.respawn_rate = real_number(respawn_rate, "respawn_rate", 0, 1)
         far, things = grid_size - 1, _ENCODED_RESOURCES + _ENCODED_AGENTS
         low = [0] * 5 + [0, -_SIGHT, -_SIGHT, -1, -1] * things
         high = [far, far, np.inf, 2 * far, 1] + [1, _SIGHT, _SIGHT, 1, 1] * things

@@ -5,6 +5,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from worldwright.core._errors import UsageError
+from worldwright.core._values import whole_number
 from worldwright.multiagent._agent import Agent
 from worldwright.multiagent._environment import Environment
 
@@ -17,8 +18,8 @@ class World(Environment):
 
     def __init__(self, n_agents: int, max_steps: int) -> None:
         super().__init__()
-        self.max_steps = at_least(1, "max_steps", max_steps)
-        for number in range(at_least(0, "n_agents", n_agents)):
+        self.max_steps = whole_number(max_steps, "max_steps", 1)
+        for number in range(whole_number(n_agents, "n_agents", 0)):
             self.register_agent(Agent(f"agent_{number}"))
 
     def register_agent(self, agent: Any) -> None:
@@ -92,9 +93,3 @@ def as_int(value: Any) -> int | None:
         return None if isinstance(value, bool) else operator.index(value)
     except TypeError:
         return None
-
-
-def at_least(least: int, name: str, value: Any) -> int:
-    if (number := as_int(value)) is None or number < least:
-        raise UsageError(f"{name} must be a whole number of at least {least}, but is {value!r}.")
-    return number

@@ -1,13 +1,12 @@
 """Plots of a run's metrics."""
 
 import html
-import io
-import warnings
 from typing import Any
 
 import numpy as np
 
 from worldwright.drawing._canvas import BLUE, GREEN, GREY, INK, ORANGE
+from worldwright.drawing._charts import as_png, new_figure, styled
 
 Rows = list[dict[str, float]]
 _MOST_POINTS = 300
@@ -30,26 +29,14 @@ def matches(rows: Rows) -> list[str]:
 
 
 def new_axes(title: str) -> Any:
-    """Axes for returns against steps, on a figure of their own that leaves pyplot alone."""
-    from matplotlib.figure import Figure  # slow to import
-    from matplotlib.ticker import EngFormatter
+    """Axes for returns against steps, on a figure of their own."""
+    from matplotlib.ticker import EngFormatter  # slow to import
 
-    axes = Figure((7.2, 3.8), dpi=120).add_axes((0.11, 0.14, 0.86, 0.76))
+    axes = styled(new_figure((7.2, 3.8), dpi=120).add_axes((0.11, 0.14, 0.86, 0.76)))
     axes.set_title(title, loc="left", y=1.0, color=INK, parse_math=False)
     axes.set(xlabel="environment steps", ylabel="return")
     axes.xaxis.set_major_formatter(EngFormatter(sep=""))
-    axes.spines[["top", "right"]].set_visible(False)
-    axes.grid(color=GREY, linewidth=0.5, alpha=0.6)
     return axes
-
-
-def as_png(axes: Any) -> bytes:
-    """The figure that holds `axes`."""
-    file = io.BytesIO()
-    with warnings.catch_warnings():
-        warnings.filterwarnings("ignore", "Glyph")  # a name in a script that the font lacks
-        axes.figure.savefig(file, format="png")
-    return file.getvalue()
 
 
 def learning_curve(rows: Rows, title: str) -> bytes:

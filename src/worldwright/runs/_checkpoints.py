@@ -11,8 +11,9 @@ import numpy as np
 import safetensors.numpy
 
 from worldwright.core._errors import UsageError
+from worldwright.core._files import PARTIAL, write_file
 from worldwright.core._trees import is_key
-from worldwright.runs._files import PARTIAL, read_json, write_file, write_json
+from worldwright.runs._format import read_versioned, write_versioned
 
 MANIFEST = "manifest.json"
 _KEPT = 2
@@ -23,7 +24,7 @@ class Checkpoint:
 
     def __init__(self, path: Path) -> None:
         self.path = path
-        manifest = read_json(path / MANIFEST, self._cure())
+        manifest = read_versioned(path / MANIFEST, self._cure())
         if manifest.pop("sha256", None) != _digest(manifest):
             raise UsageError(f"{path / MANIFEST} is damaged: it does not match its checksum. {self._cure()}")
         self._files: dict[str, str] = manifest["files"]
@@ -68,7 +69,7 @@ def write_checkpoint(folder: Path, steps: int, trees: dict[str, Any], progress: 
             write_file(partial / f"{name}.safetensors", data)
             files[f"{name}.safetensors"] = hashlib.sha256(data).hexdigest()
         manifest = {"files": files, "progress": progress}
-        write_json(partial / MANIFEST, manifest | {"sha256": _digest(manifest)})
+        write_versioned(partial / MANIFEST, manifest | {"sha256": _digest(manifest)})
         partial.rename(path)
     finally:
         shutil.rmtree(partial, ignore_errors=True)

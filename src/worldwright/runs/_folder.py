@@ -17,10 +17,12 @@ import jax
 
 from worldwright.core._cores import usable_cores
 from worldwright.core._errors import UsageError
+from worldwright.core._make import absolute, file_of
 from worldwright.runs._checkpoints import Checkpoint, checkpoint_paths
-from worldwright.runs._files import read_json, write_json, writing_to
+from worldwright.runs._format import read_versioned, write_versioned, writing_to
 
 _PACKAGES = ("worldwright", "jax", "jaxlib", "equinox", "optax", "numba", "numpy", "gymnasium")
+_NEARBY = "env_from_here"  # its file from the run's folder, which still holds when a whole project is moved or copied
 
 
 @dataclasses.dataclass(frozen=True)
@@ -90,15 +92,23 @@ class RunFolder:
             lock.release()
 
     def write_description(self, description: Description) -> None:
+        data = dataclasses.asdict(description)
+        if description.env and file_of(description.env):
+            with contextlib.suppress(ValueError):  # on Windows, it may be on another drive
+                data[_NEARBY] = Path(os.path.relpath(description.env, self.path.resolve())).as_posix()
         with writing_to(self.path):
-            write_json(self._description, dataclasses.asdict(description))
+            write_versioned(self._description, data)
 
     def description(self) -> Description:
         if not self._description.is_file():
             raise UsageError(f"{self.path} holds no run: it has no run.json. Give the folder that training wrote.")
         cure = "Restore it from a copy."
+        data = read_versioned(self._description, cure)
         try:
-            return Description(**read_json(self._description, cure))
+            if nearby := data.pop(_NEARBY, None):
+                file = file_of(beside := self.path.resolve() / nearby)
+                data["env"] = absolute(beside) if file and file.is_file() else data["env"]
+            return Description(**data)
         except TypeError as error:
             raise UsageError(f"{self._description} is damaged ({error}). {cure}") from None
 

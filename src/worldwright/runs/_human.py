@@ -7,6 +7,7 @@ import numpy as np
 from worldwright.batching._actors import as_actor, needs_key
 from worldwright.batching._batch import one_of
 from worldwright.batching._rollout import player_for, position_for
+from worldwright.batching._stepper import drawn_bits
 from worldwright.core._errors import UsageError
 from worldwright.core._host import host_errors
 from worldwright.core._keys import key_from_bits
@@ -36,8 +37,7 @@ def play_against(env: Any, policy: Any, seed: int, person_begins: bool, sample: 
                     print("\nGame abandoned.")
                     return
             else:
-                bits = rng.integers(2**32, size=2, dtype=np.uint32)
-                key = key_from_bits(bits) if sample or needs_key(actor) else None
+                key = key_from_bits(drawn_bits(rng)) if sample or needs_key(actor) else None
                 action = actor.act(obs, None, key, **position_for(actor, game))[0]
                 print(f"The agent plays {action}.")
             obs, reward, terminated, truncated, _ = game.step(np.int32(action))

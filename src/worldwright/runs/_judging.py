@@ -17,8 +17,8 @@ from worldwright.batching._rollout import rollout
 from worldwright.core._stateful import can_look_ahead, has_turns
 from worldwright.runs._charts import learning_curve
 from worldwright.runs._checkpoints import Checkpoint, checkpoint_paths, write_checkpoint
-from worldwright.runs._files import writing_to
 from worldwright.runs._folder import RunFolder
+from worldwright.runs._format import writing_to
 from worldwright.runs._process import yielding_often
 from worldwright.runs._record import Record
 

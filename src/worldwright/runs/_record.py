@@ -13,11 +13,13 @@ from worldwright.core._errors import UsageError
 class Record:
     """One row of a run's metrics, as it is being written. Its methods work only during the callback."""
 
+    steps: int
+    """Environment steps so far."""
+    metrics: dict[str, float]
+    """Means since the last record. `return` and `length` are absent if no episode ended."""
+
     def __init__(self, loop: Loop, metrics: dict[str, float]) -> None:
-        self.steps: int = loop.steps
-        """Environment steps so far."""
-        self.metrics = metrics
-        """Means since the last record. `return` and `length` are absent if no episode ended."""
+        self.steps, self.metrics = loop.steps, metrics
         self._loop: Loop | None = loop
         self._policy = loop.policy()
         self._changes: dict[str, Any] = {}

@@ -16,9 +16,10 @@ from worldwright.batching._batch import factory_of, one_of
 from worldwright.batching._evaluate import Evaluation
 from worldwright.batching._rollout import Episode, rollout
 from worldwright.core._env import Env
+from worldwright.core._files import PARTIAL, write_file
 from worldwright.runs._charts import Rows, learning_curve, matches, sparkline
-from worldwright.runs._files import PARTIAL, write_file, writing_to
 from worldwright.runs._folder import Description, RunFolder
+from worldwright.runs._format import writing_to
 
 LONGEST_SHOWN_EPISODE = 2000
 _MOST_METRICS = 60

@@ -9,14 +9,15 @@ from typing import Any
 import numpy as np
 
 from worldwright.agents._agent import Agent
-from worldwright.batching._batch import whole_number
 from worldwright.batching._protocol import Batch
 from worldwright.core._cores import usable_cores
 from worldwright.core._errors import UsageError
+from worldwright.core._files import write_file
+from worldwright.core._values import whole_number
 from worldwright.runs._charts import seed_spread
 from worldwright.runs._choice import described
-from worldwright.runs._files import write_file, write_json, writing_to
 from worldwright.runs._folder import RunFolder
+from worldwright.runs._format import write_versioned, writing_to
 from worldwright.runs._monitor import Display
 from worldwright.runs._process import deferred_interrupt, persistent_compilations
 from worldwright.runs._record import Record
@@ -126,7 +127,7 @@ def _write_summary(folder: Path, runs: dict[int, Run], display: Display) -> None
     picture = seed_spread([run.metrics for run in runs.values()], f"{first.name}, {first.agent}, {len(runs)} seeds")
     with writing_to(folder):
         write_file(folder / "seeds.png", picture)
-        write_json(
+        write_versioned(
             folder / "seeds.json", {"seeds": list(runs), "mean_returns": list(returns.values()), "median": median}
         )
     if returns:

@@ -12,15 +12,16 @@ from pathlib import Path
 from typing import Any
 
 from worldwright.agents._agent import make_agent
-from worldwright.batching._batch import borrowed_batch, factory_of, whole_number
+from worldwright.batching._batch import borrowed_batch, factory_of
 from worldwright.batching._evaluate import evaluate
 from worldwright.batching._views import as_seen_by
 from worldwright.core._cores import usable_cores
 from worldwright.core._errors import RunError, UsageError
 from worldwright.core._make import absolute
+from worldwright.core._values import whole_number
 from worldwright.runs._bundle import Bundle, Files, packed, unpack, unpacked
-from worldwright.runs._files import read_json, write_json, writing_to
 from worldwright.runs._folder import RunFolder
+from worldwright.runs._format import read_versioned, write_versioned, writing_to
 from worldwright.runs._monitor import Display
 from worldwright.runs._pool import Pool, Processes, cluster
 from worldwright.runs._process import persistent_compilations
@@ -61,7 +62,7 @@ def sweep(
 
 
 def _finished(place: Path) -> Result:
-    return read_json(place / _RESULT, "Delete it to run the trial again.") if (place / _RESULT).is_file() else {}
+    return read_versioned(place / _RESULT, "Delete it to run the trial again.") if (place / _RESULT).is_file() else {}
 
 
 def _run(pool: Pool, remote: bool, plan: Sweep, due: list[int], places: list[Path]) -> Any:
@@ -80,7 +81,7 @@ def _run(pool: Pool, remote: bool, plan: Sweep, due: list[int], places: list[Pat
                 _bring_home(files, places[number], plan.trials[number], plan.home)
             if "error" not in outcome:
                 with writing_to(places[number]):
-                    write_json(places[number] / _RESULT, outcome)
+                    write_versioned(places[number] / _RESULT, outcome)
             yield number, outcome
 
 

@@ -17,10 +17,10 @@ from worldwright.agents._loop import task_of
 from worldwright.agents._settings import plain_fields
 from worldwright.batching._batch import borrowed_batch, factory_of
 from worldwright.core._errors import WorldwrightError
+from worldwright.core._files import read_toml
 from worldwright.core._make import absolute, file_of
 from worldwright.core._requirements import AGENTS, require_fit
 from worldwright.core._table import Table
-from worldwright.core._toml import read_toml
 from worldwright.runs._bundle import files_in
 
 MOST_TRIALS = 10_000

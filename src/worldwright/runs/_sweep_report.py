@@ -10,8 +10,9 @@ from typing import Any
 import numpy as np
 from scipy import stats
 
-from worldwright.runs._files import write_file, write_json
+from worldwright.core._files import write_file
 from worldwright.runs._folder import RunFolder
+from worldwright.runs._format import write_versioned
 from worldwright.runs._sweep_file import Trial
 
 OVERALL = "All environments, with each one's returns scaled from 0 (its worst trial) to 1 (its best)"
@@ -70,7 +71,7 @@ def write_sweep_report(folder: RunFolder, name: str, trials: list[Trial], result
     tables = rankings(trials, results)
     records = [{"name": trial.name} | trial._asdict() | result for trial, result in zip(trials, results, strict=True)]
     failed = [record for record in records if "error" in record]
-    write_json(folder.path / "sweep.json", {"rankings": tables, "trials": records})
+    write_versioned(folder.path / "sweep.json", {"rankings": tables, "trials": records})
 
     parts = [
         f"<p>{len(trials) - len(failed)} of {len(trials)} trials finished. A trial's score is its mean greedy return."

@@ -15,7 +15,7 @@ from worldwright.agents._agent import Agent, make_agent
 from worldwright.agents._groups import for_task
 from worldwright.agents._loop import Loop, task_of
 from worldwright.agents._policy import Policy
-from worldwright.batching._batch import borrowed_batch, factory_of, whole_number
+from worldwright.batching._batch import borrowed_batch, factory_of
 from worldwright.batching._evaluate import Evaluation
 from worldwright.batching._views import as_seen_by
 from worldwright.checker._brief import check_briefly
@@ -24,6 +24,7 @@ from worldwright.core._host import host_errors
 from worldwright.core._requirements import Task, choose_agent, require_fit
 from worldwright.core._spaces import space_to_json
 from worldwright.core._stateful import has_turns
+from worldwright.core._values import whole_number
 from worldwright.runs._checkpoints import filled, named_arrays
 from worldwright.runs._folder import Description, RunFolder, describe_machine
 from worldwright.runs._judging import Judge, judging, single

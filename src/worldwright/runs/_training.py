@@ -12,8 +12,8 @@ import numpy as np
 
 from worldwright.agents._loop import Loop, NotFinite
 from worldwright.runs._checkpoints import Checkpoint, write_checkpoint
-from worldwright.runs._files import writing_to
 from worldwright.runs._folder import RunFolder
+from worldwright.runs._format import writing_to
 from worldwright.runs._process import deferred_interrupt
 from worldwright.runs._record import Record
 

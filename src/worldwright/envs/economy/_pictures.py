@@ -10,6 +10,7 @@ from PIL import ImageColor
 
 from worldwright.drawing._animation import MOST_FRAMES, save_gif
 from worldwright.drawing._canvas import GREY, INK, Canvas
+from worldwright.drawing._charts import new_figure, styled
 from worldwright.envs.economy._framework._entities import SOURCE, landmark_registry, resource_registry
 from worldwright.envs.economy._framework._logs import logged_episode
 
@@ -44,17 +45,12 @@ def plot_episode(log: Any, path: str | Path | None = None) -> Any:
 
     `log` is a dense log, or an economy that has one. With a `path`, the figure is also saved there.
     """
-    from matplotlib.figure import Figure  # slow to import
-
     log = logged_episode(log)
     charts = [_chart_coin, _chart_labor]
     charts += [_chart_trades] * any(log.get("Trade", ())) + [_chart_taxes] * any(log.get("PeriodicTax", ()))
-    figure = Figure((10, 3.2 * ((len(charts) + 1) // 2)), dpi=100, layout="constrained")
+    figure = new_figure((10, 3.2 * ((len(charts) + 1) // 2)), dpi=100, layout="constrained")
     for place, chart in enumerate(charts):
-        axes = figure.add_subplot((len(charts) + 1) // 2, 2, place + 1)
-        axes.spines[["top", "right"]].set_visible(False)
-        axes.grid(color=GREY, linewidth=0.5, alpha=0.6)
-        chart(axes, log)
+        chart(styled(figure.add_subplot((len(charts) + 1) // 2, 2, place + 1)), log)
     if path is not None:
         figure.savefig(path)
     return figure

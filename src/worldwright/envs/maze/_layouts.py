@@ -1,22 +1,35 @@
 """Layouts: int[rows, columns] with 1 for a wall and 0 for a free cell. Row 0 is drawn at the top."""
 
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from worldwright.batching._batch import whole_number
 from worldwright.core._errors import UsageError
+from worldwright.core._files import (
+    LARGEST_LAYOUT,
+    read_text,
+)
+from worldwright.core._values import real_number, whole_number
 
 LONGEST_SIDE = 1000
 _CELLS = {"#": 1, ".": 0}
 
 
 def as_layout(layout: Any) -> np.ndarray:
-    """A checked layout from an array, nested lists or ASCII text."""
+    """A checked layout from an array, nested lists, ASCII text or a file of that."""
+    if isinstance(layout, Path) or (isinstance(layout, str) and layout.lower().endswith(".txt")):
+        text = read_text(layout, LARGEST_LAYOUT)
+        try:
+            return layout_from_ascii(text)
+        except UsageError as error:
+            raise UsageError(f"{layout}: {error}") from None
     if isinstance(layout, str):
         return layout_from_ascii(layout)
     if not hasattr(layout, "__len__") or getattr(layout, "ndim", 2) != 2:
-        raise UsageError(f"A maze's layout must be rows of 0 and 1, or ASCII text, but is {layout!r:.80}.")
+        raise UsageError(
+            f"A maze's layout must be rows of 0 and 1, ASCII text or its .txt file, but is {layout!r:.80}."
+        )
     if not len(layout):
         raise UsageError("The maze's layout is empty: it has no row 0.")
     if all(isinstance(row, str) for row in layout):
@@ -42,7 +55,7 @@ def as_layout(layout: Any) -> np.ndarray:
 
 def layout_from_ascii(text: str) -> np.ndarray:
     """A layout from lines of `#` (wall) and `.` (free). Indentation and blank lines around it are ignored."""
-    if len(text) > 2 * LONGEST_SIDE**2:
+    if len(text) > LARGEST_LAYOUT:
         raise UsageError(f"The maze's text is too long: the limit is {LONGEST_SIDE} rows and columns.")
     rows = [line.strip() for line in text.removeprefix("\ufeff").strip().splitlines()]
     for i, row in enumerate(rows):
@@ -98,8 +111,7 @@ def create_random_maze(width: int = 11, height: int = 11, seed: int = 0, loops: 
     With `loops` 0 there is one route between any two cells; it is the chance that each remaining wall
     between corridors is opened. An even side gets a double wall at its far end.
     """
-    if not 0 <= loops <= 1:
-        raise UsageError(f"loops is a chance from 0 to 1, but is {loops}.")
+    loops = real_number(loops, "loops", 0, 1)
     layout = np.ones_like(create_corridor_maze(width, height))
     rng = np.random.default_rng(whole_number(seed, "seed", 0, 2**63))
     rows, columns = layout.shape

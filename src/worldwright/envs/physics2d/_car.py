@@ -18,8 +18,8 @@ from worldwright.envs.physics2d._physics import Physics, turned
 from worldwright.envs.physics2d._scene import Scene
 from worldwright.envs.physics2d._shapes import Box, Polygon
 from worldwright.envs.physics2d._state import PhysicsState
-from worldwright.envs.physics2d._track import HALF_WIDTH, MOST_TILES, Track, cross, random_track
 from worldwright.envs.physics2d._tires import tire_force
+from worldwright.envs.physics2d._track import HALF_WIDTH, MOST_TILES, Track, cross, random_track
 
 # The car faces along x. Each part of its hull is symmetric, so only the left side is listed.
 _HULL = (

@@ -1,6 +1,5 @@
 """Reading the numbers that describe a scene."""
 
-import math
 from collections.abc import Sequence
 from typing import Any
 
@@ -8,6 +7,7 @@ import jax
 import numpy as np
 
 from worldwright.core._errors import UsageError, suggest
+from worldwright.core._values import positive_number, real_number
 
 _LARGEST = 1e12  # products of a few of these must fit a float32
 
@@ -24,25 +24,12 @@ def numbers(value: Any, shape: tuple[int, ...], what: str, form: str) -> np.ndar
     return array
 
 
-def number(value: Any, what: str, least: float = -math.inf, most: float = math.inf) -> float:
-    form = "a finite number"
-    if least > -math.inf:
-        form += f" of at least {least:g}" if most == math.inf else f" from {least:g} to {most:g}"
-    if not least <= (result := float(numbers(value, (), what, form))) <= most:
-        raise UsageError(f"{what} must be {form}, but is {value!r}.")
-    return result
+def number(value: Any, what: str, least: float = -_LARGEST, most: float = _LARGEST) -> float:
+    return real_number(value, what, least, most)
 
 
 def positive(value: Any, what: str) -> float:
-    if (result := float(numbers(value, (), what, "a positive, finite number"))) < 1 / _LARGEST:
-        raise UsageError(f"{what} must be a positive, finite number, but is {value!r}.")
-    return result
-
-
-def count(value: Any, what: str, least: int, most: int) -> int:
-    if isinstance(value, bool) or not isinstance(value, int | np.integer) or not least <= value <= most:
-        raise UsageError(f"{what} must be a whole number from {least} to {most:,}, but is {value!r}.")
-    return int(value)
+    return real_number(positive_number(value, what), what, 1 / _LARGEST, _LARGEST)
 
 
 def point(value: Any, what: str) -> np.ndarray:
@@ -56,12 +43,6 @@ def index_of(name: Any, names: Sequence[str], kind: str, asker: str = "There") -
     return names.index(name)
 
 
-def engine(value: Any) -> Any:
-    if value not in ("auto", "jax"):
-        raise UsageError(f"The engine must be 'auto' or 'jax', but is {value!r}.")
-    return value
-
-
-def traceable(value: Any, what: str, least: float = -math.inf, most: float = math.inf) -> Any:
+def traceable(value: Any, what: str, least: float = -_LARGEST, most: float = _LARGEST) -> Any:
     """As `number`, but a traced value passes, so that a constructor works under `vmap`."""
     return value if isinstance(value, jax.core.Tracer) else number(value, what, least, most)

@@ -6,7 +6,7 @@ import jax
 import numpy as np
 
 from worldwright.core._errors import UsageError
-from worldwright.envs.physics2d import _checks
+from worldwright.core._values import whole_number
 from worldwright.envs.physics2d._state import PhysicsState, blank_state
 from worldwright.traits._flat import StateLayout
 
@@ -41,7 +41,7 @@ class PhysicsLayout(StateLayout):
     def of_counts(cls, bodies: int, joints: int = 0, contacts: int = 0, edges: int = 1) -> Self:
         """The layout of a bare batch of `PhysicsState`s, with that many contact slots and terrain segments."""
         given = {"bodies": bodies, "joints": joints, "contacts": contacts, "edges": edges}
-        bodies, joints, contacts, edges = (_checks.count(value, name, 0, 10**6) for name, value in given.items())
+        bodies, joints, contacts, edges = (whole_number(value, name, 0, 10**6) for name, value in given.items())
         return cls(blank_state(bodies, joints, contacts, edges + 1, lambda shape, kind: np.zeros((1, *shape), kind)))
 
     def body(self, index: int) -> dict[str, slice]:

@@ -12,6 +12,7 @@ from numpy.typing import ArrayLike as NumpyArrayLike
 
 from worldwright.core._errors import UsageError
 from worldwright.core._trig import sincos
+from worldwright.core._values import choice
 from worldwright.drawing._canvas import Canvas, Color
 from worldwright.envs.physics2d import _checks
 from worldwright.envs.physics2d._machine._running import Engine, run
@@ -95,7 +96,11 @@ class Physics:
             if name in ("mass", "inertia", "dt") and not _is_traced(value) and not np.all(np.greater(value, 0)):
                 raise UsageError(f"{name} must be positive, but is {value!r}.")
             changed[name] = _shaped(value, jnp.shape(getattr(self, name)), name, spread=name != "gravity")
-        design = self._design if engine is None else self._design._replace(engine=_checks.engine(engine))
+        design = (
+            self._design
+            if engine is None
+            else self._design._replace(engine=choice(engine, "The engine", ("auto", "jax")))
+        )
         return dataclasses.replace(self, **changed, _design=design)
 
     def initial(

@@ -10,6 +10,7 @@ from numpy.typing import ArrayLike
 from PIL import ImageColor
 
 from worldwright.core._errors import UsageError
+from worldwright.core._values import choice, whole_number
 from worldwright.drawing._canvas import BLUE, GREEN, ORANGE, RED, Color
 from worldwright.envs.physics2d import _checks
 from worldwright.envs.physics2d._machine._running import Engine
@@ -89,12 +90,12 @@ class Scene:
             "ground_restitution": _checks.number(ground_restitution, "ground_restitution", 0, 1),
         }
         self._passes = (
-            _checks.count(velocity_passes, "velocity_passes", 1, _MOST_PASSES),
-            _checks.count(position_passes, "position_passes", 0, _MOST_PASSES),
+            whole_number(velocity_passes, "velocity_passes", 1, _MOST_PASSES),
+            whole_number(position_passes, "position_passes", 0, _MOST_PASSES),
         )
-        self._slots = _checks.count(contact_slots, "contact_slots", 1, _MOST_SLOTS)
+        self._slots = whole_number(contact_slots, "contact_slots", 1, _MOST_SLOTS)
         self._slots += self._slots % 2
-        self._ground, self._engine = bool(ground), _checks.engine(engine)
+        self._ground, self._engine = bool(ground), choice(engine, "The engine", ("auto", "jax"))
         self._bodies: dict[str, _Body] = {}
         self._joints: dict[str, _Joint] = {}
         self._pairs: set[tuple[int, int]] = set()

@@ -8,9 +8,9 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from worldwright.batching._batch import whole_number
 from worldwright.core._errors import ContractError, UsageError, suggest
 from worldwright.core._pytree import accept_ints_as_floats, register_pytree
+from worldwright.core._values import flag, real_number, whole_number
 from worldwright.envs.physics3d._data import Data, Model
 from worldwright.envs.physics3d._layout import DERIVED, STATE
 
@@ -108,12 +108,10 @@ def check_config(config: Any) -> None:
 
 def _like(default: Any, value: Any, name: str) -> Any:
     """`value` in the form of the item's default, so that 1 is traced like 1.0 and a JSON list serves as a range."""
-    if isinstance(default, bool) and not isinstance(value, bool | np.bool_):
-        raise UsageError(f"{name} must be True or False, but is {value!r:.80}.")
+    if isinstance(default, bool):
+        return flag(value, name)
     if isinstance(default, float) and not isinstance(value, jax.Array | np.ndarray):
-        if isinstance(value, bool) or not isinstance(value, int | float | np.number):
-            raise UsageError(f"{name} must be a number, but is {value!r:.80}.")
-        return float(value)
+        return float(value) if value in (-math.inf, math.inf) else real_number(value, name)
     if isinstance(default, tuple) and default and all(isinstance(part, float) for part in default):
         if not isinstance(value, list | tuple | np.ndarray) or len(value) != len(default):
             raise UsageError(f"{name} must be {len(default)} numbers, such as {default}, but is {value!r:.80}.")

@@ -11,7 +11,7 @@ import jax.numpy as jnp
 import numpy as np
 from gymnasium import spaces
 
-from worldwright.batching._batch import MOST_ROWS, whole_number
+from worldwright.batching._batch import MOST_ROWS
 from worldwright.batching._compiled import CompiledBatch
 from worldwright.core._compiling import UNOPTIMISED
 from worldwright.core._env import Env, as_flag, as_reward
@@ -21,6 +21,7 @@ from worldwright.core._keys import as_key, split, uniform
 from worldwright.core._spaces import shapes_of
 from worldwright.core._trees import as_arrays, like, select
 from worldwright.core._validate import explaining_traced_values
+from worldwright.core._values import whole_number
 from worldwright.envs.physics3d._config import Physics3dEnvConfig, check_config
 from worldwright.envs.physics3d._data import Data, Model
 from worldwright.envs.physics3d._engine import Engine, choose_engine

@@ -10,7 +10,11 @@ from typing import Any
 import mujoco
 import numpy as np
 
-from worldwright.core._errors import UsageError, suggest
+from worldwright.core._errors import UsageError
+from worldwright.core._files import (
+    LARGEST_DATA,
+    read_text,
+)
 
 _TEXT_NAME = "the MJCF text"
 
@@ -52,16 +56,10 @@ def read_spec(source: str | Path, folder: Path = Path()) -> tuple[mujoco.MjSpec,
         text = source.lstrip().encode()
     else:
         name, path = str(source), Path(source).expanduser().absolute()
-        if not path.is_file():
-            near = suggest(path.name, [sibling.name for sibling in path.parent.glob("*.xml")])
-            raise UsageError(f"There is no model file {path}.{near}")
-        text = path.read_bytes()
+        text = read_text(path, LARGEST_DATA).encode()
     try:
-        text.decode("utf-8")
         path = path.with_suffix(".xml")  # MuJoCo chooses its parser by the suffix
         return mujoco.MjSpec.from_file(str(path), {str(path): text}), name
-    except UnicodeDecodeError:
-        raise UsageError(f"{name} is not UTF-8 text. Save it as UTF-8, which MuJoCo requires.") from None
     except ValueError as error:
         raise UsageError(f"{name} is not valid MJCF: {_one_line(error)}.") from None
 

@@ -7,10 +7,10 @@ import jax
 import numpy as np
 from gymnasium import spaces
 
-from worldwright.batching._batch import whole_number
 from worldwright.core._env import Env, start
 from worldwright.core._errors import UsageError
 from worldwright.core._pytree import note, set_note
+from worldwright.core._values import whole_number
 from worldwright.envs.soft._bodies import ROBOT, read_body
 from worldwright.envs.soft._building import build, on_device
 from worldwright.envs.soft._engine import Engine, check_engine, checked_env_step

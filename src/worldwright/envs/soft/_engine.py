@@ -9,6 +9,7 @@ import numpy as np
 
 from worldwright.core._errors import UsageError
 from worldwright.core._rows import RowMapper, with_twin
+from worldwright.core._values import choice
 from worldwright.envs.soft import _twin
 from worldwright.envs.soft._kernel._layout import Arguments
 from worldwright.envs.soft._twin import Problem, Solution
@@ -93,8 +94,7 @@ def set_per_axis_goals(state: SimState, per_axis_info: PerAxisActuatorInfo, h_ac
 
 
 def check_engine(engine: Engine) -> Engine:
-    if engine not in ("auto", "jax"):
-        raise UsageError(f"The engine must be 'auto' or 'jax', but is {engine!r}.")
+    choice(engine, "The engine", ("auto", "jax"))
     return engine
 
 

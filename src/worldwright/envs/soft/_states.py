@@ -8,6 +8,8 @@ from worldwright.envs.soft._types import SimState
 
 
 class EnvState(NamedTuple):
+    """The state of a task that rewards progress along x."""
+
     sim_state: SimState
     step_count: jax.Array
     done: jax.Array
@@ -16,6 +18,8 @@ class EnvState(NamedTuple):
 
 
 class ShapeEnvState(NamedTuple):
+    """The state of a task that rewards a change of shape."""
+
     sim_state: SimState
     step_count: jax.Array
     done: jax.Array
@@ -24,6 +28,8 @@ class ShapeEnvState(NamedTuple):
 
 
 class OrientedEnvState(NamedTuple):
+    """The state of a task that measures how far the robot has turned."""
+
     sim_state: SimState
     step_count: jax.Array
     done: jax.Array
@@ -33,6 +39,8 @@ class OrientedEnvState(NamedTuple):
 
 
 class JumperEnvState(NamedTuple):
+    """The state of Jumper-v0."""
+
     sim_state: SimState
     step_count: jax.Array
     done: jax.Array
@@ -42,6 +50,8 @@ class JumperEnvState(NamedTuple):
 
 
 class ClimberEnvState(NamedTuple):
+    """The state of a task that rewards progress upwards."""
+
     sim_state: SimState
     step_count: jax.Array
     done: jax.Array

@@ -8,8 +8,12 @@ from typing import Any, Self
 import numpy as np
 
 from worldwright.core._errors import UsageError
+from worldwright.core._files import (
+    read_json,
+    write_file,
+)
 from worldwright.envs.soft._voxels import EMPTY, MOST_CELLS, Links, as_structure, connections_of, links_of, pieces_of
-from worldwright.envs.soft._world_files import describe_object, parse_world, read_json
+from worldwright.envs.soft._world_files import describe_object, parse_world
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
@@ -96,7 +100,7 @@ class EvoWorld:
 
     def to_json(self, path: str | Path) -> None:
         """Write a world file."""
-        Path(path).expanduser().write_text(json.dumps(self.to_json_dict()) + "\n", "utf-8")
+        write_file(path, json.dumps(self.to_json_dict()).encode() + b"\n")
 
 
 def add_objects(world: EvoWorld, added: list[WorldObject], width: int = 1, height: int = 1) -> None:

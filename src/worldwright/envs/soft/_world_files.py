@@ -1,8 +1,6 @@
 """Evolution Gym's JSON form of a world, in which a voxel's index is `y * grid_width + x` with y upwards."""
 
 import collections
-import json
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -10,36 +8,7 @@ import numpy as np
 from worldwright.core._errors import UsageError
 from worldwright.envs.soft._voxels import CODES, EMPTY, MOST_CELLS
 
-MOST_BYTES = 64 * 2**20
 Parts = tuple[str, np.ndarray, int, int, np.ndarray]  # name, structure, x, y, connections
-
-
-def checked_path(given: str | Path) -> Path:
-    if not isinstance(given, str | Path) or not (path := Path(given).expanduser()).is_file():
-        raise UsageError(f"There is no file {given!s:.300}.")
-    if path.stat().st_size > MOST_BYTES:
-        raise UsageError(f"{given} is larger than {MOST_BYTES // 2**20} MB, the limit for worlds and bodies.")
-    return path
-
-
-def read_json(path: str | Path) -> Any:
-    return parse_json(checked_path(path).read_bytes(), path)
-
-
-def parse_json(content: bytes, path: str | Path) -> Any:
-    try:
-        return json.loads(content, object_pairs_hook=_without_repeats)
-    except UsageError as error:
-        raise UsageError(f"{path}: {error}") from None
-    except (ValueError, RecursionError) as error:
-        raise UsageError(f"{path} is not valid JSON in UTF-8 or UTF-16: {error}.") from None
-
-
-def _without_repeats(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
-    if len(found := dict(pairs)) < len(pairs):
-        name = collections.Counter(key for key, _ in pairs).most_common(1)[0][0]
-        raise UsageError(f"The name {name!r} is a duplicate: it appears twice in one place. Rename or remove one.")
-    return found
 
 
 def parse_world(data: Any) -> tuple[int, int, list[Parts]]:

@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 
-from worldwright.batching._batch import whole_number
+from worldwright.core._values import whole_number
 from worldwright.drawing._canvas import GREEN
 from worldwright.envs.toy._pictures import draw_walker
 from worldwright.envs.toy._table import DOWN, LEFT, MOST_CELLS, RIGHT, UP, Outcome, TableEnv, TableWorld, neighbour

@@ -12,10 +12,11 @@ from typing import Any
 import jax
 import numpy as np
 
-from worldwright.batching._batch import whole_number
 from worldwright.batching._rollout import rollout
-from worldwright.core._errors import RunError, UsageError, suggest
+from worldwright.core._errors import RunError, UsageError
+from worldwright.core._files import write_file
 from worldwright.core._make import absolute, file_of, make
+from worldwright.core._values import choice, whole_number
 from worldwright.envs.soft._base import EvoGymBaseEnv
 from worldwright.envs.soft._voxels import sample_robot
 from worldwright.runs._bundle import packed
@@ -39,8 +40,8 @@ from worldwright.runs._evolution._scoring import (
     with_files,
 )
 from worldwright.runs._evolution._selection import ALGORITHMS, parent, survivors
-from worldwright.runs._files import read_json, write_file, write_json, writing_to
 from worldwright.runs._folder import RunFolder
+from worldwright.runs._format import read_versioned, write_versioned, writing_to
 from worldwright.runs._monitor import Display
 from worldwright.runs._pool import cluster
 from worldwright.runs._process import persistent_compilations
@@ -98,9 +99,8 @@ def evolve(
         ray: the address of a Ray cluster on which to score the bodies.
         progress: print a line for each generation.
     """
-    for name, value, known in (("algorithm", algorithm, ALGORITHMS), ("controller", controller, CONTROLLERS)):
-        if value not in known:
-            raise UsageError(f"There is no {name} {value!r}.{suggest(str(value), known)} Use one of {known}.")
+    choice(algorithm, "algorithm", ALGORITHMS)
+    choice(controller, "controller", CONTROLLERS)
     if np.shape(shape) != (2,) or not isinstance(task, str | Path):
         raise UsageError("evolve takes a task's id or file, such as 'Walker-v0', and a shape such as (5, 5).")
     if minutes is not None and not minutes > 0:
@@ -128,7 +128,7 @@ def evolve(
                 median = float(np.median([child.score for child in children or ranked]))
                 history.append({"best": ranked[0].score, "median": median, "seconds": time.monotonic() - started})
                 with writing_to(folder.path):
-                    write_json(
+                    write_versioned(
                         folder.path / _STATE, _plain({"settings": settings, "history": history, "ranked": ranked})
                     )
                 display.say(f"Generation {len(history)}: best {ranked[0].score:.3f}, median {median:.3f}")
@@ -163,7 +163,7 @@ def _state_in(folder: RunFolder, settings: dict[str, Any]) -> tuple[list[Individ
         if folder.holds_run():
             raise UsageError(f"{folder.path} holds a run of another kind. Choose another folder with --out.")
         return [], []
-    state = read_json(file, cure := "Restore it from a copy, or choose another folder.")
+    state = read_versioned(file, cure := "Restore it from a copy, or choose another folder.")
     try:
         before = dict(state["settings"])
         ranked = [

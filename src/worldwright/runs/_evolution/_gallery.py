@@ -6,8 +6,9 @@ import numpy as np
 from PIL import Image
 
 from worldwright.drawing._canvas import BLUE, INK, ORANGE, Canvas
+from worldwright.drawing._charts import as_png
 from worldwright.envs.soft._pictures import COLORS
-from worldwright.runs._charts import as_png, new_axes
+from worldwright.runs._charts import new_axes
 from worldwright.runs._evolution._genomes import Individual
 from worldwright.runs._evolution._selection import BINS, cell_of
 

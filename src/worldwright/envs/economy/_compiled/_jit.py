@@ -1,35 +1,18 @@
 """How the kernel is compiled."""
 
-import contextlib
 import functools
-import hashlib
 import inspect
 from pathlib import Path
 from typing import Any
 
-import numba
 import numpy as np
 from numba.extending import register_jitable
 
+from worldwright.core._cache import compiled_once
 from worldwright.envs.economy import _formulas, _saez
 
 # Nothing allocates, so arrays need no reference counts, which would cost more than the rules themselves.
 _OPTIONS = {"_nrt": False, "error_model": "numpy", "no_cfunc_wrapper": True}
-_SOURCES: tuple[str, ...] = (
-    "_land",
-    "_market",
-    "_observing",
-    "_plan",
-    "_state",
-    "_stepping",
-    "_taxes",
-    "../_formulas",
-    "../_saez",
-)
-_SOURCES += (
-    "_jit",
-    "../_scenarios/_layouts",
-)
 part: Any = register_jitable(**_OPTIONS)
 
 for _module in (_formulas, _saez):
@@ -40,13 +23,9 @@ for _module in (_formulas, _saez):
 @functools.cache
 def entry(function: Any) -> Any:
     """A function of `part`s as one that Python calls, compiled once for this machine."""
-    # Numba's cache notices changes to the function's own file alone, but it names its files after the function.
-    sources = b"".join((Path(__file__).parent / f"{name}.py").read_bytes() for name in _SOURCES)
-    function.__qualname__ = f"{function.__name__}_{hashlib.sha256(sources).hexdigest()[:12]}"
-    compiled = numba.njit(function, nogil=True, **_OPTIONS)
-    with contextlib.suppress(RuntimeError):  # nowhere to write: compile in each process
-        compiled.enable_caching()
-    return compiled
+    folder = Path(__file__).parent
+    shared = [folder.parent / f"{name}.py" for name in ("_formulas", "_saez", "_scenarios/_layouts")]
+    return compiled_once(function, [*folder.glob("*.py"), *shared], **_OPTIONS)
 
 
 @part

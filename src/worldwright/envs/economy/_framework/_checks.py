@@ -2,10 +2,10 @@
 
 import inspect
 import math
-import numbers
 from collections.abc import Collection, Iterable
 from typing import Any
 
+from worldwright.core import _values
 from worldwright.core._errors import ContractError, UsageError, suggest
 
 
@@ -50,40 +50,22 @@ def refuse_options(owner: Any, left_over: Collection[str]) -> None:
 def number(
     owner: Any, name: str, value: Any, least: float = 0.0, most: float = math.inf, *, above: bool = False
 ) -> float:
-    """An option as a finite float from `least` (or strictly `above` it) to `most`."""
-    real = isinstance(value, numbers.Real) and not isinstance(value, bool) and math.isfinite(value)
-    if not real or not least <= value <= most or (above and value == least):
-        limits = [f" {'above' if above else 'of at least'} {least:g}"] * (least > -math.inf)
-        limits += [f" at most {most:g}"] * (most < math.inf)
-        raise UsageError(f"{title(owner)}'s {name} must be a number{' and'.join(limits)}, but is {value!r:.60}.")
-    return float(value)
+    """An option as a finite float from `least` (or from `above` 0) to `most`."""
+    what = f"{title(owner)}'s {name}"
+    return _values.positive_number(value, what, most) if above else _values.real_number(value, what, least, most)
 
 
 def whole(owner: Any, name: str, value: Any, least: int, most: int = 2**30) -> int:
-    """An option as an int from `least` to `most`."""
-    real = isinstance(value, numbers.Real) and not isinstance(value, bool)
-    if not (real and least <= value <= most and value == int(value)):
-        raise UsageError(
-            f"{title(owner)}'s {name} must be a whole number from {least:,} to {most:,}, but is {value!r:.60}."
-        )
-    return int(value)
+    return _values.whole_number(value, f"{title(owner)}'s {name}", least, most)
 
 
 def flag(owner: Any, name: str, value: Any) -> bool:
-    """An option as a bool. The text "false" would otherwise count as true."""
-    if value not in (True, False):
-        raise UsageError(f"{title(owner)}'s {name} must be True or False, but is {value!r:.60}.")
-    return bool(value)
+    return _values.flag(value, f"{title(owner)}'s {name}")
 
 
 def choice(owner: Any, name: str, value: Any, allowed: Collection[str]) -> str:
     """An option as one of the `allowed` words, in any case."""
-    if not isinstance(value, str) or value.lower() not in allowed:
-        raise UsageError(
-            f"{title(owner)}'s {name} cannot be {value!r:.60}.{suggest(str(value), allowed)} "
-            f"The choices: {', '.join(allowed)}."
-        )
-    return value.lower()
+    return _values.choice(value.lower() if isinstance(value, str) else value, f"{title(owner)}'s {name}", allowed)
 
 
 def sequence(owner: Any, name: str, value: Any, length: int, meaning: str) -> list[Any]:

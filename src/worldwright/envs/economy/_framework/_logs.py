@@ -9,6 +9,10 @@ import lz4.frame
 import numpy as np
 
 from worldwright.core._errors import UsageError
+from worldwright.core._files import (
+    read_bytes,
+    write_file,
+)
 
 
 def plain(value: Any) -> Any:
@@ -34,12 +38,13 @@ def logged_episode(source: Any) -> dict[str, Any]:
 def save_episode_log(env: Any, path: str | Path, compression_level: int = 16) -> None:
     """Write an economy's last logged episode, as JSON in an LZ4 frame."""
     text = json.dumps(logged_episode(env))
-    Path(path).write_bytes(lz4.frame.compress(text.encode(), compression_level=compression_level))
+    write_file(path, lz4.frame.compress(text.encode(), compression_level=compression_level))
 
 
 def load_episode_log(path: str | Path) -> dict[str, Any]:
     """Read what `save_episode_log` wrote."""
+    content = read_bytes(path, None)
     try:
-        return json.loads(lz4.frame.decompress(Path(path).read_bytes()))
+        return json.loads(lz4.frame.decompress(content))
     except (RuntimeError, ValueError) as error:
         raise UsageError(f"{path} is not an episode log, which is JSON in an LZ4 frame: {error}") from None

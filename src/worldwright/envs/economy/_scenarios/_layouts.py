@@ -3,17 +3,21 @@
 import dataclasses
 import math
 import re
+import unicodedata
 from pathlib import Path
 
 import numpy as np
 
 from worldwright.core._errors import UsageError, suggest
+from worldwright.core._files import (
+    LARGEST_LAYOUT,
+    read_text,
+)
 
 LAND, STONE, WOOD, WATER = range(4)
 DEFAULT_LAYOUT = "quadrants_25x25.txt"
 _SHIPPED = Path(__file__).parents[1] / "layouts"
 _SYMBOLS = {"S": STONE, "W": WOOD, "@": WATER}
-_LARGEST_FILE = 2**22  # bytes
 _ROW_END = re.compile(r"\n*;(?:[ \t]*\n)*|\n")
 _TRIES, _THINNINGS, _GROWTHS = 100, 201, 1000
 
@@ -41,14 +45,14 @@ def read_layout(file: str | Path, size: tuple[int, int]) -> FixedLayout:
             f"There is no layout file {file}.{suggest(path.name, shipped)} Give the path of a file, such as one of "
             f"Foundation's maps, or the name of one of ours: {', '.join(shipped)}."
         )
-    if path.stat().st_size > _LARGEST_FILE:
-        raise UsageError(f"The layout {file} is over {_LARGEST_FILE // 2**20} MB, which fits no world.")
-    try:
-        text = path.read_text("utf-8-sig")
-    except UnicodeDecodeError:
-        raise UsageError(f"The layout {file} is not UTF-8 text. Save it as UTF-8.") from None
+    text = unicodedata.normalize("NFC", read_text(path, LARGEST_LAYOUT))  # so that an accent is no cell of its own
     if not text:
         raise UsageError(f"The layout {file} is an empty file. For a bare map, write a single dot in it.")
+    if ";" not in text and "" in (lines := text.rstrip().split("\n")) and text.strip():
+        raise UsageError(
+            f"Line {lines.index('') + 1} of the layout {file} is blank, which may be an empty row or may not. "
+            "Write a dot in it, or remove it."
+        )
     rows = [row.rstrip() for row in _ROW_END.split(text.lstrip("\n") if ";" in text else text)]
     while rows and not rows[-1]:
         rows.pop()

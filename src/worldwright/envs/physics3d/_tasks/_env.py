@@ -7,9 +7,12 @@ from typing import Any
 import jax
 import numpy as np
 
-from worldwright.batching._batch import whole_number
 from worldwright.core._errors import RunError, UsageError
+from worldwright.core._files import (
+    read_arrays,
+)
 from worldwright.core._pytree import note, set_note
+from worldwright.core._values import whole_number
 from worldwright.envs.physics3d._env import Physics3dEnv, World
 from worldwright.envs.physics3d._tasks import _faults
 from worldwright.envs.physics3d._tasks._config import TaskConfig
@@ -112,9 +115,10 @@ def shipped(task: str, **options: Any) -> TaskEnv:
 
 
 def _table_of_starts(starts: Any, size: int) -> np.ndarray:
+    given = read_arrays(starts) if isinstance(starts, str | Path) else starts
     try:
-        table = np.asarray(np.load(starts) if isinstance(starts, str | Path) else starts, np.float32)
-    except (OSError, ValueError, EOFError, TypeError):
+        table = np.asarray(given, np.float32)
+    except (ValueError, TypeError):
         raise UsageError(f"starts must be an array of numbers or its .npy file, but is {starts!r:.200}.") from None
     if table.ndim != 2 or table.shape[1] != size or not len(table) or not np.isfinite(table).all():
         raise UsageError(f"starts must be finite, with shape (count, {size}), but has shape {table.shape}.")

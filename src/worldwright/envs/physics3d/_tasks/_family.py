@@ -71,13 +71,12 @@ def read_family(file: Path) -> Family:
                 raise entries.error(name, "needs another name: letters, digits and _, but not robot or world.")
     if both := [name for name in regions.values if name in slots]:
         raise regions.error(both[0], "is the name of a slot too, so a goal could mean either. Rename one of them.")
-    if (horizon := table.number("horizon", least=1)) != int(horizon):
-        raise table.error("horizon", f"is {horizon:g}, but must be a whole number of steps.")
+    horizon = table.whole("horizon", table.number("horizon"), 1, 10**6)
     return Family(
         source=table,
         name=table.text("family"),
         robot=Slot(_asset(table, "robot"), False, (), table.numbers("base_pos", 3, (0, 0, 0))),
-        horizon=int(horizon),
+        horizon=horizon,
         control_hz=table.number("control_hz", least=0.1),
         park=table.numbers("park", 3, (10, 0, 50)),
         slots={name: _slot(slots.table(name)) for name in slots.values},

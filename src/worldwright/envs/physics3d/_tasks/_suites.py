@@ -6,7 +6,7 @@ from typing import Any
 
 from worldwright.batching._evaluate import evaluate
 from worldwright.core._errors import UsageError, suggest
-from worldwright.core._toml import read_toml
+from worldwright.core._files import read_toml
 from worldwright.envs.physics3d._tasks._env import TaskEnv
 from worldwright.envs.physics3d._tasks._family import SHIPPED
 

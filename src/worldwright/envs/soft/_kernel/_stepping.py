@@ -1,14 +1,12 @@
 """The kernel's entry: take rows through their substeps, a tile at a time."""
 
-import contextlib
 import functools
-import hashlib
 from pathlib import Path
 from typing import Any
 
-import numba
 import numpy as np
 
+from worldwright.core._cache import compiled_once
 from worldwright.envs.soft._kernel import _layout as L
 from worldwright.envs.soft._kernel._contacts import push
 from worldwright.envs.soft._kernel._loading import (
@@ -36,49 +34,42 @@ def advance_rows(
 
 @functools.cache
 def _entry() -> Any:
-    # Numba notices changes to this file alone, but it also keys its cache on what a function closes over.
     folder = Path(__file__).parent
-    sources = [*sorted(folder.glob("*.py")), folder.parent / "_types.py"]
-    version = hashlib.sha256(b"".join(path.read_bytes() for path in sources)).hexdigest()
+    return compiled_once(_advance, [*folder.glob("*.py"), folder.parent / "_types.py"], error_model="numpy")
 
-    @numba.njit(nogil=True, error_model="numpy")
-    def advance(substeps: int, start: int, stop: int, capacity: int, index: Any, *arrays: Any) -> int:
-        _ = version
-        args, (points, rest_lengths, unstable) = L.Arguments(*arrays[:9]), arrays[9:]
-        n, s, m = args.points.shape[2], args.springs.shape[2], args.voxels.shape[1]
-        floats, ints, tile = _allocate(args.points, n, s * LANES, m * LANES, capacity)
-        rows, offsets = np.empty((len(index), LANES), np.int64), np.empty(5 * LANES, np.int64)
-        geometry = L.Geometry(
-            pointer(args.voxels, 0),
-            pointer(args.point_voxels, 0),
-            pointer(args.static_corners, 0),
-            pointer(args.static_exposed, 0),
-            pointer(args.static_cells, 0),
-            pointer(offsets, 0),
-            args.static_cells.shape[1],
-            args.static_cells.shape[2],
-            args.static_exposed.shape[1],
-        )
-        while start < stop:
-            used = min(LANES, stop - start)
-            locate_rows(index, args, start, used, rows, offsets)
-            counts = _load(tile, args, rows, used)
-            folded = _simulate(tile, counts, geometry, args.points, rows, used, substeps)
-            if folded < 0:
-                break
-            for which in range(used):
-                row = start + which
-                store_points(tile, which, pointer(args.points, rows[0, which]), pointer(points, row), n)
-                given = pointer(args.springs, rows[1, which])
-                store_rest_lengths(tile, counts.springs, which, given, pointer(rest_lengths, row), s)
-                unstable[row] = folded >> which & 1
-            start += used
-        floats[0] = ints[0] = offsets[0] = 0  # Numba frees an array after its last use, and the pointers do not count
-        return start
 
-    with contextlib.suppress(RuntimeError):  # nowhere to write: compile in each process
-        advance.enable_caching()
-    return advance
+def _advance(substeps: int, start: int, stop: int, capacity: int, index: Any, *arrays: Any) -> int:
+    args, (points, rest_lengths, unstable) = L.Arguments(*arrays[:9]), arrays[9:]
+    n, s, m = args.points.shape[2], args.springs.shape[2], args.voxels.shape[1]
+    floats, ints, tile = _allocate(args.points, n, s * LANES, m * LANES, capacity)
+    rows, offsets = np.empty((len(index), LANES), np.int64), np.empty(5 * LANES, np.int64)
+    geometry = L.Geometry(
+        pointer(args.voxels, 0),
+        pointer(args.point_voxels, 0),
+        pointer(args.static_corners, 0),
+        pointer(args.static_exposed, 0),
+        pointer(args.static_cells, 0),
+        pointer(offsets, 0),
+        args.static_cells.shape[1],
+        args.static_cells.shape[2],
+        args.static_exposed.shape[1],
+    )
+    while start < stop:
+        used = min(LANES, stop - start)
+        locate_rows(index, args, start, used, rows, offsets)
+        counts = _load(tile, args, rows, used)
+        folded = _simulate(tile, counts, geometry, args.points, rows, used, substeps)
+        if folded < 0:
+            break
+        for which in range(used):
+            row = start + which
+            store_points(tile, which, pointer(args.points, rows[0, which]), pointer(points, row), n)
+            given = pointer(args.springs, rows[1, which])
+            store_rest_lengths(tile, counts.springs, which, given, pointer(rest_lengths, row), s)
+            unstable[row] = folded >> which & 1
+        start += used
+    floats[0] = ints[0] = offsets[0] = 0  # Numba frees an array after its last use, and the pointers do not count
+    return start
 
 
 @inlined

@@ -25,13 +25,11 @@ class Packer:
         self._record = np.dtype([("", carrier, shape) for shape, _, carrier, _ in self._fields])
         self._narrow = [(i, dtype) for i, (_, dtype, carrier, _) in enumerate(self._fields) if dtype != carrier]
 
-    def pack(self, tree: Any) -> jax.Array:
-        """uint32[n]."""
+    def pack(self, tree: Any, xp: Any = jnp) -> Any:
+        """uint32[n], made by `xp`: outside compiled code, NumPy is quicker."""
         leaves = [jax.random.key_data(leaf) if is_key(leaf) else leaf for leaf in jax.tree.leaves(tree)]
-        words = [
-            jnp.asarray(x, field[2]).ravel().view(jnp.uint32) for x, field in zip(leaves, self._fields, strict=True)
-        ]
-        return jnp.concatenate([jnp.zeros(0, jnp.uint32), *words])
+        words = [xp.asarray(x, field[2]).ravel().view(np.uint32) for x, field in zip(leaves, self._fields, strict=True)]
+        return xp.concatenate([xp.zeros(0, np.uint32), *words])
 
     def unpack(self, words: Any) -> Any:
         """The tree, as JAX arrays."""

@@ -1,38 +1,24 @@
-"""Writing so that a crash or a full disk leaves either the old file or the new one."""
+"""The JSON files of runs, sweeps and evolutions, which carry the version of their format."""
 
 import contextlib
 import json
-import os
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
 from worldwright.core._errors import RunError, UsageError
+from worldwright.core._files import write_file
 
 FORMAT = 1
-PARTIAL = ".partial"
 
 
-def write_file(path: Path, data: bytes) -> None:
-    """Replace `path` with `data` in one step."""
-    partial = path.with_name(path.name + PARTIAL)
-    try:
-        with partial.open("wb") as file:
-            file.write(data)
-            file.flush()
-            os.fsync(file.fileno())
-        partial.replace(path)
-    finally:
-        partial.unlink(missing_ok=True)
-
-
-def write_json(path: Path, data: dict[str, Any]) -> None:
+def write_versioned(path: Path, data: dict[str, Any]) -> None:
     """Write `data` under this release's format version."""
     write_file(path, json.dumps({"format": FORMAT} | data, indent=1, ensure_ascii=False).encode() + b"\n")
 
 
-def read_json(path: Path, cure: str) -> dict[str, Any]:
-    """What `write_json` wrote. `cure` tells the user what to do if it is damaged."""
+def read_versioned(path: Path, cure: str) -> dict[str, Any]:
+    """What `write_versioned` wrote. `cure` tells the user what to do if it is damaged."""
     try:
         data = json.loads(path.read_bytes())
         version = int(data.pop("format"))
