@@ -9,7 +9,7 @@ demo: .venv/ready
 	@echo "Watch the soft robot walk: $$(ls -t runs/Walker-v0*/episode.gif | head -n 1)"
 
 test: .venv/ready
-	$(BIN)/pytest -n 2
+	$(BIN)/pytest -n 2 --dist worksteal
 
 lint: .venv/ready
 	$(BIN)/ruff check .

@@ -1,3 +1,4 @@
+import gc
 import os
 import shutil
 import subprocess
@@ -8,6 +9,11 @@ import pytest
 # Most programs here take far longer to optimise than to run. The variable reaches the processes that tests start.
 os.environ["JAX_DISABLE_MOST_OPTIMIZATIONS"] = "1"
 jax.config.update("jax_disable_most_optimizations", True)
+# These take two thirds off the time to compile. After JAX 0.10 there is only one code generator.
+_FLAGS = ["--xla_cpu_parallel_codegen_split_count=1", "--xla_disable_hlo_passes=cpu-parallel-task-assigner"]
+_FLAGS += ["--xla_cpu_use_fusion_emitters=false"] * (jax.__version_info__ < (0, 11))
+os.environ.setdefault("XLA_FLAGS", " ".join(_FLAGS))
+gc.set_threshold(100_000)  # tracing makes objects by the million, and few cycles
 
 
 @pytest.fixture(autouse=True, scope="session")
