@@ -24,7 +24,7 @@ from worldwright.core._host import host_errors
 from worldwright.core._keys import key_from_bits
 from worldwright.core._spaces import conform, to_numpy
 from worldwright.core._stateful import authored, can_look_ahead, has_turns
-from worldwright.core._validate import check_declarations
+from worldwright.core._validate import check_declarations, check_hooks
 from worldwright.core._values import whole_number
 from worldwright.drawing._animation import MOST_FRAMES, Window, as_frame, save_gif
 from worldwright.drawing._traces import trace_frames
@@ -153,6 +153,7 @@ class _Functional:
 
     def __init__(self, env: Env, jit: bool) -> None:
         check_declarations(env)
+        check_hooks(env)
         self.env, self.fps = env, env.render_fps
         self.states: list[Any] = []
         self._stepper = Stepper(env, brief=True) if jit else None

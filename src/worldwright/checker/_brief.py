@@ -32,6 +32,7 @@ def check_briefly(env: Any, in_process: bool = True) -> None:
 
     def checks(session: Session, built: Any) -> None:
         if isinstance(built, Env):
+            _tracing.check_names(session, built)
             _tracing.check_traces(session, built, thorough=False)
         elif in_process:
             with contextlib.closing(player_of(session, built)) as player:

@@ -93,6 +93,7 @@ def _check_everything(session: Session, built: Any) -> None:
 
 def _check_compiled(session: Session, env: Env) -> None:
     _tracing.check_contract(session, env)
+    _tracing.check_names(session, env)
     describe(session, Task(env.observation_space, env.action_space, env.groups, env))
     with contained(session, "unchecked"):
         _tracing.check_traces(session, env)

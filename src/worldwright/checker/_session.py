@@ -1,5 +1,6 @@
 """What the checks share: the environment's factory, the findings so far, and the time and steps allowed."""
 
+import os
 import sysconfig
 import traceback
 from collections.abc import Callable, Collection
@@ -14,6 +15,7 @@ from worldwright.checker._trials import Script, Trial
 from worldwright.checker._watch import Watch
 
 _OURS = str(Path(__file__).parents[1])
+_CALLERS = tuple(os.path.join(_OURS, package, "") for package in ("checker", "core", "batching"))
 _LIBRARIES = (_OURS, sysconfig.get_path("stdlib"), sysconfig.get_path("purelib"))
 _GRAVITY = {"error": 0, "warning": 1, "note": 2}
 
@@ -107,8 +109,8 @@ def described(error: BaseException) -> str:
 
 
 def place_in(frames: list[traceback.FrameSummary]) -> str:
-    """The innermost line that is not in a library, or failing that, not in the checker."""
-    outside = [frame for frame in frames if Path(frame.filename).parent != Path(__file__).parent]
+    """The innermost line that is not in a library, or failing that, not in the machinery that calls environments."""
+    outside = [frame for frame in frames if not frame.filename.startswith(_CALLERS)]
     chosen = [frame for frame in outside if not frame.filename.startswith(_LIBRARIES)] or outside
     return "".join(f"\n{f.filename}, line {f.lineno}, in {f.name}:\n  {f.line}" for f in chosen[-1:])
 

@@ -14,9 +14,10 @@ from worldwright.checker._session import Session, Stop, described
 from worldwright.core._env import Env, start
 from worldwright.core._errors import WorldwrightError
 from worldwright.core._fingerprint import fingerprint
+from worldwright.core._hooks import PARAMETERS, misnamed, signature, wrong_arguments
 from worldwright.core._pytree import attributes, flatten, path_name, space_of, walk
 from worldwright.core._spaces import shapes_of
-from worldwright.core._validate import check_declarations, validate
+from worldwright.core._validate import check_declarations, check_hooks, validate
 
 SLOW_COMPILE = 9.0  # how much longer tracing or compiling may take than a step
 _KIND_BY_WORDS = {
@@ -24,6 +25,7 @@ _KIND_BY_WORDS = {
     "must keep its structure": "state-drift",
     "The observation of": "obs-shape",
     ".reset must return": "bad-reset",
+    "hook. Add the method": "bad-hook",
 }
 
 
@@ -49,8 +51,21 @@ def guarded(session: Session, name: str, kind: str | None = None, patience: floa
 def check_contract(session: Session, env: Env) -> None:
     with guarded(session, "Reading the spaces", "bad-space"):
         check_declarations(env)
+    with guarded(session, "Reading the hooks", "bad-hook"):
+        check_hooks(env)
     with guarded(session, "Tracing reset and step"):
         validate(env)
+
+
+def check_names(session: Session, env: Env) -> None:
+    """Slips in optional members, which training passes over or meets only at its end."""
+    name = type(env).__name__
+    slips = [
+        f"Nothing reads {name}.{given}. Did you mean {signature(meant) if meant in PARAMETERS else meant}?"
+        for given, meant in misnamed(env, Env)
+    ]
+    if slips := [*slips, *filter(None, [wrong_arguments(env, "render")])]:
+        session.report("bad-hook", "\n".join(slips), severity="warning")
 
 
 def check_traces(session: Session, env: Env, thorough: bool = True) -> None:

@@ -3,7 +3,9 @@
 import importlib
 import os
 import sys
+import warnings
 from collections.abc import Sequence
+from typing import Any
 
 import worldwright
 from worldwright.core._errors import RunError, WorldwrightError, suggest
@@ -36,6 +38,7 @@ def main(args: Sequence[str] | None = None) -> int:
         return _fail(f"There is no command {name!r}.{suggest(name, _COMMANDS)} See `worldwright --help`.", 2)
     if os.getcwd() not in sys.path:
         sys.path.append(os.getcwd())  # for package.module:Class
+    usual, warnings.formatwarning = warnings.formatwarning, _warning_text
     try:
         return importlib.import_module(f"worldwright.cli._{name}").run(rest)
     except RunError as error:
@@ -45,8 +48,16 @@ def main(args: Sequence[str] | None = None) -> int:
     except KeyboardInterrupt as interrupt:
         print(f"\n{str(interrupt) or 'Interrupted.'}", file=sys.stderr)
         return 130
+    finally:
+        warnings.formatwarning = usual
+
+
+def _warning_text(message: Warning | str, *place: Any, **more: Any) -> str:
+    """Without Python's file and line, which here would be ours and not the user's."""
+    return f"warning: {message}\n"
 
 
 def _fail(message: object, code: int) -> int:
-    print(f"error: {message}", *getattr(message, "__notes__", ()), sep="\n", file=sys.stderr)
+    notes = [note for note in getattr(message, "__notes__", ()) if "JAX_TRACEBACK_FILTERING" not in note]
+    print(f"error: {message}", *notes, sep="\n", file=sys.stderr)
     return code

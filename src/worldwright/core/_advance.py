@@ -9,6 +9,7 @@ import numpy as np
 
 from worldwright.core._env import Env, State, as_flag, as_reward, hook, start
 from worldwright.core._errors import ContractError
+from worldwright.core._hooks import signature
 from worldwright.core._pytree import space_of
 from worldwright.core._spaces import conform
 from worldwright.core._trees import as_arrays, like
@@ -61,7 +62,11 @@ def advance(env: Env, state: Any, action: Any) -> tuple[Any, Outcome]:
 def _unpacked(result: Any, env: Env, method: str, names: tuple[str, ...]) -> tuple[Any, ...]:
     if not isinstance(result, tuple) or len(result) != len(names):
         got = f"{len(result)} values" if isinstance(result, tuple) else f"a {type(result).__name__}"
-        raise ContractError(f"{type(env).__name__}.{method} must return ({', '.join(names)}), but gave {got}.")
+        usual = signature("initial" if method == "reset" else "transition")
+        raise ContractError(
+            f"{type(env).__name__}.{method} must return ({', '.join(names)}), but gave {got}. Most environments "
+            f"leave {method} to ww.Env, and write the hook {usual}."
+        )
     return result
 
 

@@ -9,16 +9,17 @@ import jax
 import jax.numpy as jnp
 
 from worldwright.core._errors import ContractError
+from worldwright.core._hooks import signature
 from worldwright.core._keys import as_key, fold_in, split
 from worldwright.core._pytree import accept_ints_as_floats, register_pytree, set_note, space_of
 from worldwright.core._spaces import conform
 from worldwright.core._trees import as_arrays, like, select
 
-_SIGNATURES = {
-    "initial": "initial(self, key), returning the first world of an episode",
-    "transition": "transition(self, world, action, key), returning the next world",
-    "observe": "observe(self, world), returning what the agent sees",
-    "reward": "reward(self, world, action, next_world), returning a number",
+_RESULTS = {
+    "initial": "the first world of an episode",
+    "transition": "the next world",
+    "observe": "what the agent sees",
+    "reward": "a number",
 }
 
 
@@ -35,8 +36,10 @@ class State(NamedTuple):
 class Env:
     """An environment written as pure functions of one instance.
 
-    Give it `observation_space` and `action_space`, and write `initial`, `transition`, `observe` and
-    `reward`. Optional hooks: `terminal(world)`, `info(world, action, next_world)`, `render(world)`,
+    Give it `observation_space` and `action_space`, and write `initial(key)`, `transition(world, action, key)`,
+    `observe(world)` and `reward(world, action, next_world)`. `max_steps` cuts episodes off.
+
+    Optional hooks: `terminal(world)`, `info(world, action, next_world)`, `render(world)`,
     `restart(world, key)`, `alive(world)`, `compute_reward(achieved, desired, info)`, `find_faults(seed)`,
     `make_batch(n)` and `to_gymnasium(render_mode)`. A two-player game has `current_player(world)`, and may have
     `game_result(world)`, `observe_waiting(world)` and `render_text(world)`.
@@ -196,4 +199,6 @@ def _name(env: Env) -> str:
 
 
 def _missing(env: Env, name: str) -> ContractError:
-    return ContractError(f"{_name(env)} has no `{name}` hook. Add the method {_SIGNATURES[name]}.")
+    return ContractError(
+        f"{_name(env)} has no `{name}` hook. Add the method {signature(name)}, returning {_RESULTS[name]}."
+    )

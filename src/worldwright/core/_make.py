@@ -155,6 +155,9 @@ def _pick(module: types.ModuleType, name: str | None, where: str) -> Callable[..
         return found
     final = [key for key, cls in defined.items() if not any(cls in other.__mro__[1:] for other in defined.values())]
     if not final:
+        for key, value in vars(module).items():
+            if isinstance(value, type) and value.__module__ == module.__name__ and hasattr(value, "transition"):
+                raise UsageError(f"{key} in {where} has hooks, but is no ww.Env. Write `class {key}(ww.Env):`.")
         raise UsageError(f"{where} defines no environment. Write a subclass of ww.Env or gymnasium.Env in it.")
     if len(final) > 1:
         raise UsageError(f"{where} defines {', '.join(final)}. Say which one, as in {where}:{final[0]}.")

@@ -12,6 +12,7 @@ import numpy as np
 from worldwright.core._advance import advance, begin
 from worldwright.core._env import Env, hook
 from worldwright.core._errors import ContractError, WorldwrightError
+from worldwright.core._hooks import wrong_arguments
 from worldwright.core._pytree import SPACES, flatten, space_of, unflatten
 from worldwright.core._spaces import map_space, shapes_of
 from worldwright.core._trees import like
@@ -56,8 +57,20 @@ def check_declarations(env: Env) -> None:
             )
         map_space(lambda _: None, space, where=f"{attribute.removesuffix('_space')} of {name}")
     limit = env.max_steps
-    if limit is not None and np.ndim(limit) == 0 and not (np.asarray(limit).dtype.kind in "iuf" and limit >= 1):
+    scalar = limit is not None and np.ndim(limit) == 0
+    if isinstance(limit, tuple | list) or (scalar and not (np.asarray(limit).dtype.kind in "iuf" and limit >= 1)):
         raise ContractError(f"{name}.max_steps is {limit!r}, but must be at least 1, or None for no limit.")
+
+
+def check_hooks(env: Env) -> None:
+    """Refuse a hook that cannot be called. Where `reset` or `step` is overridden, its hooks' names are free."""
+    names = ["step", "info", "restart", "alive", "current_player"]
+    if type(env).reset is Env.reset:
+        names += ["initial", "observe"]
+    if type(env).step is Env.step:
+        names += ["transition", "reward", "terminal", "observe"]
+    if faults := [fault for name in dict.fromkeys(names) if (fault := wrong_arguments(env, name))]:
+        raise ContractError(" ".join(faults))
 
 
 def validate(env: Env) -> None:
@@ -66,6 +79,7 @@ def validate(env: Env) -> None:
     if any(isinstance(leaf, jax.core.Tracer) for leaf in leaves.values()):
         return  # built inside the caller's own trace, which will meet any fault
     check_declarations(env)
+    check_hooks(env)
     actions = shapes_of(space_of(env, "action_space"), groups=env.groups)
 
     def trace(traced: Collection[str]) -> None:

@@ -12,6 +12,7 @@ from worldwright.core._errors import ContractError, UsageError
 from worldwright.core._stateful import Forwarding, seeded_reset, takes
 
 _EXAMPLES = {"observation_space": "spaces.Box(0.0, 1.0, (3,))", "action_space": "spaces.Discrete(4)"}
+_SLIPS = {"reward": "rewards", "dones": "done", "terminated": "done"}
 _HOOKS = {"observation_space": "encode_observation(observation)", "action_space": "decode_action(action)"}
 
 
@@ -67,11 +68,7 @@ class ParallelAdapter(Forwarding, ParallelEnv[Any, Any, Any]):  # type: ignore[m
         if not (acting := self.agents):
             raise UsageError("No episode is under way. Call reset() first.")
         result = self.env.step({id: self._action(id, actions[id]) for id in acting if id in actions})
-        if not isinstance(result, Mapping) or not isinstance(paid := result.get("rewards", {}), Mapping):
-            raise ContractError(
-                f"{self._name}.step must return {{'rewards': {{agent id: float}}, 'done': bool, 'info': dict}}, "
-                f"but gave {result!r:.200}."
-            )
+        paid = self._rewards_in(result)
         cut, present = bool(result.get("truncated")), self.env._agents
         over = bool(result.get("done")) and not cut
         terminated = {id: over or id not in present for id in acting}
@@ -87,6 +84,25 @@ class ParallelAdapter(Forwarding, ParallelEnv[Any, Any, Any]):  # type: ignore[m
     def close(self) -> None:
         if callable(close := getattr(self.env, "close", None)):
             close()
+
+    def _rewards_in(self, result: Any) -> Mapping[Any, Any]:
+        """The rewards, from a result that cannot be misread. An entry may be absent, but not misnamed."""
+        if (
+            not isinstance(result, Mapping)
+            or not isinstance(paid := result.get("rewards", {}), Mapping)
+            or any(isinstance(result.get(flag), Mapping | list | tuple) for flag in ("done", "truncated"))
+            or any(slip in result and meant not in result for slip, meant in _SLIPS.items())
+        ):
+            raise ContractError(
+                f"{self._name}.step must return {{'rewards': {{agent id: float}}, 'done': bool, 'info': dict}}, "
+                f"but gave {result!r:.200}."
+            )
+        if paid and not any(id in self._members or id in self.env._agents for id in paid):
+            raise ContractError(
+                f"{self._name}.step pays {list(paid)!r:.200}, but the agents' ids are {self.possible_agents!r:.200}. "
+                "Key the rewards as the actions are."
+            )
+        return paid
 
     def _spaces(self, name: str) -> dict[Any, Any]:
         declared, found = getattr(self.env, name), {}

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from worldwright.core._errors import UsageError
+from worldwright.core._errors import ContractError, UsageError
 from worldwright.multiagent._adapter import ParallelAdapter
 
 
@@ -55,6 +55,8 @@ class Environment:
         """File `agent` under its `id`, in place of any other with that id."""
         if not hasattr(agent, "id"):
             raise UsageError(f"register_agent takes an object with an `id`, such as Agent('a'), not {agent!r:.80}.")
+        if not hasattr(self, "_agents"):
+            raise ContractError(f"{type(self).__name__}.__init__ must call super().__init__() before register_agent.")
         self._agents[agent.id] = agent
 
     def unregister_agent(self, agent_id: Any) -> None:
@@ -75,4 +77,6 @@ class Environment:
 
     def _get_initial_state(self) -> dict[str, Any]:
         """A fresh state for a new episode."""
+        if hasattr(self, "get_initial_state"):
+            raise ContractError(f"Rename {type(self).__name__}.get_initial_state to _get_initial_state.")
         return {}

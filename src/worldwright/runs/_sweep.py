@@ -47,7 +47,7 @@ def sweep(
         (folder.path / "trials").mkdir(exist_ok=True)
         results = [_finished(place) for place in places]
         due = [number for number, result in enumerate(results) if not result]
-        display.say(f"{len(places)} trials in {folder.path}: {len(places) - len(due)} finished, {len(due)} to run.")
+        display.say(f"Trials in {folder.path}: {len(places) - len(due)} finished, {len(due)} to run.")
         try:
             for done, (index, result) in enumerate(_run(pool, bool(ray), plan, due, places), 1):
                 results[index], trial = result, plan.trials[index]

@@ -141,7 +141,10 @@ class TraitsAdapter(Forwarding, gymnasium.Env[Any, Any]):
             try:
                 seen: Any = operator.index(index)
             except TypeError:
-                raise ContractError(f"{self._name}.state_to_index must give an int, but gave {index!r:.80}.") from None
+                raise ContractError(
+                    f"{self._name}.state_to_index must give an int, but gave {index!r:.80} for the state that "
+                    f"{method} returned, which was {result!r:.80}."
+                ) from None
         else:
             seen = np.array(self.env.get_obs() if method in ("reset", "step") else result, self._dtype)
         if self._masked:
