@@ -202,6 +202,14 @@ def test_a_damaged_checkpoint_is_named_with_the_one_before(copied, name, harm):
     assert ww.load(copied)([0.0]).shape == (1,)
 
 
+def test_a_run_finds_its_environment_after_the_project_has_moved(tmp_path):
+    (before := tmp_path / "before").mkdir()
+    (before / "mine.py").write_text("import worlds\n\nclass Mine(worlds.Slider): ...\n")
+    train(before / "runs" / "first", before / "mine.py", steps=32)
+    after = before.rename(tmp_path / "après")
+    assert RunFolder(after / "runs" / "first").description().env == str(after / "mine.py")
+
+
 def test_a_newer_format_is_refused(copied):
     for file in (max(copied.glob("checkpoints/*/manifest.json")), copied / "run.json"):
         file.write_text(json.dumps(json.loads(file.read_text()) | {"format": 2}))

@@ -180,3 +180,12 @@ def test_a_blank_line_that_may_be_a_row_is_refused(save):
     kind = KINDS["economy layout"]
     assert kind.read(save(kind, b"W\n.\nS\n\n")) == kind.read(save(kind, b"W;;S"))
     refused_quickly(kind, save(kind, b"W\r\n\r\nS\r\n"), "Line 2 .* is blank")
+
+
+@pytest.mark.parametrize(
+    ("name", "text", "shown"),
+    [("settings", "gamma =\xa00.5", r"gamma =\\xa00.5"), ("world", "```json\n{}", "```json"), ("world", "", "empty")],
+)
+def test_a_syntax_error_shows_the_text_at_fault(name, text, shown, save):
+    with pytest.raises(ww.WorldwrightError, match=shown):
+        KINDS[name].read(save(KINDS[name], text.encode()))

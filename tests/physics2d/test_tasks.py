@@ -89,7 +89,7 @@ def test_wind_and_gravity():
     gains = np.diff(obs, axis=0)
     np.testing.assert_allclose(gains[..., 3], -2 * 0.02 * (20 / 3) / 50, atol=5e-4)
     assert 0.005 < abs(gains[..., 2]).max() < 15 / 4.9 * 0.02 * 10 / 50
-    with pytest.raises(UsageError, match="gravity must be a finite number from -12 to 0"):
+    with pytest.raises(UsageError, match="gravity must be a number from -12 to 0"):
         ww.make("LunarLander2D-v0", gravity=10)
 
 

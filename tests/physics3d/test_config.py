@@ -200,7 +200,7 @@ def config(**items):
     [
         ({"frameskip": 2}, "no item 'frameskip'. Did you mean 'frame_skip'"),
         ({"frame_skip": 0}, "frame_skip must be a whole number"),
-        ({"reset_noise": "0.1"}, "reset_noise must be a number"),
+        ({"reset_noise": "0.1"}, "reset_noise must be a finite number"),
         ({"sync_kinematics": "no"}, "must be True or False"),
         ({"fields": ("xposs",)}, "Did you mean 'xpos'"),
         ({"camera": "side"}, "has no camera 'side'"),
@@ -258,9 +258,9 @@ def test_includes_and_meshes_resolve_from_a_file_or_from_text(tmp_path):
 )
 def test_a_faulty_model_gets_its_file_and_line(text, words):
     Path("robot.xml").write_bytes(text)
-    with pytest.raises(ww.WorldwrightError, match=f"^robot.xml.*{words}"):
+    with pytest.raises(ww.WorldwrightError, match=f"robot.xml.*{words}"):
         ModelDefFromXML("robot.xml")
-    with pytest.raises(ww.WorldwrightError, match=r"no model file.*Did you mean 'robot.xml'"):
+    with pytest.raises(ww.WorldwrightError, match=r"no file.*Did you mean 'robot.xml'"):
         ModelDefFromXML("robit.xml")
 
 

@@ -156,7 +156,7 @@ def test_random_logic_agrees_with_python(verdict):
         ({"place": '[{ slot = "red", region = "mark" }]'}, "lies on the slot 'mat', which must be active"),
         ({"place": '[{ slot = "red" }]'}, r"`place\[0\]` needs either"),
         ({"joints": "{ robot_lift = [0.1, 0.9] }"}, "`joints.robot_lift` must be .* 0.012 to 0.2"),
-        ({"shaping": "{ goal_weight = -1 }"}, "`shaping.goal_weight` is -1, but must be a number from 0"),
+        ({"shaping": "{ goal_weight = -1 }"}, "`shaping.goal_weight` must be a number from 0"),
         ({"shaping": "{ reach_margin = 0 }"}, "`shaping.reach_margin` is 0"),
         ({"family": '"desk"'}, "whose file is missing"),
     ],

@@ -38,7 +38,7 @@ def test_the_run_resumes_from_all_that_it_saved(stored):
         return safetensors.numpy.load_file(stored / f"run/checkpoints/step-{steps:012d}/{name}.safetensors")
 
     def updates(steps):
-        return next(int(x) for name, x in arrays(steps, "learner").items() if name.endswith("optimiser/count"))
+        return int(arrays(steps, "learner")["optimiser/1/count"])
 
     before = (stored / "run/metrics.jsonl").read_bytes()
     assert main(["train", "--out", str(stored / "run"), "--resume", "--steps", "2080", "--eval-episodes", "0"]) == 0

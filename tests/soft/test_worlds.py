@@ -108,7 +108,7 @@ def test_a_malformed_object_is_named_with_its_key(tmp_path, key, value, message)
     ("text", "message"),
     [
         ("", "not valid JSON"),
-        ("[" * 100_000, "not valid JSON"),
+        ("[" * 100_000, "nested deeper"),
         ("[]", "needs the keys"),
         ('{"grid_height": 1, "objects": {}}', "'grid_width' must be a whole number"),
         ('{"grid_width": 1000000, "grid_height": 1000000, "objects": {}}', "the limit is 1,048,576"),

@@ -146,7 +146,7 @@ def test_a_grid_and_a_random_search(project):
     [
         ("seed = 3", "`seed` is not a known key. Did you mean 'seeds'"),
         ("seeds = [1, 1]", "`seeds` is"),
-        ("steps = 0.5", "`steps` is"),
+        ("steps = 0.5", "`steps` must be a whole number"),
         ('agents = ["pop"]', "`agents` names 'pop'"),
         ('agents = ["sac"]', r"`envs\[0\]` cannot be used: sac needs"),
         ('envs = ["corridor.py", "CartPole-v9"]', r"`envs\[1\]` cannot be used: There is no environment"),
@@ -157,7 +157,10 @@ def test_a_grid_and_a_random_search(project):
         ("settings.ppo.gamma = [0.9, 9]", "`settings.ppo.gamma` does not suit ppo"),
         ("settings.dqn.gamma = 0.9", "`settings.dqn` is for an agent"),
         ("settings.gamma = { low = 0.0, high = 1.0 }", "`settings.gamma` is a range"),
-        ('search = "random"\nsettings.gamma = { low = 0.9, high = 0.1 }', "`settings.gamma.high` is 0.1"),
+        (
+            'search = "random"\nsettings.gamma = { low = 0.9, high = 0.1 }',
+            "`settings.gamma.high` must be a number from 0.9",
+        ),
         ("samples = 5", "`samples` applies only"),
         (f"settings.epochs = {[*range(1, 200)]}\nsettings.num_envs = {[*range(1, 200)]}", "over 10,000 trials"),
     ],

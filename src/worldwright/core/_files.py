@@ -1,6 +1,7 @@
 """The files that users bring, read within limits; and writing that leaves either the old file or the new one."""
 
 import collections
+import functools
 import io
 import json
 import os
@@ -54,7 +55,7 @@ def read_toml(file: Path) -> dict[str, Any]:
     """A TOML file's contents. Its top-level keys may be written with hyphens, as flags are."""
     if _LONG_KEY.search(text := read_text(file, LARGEST_TOML)):
         raise _too_deep(file)
-    table = _parsed(lambda: tomllib.loads(text), file, "TOML")
+    table = _parsed(tomllib.loads, text, file, "TOML")
     options = {key.replace("-", "_"): value for key, value in table.items()}
     if len(options) < len(table):
         raise UsageError(f"{file} gives one key twice, with a hyphen and with an underscore. Remove one.")
@@ -76,7 +77,7 @@ def parse_json(content: bytes | str, name: str | Path) -> Any:
             )
         return found
 
-    return _parsed(lambda: json.loads(content, object_pairs_hook=without_repeats), name, "JSON")
+    return _parsed(functools.partial(json.loads, object_pairs_hook=without_repeats), content, name, "JSON")
 
 
 def read_arrays(file: str | Path) -> np.ndarray | dict[str, np.ndarray]:
@@ -108,9 +109,9 @@ def write_file(file: str | Path, data: bytes) -> None:
         partial.unlink(missing_ok=True)
 
 
-def _parsed(parse: Callable[[], Any], name: str | Path, language: str) -> Any:
+def _parsed(parse: Callable[[Any], Any], content: bytes | str, name: str | Path, language: str) -> Any:
     try:
-        data = parse()
+        data = parse(content)
     except UsageError:
         raise
     except RecursionError:
@@ -118,7 +119,9 @@ def _parsed(parse: Callable[[], Any], name: str | Path, language: str) -> Any:
     except UnicodeDecodeError:
         raise UsageError(f"{name} is not UTF-8 or UTF-16 text. Save it as UTF-8.") from None
     except ValueError as error:
-        raise UsageError(f"{name} is not valid {language}: {error}.") from None
+        raise UsageError(
+            f"{name} is not valid {language}: {error}.{_quoted(getattr(error, 'doc', content), error)}"
+        ) from None
     level = [data] if isinstance(data, dict | list) else []
     for _ in range(DEEPEST):
         parts = (part for whole in level for part in (whole.values() if isinstance(whole, dict) else whole))
@@ -126,6 +129,14 @@ def _parsed(parse: Callable[[], Any], name: str | Path, language: str) -> Any:
     if level:
         raise _too_deep(name)
     return data
+
+
+def _quoted(text: bytes | str, error: ValueError) -> str:
+    """The text around the place that a parser names, with its invisible characters shown."""
+    if not (place := re.search(r"line (\d+),? column (\d+)", str(error))) or isinstance(text, bytes):
+        return ""
+    line, column = text.split("\n")[int(place[1]) - 1], int(place[2])
+    return f" There it reads {line[max(0, column - 40) : column + 40]!r}." if text.strip() else " It is empty."
 
 
 def _too_deep(name: str | Path) -> UsageError:

@@ -16,7 +16,7 @@ from typing import Any
 import cloudpickle
 import gymnasium
 
-from worldwright.core._errors import UsageError, suggest
+from worldwright.core._errors import ContractError, UsageError, suggest
 from worldwright.core._registry import entries, openers
 
 GYM_PREFIX = "gym:"
@@ -128,7 +128,7 @@ def _run_file(path: Path, text: bytes) -> types.ModuleType:
     except (SyntaxError, UnicodeDecodeError) as error:
         if not getattr(error, "lineno", None):
             raise UsageError(f"{path} is not UTF-8 text. Save it as UTF-8.") from None
-        raise UsageError(
+        raise ContractError(
             f"{path} is not valid Python:\n{''.join(traceback.format_exception_only(error))}".strip()
         ) from None
     module = types.ModuleType(_FILE_MODULE + hashlib.sha256(bytes(path) + text).hexdigest()[:12])
