@@ -31,7 +31,9 @@ class OneTrialHere:
 
     def run(self, work, jobs, *shared):
         result = work(jobs[0], *shared)
-        yield from ((number, result) for number in range(len(jobs)))
+        for number, (_, folder) in enumerate(jobs):
+            folder.mkdir(exist_ok=True)
+            yield number, result
 
 
 def open_and_save(designer):

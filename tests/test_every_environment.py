@@ -12,7 +12,7 @@ from worldwright import agents
 
 LIMIT = 6  # steps in an episode, so that every path meets an ending
 FITTING = [
-    agents.QLearning(rollout_steps=4),
+    agents.QLearning(rollout_steps=4, initial_value=1.0),  # so that it learns even where nothing pays
     agents.PPO(rollout_steps=4, epochs=1, minibatches=1, hidden=(4,)),
     agents.AlphaZero(rollout_steps=4, simulations=2, batch_size=4, buffer_size=32, hidden=(4,), probe_endings=0),
 ]
