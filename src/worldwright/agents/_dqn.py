@@ -38,19 +38,16 @@ class QPolicy(ViewingPolicy):
         view = self._view(self._checked(obs))
         return best_value(self._values(view.features), view.mask)
 
+    def _moments(self) -> Moments | None:
+        # Where measurements keep their relative sizes, early play finds a distant goal more often.
+        return self.observations and self.observations.tempered()
+
     def _values(self, features: Features) -> jax.Array:
         return self.network(features)
 
     def _choose(self, obs: Any, memory: None, key: jax.Array | None) -> tuple[Any, None]:
         view = self._view(obs)
         return to_environment(self.action_space, best_action(self._values(view.features), view.mask)), None
-
-
-class DQNPolicy(QPolicy):
-    """Keeps the relative sizes of measurements, with which random play finds a distant goal more often."""
-
-    def _moments(self) -> Moments | None:
-        return self.observations and self.observations.tempered()
 
 
 class Training(NamedTuple):
@@ -108,7 +105,7 @@ class DQN(DeepQ):
 
     def _new_policy(self, task: Task, rng: np.random.Generator) -> QPolicy:
         torso = new_torso(feature_shapes(task.observation_space), self.hidden, "relu", self.network, rng)
-        return DQNPolicy(
+        return QPolicy(
             spaces_of(task),
             new_moments(task, self.normalize_observations),
             Network(torso, output_size(task.action_space), 0.1, rng),

@@ -115,7 +115,6 @@ class Rainbow(DeepQ):
     """Rainbow, for Discrete actions."""
 
     name = "rainbow"
-    _default_steps = 60_000
     _metrics = ("value_loss", "value", "outside_support")
 
     prioritized: bool = True

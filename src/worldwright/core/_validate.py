@@ -57,7 +57,7 @@ def check_declarations(env: Env) -> None:
             )
         map_space(lambda _: None, space, where=f"{attribute.removesuffix('_space')} of {name}")
     limit = env.max_steps
-    if limit is None or getattr(limit, "ndim", 0):  # rows may each have their own
+    if limit is None or getattr(limit, "ndim", False):  # rows may each have their own
         return
     if not (np.ndim(limit) == 0 and np.asarray(limit).dtype.kind in "iuf" and limit >= 1):
         raise ContractError(f"{name}.max_steps is {limit!r}, but must be at least 1, or None for no limit.")
