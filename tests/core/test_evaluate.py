@@ -1,3 +1,5 @@
+import itertools
+
 import jax.numpy as jnp
 import numpy as np
 import pytest
@@ -58,6 +60,18 @@ def test_an_environment_with_no_render_still_gets_a_gif(tmp_path):
         assert gif.n_frames == 6
     with pytest.raises(ValueError, match="must give a uint8 array"):
         next(ww.rollout(variant(Walk, render=lambda self, world: np.zeros((4, 4, 3)))).frames())
+
+
+@pytest.mark.parametrize(("fps", "steps", "milliseconds"), [(2, 3, 500), (200, 3, 20), (50, 160, 40), (2, 160, 100)])
+def test_a_gif_keeps_the_pace_of_its_environment_unless_skipping_would_stutter(tmp_path, fps, steps, milliseconds):
+    def render(self, world):
+        return np.full((4, 4, 3), next(shades) % 2 * 255, np.uint8)  # equal frames would be merged
+
+    shades = itertools.count()
+    env = variant(Walk, render=render, render_fps=fps, max_steps=steps, terminal=lambda self, world: jnp.array(False))
+    ww.rollout(env, actions=[0] * steps, jit=True).save_gif(tmp_path / "walk.gif")
+    with Image.open(tmp_path / "walk.gif") as gif:
+        assert gif.info["duration"] == milliseconds
 
 
 def test_the_canvas_draws_in_world_units_with_y_upwards():

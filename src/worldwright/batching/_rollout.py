@@ -29,6 +29,8 @@ from worldwright.core._values import whole_number
 from worldwright.drawing._animation import MOST_FRAMES, Window, as_frame, save_gif
 from worldwright.drawing._traces import trace_frames
 
+_SMOOTH_FPS = 10
+
 
 @dataclasses.dataclass(frozen=True)
 class Episode:
@@ -62,9 +64,9 @@ class Episode:
         return map(self._draw, times)
 
     def save_gif(self, path: str | Path) -> None:
-        """Write the episode as a GIF. A long one skips frames."""
+        """Write the episode as a GIF. A long one skips frames, and speeds up rather than stutter."""
         every = len(self) // MOST_FRAMES + 1
-        save_gif(self.frames(every), path, self._fps / every)
+        save_gif(self.frames(every), path, self._fps if every == 1 else max(self._fps / every, _SMOOTH_FPS))
 
     def show(self) -> None:
         """Play the episode in a window, until it ends or the window is closed."""

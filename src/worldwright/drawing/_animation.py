@@ -11,7 +11,7 @@ from PIL import Image
 from worldwright.core._errors import ContractError, UsageError
 
 MOST_FRAMES = 150
-_MILLISECONDS = (20, 100)  # browsers slow down anything faster, and anything slower looks stuck
+_LEAST_MILLISECONDS = 20  # browsers slow down anything faster
 _PALETTE_FRAMES = 8
 
 
@@ -35,7 +35,8 @@ def save_gif(frames: Iterable[np.ndarray], file: str | Path | IO[bytes], fps: fl
     pixels = np.concatenate([sample.reshape(-1, 1, 3) for sample in samples]).transpose(1, 0, 2)
     palette = Image.fromarray(pixels).quantize(255, Image.Quantize.FASTOCTREE)
     images = [Image.fromarray(p).quantize(palette=palette, dither=Image.Dither.NONE) for p in pictures]
-    durations = [int(np.clip(round(1000 / fps, -1), *_MILLISECONDS))] * (len(images) - 1) + [800]
+    milliseconds = max(int(round(1000 / fps, -1)), _LEAST_MILLISECONDS)
+    durations = [milliseconds] * (len(images) - 1) + [max(800, 2 * milliseconds)]
     images[0].save(file, "GIF", save_all=True, append_images=images[1:], duration=durations, loop=0, optimize=False)
 
 
