@@ -5,7 +5,11 @@ from pathlib import Path
 from bench_rigid import box2d
 from harness import OURS, Figures, print_table, run_once, work
 
-STEPS = {"LunarLander2D-v0": 1_500_000, "BipedalWalker2D-v0": 300_000, "CarRacing2D-v0": 300_000}
+RUNS = [  # task, steps, seed
+    ("LunarLander2D-v0", 1_500_000, 0),
+    ("BipedalWalker2D-v0", 300_000, 0),
+    *(("CarRacing2D-v0", 1_000_000, seed) for seed in range(3)),  # its seeds differ widely
+]
 
 
 def measured(*arguments: object) -> Figures:
@@ -31,9 +35,9 @@ def main() -> None:
     for side in ("ours", "theirs"):
         print(f"Tiles in a track, {side}: {f[f'{side} tiles mean']:.0f} ± {f[f'{side} tiles std']:.0f}")
 
-    def learned(id: str, f: Figures) -> list[str]:
+    def learned(id: str, steps: int, seed: int) -> list[object]:
+        f = measured("learn", id, steps, seed)
         own = f"{f['ours return']:.0f}" + (f", {f['visited']:.0%} of the track" if "visited" in f else "")
-        return [id, f"{f['steps']:,}", f"{f['training_cpu_seconds']:.0f}", own, outcome(f, "theirs")]
+        return [id, seed, f"{f['steps']:,}", f"{f['training_cpu_seconds']:.0f}", own, outcome(f, "theirs")]
 
-    rows = (learned(id, measured("learn", id, steps)) for id, steps in STEPS.items())
-    print_table(["PPO on", "Steps", "CPU seconds", "Ours", "Box2D"], rows)
+    print_table(["PPO on", "Seed", "Steps", "CPU seconds", "Ours", "Box2D"], (learned(*run) for run in RUNS))
