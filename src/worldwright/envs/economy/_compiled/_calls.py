@@ -94,22 +94,24 @@ def observed(plan: Plan, world: World, payment: jax.Array) -> tuple[dict[str, An
     """The workers' observations and the planner's, each with the agent axis first."""
     n, (own, planners, view) = plan.n, (max(1, _edges(fields)[-1]) for fields in plan.seen)
     shapes = []
-    for lead, length, mask, maps in zip([(n,), ()], (own, planners), plan.mask_sizes, plan.map_shapes, strict=True):
+    # The planner's axis is there from the start: adding it afterwards makes XLA copy its maps at every step.
+    for agents, length, mask, maps in zip((n, 1), (own, planners), plan.mask_sizes, plan.map_shapes, strict=True):
         channels, *window = maps or (1, 1, 1)
-        shapes += [_Shape((*lead, length), np.float32), _Shape((*lead, mask), np.int8)]
-        shapes += [_Shape((*lead, channels, *window), np.float32), _Shape((*lead, 2, *window), np.int16)]
+        shapes += [_Shape((agents, length), np.float32), _Shape((agents, mask), np.int8)]
+        shapes += [_Shape((agents, channels, *window), np.float32), _Shape((agents, 2, *window), np.int16)]
     shapes.append(_Shape((n, view), np.float32))
 
     def body(start: int, stop: int, index: np.ndarray, inputs: list[Any], outputs: list[Any]) -> None:
         worlds = tuple(as_records(array, record) for array, record in zip(inputs, RECORDS, strict=False))
         sizes = [(n + 1, 4 * plan.prices), 2 + 2 * plan.prices, n]
         scratch = tuple(np.empty(size, np.float32) for size in sizes)
-        seen = tuple(output[start:stop] for output in outputs)
+        shares = [output[start:stop] for output in outputs]
+        seen = (*shares[:4], *(share[:, 0] for share in shares[4:8]), shares[8])
         raw = tuple(part.reshape(stop - start, -1).view(np.uint8) for part in seen)
         entry(observe_rows)(plan.arrays, index[:, start:stop].copy(), worlds, inputs[-1], seen, raw, scratch)
 
     *seen, views = map_rows(body, shapes, [*world, payment])
-    workers, planner = _named(plan, 0, *seen[:4]), _named(plan, 1, *(part[None] for part in seen[4:]))
+    workers, planner = _named(plan, 0, *seen[:4]), _named(plan, 1, *seen[4:])
     for i in range(n if plan.seen[2] else 0):
         planner[f"p{i}"] = views[i : i + 1] if plan.flatten else _split(plan.seen[2], views[i : i + 1])
     return workers, planner
