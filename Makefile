@@ -16,6 +16,7 @@ lint: .venv/ready
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+	$(BIN)/python .ci/structure.py
 
 bench: .venv/ready
 	$(BIN)/python benchmarks/run.py $(NAME)

@@ -10,9 +10,9 @@ import pkgutil
 from pathlib import Path
 
 import worldwright as ww
-from worldwright.checker._kinds import KINDS
+from worldwright.checker.kinds import KINDS
 from worldwright.cli._main import _COMMANDS
-from worldwright.core._requirements import AGENTS
+from worldwright.core.requirements import AGENTS
 from worldwright.envs import physics2d, soft
 
 RECORD = Path(__file__).parent / "released" / "interface.json"

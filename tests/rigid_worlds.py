@@ -5,7 +5,7 @@ import functools
 import jax
 import numpy as np
 
-from worldwright.core._compiling import UNOPTIMISED
+from worldwright.core.xla_options import UNOPTIMISED
 
 
 def quickly(fn, **options):

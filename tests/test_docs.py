@@ -13,9 +13,11 @@ from pathlib import Path
 
 import pytest
 
-from worldwright.checker import _check
+from worldwright.checker import check as _check
 from worldwright.cli import _design, _evolve, main
-from worldwright.runs import _report, _sweep, _train
+from worldwright.runs import train as _train
+from worldwright.runs.reports import report as _report
+from worldwright.runs.sweeps import sweep as _sweep
 
 ROOT = Path(__file__).parents[1]
 PAGES = sorted([*ROOT.glob("*.md"), *ROOT.glob("docs/*.md")])

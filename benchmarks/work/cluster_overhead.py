@@ -6,7 +6,7 @@ import time
 from pathlib import Path
 
 import worldwright as ww
-from worldwright.runs._pool import cluster
+from worldwright.runs.jobs import cluster
 
 sys.path.append(str(Path(__file__).parents[2] / "tests" / "sweeps"))
 from cluster_story import two_nodes

@@ -10,7 +10,7 @@ import numpy as np
 
 import worldwright as ww
 from worldwright.agents import DQN
-from worldwright.agents._loop import Loop, task_of
+from worldwright.agents.loop import Loop, task_of
 
 
 def full_loop(size: int, prioritized: bool) -> Loop:

@@ -25,7 +25,7 @@ def main(contender, id, rows, steps):
     else:
         actions = 2 * rng.random((*shape, 3 if "Car" in id else 4), np.float32) - 1
     if contender in ("worldwright", "on_jax"):
-        import worldwright.batching._batch  # noqa: F401  Importing is not compiling.
+        import worldwright.batching.batch  # noqa: F401  Importing is not compiling.
 
     began = time.perf_counter()
     go = (on_jax if contender == "on_jax" else getattr(stepping, contender))(id, int(rows), actions)

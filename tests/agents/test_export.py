@@ -10,9 +10,9 @@ from gymnasium import spaces
 
 import worldwright as ww
 from worldwright.agents import DDPG, DQN, PPO, SAC, TD3, MonteCarlo, QLearning, Rainbow, Sarsa, TileCoding
-from worldwright.agents._groups import for_task
-from worldwright.core._requirements import Task
-from worldwright.core._spaces import map_space
+from worldwright.agents.groups import for_task
+from worldwright.core.requirements import Task
+from worldwright.core.spaces import map_space
 
 VECTOR, CHOICE = spaces.Box(-30, 30, (3,)), spaces.Discrete(4, start=-1)
 TORQUE = spaces.Box(np.float32([-2, 0]), np.float32([2, 10]))

@@ -13,7 +13,7 @@ from trait_worlds import BothWays, Nim
 import worldwright as ww
 from worldwright.agents import DQN, PPO, QLearning, Rainbow, TileCoding
 from worldwright.cli import main
-from worldwright.runs._choice import described
+from worldwright.runs.choice import described
 
 TABULAR, VALUE, CRITIC = ["q-learning", "sarsa", "monte-carlo"], ["dqn", "rainbow"], ["ddpg", "td3", "sac"]
 ALL = [*TABULAR, "tile-coding", *VALUE, "ppo", *CRITIC]

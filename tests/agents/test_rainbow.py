@@ -12,11 +12,11 @@ from gymnasium import spaces
 
 import worldwright as ww
 from worldwright.agents import Rainbow
-from worldwright.agents._agent import Moment
-from worldwright.agents._off_policy import Fit
-from worldwright.agents._rainbow import NoisyDense, draw_noise, dueling, projected
-from worldwright.agents._replay import Experience, Sample
-from worldwright.core._requirements import Task
+from worldwright.agents.agent import Moment
+from worldwright.agents.algorithms._off_policy import Fit
+from worldwright.agents.algorithms.rainbow import NoisyDense, draw_noise, dueling, projected
+from worldwright.agents.replay.buffer import Experience, Sample
+from worldwright.core.requirements import Task
 
 TASK = Task(spaces.Box(-1, 1, (1,)), spaces.Discrete(2))
 SMALL = Rainbow(

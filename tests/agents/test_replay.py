@@ -3,8 +3,8 @@ import jax.numpy as jnp
 import numpy as np
 import pytest
 
-from worldwright.agents._priorities import Priorities, importance_weights
-from worldwright.agents._replay import Experience, Hindsight, Replay
+from worldwright.agents.replay.buffer import Experience, Hindsight, Replay
+from worldwright.agents.replay.priorities import Priorities, importance_weights
 
 GAMMA, ROWS, LENGTH, BLOCK = 0.5, 3, 12, 4
 add, sample = jax.jit(Replay.add), jax.jit(Replay.sample, static_argnums=(2, 3))

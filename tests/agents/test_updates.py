@@ -13,15 +13,15 @@ from scipy import stats
 
 import worldwright as ww
 from worldwright.agents import DDPG, DQN, SAC, TD3, MonteCarlo, QLearning, Rainbow, Sarsa, TileCoding
-from worldwright.agents._agent import Moment, Transition
-from worldwright.agents._greedy import epsilon_greedy
-from worldwright.agents._loop import Loop, task_of
-from worldwright.agents._normaliser import Moments
-from worldwright.agents._off_policy import Fit, Update, View
-from worldwright.agents._replay import Sample
-from worldwright.agents._sac import squashed_sample
-from worldwright.agents._tabular import moved
-from worldwright.core._requirements import Task
+from worldwright.agents.agent import Moment, Transition
+from worldwright.agents.algorithms._off_policy import Fit, Update, View
+from worldwright.agents.algorithms.sac import squashed_sample
+from worldwright.agents.greedy import epsilon_greedy
+from worldwright.agents.loop import Loop, task_of
+from worldwright.agents.normalizer import Moments
+from worldwright.agents.replay.buffer import Sample
+from worldwright.agents.tabular._base import moved
+from worldwright.core.requirements import Task
 
 KEY, NOW = jax.random.key(0), Moment(jax.random.key(1), np.float32(0), np.float32(0))
 INDEXED = Task(spaces.Discrete(3), spaces.Discrete(4))

@@ -11,7 +11,7 @@ from gymnasium import spaces
 from team_worlds import Candles
 
 import worldwright as ww
-from worldwright.checker._brief import check_briefly
+from worldwright.checker.brief import check_briefly
 from worldwright.envs.classic import CartPole, MountainCar, Pendulum
 
 COUNTER = itertools.count()

@@ -16,7 +16,7 @@ from trait_worlds import BothWays, Grid
 
 import worldwright as ww
 from worldwright.agents import Rainbow
-from worldwright.checker._survey import DISCOUNT, SUPPORT
+from worldwright.checker.survey import DISCOUNT, SUPPORT
 from worldwright.cli import main
 
 

@@ -5,7 +5,7 @@ from gymnasium import spaces
 from worlds import Slider
 
 import worldwright as ww
-from worldwright.checker._brief import check_briefly
+from worldwright.checker.brief import check_briefly
 from worldwright.multiagent import Agent, Environment
 
 

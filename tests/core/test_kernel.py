@@ -7,7 +7,8 @@ import numpy as np
 import pytest
 
 import worldwright as ww
-from worldwright.core import _host, _numba, _rows
+from worldwright.native import _row_program, host
+from worldwright.native import rows as native_rows
 
 KEYS = jax.random.split(jax.random.key(0), 64)
 
@@ -54,13 +55,13 @@ def test_an_unbatched_argument_is_not_copied_for_each_row():
         seen.append(inputs[0].shape)
         outputs[0][start:stop] = inputs[0][index[0, start:stop], inputs[1][index[1, start:stop]]]
 
-    lookup = lambda table, i: _rows.map_rows(body, [jax.ShapeDtypeStruct((), "float32")], [table, i], tile=4)[0]  # noqa: E731
+    lookup = lambda table, i: native_rows.map_rows(body, [jax.ShapeDtypeStruct((), "float32")], [table, i], tile=4)[0]  # noqa: E731
     assert jax.vmap(lookup, (None, 0))(jnp.arange(100.0), jnp.arange(9)).tolist() == list(range(9))
     assert set(seen) == {(1, 100)}
 
 
 def test_threads_share_the_rows(monkeypatch):
-    monkeypatch.setattr(_rows, "usable_cores", lambda: 2)
+    monkeypatch.setattr(native_rows, "usable_cores", lambda: 2)
     meeting, threads = threading.Barrier(2, timeout=600), set()
 
     def body(start, stop, index, inputs, outputs):
@@ -69,7 +70,7 @@ def test_threads_share_the_rows(monkeypatch):
             meeting.wait()  # passes only if two threads are inside at once
         outputs[0][start:stop] = inputs[0][start:stop]
 
-    copy = jax.vmap(lambda x: _rows.map_rows(body, [jax.ShapeDtypeStruct((), "int32")], [x])[0])
+    copy = jax.vmap(lambda x: native_rows.map_rows(body, [jax.ShapeDtypeStruct((), "int32")], [x])[0])
     assert copy(jnp.arange(50)).tolist() == list(range(50))
     assert len(threads) == 2
 
@@ -95,9 +96,9 @@ def test_draws_repeat_and_depend_on_the_rows_key_alone():
 
 
 def test_the_view_of_a_generators_state_is_the_whole_state():
-    generator, view = _numba._generator(0)
+    generator, view = _row_program._generator(0)
     generator.integers(10, dtype=np.uint32)
-    _numba._reseed(view, np.uint32([1, 2]))
+    _row_program._reseed(view, np.uint32([1, 2]))
     state = generator.bit_generator.state
     assert (state["state"]["state"].tolist(), state["has_uint32"]) == (view[:4].tolist(), 0)
 
@@ -139,7 +140,7 @@ def test_gradients_come_from_the_twin_and_values_from_the_kernel():
 
 
 def test_the_route_for_accelerators_gives_the_same(monkeypatch):
-    monkeypatch.setattr(_host.jax, "default_backend", lambda: "gpu")
+    monkeypatch.setattr(host.jax, "default_backend", lambda: "gpu")
     double = ww.kernel(lambda x, y: 2 * x + y)
     assert jax.vmap(double, (0, None))(jnp.arange(3), 1).tolist() == [1, 3, 5]
 

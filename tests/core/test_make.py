@@ -6,8 +6,8 @@ import pytest
 from worlds import Slider
 
 import worldwright as ww
-from worldwright.core import _registry
 from worldwright.runs._origin import origin_of
+from worldwright.sources import registry
 
 SOURCE = """
 from dataclasses import dataclass
@@ -66,7 +66,7 @@ def test_what_cannot_be_made_is_explained(source, arguments, message):
 
 
 def test_register_serves_make_and_gymnasium(monkeypatch):
-    monkeypatch.setattr(_registry, "_entries", dict(_registry._entries))
+    monkeypatch.setattr(registry, "_entries", dict(registry._entries))
     ww.register("Quick-v0", Slider, kwargs={"speed": 0.5})
     try:
         assert ww.make("Quick-v0").speed == gymnasium.make("worldwright/Quick-v0").unwrapped.env.speed == 0.5
@@ -94,7 +94,7 @@ def test_a_data_file_goes_to_what_opens_its_suffix(tmp_path, monkeypatch):
     (tmp_path / "first.LEVEL").write_text("0.25")
     monkeypatch.syspath_prepend(tmp_path)
     monkeypatch.chdir(tmp_path)
-    monkeypatch.setitem(_registry.openers, ".level", "level_reader:read")
+    monkeypatch.setitem(registry.openers, ".level", "level_reader:read")
     assert (env := ww.make("first.LEVEL", scale=2)).speed == 0.5
     assert origin_of("first.LEVEL", {}, env) == ("first", str(tmp_path / "first.LEVEL"), {})
     with pytest.raises(ValueError, match="Did you mean 'scale'"):

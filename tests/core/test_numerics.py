@@ -7,8 +7,10 @@ import numpy as np
 import pytest
 from gymnasium import spaces
 
-from worldwright.agents._normaliser import Moments
-from worldwright.core import _keys, _spaces, _trig
+from worldwright.agents.normalizer import Moments
+from worldwright.core import keys as _keys
+from worldwright.core import spaces as _spaces
+from worldwright.core import trig as _trig
 
 pytestmark = pytest.mark.usefixtures("_optimised")
 

@@ -12,8 +12,8 @@ from worlds import Endless, Slider, Walk, same_tree, variant
 
 import worldwright as ww
 from worldwright.agents import PPO
-from worldwright.agents._actions import Choices
-from worldwright.agents._targets import advantages
+from worldwright.agents.networks.distributions import Choices
+from worldwright.agents.targets import advantages
 
 QUICK = PPO(num_envs=16, rollout_steps=16, epochs=8, minibatches=1, hidden=(32,), learning_rate=0.01)
 

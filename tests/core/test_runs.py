@@ -14,7 +14,7 @@ from worlds import Counter, Slider, same_tree, variant
 
 import worldwright as ww
 from worldwright.agents import PPO
-from worldwright.runs._folder import RunFolder
+from worldwright.runs.store.folder import RunFolder
 
 TINY = PPO(num_envs=4, rollout_steps=8, epochs=2, minibatches=2, hidden=(8,))
 STEPS = 20 * 32

@@ -13,7 +13,7 @@ import worldwright as ww
 from worldwright.cli import main
 from worldwright.designer._drafts import draft_from, file_of, first_draft
 from worldwright.designer._playing import Trained
-from worldwright.designer._server import LARGEST_REQUEST, Designer
+from worldwright.designer.server import LARGEST_REQUEST, Designer
 from worldwright.envs.soft import EvoWorld
 
 REFERENCE = Path(__file__).parents[2].parent / "shared" / "reference" / "evogym" / "worlds"

@@ -9,7 +9,8 @@ from economy_cases import CASES, NEARLY_BLIND, assert_close, assert_same_mean, o
 
 import worldwright as ww
 from worldwright.envs import economy
-from worldwright.envs.economy._compiled import _calls, _env
+from worldwright.envs.economy._compiled import _calls
+from worldwright.envs.economy._compiled import env as _env
 from worldwright.envs.economy._compiled._state import CELL, COUNTS, GOODS, HOLDING, RATE, WORKER, World, as_records
 
 KEY = np.zeros(2, np.uint32)
@@ -31,7 +32,7 @@ def uncompiled(monkeypatch):
     monkeypatch.setattr(_calls, "map_rows", map_rows)
     for name in ("drawn_start", "stepped", "observed"):
         monkeypatch.setattr(_env, name, getattr(_calls, name).__wrapped__)
-    for module in ("_env", "_metrics"):
+    for module in ("env", "_metrics"):
         monkeypatch.setattr(f"worldwright.envs.economy._compiled.{module}.jnp", np)
 
 

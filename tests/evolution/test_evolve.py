@@ -10,9 +10,9 @@ import worldwright as ww
 from worldwright.cli import main
 from worldwright.designer._drafts import draft_from
 from worldwright.envs import soft
-from worldwright.runs._evolution import _evolve
-from worldwright.runs._evolution._genomes import Individual, varied_body
-from worldwright.runs._evolution._selection import cell_of, parent, survivors
+from worldwright.runs.evolution import evolve as _evolve
+from worldwright.runs.evolution._genomes import Individual, varied_body
+from worldwright.runs.evolution._selection import cell_of, parent, survivors
 
 SMALL = {"population": 8, "shape": (2, 3), "env_args": {"max_steps": 40}, "progress": False}
 

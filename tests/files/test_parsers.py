@@ -10,9 +10,9 @@ import pytest
 
 import worldwright as ww
 from worldwright.envs import soft
-from worldwright.envs.economy._scenarios._layouts import read_layout
+from worldwright.envs.economy._scenarios.layouts import read_layout
 from worldwright.envs.maze import layout_from_ascii
-from worldwright.runs import _sweep_file
+from worldwright.runs.sweeps import _file as _sweep_file
 
 ODD_VALUES = [None, True, -1, 0, 2.5, 10**30, float("nan"), "", "1", "é", [], [[]], [None], {}, {"a": 1}]
 
@@ -150,8 +150,9 @@ def test_sweeps(tmp_path, monkeypatch):
 
 def test_tasks():
     pytest.importorskip("mujoco")
-    from worldwright.core._table import Table
-    from worldwright.envs.physics3d._tasks import _env, _task
+    from worldwright.core.toml_table import Table
+    from worldwright.envs.physics3d._tasks import _task
+    from worldwright.envs.physics3d._tasks import env as _env
 
     file = _env.SHIPPED / "tasks" / "stack.toml"
     scene, table = ww.make(file).config.scene, _task.read_task_file(file)

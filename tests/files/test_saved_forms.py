@@ -13,7 +13,7 @@ import worldwright as ww
 from worldwright.cli._train import _read_config
 from worldwright.envs import economy, soft
 from worldwright.envs.maze import Maze2D
-from worldwright.runs._sweep_file import read_sweep
+from worldwright.runs.sweeps._file import read_sweep
 
 EXAMPLES = Path(__file__).parents[2] / "examples"
 MIB = 2**20

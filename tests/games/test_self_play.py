@@ -15,13 +15,13 @@ from trait_worlds import Nim
 
 import worldwright as ww
 from worldwright.agents import AlphaZero, MuZero, TreeSearch
-from worldwright.agents._boards import board_shape
-from worldwright.agents._muzero import expected, squash, two_hot, unsquash
-from worldwright.agents._replay import Experience, Replay
-from worldwright.agents._self_play import Searched
+from worldwright.agents.algorithms._self_play import Searched
+from worldwright.agents.algorithms.muzero import expected, squash, two_hot, unsquash
+from worldwright.agents.networks.boards import board_shape
+from worldwright.agents.replay.buffer import Experience, Replay
 from worldwright.cli import main
-from worldwright.core._requirements import Task
-from worldwright.runs._choice import described
+from worldwright.core.requirements import Task
+from worldwright.runs.choice import described
 
 SMALL = {"num_envs": 16, "simulations": 6, "hidden": (32,), "batch_size": 32, "buffer_size": 1024}
 SMALL |= {"learning_rate": 0.01, "updates_per_step": 0.125}

@@ -9,7 +9,7 @@ import numpy as np
 import pytest
 from rigid_worlds import quickly
 
-from worldwright.core._errors import UsageError
+from worldwright.core.errors import UsageError
 from worldwright.envs.physics2d import Box, Circle, PhysicsLayout, Polygon, Scene, tire_force
 
 STAR = [(math.cos(a), math.sin(a)) for a in np.arange(5) * 4 * math.pi / 5]

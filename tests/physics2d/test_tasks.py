@@ -10,8 +10,8 @@ from PIL import ImageColor
 from rigid_worlds import quickly
 
 import worldwright as ww
-from worldwright.core._errors import UsageError
-from worldwright.drawing._canvas import BLUE, RED
+from worldwright.core.errors import UsageError
+from worldwright.drawing.canvas import BLUE, RED
 from worldwright.envs.physics2d import PhysicsLayout
 from worldwright.envs.physics2d._track import random_track
 from worldwright.envs.physics2d._walker_ground import CELL, LEVEL, course

@@ -15,8 +15,8 @@ from PIL import Image
 
 import worldwright as ww
 from worldwright.cli import main
-from worldwright.core._advance import advance
-from worldwright.core._compiling import UNOPTIMISED
+from worldwright.core.advance import advance
+from worldwright.core.xla_options import UNOPTIMISED
 from worldwright.envs.physics3d import ModelDefFromXML, Physics3dBatchedEnv, Physics3dEnv, Physics3dEnvConfig, _pictures
 
 CART = """
@@ -226,7 +226,7 @@ def test_what_is_missing_is_named():
         Physics3dEnv("<mujoco/>", config())
     with pytest.raises(ww.WorldwrightError, match=r'MJX cannot run .*engine="mujoco"'):
         Physics3dEnv(CART.replace("<option", '<option integrator="implicit"'), config(), engine="mjx")
-    script = "import sys; sys.modules['mujoco'] = None; from worldwright.core._make import make; make('Hopper-v5')"
+    script = "import sys; sys.modules['mujoco'] = None; from worldwright.sources.make import make; make('Hopper-v5')"
     assert b'pip install ".[mujoco]"' in subprocess.run([sys.executable, "-c", script], capture_output=True).stderr
 
 

@@ -8,8 +8,8 @@ import numpy as np
 import pytest
 
 import worldwright as ww
-from worldwright.core._advance import advance
-from worldwright.core._compiling import UNOPTIMISED
+from worldwright.core.advance import advance
+from worldwright.core.xla_options import UNOPTIMISED
 
 IDS = [id for id in ww.registered() if id.endswith("-v5")]
 EPS = np.finfo(np.float32).eps

@@ -10,7 +10,7 @@ import numpy as np
 import pytest
 
 import worldwright as ww
-from worldwright.core._compiling import UNOPTIMISED
+from worldwright.core.xla_options import UNOPTIMISED
 from worldwright.envs.physics3d import TaskEnv, load_tasks, success_rates
 from worldwright.envs.physics3d._tasks._family import SHIPPED, read_family
 from worldwright.envs.physics3d._tasks._goal_names import compile_goal

@@ -11,12 +11,12 @@ import safetensors.numpy
 from worlds import same_tree
 
 import worldwright as ww
-from worldwright.agents._agent import make_agent
-from worldwright.agents._groups import for_task
+from worldwright.agents.agent import make_agent
+from worldwright.agents.groups import for_task
 from worldwright.cli import main
-from worldwright.core._requirements import AGENTS, Task
+from worldwright.core.requirements import AGENTS, Task
 from worldwright.envs import economy, soft
-from worldwright.runs._checkpoints import _name
+from worldwright.runs.store.checkpoints import _name
 
 STORED = Path(__file__).parent / "format-1"
 EXPECTED = json.loads((STORED / "expected.json").read_text("utf-8"))

@@ -14,7 +14,7 @@ from scipy.stats import spearmanr
 
 import worldwright as ww
 from worldwright.envs import soft
-from worldwright.envs.soft._kernel import _stepping
+from worldwright.envs.soft._kernel import stepping as _stepping
 
 pytestmark = pytest.mark.usefixtures("_optimised")
 
@@ -221,7 +221,7 @@ def test_a_second_process_loads_the_kernel_from_disk(world):
     run(world, waves(30, 3)).positions.block_until_ready()
     program = """
 import numpy as np, worldwright as ww
-from worldwright.envs.soft._kernel._stepping import _entry
+from worldwright.envs.soft._kernel.stepping import _entry
 env = ww.make("Walker-v0", body=[[3]])
 env.step(env.reset()[1], np.ones(1))[2].block_until_ready()
 print([len(_entry().stats.cache_hits), len(_entry().stats.cache_misses)])

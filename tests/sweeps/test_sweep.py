@@ -12,9 +12,9 @@ import pytest
 
 import worldwright as ww
 from worldwright.cli import main
-from worldwright.runs._pool import Processes
-from worldwright.runs._sweep_file import read_sweep
-from worldwright.runs._sweep_report import OVERALL, interquartile_mean, rankings
+from worldwright.runs.jobs import Processes
+from worldwright.runs.sweeps._file import read_sweep
+from worldwright.runs.sweeps._report import OVERALL, interquartile_mean, rankings
 
 CORRIDOR = """
 import os, pathlib, gymnasium

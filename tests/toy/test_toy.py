@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 import worldwright as ww
-from worldwright.drawing._canvas import ORANGE
+from worldwright.drawing.canvas import ORANGE
 from worldwright.envs.toy import FrozenLake, GridWorld
 
 CASES = [

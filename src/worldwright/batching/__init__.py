@@ -1,1 +1,1 @@
-"""Compiled and hosted batches, rollouts and evaluation. The public names are exported by `worldwright`."""
+"""Many copies of an environment, stepped together. The public names are exported by `worldwright`."""

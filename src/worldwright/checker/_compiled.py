@@ -10,18 +10,18 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from worldwright.batching._batch import as_argument, batch
-from worldwright.batching._rollout import draw
-from worldwright.batching._stepper import Stepper, drawn_bits, seed_bits
-from worldwright.checker._player import Player
-from worldwright.checker._policies import replaying
-from worldwright.checker._session import Session, when
-from worldwright.checker._tracing import guarded
-from worldwright.checker._trials import Trial
-from worldwright.core._env import Env, hook
-from worldwright.core._host import host_errors
-from worldwright.core._spaces import conform, map_space, mask_of, sample, to_numpy
-from worldwright.export._pettingzoo import PettingZooEnv
+from worldwright.batching.batch import as_argument, batch
+from worldwright.batching.compiled.stepper import Stepper, drawn_bits, seed_bits
+from worldwright.checker.checks.tracing import guarded
+from worldwright.checker.player import Player
+from worldwright.checker.policies import replaying
+from worldwright.checker.session import Session, when
+from worldwright.checker.trials import Trial
+from worldwright.core.env import Env, hook
+from worldwright.core.spaces import conform, map_space, mask_of, sample, to_numpy
+from worldwright.export.pettingzoo import PettingZooEnv
+from worldwright.native.host import host_errors
+from worldwright.playing.rollout import draw
 
 _ROWS, _COMPARED_ROWS, _STEPS = 128, 8, 8
 

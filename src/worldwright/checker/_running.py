@@ -11,14 +11,14 @@ from typing import Any
 
 import numpy as np
 
-from worldwright.batching._batch import factory_of, one_of
-from worldwright.checker._generators import globals_restored
-from worldwright.checker._report import Report
-from worldwright.checker._session import Session, Stop, described, place_in
-from worldwright.checker._subject import construct
-from worldwright.core._env import Env
-from worldwright.core._errors import UsageError
-from worldwright.core._stateful import authored
+from worldwright.batching.batch import factory_of, one_of
+from worldwright.checker.generators import globals_restored
+from worldwright.checker.report import Report
+from worldwright.checker.session import Session, Stop, described, place_in
+from worldwright.checker.subject import construct
+from worldwright.core.env import Env
+from worldwright.core.errors import UsageError
+from worldwright.core.stateful import authored
 
 _ONE_AT_A_TIME = threading.Lock()  # checks watch process-wide generators, and several seeds may train at once
 _FACTS = ("reward_range", "return_range", "steps_per_second", "compile_seconds")

@@ -5,9 +5,9 @@ import sys
 
 import tyro
 
-from worldwright.batching._batch import factory_of
-from worldwright.checker._check import check
-from worldwright.checker._watch import left_running
+from worldwright.batching.batch import factory_of
+from worldwright.checker.check import check
+from worldwright.checker.watch import left_running
 from worldwright.cli._parsing import EnvArgs, env_arguments, parse
 
 

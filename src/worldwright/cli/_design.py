@@ -7,8 +7,8 @@ from typing import Annotated
 import tyro
 
 from worldwright.cli._parsing import parse
-from worldwright.designer._server import Designer
-from worldwright.runs._process import persistent_compilations
+from worldwright.designer.server import Designer
+from worldwright.runs.process import persistent_compilations
 
 
 @dataclasses.dataclass

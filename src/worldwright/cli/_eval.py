@@ -4,10 +4,10 @@ from pathlib import Path
 
 import tyro
 
-from worldwright.batching._evaluate import evaluate
 from worldwright.cli._parsing import EnvArgs, env_arguments, parse
-from worldwright.runs._load import env_of, load, opponent_named, searching
-from worldwright.runs._process import persistent_compilations
+from worldwright.playing.evaluate import evaluate
+from worldwright.runs.load import env_of, load, opponent_named, searching
+from worldwright.runs.process import persistent_compilations
 
 
 @dataclasses.dataclass

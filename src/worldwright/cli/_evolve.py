@@ -5,7 +5,7 @@ from typing import Annotated, Literal
 import tyro
 
 from worldwright.cli._parsing import EnvArgs, env_arguments, parse
-from worldwright.runs._evolution._evolve import evolve
+from worldwright.runs.evolution.evolve import evolve
 
 
 @dataclasses.dataclass

@@ -1,7 +1,7 @@
 import dataclasses
 
 from worldwright.cli._parsing import parse
-from worldwright.core._registry import registered
+from worldwright.sources.registry import registered
 
 
 @dataclasses.dataclass

@@ -8,7 +8,7 @@ from collections.abc import Sequence
 from typing import Any
 
 import worldwright
-from worldwright.core._errors import RunError, WorldwrightError, suggest
+from worldwright.core.errors import RunError, WorldwrightError, suggest
 
 # Each command is `run(args) -> exit code` in the module _<name>.py, which loads only when it is used.
 _COMMANDS = {

@@ -5,8 +5,8 @@ from pathlib import Path
 import tyro
 
 from worldwright.cli._parsing import parse
-from worldwright.core._errors import UsageError
-from worldwright.runs._starters import write_starter
+from worldwright.core.errors import UsageError
+from worldwright.runs.starters.write import write_starter
 
 
 @dataclasses.dataclass

@@ -4,8 +4,8 @@ from typing import Annotated, Any
 
 import tyro
 
-from worldwright.core._errors import UsageError
-from worldwright.core._files import parse_json
+from worldwright.core.errors import UsageError
+from worldwright.core.files import parse_json
 
 EnvArgs = Annotated[str | None, tyro.conf.arg(metavar="JSON")]
 

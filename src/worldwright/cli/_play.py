@@ -4,11 +4,11 @@ from pathlib import Path
 import tyro
 
 from worldwright.cli._parsing import EnvArgs, env_arguments, parse
-from worldwright.core._errors import UsageError
-from worldwright.runs._human import play_against
-from worldwright.runs._load import env_of, load, searching
-from worldwright.runs._process import persistent_compilations
-from worldwright.runs._report import film
+from worldwright.core.errors import UsageError
+from worldwright.playing.human import play_against
+from worldwright.runs.load import env_of, load, searching
+from worldwright.runs.process import persistent_compilations
+from worldwright.runs.reports.report import film
 
 
 @dataclasses.dataclass

@@ -5,7 +5,7 @@ from typing import Annotated
 import tyro
 
 from worldwright.cli._parsing import parse
-from worldwright.runs._sweep import sweep
+from worldwright.runs.sweeps.sweep import sweep
 
 
 @dataclasses.dataclass

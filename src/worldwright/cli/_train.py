@@ -7,15 +7,15 @@ from typing import Annotated, Any
 
 import tyro
 
-from worldwright.agents._agent import agent_class, make_agent
-from worldwright.agents._settings import plain_fields
+from worldwright.agents.agent import agent_class, make_agent
+from worldwright.agents.settings import plain_fields
 from worldwright.cli._parsing import EnvArgs, env_arguments, parse
-from worldwright.core._errors import UsageError, suggest
-from worldwright.core._files import read_toml
-from worldwright.runs._choice import described
-from worldwright.runs._folder import RunFolder
-from worldwright.runs._seeds import seed_folders, train_seeds
-from worldwright.runs._train import DEFAULT_AGENT, train
+from worldwright.core.errors import UsageError, suggest
+from worldwright.core.files import read_toml
+from worldwright.runs.choice import described
+from worldwright.runs.store.folder import RunFolder
+from worldwright.runs.sweeps.seeds import seed_folders, train_seeds
+from worldwright.runs.train import DEFAULT_AGENT, train
 
 
 @dataclasses.dataclass

@@ -8,18 +8,18 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from worldwright.batching._actors import as_actor
-from worldwright.core._compiling import UNOPTIMISED
-from worldwright.core._errors import UsageError
-from worldwright.core._host import host_errors
-from worldwright.core._make import make
-from worldwright.core._registry import entries
-from worldwright.envs.soft._bodies import ROBOT
-from worldwright.envs.soft._types import LEAST_ACTION, MOST_ACTION, VOXEL_SIZE
-from worldwright.envs.soft._voxels import EMPTY, H_ACT, V_ACT
-from worldwright.envs.soft._world import EvoWorld
-from worldwright.runs._folder import RunFolder
-from worldwright.runs._load import load
+from worldwright.core.errors import UsageError
+from worldwright.core.xla_options import UNOPTIMISED
+from worldwright.envs.soft._worlds.bodies import ROBOT
+from worldwright.envs.soft._worlds.voxels import EMPTY, H_ACT, V_ACT
+from worldwright.envs.soft._worlds.world import EvoWorld
+from worldwright.envs.soft.types import LEAST_ACTION, MOST_ACTION, VOXEL_SIZE
+from worldwright.native.host import host_errors
+from worldwright.playing.actors import as_actor
+from worldwright.runs.load import load
+from worldwright.runs.store.folder import RunFolder
+from worldwright.sources.make import make
+from worldwright.sources.registry import entries
 
 _PADDING = 6  # bodies are padded to multiples of this, so that most edits compile nothing
 _STEPS_PER_CALL = 50

@@ -1,5 +1,5 @@
 """A small canvas for `render` hooks. It needs no display."""
 
-from worldwright.drawing._canvas import Canvas
+from worldwright.drawing.canvas import Canvas
 
 __all__ = ["Canvas"]

@@ -8,11 +8,11 @@ import gymnasium
 import numpy as np
 from pettingzoo import AECEnv
 
-from worldwright.core._env import Env, hook
-from worldwright.core._errors import UsageError
-from worldwright.core._spaces import MASK, map_space, to_numpy
-from worldwright.core._stateful import authored
-from worldwright.export._gymnasium import GymnasiumEnv
+from worldwright.core.env import Env, hook
+from worldwright.core.errors import UsageError
+from worldwright.core.spaces import MASK, map_space, to_numpy
+from worldwright.core.stateful import authored
+from worldwright.export.gymnasium import GymnasiumEnv
 
 
 class TurnBasedEnv(AECEnv[str, Any, Any]):  # type: ignore[misc]

@@ -8,8 +8,8 @@ import numpy as np
 from gymnasium import spaces
 from pettingzoo import ParallelEnv
 
-from worldwright.core._errors import ContractError, UsageError
-from worldwright.core._stateful import Forwarding, seeded_reset, takes
+from worldwright.core.errors import ContractError, UsageError
+from worldwright.core.stateful import Forwarding, seeded_reset, takes
 
 _EXAMPLES = {"observation_space": "spaces.Box(0.0, 1.0, (3,))", "action_space": "spaces.Discrete(4)"}
 _SLIPS = {"reward": "rewards", "dones": "done", "terminated": "done"}

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from worldwright.core._errors import ContractError, UsageError
+from worldwright.core.errors import ContractError, UsageError
 from worldwright.multiagent._adapter import ParallelAdapter
 
 

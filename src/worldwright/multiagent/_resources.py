@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 from gymnasium import spaces
 
-from worldwright.core._errors import UsageError
-from worldwright.core._values import real_number, whole_number
+from worldwright.core.errors import UsageError
+from worldwright.core.values import real_number, whole_number
 from worldwright.drawing import Canvas
 from worldwright.multiagent._world import COLORS, MOVES, World, as_int
 

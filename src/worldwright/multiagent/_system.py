@@ -4,8 +4,8 @@ import copy
 from collections.abc import Iterable
 from typing import Any
 
-from worldwright.core._errors import UsageError
-from worldwright.core._stateful import seeded_reset
+from worldwright.core.errors import UsageError
+from worldwright.core.stateful import seeded_reset
 from worldwright.multiagent._environment import Environment
 
 

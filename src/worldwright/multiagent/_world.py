@@ -4,8 +4,8 @@ import operator
 from collections.abc import Mapping
 from typing import Any
 
-from worldwright.core._errors import UsageError
-from worldwright.core._values import whole_number
+from worldwright.core.errors import UsageError
+from worldwright.core.values import whole_number
 from worldwright.multiagent._agent import Agent
 from worldwright.multiagent._environment import Environment
 

@@ -8,11 +8,11 @@ from typing import Any, NamedTuple
 
 import gymnasium
 
-from worldwright.core._env import Env
-from worldwright.core._fingerprint import fingerprint
-from worldwright.core._make import GYM_PREFIX, absolute, opener_of, source_of
-from worldwright.core._pytree import flatten, note
-from worldwright.core._stateful import authored
+from worldwright.core.env import Env
+from worldwright.core.fingerprint import fingerprint
+from worldwright.core.pytree import flatten, note
+from worldwright.core.stateful import authored
+from worldwright.sources.make import GYM_PREFIX, absolute, opener_of, source_of
 
 
 class Origin(NamedTuple):

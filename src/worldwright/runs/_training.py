@@ -10,12 +10,12 @@ from typing import Any
 import jax
 import numpy as np
 
-from worldwright.agents._loop import Loop, NotFinite
-from worldwright.runs._checkpoints import Checkpoint, write_checkpoint
-from worldwright.runs._folder import RunFolder
-from worldwright.runs._format import writing_to
-from worldwright.runs._process import deferred_interrupt
-from worldwright.runs._record import Record
+from worldwright.agents.loop import Loop, NotFinite
+from worldwright.runs.process import deferred_interrupt
+from worldwright.runs.record import Record
+from worldwright.runs.store.checkpoints import Checkpoint, write_checkpoint
+from worldwright.runs.store.folder import RunFolder
+from worldwright.runs.store.format import writing_to
 
 _ROWS_PER_RUN = 100
 _MOST_STEPS_PER_ROW = 200_000

@@ -7,7 +7,6 @@ Each is a `typing.Protocol`, so a class needs no base to have one. `ww.batch`, `
 import pkgutil
 from typing import TYPE_CHECKING, Any
 
-from worldwright.traits._device import GPUContinuousEnv, GPUDiscreteEnv
 from worldwright.traits._protocols import (
     Action,
     BoxContinuousActionEnv,
@@ -25,16 +24,17 @@ from worldwright.traits._protocols import (
     TwoPlayerDiscreteEnv,
 )
 from worldwright.traits._vectors import ContAction, ObsState
+from worldwright.traits.device import GPUContinuousEnv, GPUDiscreteEnv
 
 if TYPE_CHECKING:
-    from worldwright.batching._device import BatchedGpuDiscreteEnv, BatchedGpuEnv
-    from worldwright.traits._flat import StateLayout
+    from worldwright.batching.compiled.device import BatchedGpuDiscreteEnv, BatchedGpuEnv
+    from worldwright.traits.flat import StateLayout
 
 # These need JAX, which a plain-Python environment and its worker processes do without.
 _ON_FIRST_USE = {
-    "BatchedGpuDiscreteEnv": "worldwright.batching._device",
-    "BatchedGpuEnv": "worldwright.batching._device",
-    "StateLayout": "worldwright.traits._flat",
+    "BatchedGpuDiscreteEnv": "worldwright.batching.compiled.device",
+    "BatchedGpuEnv": "worldwright.batching.compiled.device",
+    "StateLayout": "worldwright.traits.flat",
 }
 
 __all__ = [

@@ -7,7 +7,7 @@ from typing import Any, ClassVar, Self
 import numpy as np
 from numpy.typing import ArrayLike
 
-from worldwright.core._errors import UsageError
+from worldwright.core.errors import UsageError
 
 
 class _Vector:

@@ -5,7 +5,7 @@ from typing import Any
 
 from gymnasium import spaces
 
-from worldwright.core._errors import UsageError
+from worldwright.core.errors import UsageError
 from worldwright.wrappers._either import EitherWrapper
 
 _POSITION_SIZE = 3  # in MuJoCo's coordinates the torso's x, y and z come before its quaternion

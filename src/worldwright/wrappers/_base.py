@@ -6,12 +6,12 @@ from typing import Any, NamedTuple
 import jax
 import jax.numpy as jnp
 
-from worldwright.core._env import Env, as_flag, as_reward, field_of, start
-from worldwright.core._errors import UsageError
-from worldwright.core._keys import as_key
-from worldwright.core._pytree import space_of
-from worldwright.core._spaces import conform
-from worldwright.core._trees import as_arrays, like, select
+from worldwright.core.env import Env, as_flag, as_reward, field_of, start
+from worldwright.core.errors import UsageError
+from worldwright.core.keys import as_key
+from worldwright.core.pytree import space_of
+from worldwright.core.spaces import conform
+from worldwright.core.trees import as_arrays, like, select
 
 _NEVER_PASSED_ON = ("env", "make_batch", "to_gymnasium")  # the last two would leave the wrapper out
 

@@ -7,8 +7,8 @@ import gymnasium
 import jax
 import jax.numpy as jnp
 
-from worldwright.core._env import Env
-from worldwright.core._errors import UsageError
+from worldwright.core.env import Env
+from worldwright.core.errors import UsageError
 from worldwright.wrappers._base import KeepingWrapper, WrapperState, stepped
 
 

@@ -7,10 +7,10 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from worldwright.batching._stacking import blueprint_of, full_name
-from worldwright.core._env import Env, start
-from worldwright.core._errors import UsageError
-from worldwright.core._keys import split
+from worldwright.batching.compiled.stacking import blueprint_of, full_name
+from worldwright.core.env import Env, start
+from worldwright.core.errors import UsageError
+from worldwright.core.keys import split
 from worldwright.wrappers._base import KeepingWrapper, WrapperState, stepped
 
 _HOOKS_OF_THE_WORLD = ("render", "alive", "current_player", "game_result", "render_text")

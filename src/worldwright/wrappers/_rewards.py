@@ -6,7 +6,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from worldwright.core._errors import UsageError
+from worldwright.core.errors import UsageError
 from worldwright.wrappers._either import EitherWrapper
 
 

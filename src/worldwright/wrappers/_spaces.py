@@ -10,10 +10,10 @@ from gymnasium import spaces
 from gymnasium.vector.utils import batch_space
 from numpy.typing import ArrayLike
 
-from worldwright.core._env import Env, start
-from worldwright.core._errors import UsageError
-from worldwright.core._spaces import MASK, jax_dtype, map_space, one_hot
-from worldwright.core._values import whole_number
+from worldwright.core.env import Env, start
+from worldwright.core.errors import UsageError
+from worldwright.core.spaces import MASK, jax_dtype, map_space, one_hot
+from worldwright.core.values import whole_number
 from worldwright.wrappers._base import KeepingWrapper, Wrapper, WrapperState, stepped
 
 _NOT_STACKED = (MASK, "achieved_goal", "desired_goal")  # they describe the present, and agents look them up by name

@@ -6,10 +6,10 @@ from typing import Any
 import jax
 import jax.numpy as jnp
 
-from worldwright.core._env import Env, hook
-from worldwright.core._errors import UsageError
-from worldwright.core._trees import select
-from worldwright.core._values import whole_number
+from worldwright.core.env import Env, hook
+from worldwright.core.errors import UsageError
+from worldwright.core.trees import select
+from worldwright.core.values import whole_number
 from worldwright.wrappers._base import KeepingWrapper, WrapperState, stepped
 
 

@@ -8,9 +8,9 @@ import jax.numpy as jnp
 import numpy as np
 from gymnasium import spaces
 
-from worldwright.core._env import Env
-from worldwright.core._keys import uniform
-from worldwright.core._trig import sincos
+from worldwright.core.env import Env
+from worldwright.core.keys import uniform
+from worldwright.core.trig import sincos
 from worldwright.envs.classic._pictures import draw_cartpole
 
 _TRACK_LIMIT = 2.4

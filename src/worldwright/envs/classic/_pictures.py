@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from worldwright.drawing._canvas import BLUE, GREEN, GREY, INK, ORANGE, PAPER, RED, Canvas
+from worldwright.drawing.canvas import BLUE, GREEN, GREY, INK, ORANGE, PAPER, RED, Canvas
 
 
 def draw_cartpole(position: float, angle: float, pole_length: float, limit: float) -> np.ndarray:

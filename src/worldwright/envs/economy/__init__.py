@@ -2,16 +2,16 @@
 
 from typing import TYPE_CHECKING
 
-from worldwright.core._lazy import lazy_exports
-from worldwright.envs.economy._components._auction import ContinuousDoubleAuction
-from worldwright.envs.economy._components._build import Build
-from worldwright.envs.economy._components._gather import Gather
-from worldwright.envs.economy._components._labor import SimpleLabor
-from worldwright.envs.economy._components._redistribution import WealthRedistribution
-from worldwright.envs.economy._components._tax import PeriodicBracketTax
-from worldwright.envs.economy._framework._agents import BaseAgent, BasicMobileAgent, BasicPlanner, agent_registry
-from worldwright.envs.economy._framework._component import BaseComponent, component_registry
-from worldwright.envs.economy._framework._entities import (
+from worldwright.core.lazy import lazy_exports
+from worldwright.envs.economy._components.auction import ContinuousDoubleAuction
+from worldwright.envs.economy._components.build import Build
+from worldwright.envs.economy._components.gather import Gather
+from worldwright.envs.economy._components.labor import SimpleLabor
+from worldwright.envs.economy._components.redistribution import WealthRedistribution
+from worldwright.envs.economy._components.tax import PeriodicBracketTax
+from worldwright.envs.economy._framework.agents import BaseAgent, BasicMobileAgent, BasicPlanner, agent_registry
+from worldwright.envs.economy._framework.component import BaseComponent, component_registry
+from worldwright.envs.economy._framework.entities import (
     Endogenous,
     Landmark,
     Resource,
@@ -19,12 +19,12 @@ from worldwright.envs.economy._framework._entities import (
     landmark_registry,
     resource_registry,
 )
-from worldwright.envs.economy._framework._environment import BaseEnvironment, make_env_instance, scenario_registry
-from worldwright.envs.economy._framework._logs import load_episode_log, save_episode_log
-from worldwright.envs.economy._framework._world import World
-from worldwright.envs.economy._scenarios._kinds import LayoutFromFile, MultiZone, Quadrant, Uniform
-from worldwright.envs.economy._scenarios._one_step import OneStepEconomy
-from worldwright.envs.economy._welfare import (
+from worldwright.envs.economy._framework.environment import BaseEnvironment, make_env_instance, scenario_registry
+from worldwright.envs.economy._framework.logs import load_episode_log, save_episode_log
+from worldwright.envs.economy._framework.world import World
+from worldwright.envs.economy._scenarios.kinds import LayoutFromFile, MultiZone, Quadrant, Uniform
+from worldwright.envs.economy._scenarios.one_step import OneStepEconomy
+from worldwright.envs.economy.welfare import (
     coin_eq_times_productivity,
     coin_minus_labor_cost,
     get_equality,
@@ -36,15 +36,15 @@ from worldwright.envs.economy._welfare import (
 )
 
 if TYPE_CHECKING:
-    from worldwright.envs.economy._compiled._env import GatherTradeBuild
-    from worldwright.envs.economy._pictures import plot_episode, save_map_gif
+    from worldwright.envs.economy._compiled.env import GatherTradeBuild
+    from worldwright.envs.economy.pictures import plot_episode, save_map_gif
 
 agents, components, scenarios = agent_registry, component_registry, scenario_registry
 resources, landmarks, endogenous = resource_registry, landmark_registry, endogenous_registry
 
 # The Python form loads neither JAX nor Numba, so its worker processes start quickly.
 __getattr__ = lazy_exports(
-    __name__, {"_compiled._env": ["GatherTradeBuild"], "_pictures": ["plot_episode", "save_map_gif"]}
+    __name__, {"_compiled.env": ["GatherTradeBuild"], "pictures": ["plot_episode", "save_map_gif"]}
 )[1]
 
 __all__ = [

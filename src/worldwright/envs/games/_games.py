@@ -7,7 +7,7 @@ import jax.numpy as jnp
 import numpy as np
 from gymnasium import spaces
 
-from worldwright.core._env import Env
+from worldwright.core.env import Env
 from worldwright.envs.games import _pictures, _rules
 from worldwright.envs.games._rules import Board
 

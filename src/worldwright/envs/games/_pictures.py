@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from worldwright.drawing._canvas import BLUE, GREY, ORANGE, PAPER, RED, Canvas
+from worldwright.drawing.canvas import BLUE, GREY, ORANGE, PAPER, RED, Canvas
 
 
 def crosses_and_noughts(owners: np.ndarray) -> np.ndarray:

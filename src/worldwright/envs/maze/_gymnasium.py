@@ -10,10 +10,10 @@ import gymnasium
 import jax
 import numpy as np
 
-from worldwright.core._errors import UsageError
+from worldwright.core.errors import UsageError
 from worldwright.envs.maze._maze import Maze2D, RewardFunction
 from worldwright.envs.maze._picture import Plan, draw_maze
-from worldwright.export._gymnasium import GymnasiumEnv, in_numpy
+from worldwright.export.gymnasium import GymnasiumEnv, in_numpy
 
 _PLAN_COLOR = (100, 100, 255)
 _PLAN_TOLERANCE = 0.01

@@ -5,12 +5,12 @@ from typing import Any
 
 import numpy as np
 
-from worldwright.core._errors import UsageError
-from worldwright.core._files import (
+from worldwright.core.errors import UsageError
+from worldwright.core.files import (
     LARGEST_LAYOUT,
     read_text,
 )
-from worldwright.core._values import real_number, whole_number
+from worldwright.core.values import real_number, whole_number
 
 LONGEST_SIDE = 1000
 _CELLS = {"#": 1, ".": 0}

@@ -9,10 +9,10 @@ import jax.numpy as jnp
 import numpy as np
 from gymnasium import spaces
 
-from worldwright.core._env import Env
-from worldwright.core._errors import UsageError
-from worldwright.core._keys import fold_in, uniform
-from worldwright.core._values import whole_number
+from worldwright.core.env import Env
+from worldwright.core.errors import UsageError
+from worldwright.core.keys import fold_in, uniform
+from worldwright.core.values import whole_number
 from worldwright.envs.maze._geometry import RADIUS, slide, surroundings
 from worldwright.envs.maze._layouts import as_layout, open_layout
 from worldwright.envs.maze._picture import draw_maze

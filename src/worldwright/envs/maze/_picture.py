@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from worldwright.drawing._canvas import Canvas
+from worldwright.drawing.canvas import Canvas
 from worldwright.envs.maze._geometry import RADIUS
 
 _WALL = (50, 50, 50)

@@ -4,7 +4,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from worldwright.core._errors import UsageError
+from worldwright.core.errors import UsageError
 from worldwright.envs.maze._geometry import RADIUS, Vicinity, surroundings
 
 

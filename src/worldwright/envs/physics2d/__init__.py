@@ -6,9 +6,9 @@ from worldwright.envs.physics2d._layout import PhysicsLayout
 from worldwright.envs.physics2d._physics import Physics
 from worldwright.envs.physics2d._scene import Scene
 from worldwright.envs.physics2d._shapes import Box, Circle, Polygon
-from worldwright.envs.physics2d._state import PhysicsState
 from worldwright.envs.physics2d._tires import tire_force
 from worldwright.envs.physics2d._walker import BipedalWalker
+from worldwright.envs.physics2d.state import PhysicsState
 
 __all__ = [
     "BipedalWalker",

@@ -9,17 +9,17 @@ import jax.numpy as jnp
 import numpy as np
 from gymnasium import spaces
 
-from worldwright.core._env import Env
-from worldwright.drawing._canvas import INK, RED
+from worldwright.core.env import Env
+from worldwright.drawing.canvas import INK, RED
 from worldwright.envs.physics2d import _checks
 from worldwright.envs.physics2d._box2d import DT, PLAY
 from worldwright.envs.physics2d._car_picture import draw_race
 from worldwright.envs.physics2d._physics import Physics, turned
 from worldwright.envs.physics2d._scene import Scene
 from worldwright.envs.physics2d._shapes import Box, Polygon
-from worldwright.envs.physics2d._state import PhysicsState
 from worldwright.envs.physics2d._tires import tire_force
 from worldwright.envs.physics2d._track import HALF_WIDTH, MOST_TILES, Track, cross, random_track
+from worldwright.envs.physics2d.state import PhysicsState
 
 # The car faces along x. Each part of its hull is symmetric, so only the left side is listed.
 _HULL = (

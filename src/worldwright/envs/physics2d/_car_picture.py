@@ -4,11 +4,11 @@ import math
 
 import numpy as np
 
-from worldwright.drawing._canvas import INK, PAPER, RED, Canvas
+from worldwright.drawing.canvas import INK, PAPER, RED, Canvas
 from worldwright.envs.physics2d._physics import Physics
 from worldwright.envs.physics2d._shapes import rotation
-from worldwright.envs.physics2d._state import PhysicsState
 from worldwright.envs.physics2d._track import HALF_WIDTH, Track
+from worldwright.envs.physics2d.state import PhysicsState
 
 _GRASS, _MOWN, _ROAD, _DRIVEN = "#8fc58a", "#9bcf96", ("#77797f", "#7d7f85"), "#66686e"
 _X, _Y, _SIGHT = (-45.0, 45.0), (-15.0, 45.0), 80.0

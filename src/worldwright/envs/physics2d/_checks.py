@@ -6,8 +6,8 @@ from typing import Any
 import jax
 import numpy as np
 
-from worldwright.core._errors import UsageError, suggest
-from worldwright.core._values import positive_number, real_number
+from worldwright.core.errors import UsageError, suggest
+from worldwright.core.values import positive_number, real_number
 
 _LARGEST = 1e12  # products of a few of these must fit a float32
 

@@ -9,16 +9,16 @@ import jax.numpy as jnp
 import numpy as np
 from gymnasium import spaces
 
-from worldwright.core._env import Env
-from worldwright.core._keys import uniform
-from worldwright.core._trig import sincos
-from worldwright.drawing._canvas import BLUE, GREY, INK, ORANGE, Canvas
+from worldwright.core.env import Env
+from worldwright.core.keys import uniform
+from worldwright.core.trig import sincos
+from worldwright.drawing.canvas import BLUE, GREY, INK, ORANGE, Canvas
 from worldwright.envs.physics2d import _checks
 from worldwright.envs.physics2d._box2d import DT, PIXEL, PLAY, SKIN
 from worldwright.envs.physics2d._physics import Physics, turned
 from worldwright.envs.physics2d._scene import Scene
 from worldwright.envs.physics2d._shapes import Box, Polygon, rotation
-from worldwright.envs.physics2d._state import PhysicsState
+from worldwright.envs.physics2d.state import PhysicsState
 
 _WIDTH, _HEIGHT = 600 * PIXEL, 400 * PIXEL
 _PAD = np.array([_WIDTH / 2, _HEIGHT / 4])

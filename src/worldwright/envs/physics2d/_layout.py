@@ -5,10 +5,10 @@ from typing import Any, Self
 import jax
 import numpy as np
 
-from worldwright.core._errors import UsageError
-from worldwright.core._values import whole_number
-from worldwright.envs.physics2d._state import PhysicsState, blank_state
-from worldwright.traits._flat import StateLayout
+from worldwright.core.errors import UsageError
+from worldwright.core.values import whole_number
+from worldwright.envs.physics2d.state import PhysicsState, blank_state
+from worldwright.traits.flat import StateLayout
 
 _TABLES = ("bodies", "joints", "contacts")
 

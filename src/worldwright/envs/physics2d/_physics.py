@@ -10,17 +10,17 @@ import numpy as np
 from jax.typing import ArrayLike as JaxArrayLike
 from numpy.typing import ArrayLike as NumpyArrayLike
 
-from worldwright.core._errors import UsageError
-from worldwright.core._trig import sincos
-from worldwright.core._values import choice
-from worldwright.drawing._canvas import Canvas, Color
+from worldwright.core.errors import UsageError
+from worldwright.core.trig import sincos
+from worldwright.core.values import choice
+from worldwright.drawing.canvas import Canvas, Color
 from worldwright.envs.physics2d import _checks
-from worldwright.envs.physics2d._machine._running import Engine, run
+from worldwright.envs.physics2d._machine.running import Engine, run
 from worldwright.envs.physics2d._picture import draw_scene, framing
-from worldwright.envs.physics2d._solver._ground import Lidar, Ray
-from worldwright.envs.physics2d._solver._records import Corner, Hinge, Material, Motor, Outline, Settings
-from worldwright.envs.physics2d._solver._step import Step
-from worldwright.envs.physics2d._state import Bodies, Contacts, Joints, PhysicsState, blank_state
+from worldwright.envs.physics2d._solver.ground import Lidar, Ray
+from worldwright.envs.physics2d._solver.records import Corner, Hinge, Material, Motor, Outline, Settings
+from worldwright.envs.physics2d._solver.step import Step
+from worldwright.envs.physics2d.state import Bodies, Contacts, Joints, PhysicsState, blank_state
 
 GROUND = "ground"
 ArrayLike = JaxArrayLike | NumpyArrayLike | Sequence[Any]

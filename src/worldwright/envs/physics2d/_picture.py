@@ -4,10 +4,10 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from worldwright.drawing._canvas import INK, PAPER, Canvas
+from worldwright.drawing.canvas import INK, PAPER, Canvas
 from worldwright.envs.physics2d import _checks
 from worldwright.envs.physics2d._shapes import rotation
-from worldwright.envs.physics2d._state import PhysicsState
+from worldwright.envs.physics2d.state import PhysicsState
 
 if TYPE_CHECKING:
     from worldwright.envs.physics2d._physics import Physics

@@ -9,15 +9,15 @@ import numpy as np
 from numpy.typing import ArrayLike
 from PIL import ImageColor
 
-from worldwright.core._errors import UsageError
-from worldwright.core._values import choice, whole_number
-from worldwright.drawing._canvas import BLUE, GREEN, ORANGE, RED, Color
+from worldwright.core.errors import UsageError
+from worldwright.core.values import choice, whole_number
+from worldwright.drawing.canvas import BLUE, GREEN, ORANGE, RED, Color
 from worldwright.envs.physics2d import _checks
-from worldwright.envs.physics2d._machine._running import Engine
+from worldwright.envs.physics2d._machine.running import Engine
 from worldwright.envs.physics2d._physics import GROUND, Design, Geometry, Physics
 from worldwright.envs.physics2d._shapes import Shape, rotation
-from worldwright.envs.physics2d._solver._records import FAR, Corner, Outline, Topology
-from worldwright.envs.physics2d._solver._step import Step
+from worldwright.envs.physics2d._solver.records import FAR, Corner, Outline, Topology
+from worldwright.envs.physics2d._solver.step import Step
 
 _COLORS, _FIXED_COLOR = (BLUE, ORANGE, GREEN, RED), "#8b8d94"
 _MOST_BODIES, _MOST_SLOTS, _MOST_PASSES = 256, 16, 1000

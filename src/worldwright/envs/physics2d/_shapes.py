@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike
 
-from worldwright.core._errors import UsageError
+from worldwright.core.errors import UsageError
 from worldwright.envs.physics2d import _checks
 
 MOST_CORNERS = 8

@@ -7,8 +7,8 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from worldwright.core._keys import fold_in, uniform
-from worldwright.core._trig import sincos
+from worldwright.core.keys import fold_in, uniform
+from worldwright.core.trig import sincos
 
 MOST_TILES = 448
 TILE_LENGTH, HALF_WIDTH = 3.5, 20 / 3

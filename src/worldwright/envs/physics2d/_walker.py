@@ -8,15 +8,15 @@ import jax.numpy as jnp
 import numpy as np
 from gymnasium import spaces
 
-from worldwright.core._env import Env
-from worldwright.core._keys import split, uniform
-from worldwright.drawing._canvas import BLUE, GREY, INK, ORANGE, Canvas
+from worldwright.core.env import Env
+from worldwright.core.keys import split, uniform
+from worldwright.drawing.canvas import BLUE, GREY, INK, ORANGE, Canvas
 from worldwright.envs.physics2d._box2d import DT, PIXEL, PLAY, SKIN
 from worldwright.envs.physics2d._physics import Physics
 from worldwright.envs.physics2d._scene import Scene
 from worldwright.envs.physics2d._shapes import Box, Polygon, rotation
-from worldwright.envs.physics2d._state import PhysicsState
 from worldwright.envs.physics2d._walker_ground import CELL, LEVEL, POINTS, START_CELLS, course
+from worldwright.envs.physics2d.state import PhysicsState
 
 _HULL = np.array([(-30, 9), (6, 9), (34, 1), (34, -8), (-30, -8)]) * PIXEL
 _LIMB = 34 * PIXEL

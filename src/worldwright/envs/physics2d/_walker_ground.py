@@ -6,8 +6,8 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from worldwright.core._keys import uniform
-from worldwright.core._trees import select
+from worldwright.core.keys import uniform
+from worldwright.core.trees import select
 from worldwright.envs.physics2d._box2d import PIXEL
 
 CELL, POINTS, LEVEL = 14 * PIXEL, 200, 100 * PIXEL

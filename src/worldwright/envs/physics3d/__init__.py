@@ -2,16 +2,16 @@
 
 import importlib.util
 
-from worldwright.core._errors import UsageError
+from worldwright.core.errors import UsageError
 
 if importlib.util.find_spec("mujoco") is None:
     raise UsageError('Robots from MJCF need MuJoCo: in your clone of worldwright, run pip install ".[mujoco]".')
 
-from worldwright.envs.physics3d._config import Physics3dEnvConfig
-from worldwright.envs.physics3d._env import Physics3dBatchedEnv, Physics3dEnv
-from worldwright.envs.physics3d._model import ModelDefFromXML
-from worldwright.envs.physics3d._tasks._env import TaskEnv
-from worldwright.envs.physics3d._tasks._suites import load_tasks, success_rates
+from worldwright.envs.physics3d._tasks.env import TaskEnv
+from worldwright.envs.physics3d._tasks.suites import load_tasks, success_rates
+from worldwright.envs.physics3d.config import Physics3dEnvConfig
+from worldwright.envs.physics3d.env import Physics3dBatchedEnv, Physics3dEnv
+from worldwright.envs.physics3d.model import ModelDefFromXML
 
 TaskEnv.__module__ = __name__  # runs record where it is found
 

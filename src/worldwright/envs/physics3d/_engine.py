@@ -10,11 +10,11 @@ import jax.numpy as jnp
 import mujoco
 import numpy as np
 
-from worldwright.core._errors import UsageError, suggest
+from worldwright.core.errors import UsageError, suggest
 from worldwright.envs.physics3d import _native
-from worldwright.envs.physics3d._data import Data
 from worldwright.envs.physics3d._layout import Layout
-from worldwright.envs.physics3d._model import ModelDefFromXML
+from worldwright.envs.physics3d.data import Data
+from worldwright.envs.physics3d.model import ModelDefFromXML
 
 ENGINES = ("auto", "mujoco", "mjx")
 Changes = dict[str, jax.Array]  # the model's fields that a row has altered

@@ -7,9 +7,9 @@ from typing import Any
 import gymnasium
 
 from worldwright.envs.physics3d import _mechanisms, _runners
-from worldwright.envs.physics3d._config import Physics3dEnvConfig
-from worldwright.envs.physics3d._env import Physics3dEnv
-from worldwright.envs.physics3d._model import ModelDefFromXML
+from worldwright.envs.physics3d.config import Physics3dEnvConfig
+from worldwright.envs.physics3d.env import Physics3dEnv
+from worldwright.envs.physics3d.model import ModelDefFromXML
 
 _MODELS = Path(gymnasium.__file__).parent / "envs" / "mujoco" / "assets"
 _OUR_NAMES = {"reset_noise_scale": "reset_noise", "terminate_when_unhealthy": "terminate_on_unhealthy"}

@@ -7,7 +7,7 @@ import math
 import mujoco
 import numpy as np
 
-from worldwright.envs.physics3d._model import ModelDefFromXML
+from worldwright.envs.physics3d.model import ModelDefFromXML
 
 WHOLE_STATE = int(mujoco.mjtState.mjSTATE_INTEGRATION)
 # What a step starts from, with MuJoCo's name for each part.

@@ -5,9 +5,9 @@ from typing import Any
 import jax
 import jax.numpy as jnp
 
-from worldwright.core._keys import split, uniform
-from worldwright.envs.physics3d._data import Data, Model
+from worldwright.core.keys import split, uniform
 from worldwright.envs.physics3d._runners import SummedConfig, Terms, with_normal_velocity
+from worldwright.envs.physics3d.data import Data, Model
 
 _ARM_VELOCITY_NOISE = 0.005
 _PUCK_DRAWS = 48  # over half of them fit, so that all fail once in 10^20 episodes

@@ -10,10 +10,10 @@ import mujoco
 import numpy as np
 from mujoco import mjx
 
-from worldwright.core._errors import UsageError
-from worldwright.core._host import call_host
+from worldwright.core.errors import UsageError
 from worldwright.envs.physics3d._layout import BODY_FORCES, STATE, SUBTREE_MOTION, Layout
-from worldwright.envs.physics3d._model import ModelDefFromXML, set_constants
+from worldwright.envs.physics3d.model import ModelDefFromXML, set_constants
+from worldwright.native.host import call_host
 
 _CONSEQUENCES = (
     *("body_subtreemass", "body_invweight0", "dof_invweight0", "dof_M0", "tendon_invweight0", "tendon_length0"),

@@ -16,10 +16,10 @@ import mujoco
 import numpy as np
 from mujoco.batch import Batch, SimulationError
 
-from worldwright.core._cores import usable_cores
-from worldwright.core._host import call_host
-from worldwright.core._rows import RowMapper
 from worldwright.envs.physics3d._layout import BODY_FORCES, SUBTREE_MOTION, WHOLE_STATE, Layout
+from worldwright.native.cores import usable_cores
+from worldwright.native.host import call_host
+from worldwright.native.rows import RowMapper
 
 # On meeting a bad number, MuJoCo counts one of these and quietly starts again from the model's defaults.
 _BAD_NUMBERS = slice(int(mujoco.mjtWarning.mjWARN_BADQPOS), int(mujoco.mjtWarning.mjWARN_BADCTRL) + 1)

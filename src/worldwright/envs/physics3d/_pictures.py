@@ -14,9 +14,9 @@ from typing import Any
 import mujoco
 import numpy as np
 
-from worldwright.core._errors import RunError
+from worldwright.core.errors import RunError
 from worldwright.envs.physics3d._layout import WHOLE_STATE
-from worldwright.envs.physics3d._model import ModelDefFromXML, set_constants
+from worldwright.envs.physics3d.model import ModelDefFromXML, set_constants
 
 WIDTH, HEIGHT = 400, 300
 _MOST_GEOMS = 10_000

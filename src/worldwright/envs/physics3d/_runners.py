@@ -6,8 +6,8 @@ from typing import Any
 import jax
 import jax.numpy as jnp
 
-from worldwright.envs.physics3d._config import Physics3dEnvConfig
-from worldwright.envs.physics3d._data import Data, Model
+from worldwright.envs.physics3d.config import Physics3dEnvConfig
+from worldwright.envs.physics3d.data import Data, Model
 
 Terms = dict[str, Any]
 

@@ -1,14 +1,7 @@
 """Voxel soft robots: the physics and tasks of Evolution Gym (Bhatia et al., 2021), under jax-evogym's names."""
 
-from worldwright.envs.soft._base import EvoGymBaseEnv
-from worldwright.envs.soft._building import BuiltWorld, instantiate_world
-from worldwright.envs.soft._engine import (
-    env_step,
-    physics_substep,
-    set_actuator_goals,
-    set_per_axis_goals,
-)
-from worldwright.envs.soft._locomotion import (
+from worldwright.envs.soft._tasks.base import EvoGymBaseEnv
+from worldwright.envs.soft._tasks.locomotion import (
     BidirectionalWalkerV0,
     BridgeWalkerV0,
     CaveCrawlerV0,
@@ -25,7 +18,7 @@ from worldwright.envs.soft._locomotion import (
     UpStepperV0,
     WalkerV0,
 )
-from worldwright.envs.soft._manipulation import (
+from worldwright.envs.soft._tasks.manipulation import (
     BeamSliderV0,
     BeamTopplerV0,
     CarrierV0,
@@ -36,14 +29,7 @@ from worldwright.envs.soft._manipulation import (
     PusherV1,
     ThrowerV0,
 )
-from worldwright.envs.soft._observations import (
-    compute_orientation,
-    get_deformation_obs,
-    get_floor_obs,
-    get_relative_pos_obs,
-    get_vel_com_obs,
-)
-from worldwright.envs.soft._posture import (
+from worldwright.envs.soft._tasks.posture import (
     AreaMaximizerV0,
     AreaMinimizerV0,
     BalancerV0,
@@ -53,29 +39,21 @@ from worldwright.envs.soft._posture import (
     JumperV0,
     WingspanMaximizerV0,
 )
-from worldwright.envs.soft._states import ClimberEnvState, EnvState, JumperEnvState, OrientedEnvState, ShapeEnvState
-from worldwright.envs.soft._task import make_episode_step
-from worldwright.envs.soft._templates import (
+from worldwright.envs.soft._tasks.states import (
+    ClimberEnvState,
+    EnvState,
+    JumperEnvState,
+    OrientedEnvState,
+    ShapeEnvState,
+)
+from worldwright.envs.soft._tasks.task import make_episode_step
+from worldwright.envs.soft._worlds.templates import (
     WorldTemplate,
     WorldTemplateSet,
     compile_world_template,
     compile_world_templates,
 )
-from worldwright.envs.soft._terrains import data_path
-from worldwright.envs.soft._types import (
-    ActuatorInfo,
-    CollisionData,
-    DeformationInfo,
-    PerAxisActuatorInfo,
-    PhysicsConstants,
-    RenderInfo,
-    SimState,
-    SpringTopology,
-    StaticColliderData,
-    StepOutput,
-    default_physics_constants,
-)
-from worldwright.envs.soft._voxels import (
+from worldwright.envs.soft._worlds.voxels import (
     CONTRACTILE,
     EMPTY,
     FIXED,
@@ -88,7 +66,35 @@ from worldwright.envs.soft._voxels import (
     is_connected,
     sample_robot,
 )
-from worldwright.envs.soft._world import EvoWorld, WorldObject
+from worldwright.envs.soft._worlds.world import EvoWorld, WorldObject
+from worldwright.envs.soft.building import BuiltWorld, instantiate_world
+from worldwright.envs.soft.engine import (
+    env_step,
+    physics_substep,
+    set_actuator_goals,
+    set_per_axis_goals,
+)
+from worldwright.envs.soft.observations import (
+    compute_orientation,
+    get_deformation_obs,
+    get_floor_obs,
+    get_relative_pos_obs,
+    get_vel_com_obs,
+)
+from worldwright.envs.soft.terrains import data_path
+from worldwright.envs.soft.types import (
+    ActuatorInfo,
+    CollisionData,
+    DeformationInfo,
+    PerAxisActuatorInfo,
+    PhysicsConstants,
+    RenderInfo,
+    SimState,
+    SpringTopology,
+    StaticColliderData,
+    StepOutput,
+    default_physics_constants,
+)
 
 # jax-evogym has a factory for each kind of task; here one serves all.
 make_walker_episode_step = make_bridge_walker_episode_step = make_climber_episode_step = make_episode_step

@@ -4,7 +4,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from worldwright.envs.soft._types import (
+from worldwright.envs.soft.types import (
     COLLAPSED_DEPTH,
     COLLAPSED_LENGTH,
     PARALLEL,

@@ -7,7 +7,7 @@ import jax
 import jax.numpy as jnp
 
 from worldwright.envs.soft._contact import find_contacts, turned
-from worldwright.envs.soft._types import (
+from worldwright.envs.soft.types import (
     RIGID_GAIN,
     RIGID_STRAIN,
     STRAIN,

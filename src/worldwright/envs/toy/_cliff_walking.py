@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from worldwright.drawing._canvas import GREEN, INK
+from worldwright.drawing.canvas import GREEN, INK
 from worldwright.envs.toy._pictures import draw_walker
 from worldwright.envs.toy._table import DOWN, LEFT, RIGHT, UP, Outcome, TableEnv, TableWorld, neighbour, slips
 

@@ -4,8 +4,8 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from worldwright.core._errors import UsageError
-from worldwright.drawing._canvas import BLUE, GREEN
+from worldwright.core.errors import UsageError
+from worldwright.drawing.canvas import BLUE, GREEN
 from worldwright.envs.toy._pictures import draw_walker
 from worldwright.envs.toy._table import (
     DOWN,

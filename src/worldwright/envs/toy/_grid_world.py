@@ -4,8 +4,8 @@ import math
 
 import numpy as np
 
-from worldwright.core._values import whole_number
-from worldwright.drawing._canvas import GREEN
+from worldwright.core.values import whole_number
+from worldwright.drawing.canvas import GREEN
 from worldwright.envs.toy._pictures import draw_walker
 from worldwright.envs.toy._table import DOWN, LEFT, MOST_CELLS, RIGHT, UP, Outcome, TableEnv, TableWorld, neighbour
 

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from worldwright.drawing._canvas import GREY, ORANGE, PAPER, Canvas
+from worldwright.drawing.canvas import GREY, ORANGE, PAPER, Canvas
 
 _MARGIN = 0.15
 _LONGER_SIDE = 400

@@ -8,9 +8,9 @@ import jax.numpy as jnp
 import numpy as np
 from gymnasium import spaces
 
-from worldwright.core._env import Env
-from worldwright.core._errors import UsageError
-from worldwright.core._keys import uniform
+from worldwright.core.env import Env
+from worldwright.core.errors import UsageError
+from worldwright.core.keys import uniform
 
 Cell = tuple[int, int]  # row from the top, column from the left
 UP, RIGHT, DOWN, LEFT = (-1, 0), (0, 1), (1, 0), (0, -1)

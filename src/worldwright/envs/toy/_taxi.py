@@ -4,7 +4,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from worldwright.drawing._canvas import BLUE, GREEN, INK, ORANGE, PAPER, RED
+from worldwright.drawing.canvas import BLUE, GREEN, INK, ORANGE, PAPER, RED
 from worldwright.envs.toy._pictures import grid_canvas
 from worldwright.envs.toy._table import DOWN, LEFT, RIGHT, UP, Cell, Outcome, TableEnv, TableWorld, neighbour, slips
 

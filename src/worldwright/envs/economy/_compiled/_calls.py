@@ -8,17 +8,17 @@ from typing import Any
 import jax
 import numpy as np
 
-from worldwright.core._errors import UsageError
-from worldwright.core._rows import map_rows
+from worldwright.core.errors import UsageError
 from worldwright.envs.economy._compiled._jit import entry
 from worldwright.envs.economy._compiled._observing import observe_rows
 from worldwright.envs.economy._compiled._plan import N_SLOTS, Fields, Plan
 from worldwright.envs.economy._compiled._state import CELL, NUMBERS, RECORDS, WORKER, World, as_records
 from worldwright.envs.economy._compiled._stepping import Room, step_rows
-from worldwright.envs.economy._saez import BINS
-from worldwright.envs.economy._scenarios._layouts import STONE, WATER, WOOD
-from worldwright.envs.economy._scenarios._wood_and_stone import no_room
-from worldwright.envs.economy._skills import build_skills, gather_bonuses, pay_multiples
+from worldwright.envs.economy._scenarios.layouts import STONE, WATER, WOOD
+from worldwright.envs.economy._scenarios.wood_and_stone import no_room
+from worldwright.envs.economy.saez import BINS
+from worldwright.envs.economy.skills import build_skills, gather_bonuses, pay_multiples
+from worldwright.native.rows import map_rows
 
 _Shape = jax.ShapeDtypeStruct
 

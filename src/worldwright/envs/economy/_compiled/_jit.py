@@ -8,14 +8,14 @@ from typing import Any
 import numpy as np
 from numba.extending import register_jitable
 
-from worldwright.core._cache import compiled_once
-from worldwright.envs.economy import _formulas, _saez
+from worldwright.envs.economy import formulas, saez
+from worldwright.native.cache import compiled_once
 
 # Nothing allocates, so arrays need no reference counts, which would cost more than the rules themselves.
 _OPTIONS = {"_nrt": False, "error_model": "numpy", "no_cfunc_wrapper": True}
 part: Any = register_jitable(**_OPTIONS)
 
-for _module in (_formulas, _saez):
+for _module in (formulas, saez):
     for _, _function in inspect.getmembers(_module, inspect.isfunction):
         part(_function)
 

@@ -5,7 +5,7 @@ from typing import Any
 
 from worldwright.envs.economy._compiled._jit import part, uniform
 from worldwright.envs.economy._compiled._plan import BUILDING, MOVING
-from worldwright.envs.economy._scenarios._layouts import LAND, STONE, WATER, WOOD
+from worldwright.envs.economy._scenarios.layouts import LAND, STONE, WATER, WOOD
 
 
 @part

@@ -4,7 +4,7 @@ from typing import Any
 
 from worldwright.envs.economy._compiled._jit import part
 from worldwright.envs.economy._compiled._plan import BUY, SELL
-from worldwright.envs.economy._formulas import HISTORY_DECAY
+from worldwright.envs.economy.formulas import HISTORY_DECAY
 
 _FILLED = -1  # the agent of an order that has traded
 

@@ -8,8 +8,8 @@ from worldwright.envs.economy._compiled._market import open_orders
 from worldwright.envs.economy._compiled._plan import BUILDING, BUY, MOVING, WORKING
 from worldwright.envs.economy._compiled._state import CUTOFF, RATE, SHOWN_RATE, World
 from worldwright.envs.economy._compiled._taxes import coin_of, open_levels
-from worldwright.envs.economy._formulas import PRODUCTIVITY_UNIT, marginal_rate
-from worldwright.envs.economy._scenarios._layouts import LAND, WATER
+from worldwright.envs.economy._scenarios.layouts import LAND, WATER
+from worldwright.envs.economy.formulas import PRODUCTIVITY_UNIT, marginal_rate
 
 
 def observe_rows(plan: Any, index: Any, worlds: Any, payments: Any, seen: Any, raw: Any, scratch: Any) -> None:

@@ -6,17 +6,17 @@ from typing import Any
 
 import numpy as np
 
-from worldwright.core._errors import UsageError
-from worldwright.envs.economy import _formulas as formulas
-from worldwright.envs.economy._components._auction import ContinuousDoubleAuction
-from worldwright.envs.economy._components._build import Build
-from worldwright.envs.economy._components._gather import Gather
-from worldwright.envs.economy._components._labor import SimpleLabor
-from worldwright.envs.economy._components._redistribution import WealthRedistribution
-from worldwright.envs.economy._components._tax import SAEZ, PeriodicBracketTax
-from worldwright.envs.economy._scenarios._kinds import LayoutFromFile, MultiZone, Quadrant, Uniform
-from worldwright.envs.economy._scenarios._layouts import Layout
-from worldwright.envs.economy._scenarios._one_step import LINEAR, OneStepEconomy
+from worldwright.core.errors import UsageError
+from worldwright.envs.economy import formulas
+from worldwright.envs.economy._components.auction import ContinuousDoubleAuction
+from worldwright.envs.economy._components.build import Build
+from worldwright.envs.economy._components.gather import Gather
+from worldwright.envs.economy._components.labor import SimpleLabor
+from worldwright.envs.economy._components.redistribution import WealthRedistribution
+from worldwright.envs.economy._components.tax import SAEZ, PeriodicBracketTax
+from worldwright.envs.economy._scenarios.kinds import LayoutFromFile, MultiZone, Quadrant, Uniform
+from worldwright.envs.economy._scenarios.layouts import Layout
+from worldwright.envs.economy._scenarios.one_step import LINEAR, OneStepEconomy
 
 COMPONENTS = (Build, ContinuousDoubleAuction, Gather, PeriodicBracketTax, WealthRedistribution, SimpleLabor)
 BUILD, AUCTION, GATHER, TAX, REDISTRIBUTION, LABOR = range(len(COMPONENTS))

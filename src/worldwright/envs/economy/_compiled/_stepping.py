@@ -10,7 +10,7 @@ from worldwright.envs.economy._compiled._market import auction
 from worldwright.envs.economy._compiled._plan import AUCTION, BUILD, GATHER, N_SLOTS, REDISTRIBUTION, TAX, WORKING
 from worldwright.envs.economy._compiled._state import World
 from worldwright.envs.economy._compiled._taxes import coin_of, open_books, redistribute, tax
-from worldwright.envs.economy._formulas import (
+from worldwright.envs.economy.formulas import (
     equal_productivity,
     equality,
     isoelastic_utility,

@@ -12,8 +12,8 @@ from worldwright.envs.economy._compiled._state import (
     RATE_SUM,
     SHOWN_RATE,
 )
-from worldwright.envs.economy._formulas import annealed_share, bracket_of, levels_allowed, marginal_rate, tax_due
-from worldwright.envs.economy._saez import SAMPLES, bracket_rate, rates_by_bin, updated_elasticity
+from worldwright.envs.economy.formulas import annealed_share, bracket_of, levels_allowed, marginal_rate, tax_due
+from worldwright.envs.economy.saez import SAMPLES, bracket_rate, rates_by_bin, updated_elasticity
 
 
 @part

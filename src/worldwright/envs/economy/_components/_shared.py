@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from worldwright.envs.economy._framework._component import BaseComponent
+from worldwright.envs.economy._framework.component import BaseComponent
 
 
 def read_only(mask: Any) -> np.ndarray:

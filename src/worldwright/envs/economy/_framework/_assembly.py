@@ -6,16 +6,16 @@ from typing import Any
 
 import numpy as np
 
-from worldwright.core._errors import ContractError, UsageError
-from worldwright.envs.economy._framework._checks import unknown
-from worldwright.envs.economy._framework._component import (
+from worldwright.core.errors import ContractError, UsageError
+from worldwright.envs.economy._framework.checks import unknown
+from worldwright.envs.economy._framework.component import (
     BaseComponent,
     check_declarations,
     component_registry,
     is_count,
     returned_dict,
 )
-from worldwright.envs.economy._framework._world import World
+from worldwright.envs.economy._framework.world import World
 
 _EXAMPLE = '[("Build", {"payment": 10}), ("Gather", {})]'
 

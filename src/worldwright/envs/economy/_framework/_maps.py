@@ -5,9 +5,9 @@ from typing import Any
 
 import numpy as np
 
-from worldwright.core._errors import UsageError
-from worldwright.envs.economy._framework._checks import unknown
-from worldwright.envs.economy._framework._entities import SOURCE, landmark_registry, resource_registry
+from worldwright.core.errors import UsageError
+from worldwright.envs.economy._framework.checks import unknown
+from worldwright.envs.economy._framework.entities import SOURCE, landmark_registry, resource_registry
 
 
 class Maps:

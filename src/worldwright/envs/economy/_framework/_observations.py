@@ -8,8 +8,8 @@ from typing import Any
 import numpy as np
 from gymnasium import spaces
 
-from worldwright.core._errors import ContractError
-from worldwright.envs.economy._framework._checks import unknown
+from worldwright.core.errors import ContractError
+from worldwright.envs.economy._framework.checks import unknown
 
 MASK = "action_mask"
 Report = tuple[str, str, dict[Any, Any]]  # who made it, the prefix of its keys, and {index: {key: value}}

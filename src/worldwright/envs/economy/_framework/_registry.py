@@ -3,8 +3,8 @@
 import warnings
 from typing import Any, TypeVar
 
-from worldwright.core._errors import ContractError
-from worldwright.envs.economy._framework._checks import DottedName, unknown
+from worldwright.core.errors import ContractError
+from worldwright.envs.economy._framework.checks import DottedName, unknown
 
 Class = TypeVar("Class", bound=type)
 

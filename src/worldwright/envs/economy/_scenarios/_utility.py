@@ -3,11 +3,11 @@
 import abc
 from typing import Any
 
-from worldwright.envs.economy import _formulas as formulas
-from worldwright.envs.economy._framework._agents import MOBILE, PLANNER
-from worldwright.envs.economy._framework._checks import choice, number
-from worldwright.envs.economy._framework._environment import BaseEnvironment
-from worldwright.envs.economy._welfare import coin_eq_times_productivity, get_equality
+from worldwright.envs.economy import formulas
+from worldwright.envs.economy._framework.agents import MOBILE, PLANNER
+from worldwright.envs.economy._framework.checks import choice, number
+from worldwright.envs.economy._framework.environment import BaseEnvironment
+from worldwright.envs.economy.welfare import coin_eq_times_productivity, get_equality
 
 
 class UtilityEconomy(BaseEnvironment):

@@ -9,7 +9,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import lax
 
-from worldwright.envs.physics2d._machine._language import Links, Machine, Vec
+from worldwright.envs.physics2d._machine.language import Links, Machine, Vec
 
 
 @jax.tree_util.register_dataclass

@@ -13,9 +13,9 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from worldwright.core._rows import RowMapper
 from worldwright.envs.physics2d._machine._assembly import FLAGS, INTEGER, LANES, NUMBERS, Code, Value, text
-from worldwright.envs.physics2d._machine._language import Links, Machine, Vec
+from worldwright.envs.physics2d._machine.language import Links, Machine, Vec
+from worldwright.native.rows import RowMapper
 
 _NEGLIGIBLE = 1e-30  # XLA's threads flush denormals and ours do not, which must not show
 

@@ -6,10 +6,10 @@ import warnings
 
 import mujoco
 
-from worldwright.core._errors import UsageError
-from worldwright.envs.physics3d._config import MOST_SUBSTEPS
-from worldwright.envs.physics3d._model import ModelDefFromXML, compiled, read_spec
+from worldwright.core.errors import UsageError
 from worldwright.envs.physics3d._tasks._family import ROBOT, Family, Slot
+from worldwright.envs.physics3d.config import MOST_SUBSTEPS
+from worldwright.envs.physics3d.model import ModelDefFromXML, compiled, read_spec
 
 _STAGE = """
 <mujoco>

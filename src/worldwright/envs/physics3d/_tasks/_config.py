@@ -6,13 +6,13 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from worldwright.core._keys import uniform
-from worldwright.envs.physics3d._config import Physics3dEnvConfig
-from worldwright.envs.physics3d._data import Data, Model
+from worldwright.core.keys import uniform
 from worldwright.envs.physics3d._tasks._goals import judge
 from worldwright.envs.physics3d._tasks._placement import draw_start, parked
 from worldwright.envs.physics3d._tasks._scene import Scene
 from worldwright.envs.physics3d._tasks._task import Shaping, Task, packed, unpacked
+from worldwright.envs.physics3d.config import Physics3dEnvConfig
+from worldwright.envs.physics3d.data import Data, Model
 
 
 class Episode(NamedTuple):

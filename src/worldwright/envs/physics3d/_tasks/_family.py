@@ -4,7 +4,7 @@ import re
 from pathlib import Path
 from typing import NamedTuple
 
-from worldwright.core._table import Table
+from worldwright.core.toml_table import Table
 
 ROBOT = "robot"
 MOST_SLOTS, MOST_REGIONS = 32, 256

@@ -7,11 +7,11 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from worldwright.core._compiling import UNOPTIMISED
-from worldwright.core._host import host_errors
-from worldwright.core._keys import key_from_bits
+from worldwright.core.keys import key_from_bits
+from worldwright.core.xla_options import UNOPTIMISED
 from worldwright.envs.physics3d._tasks._placement import ATTEMPTS
 from worldwright.envs.physics3d._tasks._scene import Scene
+from worldwright.native.host import host_errors
 
 _STARTS, _STARTS_PER_ACTION, _RANDOM_ACTIONS = 256, 4, 4
 _LONGEST_PLAY = 1000

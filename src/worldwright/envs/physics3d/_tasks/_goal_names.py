@@ -6,12 +6,12 @@ from collections.abc import Collection
 import mujoco
 import numpy as np
 
-from worldwright.core._table import LARGEST_NUMBER, unknown
-from worldwright.envs.physics3d._data import names_of
+from worldwright.core.toml_table import LARGEST_NUMBER, unknown
 from worldwright.envs.physics3d._tasks._family import Family
 from worldwright.envs.physics3d._tasks._goal_text import GoalError, Term
 from worldwright.envs.physics3d._tasks._goals import MOST_PREDICATES, Goal, Kind, Predicate
 from worldwright.envs.physics3d._tasks._scene import Scene
+from worldwright.envs.physics3d.data import names_of
 
 _FORMS = {
     "In": "object, region",

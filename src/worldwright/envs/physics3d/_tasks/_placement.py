@@ -6,10 +6,10 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from worldwright.core._keys import fold_in, split, uniform
-from worldwright.envs.physics3d._data import Data, Model
+from worldwright.core.keys import fold_in, split, uniform
 from worldwright.envs.physics3d._tasks._scene import Scene
 from worldwright.envs.physics3d._tasks._task import Placement, Task
+from worldwright.envs.physics3d.data import Data, Model
 
 ATTEMPTS = 64
 _DROP = 0.01  # metres between an object and what it will land on

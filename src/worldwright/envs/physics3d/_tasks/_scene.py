@@ -8,10 +8,10 @@ import jax.numpy as jnp
 import mujoco
 import numpy as np
 
-from worldwright.envs.physics3d._data import Data, names_of
-from worldwright.envs.physics3d._model import ModelDefFromXML
 from worldwright.envs.physics3d._tasks._assembly import assemble
 from worldwright.envs.physics3d._tasks._family import ROBOT, Family
+from worldwright.envs.physics3d.data import Data, names_of
+from worldwright.envs.physics3d.model import ModelDefFromXML
 
 _PARKING_GAP = 1.0  # metres between parked objects, beyond their own size
 

@@ -7,8 +7,8 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from worldwright.core._errors import UsageError
-from worldwright.core._table import Table
+from worldwright.core.errors import UsageError
+from worldwright.core.toml_table import Table
 from worldwright.envs.physics3d._tasks._family import Family
 from worldwright.envs.physics3d._tasks._goal_names import compile_goal, scalar_joints
 from worldwright.envs.physics3d._tasks._goal_text import GoalError, parse_goal

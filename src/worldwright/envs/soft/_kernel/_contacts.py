@@ -6,9 +6,9 @@ Points are complex numbers here. A voxel is its four corners, clockwise from the
 import math
 from typing import Any
 
-from worldwright.envs.soft._kernel import _layout as L
-from worldwright.envs.soft._kernel._simd import LANES, at, compiled, inlined, lane, least, lowest_lane, most
-from worldwright.envs.soft._types import COLLAPSED_DEPTH, COLLAPSED_LENGTH, PARALLEL
+from worldwright.envs.soft._kernel import layout as L
+from worldwright.envs.soft._kernel.simd import LANES, at, compiled, inlined, lane, least, lowest_lane, most
+from worldwright.envs.soft.types import COLLAPSED_DEPTH, COLLAPSED_LENGTH, PARALLEL
 
 Quad = tuple[complex, complex, complex, complex]
 

@@ -5,9 +5,9 @@ from typing import Any
 
 import numpy as np
 
-from worldwright.envs.soft._kernel import _layout as L
-from worldwright.envs.soft._kernel._simd import LANES, at, compiled, inlined, lane, pointer
-from worldwright.envs.soft._types import RIGID_STRAIN, STRAIN
+from worldwright.envs.soft._kernel import layout as L
+from worldwright.envs.soft._kernel.simd import LANES, at, compiled, inlined, lane, pointer
+from worldwright.envs.soft.types import RIGID_STRAIN, STRAIN
 
 
 @compiled

@@ -2,9 +2,9 @@
 
 from typing import Any
 
-from worldwright.envs.soft._kernel import _layout as L
-from worldwright.envs.soft._kernel._simd import LANES, at, compiled, inlined, lane, least, lowest_lane, magnitude, most
-from worldwright.envs.soft._types import VOXEL_SIZE
+from worldwright.envs.soft._kernel import layout as L
+from worldwright.envs.soft._kernel.simd import LANES, at, compiled, inlined, lane, least, lowest_lane, magnitude, most
+from worldwright.envs.soft.types import VOXEL_SIZE
 
 REACH = 0.015
 _MARGIN = REACH + 1e-3  # with room for rounding

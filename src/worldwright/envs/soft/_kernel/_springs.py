@@ -7,8 +7,8 @@ of a body that lands squarely on the seams of the ground.
 import math
 from typing import Any
 
-from worldwright.envs.soft._kernel import _layout as L
-from worldwright.envs.soft._kernel._simd import (
+from worldwright.envs.soft._kernel import layout as L
+from worldwright.envs.soft._kernel.simd import (
     LANES,
     at,
     compiled,
@@ -21,7 +21,7 @@ from worldwright.envs.soft._kernel._simd import (
     most,
     sqrt,
 )
-from worldwright.envs.soft._types import RIGID_GAIN, STRAIN_GAIN
+from worldwright.envs.soft.types import RIGID_GAIN, STRAIN_GAIN
 
 _TINY = 1e-30  # under every root, since a spring that a lane lacks may join coincident points there
 

@@ -1,0 +1,1 @@
+"""Layers, input features and action distributions that the algorithms share."""

@@ -1,0 +1,102 @@
+"""Distributions over one agent's actions, and the map from an agent's units to an environment's."""
+
+import itertools
+import math
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from gymnasium import spaces
+
+from worldwright.core.errors import UsageError
+from worldwright.core.keys import uniform
+from worldwright.core.spaces import choice_counts, flat_mask, jax_dtype, mask_of
+
+
+class Choices(NamedTuple):
+    """Independent categorical choices. An action is int[components], counted from 0."""
+
+    log_probabilities: tuple[jax.Array, ...]  # float[choices] for each component
+
+    @classmethod
+    def from_logits(cls, logits: jax.Array, counts: list[int], mask: jax.Array | None) -> "Choices":
+        edges = itertools.pairwise([0, *itertools.accumulate(counts)])
+        return cls(tuple(jax.nn.log_softmax(masked(logits, mask)[start:stop]) for start, stop in edges))
+
+    def mode(self) -> jax.Array:
+        return jnp.stack([part.argmax() for part in self.log_probabilities])
+
+    def sample(self, key: jax.Array) -> jax.Array:
+        counts = [len(part) for part in self.log_probabilities]
+        noise = jnp.split(-jnp.log(-jnp.log(uniform(key, sum(counts), 1e-20))), np.cumsum(counts)[:-1])  # Gumbel
+        return jnp.stack([(part + g).argmax() for part, g in zip(self.log_probabilities, noise, strict=True)])
+
+    def log_probability(self, action: jax.Array) -> jax.Array:
+        # A masked sum, since the gradient of indexing is a scatter, which is slow on CPUs.
+        picked = [jnp.where(jnp.arange(len(p)) == action[i], p, 0).sum() for i, p in enumerate(self.log_probabilities)]
+        return sum(picked[1:], picked[0])
+
+    def entropy(self) -> jax.Array:
+        parts = jnp.maximum(jnp.concatenate(self.log_probabilities), -100.0)  # a masked logit would overflow gradients
+        return -(jnp.exp(parts) * parts).sum()
+
+
+class Gaussian(NamedTuple):
+    """Independent normals. An action is float[dimensions], where ±1 are the bounds."""
+
+    mean: jax.Array
+    log_std: jax.Array
+    used: jax.Array | bool = True  # bool[dimensions]: a masked dimension stays at 0 and counts for nothing
+
+    def mode(self) -> jax.Array:
+        return jnp.where(self.used, self.mean, 0)
+
+    def sample(self, key: jax.Array) -> jax.Array:
+        noise = math.sqrt(2) * jax.lax.erf_inv(uniform(key, len(self.mean), -1 + 2**-23))
+        return jnp.where(self.used, self.mean + jnp.exp(self.log_std) * noise, 0)
+
+    def log_probability(self, action: jax.Array) -> jax.Array:
+        distance = (action - self.mean) * jnp.exp(-self.log_std)
+        return -jnp.where(self.used, 0.5 * distance**2 + self.log_std + 0.5 * math.log(math.tau), 0).sum()
+
+    def entropy(self) -> jax.Array:
+        return jnp.where(self.used, self.log_std + 0.5 * math.log(math.tau * math.e), 0).sum()
+
+
+def masked(scores: jax.Array, mask: jax.Array | None) -> jax.Array:
+    """`scores` with illegal entries at the lowest finite value; -inf would give NaN when all are illegal."""
+    return scores if mask is None else jnp.where(mask, scores, jnp.finfo(scores.dtype).min)
+
+
+def counts_of(space: Any) -> list[int]:
+    """How many choices each component of a discrete action has."""
+    return [2] * math.prod(space.shape) if isinstance(space, spaces.MultiBinary) else choice_counts(space)
+
+
+def output_size(space: Any) -> int:
+    """How many numbers a network gives for an action from `space`."""
+    return math.prod(space.shape) if isinstance(space, spaces.Box) else sum(counts_of(space))
+
+
+def legal_actions(space: Any, obs: Any) -> jax.Array | None:
+    """bool[output_size]: the mask in one observation, or None where there is none."""
+    if (mask := mask_of(obs)) is None:
+        return None
+    if (mask := flat_mask(mask)).size != output_size(space):
+        raise UsageError(
+            f"The observation's action_mask has {mask.size} entries, but {space} needs {output_size(space)}: "
+            "one for each choice of each component, in order, or for each dimension of a Box."
+        )
+    return mask
+
+
+def to_environment(space: Any, action: jax.Array) -> jax.Array:
+    """An action in the agent's units as an element of `space`."""
+    action = action.reshape(space.shape)
+    if isinstance(space, spaces.Box):
+        middle, reach = space.high / 2 + space.low / 2, space.high / 2 - space.low / 2
+        action = jnp.clip(middle + reach * action, space.low, space.high)
+    elif not isinstance(space, spaces.MultiBinary):
+        action = action + space.start
+    return action.astype(jax_dtype(space))

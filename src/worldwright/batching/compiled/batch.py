@@ -1,0 +1,217 @@
+"""The compiled batch: `vmap` over rows, sharded over devices when there are several."""
+
+import dataclasses
+import functools
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any, Self
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax.sharding import Mesh, PartitionSpec
+
+from worldwright.batching.compiled.stacking import Attributes, Blueprint, covering, stack, updated
+from worldwright.batching.lookahead import Lookahead, over_states
+from worldwright.batching.protocol import Step
+from worldwright.core.advance import advance, begin
+from worldwright.core.env import Env, hook
+from worldwright.core.errors import UsageError
+from worldwright.core.fingerprint import Static
+from worldwright.core.keys import as_key, fold_in
+from worldwright.core.pytree import SPACES, space_of
+from worldwright.core.spaces import conform
+from worldwright.core.trees import like, select
+from worldwright.core.validate import validate
+
+_ROWS = "rows"
+
+
+@jax.tree_util.register_dataclass
+@dataclasses.dataclass(frozen=True)
+class CompiledState:
+    """Everything that determines a compiled batch's future."""
+
+    states: Any  # [B, ...]: each row's own state, as `env.step` takes it
+    attributes: Attributes
+    keys: jax.Array  # key[B]: row i's episode e starts from fold_in(keys[i], e)
+    episodes: jax.Array  # uint32[B]: the number of the episode under way
+    # Drawing starts costs more than most dynamics, so each row keeps its next one ready, and all are
+    # drawn together only when a row finishes without one. None where `restart` makes the start.
+    spare: Any  # (obs, state), [B, ...]
+    has_spare: jax.Array  # bool[B]
+
+
+@dataclasses.dataclass(frozen=True)
+class _Plan:
+    """What a batch's compilation depends on."""
+
+    blueprint: Blueprint
+    rows: int
+    mesh: Mesh | None
+
+
+@jax.tree_util.register_pytree_node_class
+class CompiledBatch:
+    """A batch of `ww.Env`s. It is a pytree, so it may be an argument of a compiled function."""
+
+    def __init__(self, envs: Sequence[Env], rows: int, devices: Sequence[Any] | None = None) -> None:
+        """`envs` holds one environment for all rows, or one for each."""
+        validate(envs[0])
+        blueprint, self._attributes = stack(envs)
+        self._plan = _Plan(blueprint, rows, _mesh(rows, devices))
+        self._spaces = Static(tuple(covering([space_of(env, name) for env in envs]) for name in SPACES))
+        self._first: Env | None = envs[0]
+
+    @property
+    def env(self) -> Env:
+        if self._first is not None:
+            return self._first
+        first_row = {name: values[0] for name, values in self._attributes.per_row.items()}
+        return self._plan.blueprint.build(self._attributes.shared | first_row)
+
+    @property
+    def num_envs(self) -> int:
+        return self._plan.rows
+
+    @property
+    def observation_space(self) -> Any:
+        return self._spaces.value[0]
+
+    @property
+    def action_space(self) -> Any:
+        return self._spaces.value[1]
+
+    @property
+    def groups(self) -> Mapping[str, int] | None:
+        return self.env.groups
+
+    @property
+    def _mesh(self) -> Mesh | None:
+        """The devices that share the rows, or None for the default device alone."""
+        return self._plan.mesh
+
+    def reset(self, key: jax.Array) -> tuple[Any, CompiledState]:
+        return _reset(self._plan, self._attributes, as_key(key))
+
+    def step(self, state: CompiledState, actions: Any) -> tuple[CompiledState, Step]:
+        if not isinstance(state, CompiledState) or state.episodes.shape != (self.num_envs,):
+            raise UsageError(
+                "step(state, actions) takes the state that this batch last gave. Mind the order: "
+                "`obs, state = envs.reset(key)`, then `state, step = envs.step(state, actions)`."
+            )
+        actions = conform(actions, self.action_space, "batch of actions", (self.num_envs,), self.groups)
+        return _step(self._plan, state, actions)
+
+    def update(self, state: CompiledState, /, **attributes: Any) -> CompiledState:
+        changed = updated(self._plan.blueprint, state.attributes, attributes, self.num_envs)
+        return _discard_spares(self._plan, dataclasses.replace(state, attributes=changed))
+
+    def _map_envs(self, fn: Callable[..., Any], state: CompiledState, *rows: Any) -> Any:
+        """`fn(env, *row)` for each row, with that row's environment under the current attributes."""
+        return _map_envs(self._plan.blueprint, fn, state.attributes, *rows)
+
+    def _lookahead(self, state: CompiledState) -> Lookahead:
+        """For trying moves from where a game's rows stand."""
+        return over_states(
+            lambda fn, *rows: self._map_envs(fn, state, *rows), state.states, self.num_envs, self.action_space
+        )
+
+    def _env_at(self, state: CompiledState, row: jax.Array) -> Env:
+        """One row's environment under the current attributes. `row` may be traced."""
+        own = {name: values[row] for name, values in state.attributes.per_row.items()}
+        return self._plan.blueprint.build(state.attributes.shared | own)
+
+    def close(self) -> None:
+        """A compiled batch holds nothing to free."""
+
+    def tree_flatten(self) -> tuple[tuple[Attributes], tuple[_Plan, Static]]:
+        return (self._attributes,), (self._plan, self._spaces)
+
+    @classmethod
+    def tree_unflatten(cls, static: tuple[_Plan, Static], children: tuple[Attributes]) -> Self:
+        batch = object.__new__(cls)
+        (batch._plan, batch._spaces), (batch._attributes,), batch._first = static, children, None
+        return batch
+
+
+def _mesh(rows: int, devices: Sequence[Any] | None) -> Mesh | None:
+    if devices is None:
+        available = jax.local_devices()
+        devices = available[: max(n for n in range(1, len(available) + 1) if rows % n == 0)]
+    elif not devices or rows % len(devices):
+        raise UsageError(f"{rows} rows cannot be split evenly over {len(devices)} devices. Change either number.")
+    return None if list(devices) == jax.local_devices()[:1] else Mesh(np.array(devices), (_ROWS,))
+
+
+def _map_envs(blueprint: Blueprint, fn: Callable[..., Any], attributes: Attributes, *rows: Any) -> Any:
+    def one_row(own: dict[str, jax.Array], *row: Any) -> Any:
+        return fn(blueprint.build(attributes.shared | own), *row)
+
+    return jax.vmap(one_row)(attributes.per_row, *rows)
+
+
+def _sharded(plan: _Plan, fn: Callable[..., Any], attributes: Attributes, *rows: Any) -> Any:
+    """`fn(attributes, *rows)` on each device's share of the rows. It must return only per-row arrays."""
+    if plan.mesh is None:
+        return fn(attributes, *rows)
+    by_row = PartitionSpec(_ROWS)
+    specs = (Attributes(PartitionSpec(), by_row), *[by_row] * len(rows))  # type: ignore[arg-type]
+    # Automatic sharding would hand a kernel the whole batch, and check_vma fails inside scan.
+    return jax.shard_map(fn, mesh=plan.mesh, in_specs=specs, out_specs=by_row, check_vma=False)(attributes, *rows)
+
+
+def _placed(plan: _Plan, state: CompiledState) -> CompiledState:
+    """`state` laid out over the devices in the one way that `_step` is compiled for."""
+    if plan.mesh is None:
+        return state
+    by_row, everywhere = (jax.NamedSharding(plan.mesh, PartitionSpec(*axes)) for axes in ([_ROWS], []))
+    layout = CompiledState(by_row, Attributes(everywhere, by_row), *[by_row] * 4)  # type: ignore[arg-type]
+    return jax.lax.with_sharding_constraint(state, layout)
+
+
+def _draw(env: Env, key: jax.Array, episode: jax.Array, previous: Any = None) -> tuple[Any, Any]:
+    return begin(env, fold_in(key, episode), previous)
+
+
+@functools.partial(jax.jit, static_argnums=0)
+def _reset(plan: _Plan, attributes: Attributes, key: jax.Array) -> tuple[Any, CompiledState]:
+    keys = fold_in(key, jnp.arange(plan.rows, dtype=jnp.uint32))
+    episodes = jnp.zeros(plan.rows, jnp.uint32)
+    obs, states = _sharded(plan, functools.partial(_map_envs, plan.blueprint, _draw), attributes, keys, episodes)
+    restarts = hook(plan.blueprint.build(attributes.shared | attributes.per_row), "restart")
+    spare = None if restarts else (obs, states)
+    return obs, _placed(plan, CompiledState(states, attributes, keys, episodes, spare, jnp.zeros(plan.rows, bool)))
+
+
+@functools.partial(jax.jit, static_argnums=0)
+def _discard_spares(plan: _Plan, state: CompiledState) -> CompiledState:
+    return _placed(plan, dataclasses.replace(state, has_spare=jnp.zeros_like(state.has_spare)))
+
+
+@functools.partial(jax.jit, static_argnums=0)
+def _step(plan: _Plan, state: CompiledState, actions: Any) -> tuple[CompiledState, Step]:
+    def step_rows(attributes: Attributes, old: CompiledState, actions: Any) -> tuple[Any, ...]:
+        over_rows = functools.partial(_map_envs, plan.blueprint)
+        states, outcome = over_rows(advance, attributes, old.states, actions)
+        done = outcome.terminated | outcome.truncated
+        going_on = (outcome.obs, states)
+
+        def draw(*previous: Any) -> Any:
+            fresh = over_rows(_draw, attributes, old.keys, old.episodes + 1, *previous)
+            return like(going_on, fresh, "The state of a new episode")
+
+        if old.spare is None:
+            spare, has_spare = None, old.has_spare
+            obs, states = jax.lax.cond(done.any(), lambda: select(done, draw(states), going_on), lambda: going_on)
+        else:
+            # A start depends only on its row and episode, so drawing an unused spare again changes nothing.
+            needed = (done & ~old.has_spare).any()
+            spare = jax.lax.cond(needed, draw, lambda: old.spare)
+            has_spare = (old.has_spare | needed) & ~done
+            obs, states = select(done, spare, going_on)
+        step = Step(obs, outcome.reward, outcome.terminated, outcome.truncated, outcome.obs, *outcome[4:8])
+        return states, old.episodes + done, spare, has_spare, step
+
+    rows = dataclasses.replace(state, attributes=None)  # type: ignore[arg-type]
+    states, episodes, spare, has_spare, step = _sharded(plan, step_rows, state.attributes, rows, actions)
+    return _placed(plan, CompiledState(states, state.attributes, state.keys, episodes, spare, has_spare)), step

@@ -1,0 +1,188 @@
+"""Turn one environment, or a list of differing ones, into a static plan and traced attributes."""
+
+import dataclasses
+import functools
+from collections.abc import Sequence
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from gymnasium import spaces
+
+from worldwright.core.env import Env
+from worldwright.core.errors import UsageError, suggest
+from worldwright.core.fingerprint import Static, fingerprint
+from worldwright.core.pytree import Layout, attributes, flatten, path_name, unflatten, walk, with_bounds
+from worldwright.core.trees import is_key
+
+
+@jax.tree_util.register_dataclass
+@dataclasses.dataclass(frozen=True)
+class Attributes:
+    """Traced attributes by name. A value that all rows have in common is held once."""
+
+    shared: dict[str, jax.Array]
+    per_row: dict[str, jax.Array]  # [B, ...]
+
+
+@dataclasses.dataclass(frozen=True)
+class Blueprint:
+    """The static part of an environment."""
+
+    cls: type[Env]
+    layout: Layout
+    names: tuple[str, ...]
+
+    def __hash__(self) -> int:
+        return self._hash
+
+    @functools.cached_property
+    def _hash(self) -> int:  # asked for at every call of a compiled function
+        return hash((self.cls, self.layout))
+
+    def build(self, values: dict[str, Any]) -> Env:
+        """The environment with these traced attributes."""
+        return unflatten(self.cls, self.layout, [values[name] for name in self.names])
+
+
+def blueprint_of(env: Env) -> tuple[Blueprint, dict[str, Any]]:
+    """The static part of one environment, and its traced attributes by name."""
+    leaves, layout = flatten(env)
+    values = {path_name(path): leaf for path, leaf in leaves.items()}
+    return Blueprint(type(env), layout, tuple(values)), values
+
+
+def stack(envs: Sequence[Env]) -> tuple[Blueprint, Attributes]:
+    """What `envs` have in common, and their traced attributes."""
+    flat = [flatten(env) for env in envs]
+    if any(layout != flat[0][1] for _, layout in flat):
+        envs = [_with_traced_bounds(env) for env in envs]
+        flat = [flatten(env) for env in envs]
+    paths, layout = list(flat[0][0]), flat[0][1]
+    for row, (env, (_, other)) in enumerate(zip(envs, flat, strict=True)):
+        if type(env) is not type(envs[0]):
+            raise _cannot_batch(row, f"is a {type(env).__name__}, not a {type(envs[0]).__name__}")
+        if other != layout:
+            raise _cannot_batch(row, _difference(layout, other))
+
+    shared, per_row = {}, {}
+    for path in paths:
+        name, values = path_name(path), [leaves[path] for leaves, _ in flat]
+        for row, value in enumerate(values):
+            if np.shape(value) != np.shape(values[0]):
+                raise _cannot_batch(row, f"has `{name}` of shape {np.shape(value)}, not {np.shape(values[0])}")
+        if all(value is values[0] or fingerprint(value) == fingerprint(values[0]) for value in values):
+            shared[name] = _on_device(values[0])
+        else:
+            on_host = not any(isinstance(value, jax.core.Tracer) or is_key(value) for value in values)
+            per_row[name] = _on_device(np.stack(values) if on_host else jnp.stack(values))
+    return blueprint_of(envs[0])[0], Attributes(shared, per_row)
+
+
+def updated(blueprint: Blueprint, old: Attributes, changes: dict[str, Any], rows: int) -> Attributes:
+    """`old` with new values, each either for all rows or, with a leading axis, for each."""
+    shared, per_row = dict(old.shared), dict(old.per_row)
+    for name, value in [item for change in changes.items() for item in _by_leaf(blueprint, *change)]:
+        current = shared[name] if name in shared else per_row[name]
+        shape = current.shape[name in per_row :]
+        if not is_key(current):
+            given = value if isinstance(value, jax.Array) else np.asarray(value)
+            if given.dtype.kind not in ("biuf" if current.dtype.kind == "f" else "biu" + current.dtype.kind):
+                raise UsageError(f"`{name}` holds {current.dtype}, so it cannot be updated to {value!r:.60}.")
+            value = _on_device(given.astype(current.dtype))
+        if value.shape == shape and name in shared:
+            shared[name] = value
+        elif value.shape in (shape, (rows, *shape)):
+            shared.pop(name, None)
+            per_row[name] = jnp.broadcast_to(value, (rows, *shape))
+        else:
+            raise UsageError(
+                f"`{name}` was given shape {value.shape}. It must have shape {shape}, or {(rows, *shape)} "
+                "for a value per row."
+            )
+    return Attributes(shared, per_row)
+
+
+def covering(row_spaces: Sequence[Any]) -> Any:
+    """The smallest space that holds all of `row_spaces`, which differ at most in their bounds."""
+    first = row_spaces[0]
+    if all(space is first for space in row_spaces):
+        return first
+    if isinstance(first, spaces.Box):
+        low, high = np.min([s.low for s in row_spaces], axis=0), np.max([s.high for s in row_spaces], axis=0)
+        return spaces.Box(low, high, dtype=first.dtype)
+    if isinstance(first, dict | spaces.Dict):
+        return type(first)([(key, covering([space[key] for space in row_spaces])) for key in first])
+    if isinstance(first, spaces.Tuple):
+        return spaces.Tuple([covering(parts) for parts in zip(*row_spaces, strict=True)])
+    return first
+
+
+def _by_leaf(blueprint: Blueprint, name: str, value: Any) -> list[tuple[str, Any]]:
+    """One change as (leaf name, value) pairs."""
+    if not _matches(blueprint, name) and isinstance(value, dict | list | tuple):
+        keys = value if isinstance(value, dict) else getattr(value, "_fields", range(len(value)))
+        parts = value.values() if isinstance(value, dict) else value
+        return [pair for k, part in zip(keys, parts, strict=True) for pair in _by_leaf(blueprint, f"{name}.{k}", part)]
+    return [(full_name(blueprint, name), value)]
+
+
+def _matches(blueprint: Blueprint, name: str) -> list[str]:
+    return [name] if name in blueprint.names else [n for n in blueprint.names if n.endswith(f".{name}")]
+
+
+def full_name(blueprint: Blueprint, name: str) -> str:
+    """The traced attribute that `name` means. A wrapped environment's needs no prefix."""
+    if len(matches := _matches(blueprint, name)) == 1:
+        return matches[0]
+    env_name = blueprint.cls.__name__
+    if matches:
+        raise UsageError(f"`{name}` could be any of {matches} in {env_name}. Say which: update(state, **{{name: x}}).")
+    if any(path_name(path) == name and node.kind == "static" for path, node in walk(blueprint.layout)):
+        raise UsageError(
+            f"{env_name}.{name} is static, so a running batch cannot change it. Make it a float or an array "
+            "that is not listed in `static`, or build a new batch."
+        )
+    raise UsageError(
+        f"{env_name} has no traced attribute `{name}`.{suggest(name, blueprint.names)} "
+        f"It has: {', '.join(blueprint.names) or 'none'}."
+    )
+
+
+def _on_device(value: Any) -> jax.Array:
+    if isinstance(value, jax.Array):
+        return value if is_key(value) or not value.weak_type else jax.lax.convert_element_type(value, value.dtype)
+    return jax.device_put(np.array(value, jax.dtypes.canonicalize_dtype(np.result_type(value))))
+
+
+def _with_traced_bounds(value: Any) -> Any:
+    """A copy whose Box bounds are JAX arrays, so that each row's hooks read their own."""
+    if isinstance(value, spaces.Box):
+        return with_bounds(value, jax.device_put(value.low), jax.device_put(value.high))
+    if isinstance(value, dict | spaces.Dict) and any(isinstance(part, spaces.Space) for part in value.values()):
+        return {key: _with_traced_bounds(part) for key, part in value.items()}
+    if not isinstance(value, Env):
+        return value
+    env = jax.tree.map(lambda leaf: leaf, value)
+    vars(env).update({name: _with_traced_bounds(part) for name, part in attributes(env).items()})
+    return env
+
+
+def _difference(first: Layout, other: Layout) -> str:
+    mine, theirs = dict(walk(first)), dict(walk(other))
+    for path in {**mine, **theirs}:
+        a, b = mine.get(path), theirs.get(path)
+        if a is None or b is None:
+            return f"differs in whether it has `{path_name(path)}`"
+        if (a.kind, a.detail) != (b.kind, b.detail):
+            shown = [f"{n.detail!r:.80}" if isinstance(n.detail, Static) else f"a {n.kind}" for n in (b, a)]
+            return f"differs in `{path_name(path)}`: {shown[0]} against {shown[1]}".replace("a leaf", "a traced value")
+    return "has spaces of other shapes"
+
+
+def _cannot_batch(row: int, problem: str) -> UsageError:
+    return UsageError(
+        f"Environment {row} cannot share a batch with environment 0: it {problem}. Rows may differ only in "
+        "the values of floats and arrays (write 10.0, not 10) and in the bounds of their spaces."
+    )

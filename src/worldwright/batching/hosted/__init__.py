@@ -1,0 +1,1 @@
+"""Batches of stateful Python environments, in this process or in workers."""

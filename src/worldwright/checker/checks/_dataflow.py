@@ -1,0 +1,121 @@
+"""Where the keys of a traced function go.
+
+Every value gets a number, equal for values that are computed in the same way from the same inputs. Two draws
+from keys with one number are draws from one key.
+"""
+
+import collections
+import hashlib
+import traceback
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+import jax
+import numpy as np
+
+from worldwright.checker.session import place_in
+from worldwright.core.trees import is_key
+
+
+class Value(NamedTuple):
+    number: int
+    keyed: bool  # whether it depends on the key that was given
+    loop: int  # the depth of the innermost loop in which it varies
+
+
+class Draw(NamedTuple):
+    key: Value
+    repeated: bool  # inside a loop in which the key stays the same
+    equation: Any
+
+    @property
+    def place(self) -> str:
+        trace = self.equation.source_info.traceback
+        return place_in(_frames(trace)) if trace else ""
+
+
+class Flow:
+    """Numbers the values of several jaxprs alike, and lists their random draws."""
+
+    def __init__(self) -> None:
+        self._numbers: dict[Any, int] = {}
+
+    def source(self, name: Any, keyed: bool = False) -> Value:
+        return Value(self._numbers.setdefault(name, len(self._numbers)), keyed, 0)
+
+    def follow(self, closed: Any, inputs: Sequence[Value], depth: int = 0) -> tuple[list[Value], list[Draw]]:
+        """A jaxpr's outputs, and its draws."""
+        jaxpr, draws = getattr(closed, "jaxpr", closed), []
+        values = dict(zip(jaxpr.invars, inputs, strict=True))
+        values |= {
+            var: self._constant(const)
+            for var, const in zip(jaxpr.constvars, getattr(closed, "consts", ()), strict=False)
+        }
+
+        def read(atom: Any) -> Value:
+            return self._constant(atom.val) if hasattr(atom, "val") else values.get(atom) or self.source("unknown")
+
+        for equation in jaxpr.eqns:
+            outputs, own = self._apply(equation, [read(atom) for atom in equation.invars], depth)
+            draws += own
+            for var, value in zip(equation.outvars, outputs, strict=True):
+                # That a step was taken, or a branch chosen, by chance does not make a key random.
+                values[var] = value._replace(keyed=False) if getattr(var.aval, "dtype", None) == np.bool_ else value
+        return [read(atom) for atom in jaxpr.outvars], draws
+
+    def _apply(self, equation: Any, inputs: list[Value], depth: int) -> tuple[list[Value], list[Draw]]:
+        name, params, draws = equation.primitive.name, equation.params, []
+        inner = [value for value in params.values() if hasattr(value, "eqns") or hasattr(value, "jaxpr")]
+        parts = inputs
+        if name in ("random_bits", "random_gamma"):
+            draws = [Draw(inputs[0], inputs[0].loop < depth, equation)]
+        elif name == "cond":
+            branches = [self.follow(branch, inputs[1:], depth) for branch in params["branches"]]
+            most: collections.Counter[int] = collections.Counter()
+            for _, own in branches:  # only one branch runs, so they may share a key
+                counts: collections.Counter[int] = collections.Counter()
+                for draw in own:
+                    counts[draw.key.number] += 1
+                    draws += [draw] * (counts[draw.key.number] > most[draw.key.number])
+                most |= counts
+            columns = zip(*(outputs for outputs, _ in branches), strict=True)
+            return [self._joined((name, inputs[0].number), column, inputs[0].loop) for column in columns], draws
+        elif name in ("scan", "while"):
+            body = params["jaxpr" if name == "scan" else "body_jaxpr"]
+            given = inputs[params.get("cond_nconsts", 0) :]
+            fixed = params["body_nconsts"] if name == "while" else _scan_constants(params)
+            varying = [self._joined("carried", [value], depth + 1) for value in given[fixed:]]
+            outputs, draws = self.follow(body, [*given[:fixed], *varying], depth + 1)
+            parts = inputs + [value._replace(loop=min(value.loop, depth)) for value in outputs]
+        elif len(inner) == 1 and len(getattr(inner[0], "jaxpr", inner[0]).invars) == len(inputs):
+            outputs, own = self.follow(inner[0], inputs, depth)
+            if len(outputs) == len(equation.outvars):
+                return outputs, own
+        settings = tuple(repr(value) for value in params.values() if _is_plain(value))
+        return [self._joined((name, settings, i), parts) for i in range(len(equation.outvars))], draws
+
+    def _joined(self, label: Any, parts: Sequence[Value], loop: int = 0) -> Value:
+        number = self.source((label, *(part.number for part in parts))).number
+        return Value(number, any(part.keyed for part in parts), max([loop, *(part.loop for part in parts)]))
+
+    def _constant(self, value: Any) -> Value:
+        if isinstance(value, jax.core.Tracer):
+            return self.source("a leaked tracer")
+        array = np.asarray(jax.random.key_data(value) if is_key(value) else value)
+        return self.source((array.dtype, array.shape, hashlib.sha1(array.tobytes()).digest()))
+
+
+def _scan_constants(params: dict[str, Any]) -> int:
+    return params["num_consts"] if "num_consts" in params else len(params["ft_in"].unpack()[0])  # JAX 0.10, or 0.12
+
+
+def _is_plain(value: Any) -> bool:
+    return (
+        all(map(_is_plain, value))
+        if isinstance(value, tuple)
+        else isinstance(value, int | float | str | np.dtype | None)
+    )
+
+
+def _frames(trace: Any) -> list[Any]:
+    return [traceback.FrameSummary(f.file_name, f.line_num, f.function_name) for f in reversed(trace.frames)]

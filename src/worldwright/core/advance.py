@@ -1,0 +1,103 @@
+"""One environment's reset and step, checked and in the form that batches and exports share."""
+
+from collections.abc import Mapping
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+from worldwright.core.env import Env, State, as_flag, as_reward, hook, start
+from worldwright.core.errors import ContractError
+from worldwright.core.hooks import signature
+from worldwright.core.pytree import space_of
+from worldwright.core.spaces import conform
+from worldwright.core.trees import as_arrays, like
+
+
+class Outcome(NamedTuple):
+    """What one step gave, before any restart."""
+
+    obs: Any
+    reward: Any
+    terminated: jax.Array
+    truncated: jax.Array
+    info: dict[str, Any]
+    alive: Any  # by group, bool[agents], after the step; None for a single agent
+    acted: Any  # the same before the step
+    passed: Any = None  # bool[], in a game: the other player moves next
+    terminal: Any = None  # bool[]: what `was_terminated` says, even where `done` does not agree
+
+
+def begin(env: Env, key: jax.Array, previous: Any = None) -> tuple[Any, Any]:
+    """Start an episode, giving `(obs, state)`."""
+    obs, state = _unpacked(start(env, key, previous), env, "reset", ("obs", "state"))
+    return _observation(env, obs), as_arrays(state, f"The state from {type(env).__name__}.reset")
+
+
+def advance(env: Env, state: Any, action: Any) -> tuple[Any, Outcome]:
+    """Take one step from a state whose episode is not over."""
+    name, action = type(env).__name__, jax.tree.map(jnp.asarray, action)
+    if isinstance(state, State):  # saying so lets the compiler drop the handling of finished states
+        state = state._replace(done=jnp.zeros((), bool), terminated=jnp.zeros((), bool))
+    obs, after, reward, done = _unpacked(env.step(state, action), env, "step", ("obs", "state", "reward", "done"))
+    after = like(state, after, f"The state from {name}.step")
+    done = as_flag(done, f"{name}.step's done")
+    terminal = as_flag(env.was_terminated(after), f"{name}.was_terminated")
+    terminated = done & terminal
+    world, next_world = env.world_of(state), env.world_of(after)
+    return after, Outcome(
+        obs=_observation(env, obs),
+        reward=as_reward(env, reward),
+        terminated=terminated,
+        truncated=done & ~terminated,
+        info=_info(env, world, action, next_world),
+        alive=alive_agents(env, next_world),
+        acted=alive_agents(env, world),
+        passed=player_of(env, world) != player_of(env, next_world) if hook(env, "current_player") else None,
+        terminal=terminal,
+    )
+
+
+def _unpacked(result: Any, env: Env, method: str, names: tuple[str, ...]) -> tuple[Any, ...]:
+    if not isinstance(result, tuple) or len(result) != len(names):
+        got = f"{len(result)} values" if isinstance(result, tuple) else f"a {type(result).__name__}"
+        usual = signature("initial" if method == "reset" else "transition")
+        raise ContractError(
+            f"{type(env).__name__}.{method} must return ({', '.join(names)}), but gave {got}. Most environments "
+            f"leave {method} to ww.Env, and write the hook {usual}."
+        )
+    return result
+
+
+def _observation(env: Env, obs: Any) -> Any:
+    space = space_of(env, "observation_space")
+    return jax.tree.map(jnp.asarray, conform(obs, space, f"observation of {type(env).__name__}", groups=env.groups))
+
+
+def _info(env: Env, world: Any, action: Any, next_world: Any) -> dict[str, Any]:
+    if not (describe := hook(env, "info")):
+        return {}
+    if not isinstance(info := describe(world, action, next_world), Mapping):
+        raise ContractError(f"{type(env).__name__}.info must return a dict, but gave a {type(info).__name__}.")
+    return as_arrays(dict(info), f"The dict from {type(env).__name__}.info")
+
+
+def player_of(env: Env, world: Any) -> jax.Array:
+    """int32[]: who is to move in a game."""
+    if (player := hook(env, "current_player")(world)) is None or jnp.shape(player) != ():
+        raise ContractError(f"{type(env).__name__}.current_player must give one number, 0 or 1.")
+    return jnp.asarray(player).astype(jnp.int32)
+
+
+def alive_agents(env: Env, world: Any) -> Any:
+    """By group, bool[agents]; None for a single agent."""
+    if not env.groups:
+        return None
+    given = alive(world) if (alive := hook(env, "alive")) else {}
+    if not isinstance(given, Mapping) or any(np.shape(given[g]) != (env.groups.get(g),) for g in given):
+        raise ContractError(
+            f"{type(env).__name__}.alive must return a dict by group of one flag per agent; "
+            f"the groups are {dict(env.groups)}."
+        )
+    return {group: jnp.asarray(given.get(group, np.ones(n))).astype(bool) for group, n in env.groups.items()}

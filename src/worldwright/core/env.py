@@ -1,0 +1,204 @@
+"""The contract: an author writes hooks, and the library steps through three methods."""
+
+import functools
+import inspect
+from collections.abc import Mapping
+from typing import Any, NamedTuple, Self
+
+import jax
+import jax.numpy as jnp
+
+from worldwright.core.errors import ContractError
+from worldwright.core.hooks import signature
+from worldwright.core.keys import as_key, fold_in, split
+from worldwright.core.pytree import accept_ints_as_floats, register_pytree, set_note, space_of
+from worldwright.core.spaces import conform
+from worldwright.core.trees import as_arrays, like, select
+
+_RESULTS = {
+    "initial": "the first world of an episode",
+    "transition": "the next world",
+    "observe": "what the agent sees",
+    "reward": "a number",
+}
+
+
+class State(NamedTuple):
+    """Where an episode stands."""
+
+    world: Any
+    step_count: jax.Array  # int32[]
+    done: jax.Array  # bool[]: ended for any reason
+    terminated: jax.Array  # bool[]: ended in a terminal state
+    key: jax.Array  # fixed for the episode; each step folds its count into it
+
+
+class Env:
+    """An environment written as pure functions of one instance.
+
+    Give it `observation_space` and `action_space`, and write `initial(key)`, `transition(world, action, key)`,
+    `observe(world)` and `reward(world, action, next_world)`. `max_steps` cuts episodes off.
+
+    Optional hooks: `terminal(world)`, `info(world, action, next_world)`, `render(world)`,
+    `restart(world, key)`, `alive(world)`, `compute_reward(achieved, desired, info)`, `find_faults(seed)`,
+    `make_batch(n)` and `to_gymnasium(render_mode)`. A two-player game has `current_player(world)`, and may have
+    `game_result(world)`, `observe_waiting(world)` and `render_text(world)`.
+
+    An instance is a pytree. Its floats and arrays are traced, so changing them compiles nothing.
+    Everything else is static, and so is any attribute named in `static`.
+    """
+
+    observation_space: Any
+    action_space: Any
+    max_steps: int | None = None
+    groups: Mapping[str, int] | None = None
+    static: tuple[str, ...] = ()
+    render_fps: int = 30
+
+    def __init_subclass__(cls, **kwargs: Any) -> None:
+        super().__init_subclass__(**kwargs)
+        own = vars(cls).get("static", ())
+        own = (own,) if isinstance(own, str) else own  # ("dt") is a common slip for ("dt",)
+        inherited = [name for base in cls.__bases__ for name in getattr(base, "static", ())]
+        cls.static = tuple(dict.fromkeys([*inherited, *own]))
+        register_pytree(cls)
+
+    def __new__(cls, *args: Any, **kwargs: Any) -> Self:
+        accept_ints_as_floats(cls)  # here, since @dataclass writes __init__ after the class is made
+        env = super().__new__(cls)
+        set_note(env, "arguments", (args, kwargs))  # a run records them, to rebuild the environment
+        return env
+
+    def initial(self, key: jax.Array) -> Any:
+        """The first world of an episode: any pytree of arrays."""
+        raise _missing(self, "initial")
+
+    def transition(self, world: Any, action: Any, key: jax.Array) -> Any:
+        """The next world, with the same structure, shapes and dtypes."""
+        raise _missing(self, "transition")
+
+    def observe(self, world: Any) -> Any:
+        """An element of `observation_space`."""
+        raise _missing(self, "observe")
+
+    def reward(self, world: Any, action: Any, next_world: Any) -> Any:
+        """The reward for this step: a scalar, or for each group one number per agent."""
+        raise _missing(self, "reward")
+
+    def terminal(self, world: Any) -> Any:
+        """Whether the task itself is over. The step limit is counted elsewhere."""
+        return False
+
+    def reset(self, key: jax.Array | None = None, previous: Any = None) -> tuple[Any, Any]:
+        """Start an episode, giving `(obs, state)`. With `previous`, `restart` makes the world."""
+        start_key, episode_key = split(as_key(key), 2)
+        if previous is not None and (restart := hook(self, "restart")):
+            before = self.world_of(previous)
+            world = like(before, restart(before, start_key), f"The world from {_name(self)}.restart")
+        else:
+            world = as_arrays(self.initial(start_key), f"The world from {_name(self)}.initial")
+        no = jnp.zeros((), bool)
+        return self.observe(world), State(world, jnp.zeros((), jnp.int32), no, no, episode_key)
+
+    def step(self, state: Any, action: Any) -> tuple[Any, Any, Any, jax.Array]:
+        """Advance one step, giving `(obs, state, reward, done)`. A finished state stays as it is."""
+        name = _name(self)
+        action = conform(action, space_of(self, "action_space"), f"action for {name}", groups=self.groups)
+        action = jax.tree.map(jnp.asarray, action)
+        key = fold_in(state.key, state.step_count)
+        world = like(state.world, self.transition(state.world, action, key), f"The world from {name}.transition")
+        reward = as_reward(self, self.reward(state.world, action, world))
+        terminated = as_flag(self.terminal(world), f"{name}.terminal")
+        count = state.step_count + 1
+        done = terminated if self.max_steps is None else terminated | (count >= self.max_steps)
+
+        world, count, done, terminated = select(state.done, state[:4], (world, count, done, terminated))
+        reward = jax.tree.map(lambda earned: jnp.where(state.done, 0, earned), reward)
+        state = State(world, count, done, terminated, state.key)
+        return self.observe(state.world), state, reward, state.done
+
+    def was_terminated(self, state: Any) -> jax.Array:
+        """True only for a real terminal state, never for the step limit alone."""
+        if (terminated := field_of(state, "terminated")) is not None:
+            return terminated
+        done, count = field_of(state, "done"), field_of(state, "step_count")
+        if done is not None and self.max_steps is None:
+            return done
+        if done is not None and count is not None:
+            return jnp.logical_and(done, count < self.max_steps)
+        raise ContractError(
+            f"{_name(self)}'s state ({type(state).__name__}) does not tell a terminal state from the step "
+            "limit, and learning needs to. Give it a `terminated` field, or `done` and `step_count` "
+            "fields, or override was_terminated(self, state)."
+        )
+
+    def world_of(self, state: Any) -> Any:
+        """What the optional hooks receive as `world`."""
+        return state if (world := field_of(state, "world")) is None else world
+
+
+def hook(env: Any, name: str) -> Any:
+    """An optional hook of `env`, or None."""
+    found = getattr(env, name, None)
+    return found if callable(found) else None
+
+
+def start(env: Env, key: jax.Array, previous: Any = None) -> tuple[Any, Any]:
+    """Call `env.reset` with the arguments that it takes: an override may take none."""
+    names = _reset_parameters(type(env).reset)
+    if previous is not None and not {"previous", "**"} & set(names):
+        raise ContractError(
+            f"{_name(env)} defines restart, but its reset cannot be told the previous state. "
+            "Write reset(self, key=None, previous=None)."
+        )
+    extra = {} if previous is None else {"previous": previous}
+    if "key" in names:
+        return env.reset(key=key, **extra)
+    return env.reset(key, **extra) if names else env.reset()
+
+
+def as_reward(env: Env, reward: Any) -> Any:
+    """`reward` as a float scalar, or as float[agents] for each group."""
+
+    def leaf(value: Any, shape: tuple[int, ...], where: str) -> jax.Array:
+        if value is None or isinstance(value, Mapping) or jnp.shape(value := jnp.asarray(value)) != shape:
+            got = f"has shape {value.shape}" if isinstance(value, jax.Array) else f"is {value!r:.60}"
+            wanted = f"one number per agent, shape {shape}" if shape else "one number: index or sum it"
+            raise ContractError(f"{where} {got}, but must be {wanted}.")
+        return value.astype(float)
+
+    where = f"{_name(env)}'s reward"
+    if not env.groups:
+        return leaf(reward, (), where)
+    if not isinstance(reward, Mapping) or set(reward) != set(env.groups):
+        raise ContractError(f"{where} must be a dict with one entry for each group: {list(env.groups)}.")
+    return {group: leaf(reward[group], (count,), f"{where}[{group!r}]") for group, count in env.groups.items()}
+
+
+def as_flag(flag: Any, where: str) -> jax.Array:
+    """`flag` as a bool scalar."""
+    if flag is None or jnp.shape(flag) != ():
+        got = "None" if flag is None else f"shape {jnp.shape(flag)}"
+        raise ContractError(f"{where} gave {got}, but must give one true or false: index it, or use jnp.any.")
+    return jnp.asarray(flag).astype(bool)
+
+
+@functools.cache
+def _reset_parameters(reset: Any) -> tuple[str, ...]:
+    parameters = list(inspect.signature(reset).parameters.values())[1:]
+    return tuple("**" if p.kind is p.VAR_KEYWORD else p.name for p in parameters)
+
+
+def field_of(state: Any, name: str) -> Any:
+    """A field of a state of any type, or None."""
+    return state.get(name) if isinstance(state, Mapping) else getattr(state, name, None)
+
+
+def _name(env: Env) -> str:
+    return type(env).__name__
+
+
+def _missing(env: Env, name: str) -> ContractError:
+    return ContractError(
+        f"{_name(env)} has no `{name}` hook. Add the method {signature(name)}, returning {_RESULTS[name]}."
+    )

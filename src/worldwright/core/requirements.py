@@ -1,0 +1,202 @@
+"""The agents by name, and what each requires of an environment."""
+
+import math
+from collections.abc import Callable, Mapping
+from typing import Any, NamedTuple
+
+import numpy as np
+from gymnasium import spaces
+
+from worldwright.core.errors import UsageError, suggest
+from worldwright.core.stateful import authored, can_look_ahead, has_turns, python_hook
+
+_MASK = "action_mask"
+_GOAL_KEYS = {"observation", "achieved_goal", "desired_goal"}
+_LARGEST_CHOSEN_TABLE = 100_000  # cells; a larger table takes longer to fill than a network does to generalise
+
+
+class Task(NamedTuple):
+    """What an agent may know about an environment before it plays."""
+
+    observation_space: Any
+    action_space: Any
+    groups: Mapping[str, int] | None = None
+    env: Any = None  # one row's environment, for its hooks; None when a policy is only being loaded
+    info_shapes: Callable[[], Any] = dict  # of one row's `info`, as training starts
+
+    def by_group(self) -> dict[str, "Task"]:
+        """The task of one agent of each group."""
+        return {g: Task(self.observation_space[g], self.action_space[g], None, self.env) for g in self.groups or {}}
+
+
+class Trait(NamedTuple):
+    """Something that an agent may require."""
+
+    description: str
+    holds: Callable[[Task], bool]
+
+
+def _bounded_box(space: Any) -> bool:
+    return isinstance(space, spaces.Box) and space.dtype.kind == "f" and space.is_bounded()
+
+
+def _choices(space: Any) -> bool:
+    return isinstance(space, spaces.Discrete | spaces.MultiDiscrete | spaces.MultiBinary)
+
+
+def unmasked(space: Any) -> Any:
+    """An observation space without its action mask."""
+    return {name: part for name, part in space.items() if name != _MASK} if isinstance(space, Mapping) else space
+
+
+def _leaves(space: Any) -> list[Any]:
+    if isinstance(space, Mapping | spaces.Tuple):
+        return [leaf for part in (space.values() if isinstance(space, Mapping) else space) for leaf in _leaves(part)]
+    return [space]
+
+
+def _countable(space: Any) -> bool:
+    return _choices(space) or (isinstance(space, spaces.Box) and space.dtype.kind in "iub" and space.is_bounded())
+
+
+def _measured(space: Any) -> bool:
+    leaves = _leaves(unmasked(space))
+    return bool(leaves) and all(isinstance(leaf, spaces.Box) and len(leaf.shape) <= 1 for leaf in leaves)
+
+
+def value_ranges(space: Any) -> tuple[list[int], list[int]]:
+    """For each component of a countable space: its lowest value, and how many values it has."""
+    if isinstance(space, spaces.Box):
+        lowest, highest = (np.ravel(bound).astype(object) for bound in (space.low, space.high))
+        return [int(x) for x in lowest], [int(x) for x in highest - lowest + 1]
+    if isinstance(space, spaces.MultiBinary):
+        return [0] * math.prod(space.shape), [2] * math.prod(space.shape)
+    counts = space.n if isinstance(space, spaces.Discrete) else space.nvec
+    return np.ravel(space.start).tolist(), np.ravel(counts).tolist()
+
+
+def count_states(space: Any) -> int:
+    """How many observations a countable space has, its mask aside; 10^18 stands for any more."""
+    total = 1
+    for leaf in _leaves(unmasked(space)):
+        for count in value_ranges(leaf)[1]:
+            total = min(total * count, 10**18)
+    return total
+
+
+def has_goals(task: Task) -> bool:
+    """Whether `task` shows its goal, and can say what a step would have earned under another."""
+    shown = isinstance(task.observation_space, spaces.Dict) and set(task.observation_space.keys()) >= _GOAL_KEYS
+    return shown and python_hook(task.env, "compute_reward") is not None
+
+
+DISCRETE_STATES = Trait(
+    "discrete states (DiscreteStateEnv: observations that are Discrete, or made of bounded whole numbers)",
+    lambda task: all(map(_countable, _leaves(unmasked(task.observation_space)))),
+)
+VECTOR_STATES = Trait(
+    "vector states (ContinuousStateEnv: observations that are a flat Box)",
+    lambda task: _measured(task.observation_space),
+)
+DISCRETE_ACTIONS = Trait(
+    "discrete actions (DiscreteActionEnv: a Discrete space)",
+    lambda task: isinstance(task.action_space, spaces.Discrete),
+)
+BOUNDED_ACTIONS = Trait(
+    "continuous actions (ContinuousActionEnv: a Box of floats with finite bounds)",
+    lambda task: _bounded_box(task.action_space),
+)
+CHOICES_OR_BOUNDED_ACTIONS = Trait(
+    "actions that are Discrete, MultiDiscrete, MultiBinary, or a Box of floats with finite bounds",
+    lambda task: _choices(task.action_space) or _bounded_box(task.action_space),
+)
+NO_TURNS = Trait("an environment without turns (no current_player hook)", lambda task: not has_turns(task.env))
+TURNS = Trait("a two-player game (TwoPlayerDiscreteEnv: a current_player hook)", lambda task: has_turns(task.env))
+SAVEABLE = Trait(
+    "a game that can be copied, to try moves in (a ww.Env, or Saveable: save_state and load_state methods)",
+    lambda task: can_look_ahead(task.env) or not has_turns(task.env),
+)
+NO_GROUPS = Trait(
+    "one agent, or two players who take turns",
+    lambda task: not getattr(task.env, "groups", None) and not hasattr(task.env, "possible_agents"),
+)
+
+
+class AgentEntry(NamedTuple):
+    """An agent's class, as an import string, and the traits that it needs."""
+
+    target: str
+    needs: tuple[Trait, ...]
+
+
+AGENTS = {
+    "q-learning": AgentEntry(
+        "worldwright.agents.tabular.q_learning:QLearning", (DISCRETE_STATES, DISCRETE_ACTIONS, NO_TURNS)
+    ),
+    "sarsa": AgentEntry("worldwright.agents.tabular.sarsa:Sarsa", (DISCRETE_STATES, DISCRETE_ACTIONS, NO_TURNS)),
+    "monte-carlo": AgentEntry(
+        "worldwright.agents.tabular.monte_carlo:MonteCarlo", (DISCRETE_STATES, DISCRETE_ACTIONS, NO_TURNS)
+    ),
+    "tile-coding": AgentEntry(
+        "worldwright.agents.tabular.tile_coding:TileCoding", (VECTOR_STATES, DISCRETE_ACTIONS, NO_TURNS)
+    ),
+    "dqn": AgentEntry("worldwright.agents.algorithms.dqn:DQN", (DISCRETE_ACTIONS, NO_TURNS)),
+    "rainbow": AgentEntry("worldwright.agents.algorithms.rainbow:Rainbow", (DISCRETE_ACTIONS, NO_TURNS)),
+    "ppo": AgentEntry("worldwright.agents.algorithms.ppo:PPO", (CHOICES_OR_BOUNDED_ACTIONS, NO_TURNS)),
+    "ddpg": AgentEntry("worldwright.agents.algorithms.ddpg:DDPG", (BOUNDED_ACTIONS, NO_TURNS)),
+    "td3": AgentEntry("worldwright.agents.algorithms.td3:TD3", (BOUNDED_ACTIONS, NO_TURNS)),
+    "sac": AgentEntry("worldwright.agents.algorithms.sac:SAC", (BOUNDED_ACTIONS, NO_TURNS)),
+    "alphazero": AgentEntry("worldwright.agents.algorithms.alphazero:AlphaZero", (TURNS, DISCRETE_ACTIONS, SAVEABLE)),
+    "muzero": AgentEntry("worldwright.agents.algorithms.muzero:MuZero", (DISCRETE_ACTIONS, NO_GROUPS)),
+}
+
+
+def agent_entry(name: str) -> AgentEntry:
+    """The entry for an agent's name."""
+    if name not in AGENTS:
+        raise UsageError(f"There is no agent {name!r}.{suggest(str(name), AGENTS)} The agents: {', '.join(AGENTS)}.")
+    return AGENTS[name]
+
+
+def missing_traits(name: str, task: Task) -> list[Trait]:
+    """What the named agent needs and `task`, or one of its groups, lacks."""
+    parts = list(task.by_group().values()) or [task]
+    return [trait for trait in agent_entry(name).needs if not all(trait.holds(part) for part in parts)]
+
+
+def fitting_agents(task: Task) -> list[str]:
+    """The names of the agents that can learn `task`."""
+    views, own = [task], authored(task.env)
+    if all(python_hook(own, name) for name in ("obs_dim", "num_states", "state_to_index")):  # tables get its index
+        views.append(task._replace(observation_space=spaces.Discrete(own.num_states())))
+    return [name for name in AGENTS if any(not missing_traits(name, view) for view in views)]
+
+
+def choose_agent(task: Task) -> tuple[str, str]:
+    """The agent for a user who names none, and a sentence that says why. Where none fits, `require_fit` says why."""
+    fitting = [name for name in ("q-learning", "sac") if not task.groups and not missing_traits(name, task)]
+    if has_turns(task.env) and can_look_ahead(task.env):
+        name, reason = "alphazero", "this is a two-player game whose rules can be searched"
+    elif has_turns(task.env):
+        name, reason = "muzero", "this two-player game has no save_state and load_state, which alphazero needs"
+    elif (
+        "q-learning" in fitting
+        and count_states(task.observation_space) * int(task.action_space.n) <= _LARGEST_CHOSEN_TABLE
+    ):
+        name, reason = "q-learning", "the states and actions fit in a small table"
+    elif "sac" in fitting and has_goals(task):
+        name, reason = "sac", "the task has goals and continuous actions, so hindsight replay applies"
+    else:
+        name, reason = "ppo", "it takes any observations, with discrete or bounded actions"
+    return name, f"Using {name}, since {reason}. Choose another with --agent."
+
+
+def require_fit(name: str, task: Task) -> None:
+    """Refuse an agent that cannot learn `task`, naming what is missing and the agents that can."""
+    if missing := missing_traits(name, task):
+        fitting = fitting_agents(task)
+        raise UsageError(
+            f"{name} needs {' and '.join(trait.description for trait in missing)}. This environment has the "
+            f"observations {task.observation_space} and the actions {task.action_space}. "
+            + (f"Agents that fit it: {', '.join(fitting)}." if fitting else "No agent fits it as it stands.")
+        )

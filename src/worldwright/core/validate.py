@@ -1,0 +1,148 @@
+"""Trace an environment once, before compiling, and explain what stops it."""
+
+import contextlib
+import traceback
+from collections.abc import Collection, Iterator, Mapping
+from pathlib import Path
+from typing import Any
+
+import jax
+import numpy as np
+
+from worldwright.core.advance import advance, begin
+from worldwright.core.env import Env, hook
+from worldwright.core.errors import ContractError, WorldwrightError
+from worldwright.core.hooks import wrong_arguments
+from worldwright.core.pytree import SPACES, flatten, space_of, unflatten
+from worldwright.core.spaces import map_space, shapes_of
+from worldwright.core.trees import like
+
+_NEEDS_A_VALUE = (
+    jax.errors.ConcretizationTypeError,
+    jax.errors.TracerArrayConversionError,
+    jax.errors.TracerIntegerConversionError,
+    jax.errors.NonConcreteBooleanIndexError,
+)
+_LIBRARIES = tuple(Path(str(module.__file__)).parent.as_posix() + "/" for module in (jax, np))
+_CURES = {
+    jax.errors.TracerBoolConversionError: (
+        "Python's `if`, `while`, `and`, `or`, `not`, `min` or `max` needs to know a value",
+        "Use jnp.where(condition, a, b), and &, |, ~, jnp.minimum or jnp.maximum",
+    ),
+    jax.errors.TracerArrayConversionError: ("NumPy was given a value", "Use jax.numpy (jnp) in its place"),
+    jax.errors.TracerIntegerConversionError: (
+        "a Python list or range needs to know a value",
+        "Index a jnp.array, and loop with jax.lax.fori_loop",
+    ),
+    jax.errors.NonConcreteBooleanIndexError: (
+        "indexing with a mask gives a size",
+        "Keep the size fixed with jnp.where(mask, values, 0)",
+    ),
+}
+_OTHERWISE = ("Python needs to know a value", "Use jnp functions and .astype, not float(), int() or math")
+
+
+def check_declarations(env: Env) -> None:
+    """Refuse missing or malformed spaces, groups and step limit."""
+    name = type(env).__name__
+    for attribute in SPACES:
+        if (space := space_of(env, attribute)) is None:
+            raise ContractError(
+                f"{name} has no {attribute}. Set it on the class or in __init__, to one of "
+                "Gymnasium's spaces, such as spaces.Box(-1.0, 1.0, (3,)) or spaces.Discrete(4)."
+            )
+        if env.groups and not (isinstance(space, Mapping) and set(space.keys()) == set(env.groups)):
+            raise ContractError(
+                f"{name}.{attribute} must be a dict with one agent's space for each group: {list(env.groups)}."
+            )
+        map_space(lambda _: None, space, where=f"{attribute.removesuffix('_space')} of {name}")
+    limit = env.max_steps
+    if limit is None or getattr(limit, "ndim", False):  # rows may each have their own
+        return
+    if not (np.ndim(limit) == 0 and np.asarray(limit).dtype.kind in "iuf" and limit >= 1):
+        raise ContractError(f"{name}.max_steps is {limit!r}, but must be at least 1, or None for no limit.")
+
+
+def check_hooks(env: Env) -> None:
+    """Refuse a hook that cannot be called. Where `reset` or `step` is overridden, its hooks' names are free."""
+    names = ["step", "info", "restart", "alive", "current_player"]
+    if type(env).reset is Env.reset:
+        names += ["initial", "observe"]
+    if type(env).step is Env.step:
+        names += ["transition", "reward", "terminal", "observe"]
+    if faults := [fault for name in dict.fromkeys(names) if (fault := wrong_arguments(env, name))]:
+        raise ContractError(" ".join(faults))
+
+
+def validate(env: Env) -> None:
+    """Raise a ContractError unless `env` can be compiled."""
+    leaves, layout = flatten(env)
+    if any(isinstance(leaf, jax.core.Tracer) for leaf in leaves.values()):
+        return  # built inside the caller's own trace, which will meet any fault
+    check_declarations(env)
+    check_hooks(env)
+    actions = shapes_of(space_of(env, "action_space"), groups=env.groups)
+
+    def trace(traced: Collection[str]) -> None:
+        def episode(values: dict[Any, Any], action: Any) -> None:
+            rebuilt = unflatten(type(env), layout, [values.get(i, leaf) for i, leaf in enumerate(leaves.values())])
+            key = jax.random.key(0)
+            state, _ = advance(rebuilt, begin(rebuilt, key)[1], action)
+            if hook(env, "restart"):
+                like(state, begin(rebuilt, key, state)[1], f"The state after {type(env).__name__}.restart")
+
+        values = {i: leaf for i, (path, leaf) in enumerate(leaves.items()) if path[0] in traced}
+        jax.eval_shape(episode, values, actions)
+
+    names = list(dict.fromkeys(path[0] for path in leaves))
+    try:
+        trace(names)
+    except WorldwrightError:
+        raise
+    except Exception as error:
+        place = _place(error)
+
+        def fails_there(traced: Collection[str]) -> bool:
+            with contextlib.suppress(WorldwrightError):
+                try:
+                    trace(traced)
+                except Exception as again:
+                    return _place(again) == place
+            return False
+
+        if not fails_there(()):
+            culprits = [name for name in names if fails_there([name])] or names
+            raise ContractError(_blame_attributes(env, culprits, place)) from None
+        with explaining_traced_values(type(env).__name__):
+            raise
+
+
+@contextlib.contextmanager
+def explaining_traced_values(name: str) -> Iterator[None]:
+    """Turn JAX's complaint that Python needs a traced value into one that gives the line and the cure."""
+    try:
+        yield
+    except _NEEDS_A_VALUE as error:
+        cause, cure = _CURES.get(type(error), _OTHERWISE)
+        raise ContractError(
+            f"{name} cannot be compiled: {cause} that is traced, and so is not known "
+            f"until the program runs.\n{_place(error)}\n{cure}; or move the logic into a function decorated "
+            "with @ww.kernel, where plain Python works."
+        ) from None
+
+
+def _blame_attributes(env: Env, names: list[str], place: str) -> str:
+    return (
+        f"{type(env).__name__} cannot be compiled: this line needs to know "
+        f"{' and '.join(f'self.{name}' for name in names)}, but floats and arrays are traced, so that "
+        f"they can change without compiling again.\n{place}\nAdd `static = {(*env.static, *names)!r}` to the "
+        "class to compile the value in; or keep it traced, with jnp.where in place of `if` and jnp in "
+        "place of np, math, int() and float()."
+    )
+
+
+def _place(error: Exception) -> str:
+    """The innermost line of the traceback that is not in JAX or NumPy."""
+    frames = traceback.extract_tb(error.__traceback__)
+    frame = next(f for f in reversed(frames) if not Path(f.filename).as_posix().startswith(_LIBRARIES))
+    return f"  {frame.filename}, line {frame.lineno}, in {frame.name}:\n    {frame.line}"

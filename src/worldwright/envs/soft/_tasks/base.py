@@ -1,0 +1,107 @@
+"""The base of every soft-robot environment: a terrain with a body in it, ready to step."""
+
+from collections.abc import Collection
+from typing import Any
+
+import jax
+import numpy as np
+from gymnasium import spaces
+
+from worldwright.core.env import Env, start
+from worldwright.core.errors import UsageError
+from worldwright.core.pytree import note, set_note
+from worldwright.core.values import whole_number
+from worldwright.envs.soft._worlds.bodies import ROBOT, read_body
+from worldwright.envs.soft._worlds.templates import compile_world_template
+from worldwright.envs.soft._worlds.voxels import has_actuator
+from worldwright.envs.soft.building import build, on_device
+from worldwright.envs.soft.engine import Engine, check_engine, checked_env_step
+from worldwright.envs.soft.pictures import picture
+from worldwright.envs.soft.terrains import Terrain, load_terrain
+from worldwright.envs.soft.types import LEAST_ACTION, MOST_ACTION, SimState
+
+
+class EvoGymBaseEnv(Env):
+    """A terrain with `body` added as "robot". Subclass it, and write `reset` and `step` or the usual hooks.
+
+    Args:
+        json_name: a bundled terrain such as "Walker-v0.json", the path of a world file, or an `EvoWorld`.
+        body: voxel codes with row 0 on top: an array, nested lists, or a .npy, .npz or .json file.
+        spawn_x, spawn_y: the cell of the array's bottom-left corner.
+        connections: int[2, k], the pairs of cells that are joined. By default, all that share a side.
+        pad_to: (rows, columns). All bodies up to this size then batch together and share one compilation.
+            The counts below include the padding, and the action has an entry for every cell.
+        engine: "auto" is the kernel on a CPU, and pure JAX on accelerators and for derivatives; "jax" is always that.
+
+    The attributes are what the physics reads: assign others to change it. `_init_sim_state` is the state at
+    rest. Unless a subclass sets `observation_space`, it is an unbounded Box shaped like `reset`'s observation.
+    """
+
+    render_fps = 50
+    _placed_later: Collection[str] = ()
+
+    def __init__(
+        self,
+        json_name: Terrain,
+        body: Any,
+        spawn_x: int,
+        spawn_y: int,
+        connections: Any = None,
+        max_steps: int = 500,
+        *,
+        pad_to: tuple[int, int] | None = None,
+        engine: Engine = "auto",
+    ) -> None:
+        self.max_steps, self.engine = whole_number(max_steps, "max_steps", 1, 2**31 - 1), check_engine(engine)
+        world = load_terrain(json_name)
+        structure, connections = read_body(body, connections)
+        world.add_from_array(ROBOT, structure, spawn_x, spawn_y, connections)
+        if not has_actuator(structure):
+            raise UsageError("The body has no actuator. Make at least one voxel H_ACT (3) or V_ACT (4).")
+        built, points = build(compile_world_template(world, ROBOT), pad_to, self._placed_later)
+
+        self._init_sim_state, self.topology, self.constants = built.sim_state, built.topology, built.constants
+        self.collision_data, self.static_collider_data = built.collision_data, built.static_collider_data
+        self.actuator_info, self.per_axis_info = built.actuator_info, built.per_axis_info
+        self.deformation_info, self.render_info = built.deformation_info, built.render_info
+        self.robot_point_indices = built.robot_point_indices
+        self.terrain_positions = built.fixed_terrain_sample_positions
+        self.n_points, self.n_robot_points = len(built.sim_state.positions), len(built.robot_point_indices)
+        self.n_robot_voxels = built.deformation_info.n_robot_voxels
+        self.n_actuators = len(built.actuator_info.cell_spring_indices)
+        self.terrain_mask, self.robot_point_mask, self.action_mask = on_device(
+            (
+                np.ones(len(self.terrain_positions), bool),
+                np.arange(self.n_robot_points) < len(points[ROBOT]),
+                np.asarray(built.actuator_info.cell_spring_indices)[:, 0] >= 0,
+            )
+        )
+        self.action_space = spaces.Box(LEAST_ACTION, MOST_ACTION, (self.n_actuators,), self._dtype)
+        self._spans = {name: (int(own[0]), int(own[-1]) + 1) for name, own in points.items() if name != ROBOT}
+
+    def simulate(self, sim_state: SimState, action: Any) -> tuple[SimState, jax.Array]:
+        """`env_step` in this world: the next state, and whether the robot folded into itself."""
+        world = self.actuator_info, self.collision_data, self.static_collider_data
+        return checked_env_step(sim_state, self.topology, self.constants, action, *world, engine=self.engine)
+
+    def object_points(self, name: str) -> slice:
+        """Where the points of a moving object of the terrain are, in a `SimState`'s arrays."""
+        if name not in self._spans:
+            raise UsageError(f"The terrain has no moving object named {name!r}. It has {list(self._spans) or 'none'}.")
+        return slice(*self._spans[name])
+
+    def render(self, world: Any) -> np.ndarray:
+        """A picture that follows the robot. `world` is a `SimState`, or has one as `sim_state`."""
+        return picture(self.render_info, np.asarray(getattr(world, "sim_state", world).positions))
+
+    @property
+    def _dtype(self) -> Any:
+        return self._init_sim_state.positions.dtype
+
+    def __getattr__(self, name: str) -> Any:
+        if name != "observation_space":
+            raise AttributeError(f"{type(self).__name__!r} object has no attribute {name!r}", name=name, obj=self)
+        if note(self, "inferred") is None:
+            obs = jax.eval_shape(lambda: start(self, jax.random.key(0))[0])
+            set_note(self, "inferred", spaces.Box(-np.inf, np.inf, obs.shape, obs.dtype))
+        return note(self, "inferred")

@@ -1,0 +1,1 @@
+"""Bodies and worlds of voxels, and their files."""

@@ -1,0 +1,153 @@
+"""A `ww.Env` as a Gymnasium environment."""
+
+import copy
+import functools
+from collections.abc import Callable
+from typing import Any
+
+import gymnasium
+import jax
+import numpy as np
+
+from worldwright.batching.batch import one_of
+from worldwright.batching.compiled.stepper import Stepper, drawn_bits
+from worldwright.batching.hosted.shard import build
+from worldwright.core.advance import player_of
+from worldwright.core.env import Env, hook
+from worldwright.core.errors import UsageError
+from worldwright.core.spaces import conform, jax_dtype, map_space, to_numpy
+from worldwright.core.stateful import has_turns
+from worldwright.core.validate import validate
+from worldwright.drawing.animation import Window
+from worldwright.playing.rollout import draw
+from worldwright.sources.make import make
+from worldwright.sources.teams import Team
+
+
+class GymnasiumEnv(gymnasium.Env[Any, Any]):
+    """Steps `env`, as it stood at the last reset. `state` is its current state."""
+
+    metadata: dict[str, Any] = {"render_modes": ["rgb_array", "human"]}  # noqa: RUF012
+
+    def __init__(self, env: Env, render_mode: str | None = None) -> None:
+        validate(env)
+        self.metadata = describe_rendering(env, render_mode, type(self).metadata["render_modes"])
+        self.env, self.render_mode = env, render_mode
+        self.observation_space = copy.deepcopy(env.observation_space)  # seeding one must not seed the class's
+        self.action_space = copy.deepcopy(env.action_space)
+        self._stepper: Any = None
+        self._obs: Any = None
+        self._window: Window | None = None
+        self._ending: tuple[bool, bool] | None = None
+        self._action_form = (self.action_space.shape, self.action_space.dtype)
+        exact = map_space(lambda leaf: leaf.dtype == jax_dtype(leaf), self.observation_space)
+        self._arrives_exact = all(jax.tree.leaves(exact))
+        for name in ("compute_reward", "compute_terminated", "compute_truncated"):
+            if goal_hook := hook(env, name):
+                setattr(self, name, functools.partial(in_numpy, goal_hook))
+        if has_turns(env):
+            self.current_player = self._current_player
+
+    @property
+    def state(self) -> Any:
+        return self._stepper and self._stepper.state
+
+    @state.setter
+    def state(self, state: Any) -> None:
+        self._stepper.state, self._ending = state, None
+
+    def reset(self, *, seed: int | None = None, options: dict[str, Any] | None = None) -> tuple[Any, dict[str, Any]]:
+        super().reset(seed=seed)
+        stepper = Stepper(self.env)
+        # A seed starts afresh, with nothing carried over from the last episode.
+        obs, _ = stepper.reset(drawn_bits(self.np_random), self._stepper if seed is None else None)
+        self._stepper, self._ending = stepper, None
+        return self._shown(to_numpy(obs, self.observation_space)), {}
+
+    def step(self, action: Any) -> tuple[Any, float, bool, bool, dict[str, Any]]:
+        action = self._checked(action)
+        if self._ending:
+            return copy.deepcopy(self._obs), 0.0, *self._ending, {}
+        obs, reward, terminated, truncated, info = self._stepper.step(action)[:5]
+        if not self._arrives_exact:
+            obs = to_numpy(obs, self.observation_space)
+        if terminated or truncated:
+            self._ending, self._obs = (bool(terminated), bool(truncated)), copy.deepcopy(obs)
+        return self._shown(obs), float(reward), bool(terminated), bool(truncated), info
+
+    def render(self) -> Any:
+        if self.render_mode is None:
+            return None
+        if self._stepper is None:
+            raise gymnasium.error.ResetNeeded("Call reset before render.")
+        frame = self._frame()
+        if self.render_mode == "rgb_array":
+            return frame
+        self._window = self._window or Window(type(self.env).__name__, self.env.render_fps)
+        return self._window.show(frame)
+
+    def close(self) -> None:
+        if self._window:
+            self._window.close()
+            self._window = None
+
+    def __getstate__(self) -> dict[str, Any]:
+        return vars(self) | {"_window": None}
+
+    def _checked(self, action: Any) -> Any:
+        if self._stepper is None:
+            raise gymnasium.error.ResetNeeded("Call reset before step.")
+        ready = type(action) is np.ndarray and (action.shape, action.dtype) == self._action_form
+        return action if ready else conform(action, self.action_space, "action")
+
+    def _current_player(self) -> int:
+        return int(player_of(self.env, self.env.world_of(self.state)))
+
+    def _frame(self) -> np.ndarray:
+        return draw(self.env, self.state)
+
+    def _shown(self, obs: Any) -> Any:
+        if self.render_mode == "human":
+            self.render()
+        return obs
+
+
+def in_numpy(fn: Callable[..., Any], *args: Any, **kwargs: Any) -> Any:
+    """What `fn` gives, as a NumPy array or scalar."""
+    return np.array(fn(*args, **kwargs))[()]
+
+
+def to_gymnasium(env: Any, render_mode: str | None = None) -> gymnasium.Env[Any, Any]:
+    """`env`, or whatever `ww.make` builds from it, as a Gymnasium environment."""
+    built = one_of(env)
+    if isinstance(built, Env):
+        return (hook(built, "to_gymnasium") or functools.partial(GymnasiumEnv, built))(render_mode)
+    if isinstance(hosted := build(lambda: built), Team):
+        raise UsageError(
+            f"{type(built).__name__} has several agents, and Gymnasium's interface has one: use ww.to_pettingzoo."
+        )
+    return hosted
+
+
+def describe_rendering(env: Any, render_mode: str | None, modes: list[str]) -> dict[str, Any]:
+    """Gymnasium's metadata for a single-agent `env`, having checked that it can be drawn as asked."""
+    name = type(env).__name__
+    if getattr(env, "groups", None):
+        raise UsageError(f"{name} has several agents, and Gymnasium's interface has one: use ww.to_pettingzoo.")
+    modes = modes if isinstance(env, Env) and hook(env, "render") else []
+    if render_mode not in (None, *modes):
+        raise UsageError(f"{name} cannot render as {render_mode!r}. Its modes are: {modes or 'none (no render hook)'}.")
+    return {"render_modes": list(modes), "render_fps": getattr(env, "render_fps", 30)}
+
+
+def make_gymnasium(
+    env_id: str, render_mode: str | None = None, limited_outside: bool = False, **kwargs: Any
+) -> gymnasium.Env[Any, Any]:
+    """What `gymnasium.make("worldwright/<id>")` calls."""
+    env = make(env_id, **kwargs)
+    if limited_outside and "max_steps" not in kwargs:
+        env.max_steps = None
+    return to_gymnasium(env, render_mode)
+
+
+make_gymnasium.metadata = GymnasiumEnv.metadata  # type: ignore[attr-defined]

@@ -1,0 +1,128 @@
+"""A batch as a Gymnasium vector environment."""
+
+import copy
+import dataclasses
+from typing import Any
+
+import gymnasium
+import jax
+import numpy as np
+from gymnasium.vector import AutoresetMode, VectorEnv
+from gymnasium.vector.utils import batch_space
+
+from worldwright.batching.batch import batch, factory_of, one_of
+from worldwright.batching.compiled.batch import CompiledBatch, CompiledState
+from worldwright.core.env import Env
+from worldwright.core.errors import UsageError
+from worldwright.core.spaces import conform, to_numpy
+from worldwright.core.trees import select
+from worldwright.export.gymnasium import describe_rendering, to_gymnasium
+from worldwright.native.host import host_errors
+from worldwright.playing.rollout import draw
+from worldwright.sources.make import make
+
+
+class GymnasiumVectorEnv(VectorEnv):
+    """A compiled batch behind Gymnasium's vector interface."""
+
+    def __init__(self, envs: CompiledBatch, mode: AutoresetMode, render_mode: str | None) -> None:
+        self.metadata = describe_rendering(envs.env, render_mode, ["rgb_array"]) | {"autoreset_mode": mode}
+        self.num_envs, self.render_mode = envs.num_envs, render_mode
+        self.single_observation_space = copy.deepcopy(envs.observation_space)
+        self.single_action_space = copy.deepcopy(envs.action_space)
+        self.observation_space = batch_space(self.single_observation_space, self.num_envs)
+        self.action_space = batch_space(self.single_action_space, self.num_envs)
+        self._envs, self._same_step = envs, mode is AutoresetMode.SAME_STEP
+        self._state: Any = None
+
+    def reset(self, *, seed: Any = None, options: dict[str, Any] | None = None) -> tuple[Any, dict[str, Any]]:
+        if options and "reset_mask" in options:
+            raise UsageError("Rows restart by themselves here, so reset_mask is not supported.")
+        if isinstance(seed, list | tuple):
+            seed = int(np.random.SeedSequence(seed).generate_state(1)[0])
+        super().reset(seed=seed)
+        with host_errors():
+            self._obs, self._state = self._envs.reset(jax.random.key(self.np_random.integers(2**31)))
+            self._waiting = np.zeros(self.num_envs, bool)
+            return to_numpy(self._obs, self.single_observation_space), {}
+
+    def step(self, actions: Any) -> tuple[Any, np.ndarray, np.ndarray, np.ndarray, dict[str, Any]]:
+        if self._state is None:
+            raise gymnasium.error.ResetNeeded("Call reset before step.")
+        actions = conform(actions, self.single_action_space, "batch of actions", (self.num_envs,))
+        stepped = ~self._waiting
+        with host_errors():
+            self._state, self._obs, results = _step(self._envs, self._state, self._obs, self._waiting, actions)
+            final_obs, reward, terminated, truncated, info = jax.tree.map(np.array, results)
+        done, obs = terminated | truncated, to_numpy(final_obs, self.single_observation_space)
+        if not self._same_step:
+            self._waiting = done
+            return obs, reward.astype(float), terminated, truncated, _flagged(info, stepped)
+        infos = _flagged(info, ~done)
+        if done.any():
+            last = np.full(self.num_envs, None, object)
+            for row in np.flatnonzero(done):
+                last[row] = jax.tree.map(lambda leaf, row=row: leaf[row], obs)
+            infos |= {"final_obs": last, "_final_obs": done, "final_info": _flagged(info, done), "_final_info": done}
+        return to_numpy(self._obs, self.single_observation_space), reward.astype(float), terminated, truncated, infos
+
+    def render(self) -> tuple[Any, ...] | None:
+        if self.render_mode is None:
+            return None
+        envs, states = self._envs._map_envs(lambda env, state: (env, state), self._state, self._state.states)
+        return tuple(draw(*jax.tree.map(lambda leaf, i=i: leaf[i], (envs, states))) for i in range(self.num_envs))
+
+
+def to_gymnasium_vector(
+    env: Any,
+    n: int | None = None,
+    *,
+    autoreset_mode: AutoresetMode | str = AutoresetMode.NEXT_STEP,
+    render_mode: str | None = None,
+) -> VectorEnv:
+    """`n` copies of `env`, or a list of environments, as a Gymnasium vector environment.
+
+    By default a finished row restarts on the next step, which Gymnasium's wrappers expect;
+    `AutoresetMode.SAME_STEP` spends no step on it.
+    """
+    modes = {key: mode for mode in (AutoresetMode.NEXT_STEP, AutoresetMode.SAME_STEP) for key in (mode, mode.value)}
+    if autoreset_mode not in modes:
+        raise UsageError(f"autoreset_mode must be AutoresetMode.NEXT_STEP or SAME_STEP, but is {autoreset_mode!r}.")
+    sources = env if isinstance(env, list | tuple) else [env] * (n or 0)
+    if not sources or (isinstance(first := one_of(sources[0]), Env) and not hasattr(first, "make_batch")):
+        return GymnasiumVectorEnv(batch(env, n), modes[autoreset_mode], render_mode)  # type: ignore[arg-type]
+    factories = [lambda source=source: to_gymnasium(factory_of(source)(), render_mode) for source in sources]
+    return gymnasium.vector.SyncVectorEnv(factories, autoreset_mode=modes[autoreset_mode])
+
+
+def make_gymnasium_vector(
+    env_id: str,
+    num_envs: int,
+    autoreset_mode: AutoresetMode | str = AutoresetMode.NEXT_STEP,
+    render_mode: str | None = None,
+    limited_outside: bool = False,
+    max_episode_steps: int | None = None,
+    **kwargs: Any,
+) -> VectorEnv:
+    """What `gymnasium.make_vec("worldwright/<id>")` calls."""
+    env = make(env_id, **kwargs)
+    if max_episode_steps and "max_steps" not in kwargs:  # Gymnasium puts no wrapper around a vector form
+        env.max_steps = max_episode_steps
+    return to_gymnasium_vector(env, num_envs, autoreset_mode=autoreset_mode, render_mode=render_mode)
+
+
+@jax.jit
+def _step(envs: CompiledBatch, state: CompiledState, obs: Any, waiting: jax.Array, actions: Any) -> tuple[Any, ...]:
+    """Step the batch, except for `waiting` rows, which have restarted already and now show their start."""
+    after, step = envs.step(state, actions)
+    before_rows, after_rows = (dataclasses.replace(s, attributes=None) for s in (state, after))  # type: ignore[arg-type]
+    state = dataclasses.replace(select(waiting, before_rows, after_rows), attributes=state.attributes)
+    results = (step.reward, step.terminated, step.truncated, step.info)
+    results = select(waiting, jax.tree.map(jax.numpy.zeros_like, results), results)
+    return state, select(waiting, obs, step.obs), (select(waiting, obs, step.final_obs), *results)
+
+
+def _flagged(info: dict[str, Any], rows: np.ndarray) -> dict[str, Any]:
+    """`info` with Gymnasium's companion `_name` for each name, saying which rows have it."""
+    values = {name: _flagged(value, rows) if isinstance(value, dict) else value for name, value in info.items()}
+    return values | {f"_{name}": rows.copy() for name in info}

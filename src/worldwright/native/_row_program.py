@@ -1,0 +1,226 @@
+"""Compile a function of one row with Numba, and write the loop that runs it over many."""
+
+import contextlib
+import ctypes
+import dis
+import inspect
+import itertools
+import threading
+import types
+from collections.abc import Callable, Iterator
+from typing import Any
+
+import jax
+import numba
+import numpy as np
+from numba.core.errors import NumbaError, UnsupportedBytecodeError
+
+from worldwright.core.errors import ContractError
+from worldwright.core.trees import is_key
+from worldwright.native.kernel import Kernel
+from worldwright.native.rows import Body
+
+_TRIAL_SECONDS = 5.0
+_LIBRARIES = {"numpy", "numba", "scipy", "jax", "random", "operator", "functools"}  # Numba knows them, or never will
+_local = threading.local()
+
+
+class RowProgram:
+    """A user's function, compiled for arguments of given shapes and dtypes."""
+
+    def __init__(self, fn: Callable[..., Any], arguments: tuple[Any, ...], check_bounds: bool) -> None:
+        self._name, self._arguments = fn.__name__, arguments
+        self._keys = [j for j, leaf in enumerate(jax.tree.leaves(arguments)) if is_key(leaf)]
+        if any(leaf.shape for leaf in jax.tree.leaves(arguments) if is_key(leaf)):
+            raise ContractError(f"The kernel {self._name} got an array of keys. Give it one, or use jax.vmap.")
+        compiled: dict[Any, Any] = {}
+        self._fn = _jit_with_helpers(fn, check_bounds, compiled)
+        self._seed_global = any(map(_uses_global_generator, compiled))
+        if self._seed_global and not self._keys:
+            raise ContractError(
+                f"The kernel {self._name} draws from np.random but takes no key, so it would not repeat. "
+                "Pass it a key, which arrives as a generator, and draw from that."
+            )
+        # Inputs belong to JAX, so a function that writes to one is compiled for private copies.
+        for self._copies in (False, True):
+            signature = tuple(numba.typeof(argument) for argument in self._examples(1))
+            try:
+                self._fn.compile(signature)
+                break
+            except (NumbaError, UnsupportedBytecodeError) as error:
+                if self._copies:
+                    raise ContractError(
+                        f"Numba cannot compile the kernel {self._name}. Keep to numbers, NumPy arrays, tuples, "
+                        f"math and np (not jnp). Numba says:\n{error}"
+                    ) from None
+        self._result_type = self._fn.overloads[signature].signature.return_type
+
+    def infer_result(self) -> Any:
+        """The result's shapes and dtypes: scalars from their types, and arrays from a trial call."""
+        has_arrays = any(isinstance(leaf, numba.types.Array) for leaf in jax.tree.leaves(self._result_types()))
+        trial = jax.tree.leaves(self._trial()) if has_arrays else itertools.repeat(0)
+        leaves, structure = jax.tree.flatten(self._result_types())
+        dtypes = [numba.np.numpy_support.as_dtype(getattr(leaf, "dtype", leaf)) for leaf in leaves]
+        return jax.tree.unflatten(
+            structure, [jax.ShapeDtypeStruct(np.shape(y), d) for d, y in zip(dtypes, trial, strict=False)]
+        )
+
+    def body(self, out: Any) -> Body:
+        """The loop over a slice of rows, writing results shaped like `out`."""
+        outputs = jax.tree.leaves(out)
+        ranks = [getattr(leaf, "ndim", 0) for leaf in jax.tree.leaves(self._result_types())]
+        if ranks != [y.ndim for y in outputs]:
+            raise ContractError(
+                f"The kernel {self._name} returns {self._result_type}, but `out` or its twin gives the shapes "
+                f"{[y.shape for y in outputs]}. Make them agree."
+            )
+        scope = {"fn": self._fn, "np": np, "reseed": _reseed}
+        exec(self._loop_source(outputs, scope), scope)  # made here from shapes alone
+        loop = numba.njit(scope["loop"], nogil=True)
+
+        def body(start: int, stop: int, index: np.ndarray, inputs: list[Any], results: list[Any]) -> None:
+            generators = [part for slot in range(len(self._keys)) for part in _generator(slot)]
+            loop(start, stop, index, *inputs, *results, *generators)
+
+        return body
+
+    def _loop_source(self, outputs: list[Any], scope: dict[str, Any]) -> str:
+        slots = itertools.count()
+
+        def argument(shape: Any) -> str:
+            if isinstance(shape, tuple):
+                parts = "".join(f"{argument(part)}, " for part in shape)
+                if not hasattr(shape, "_fields"):
+                    return f"({parts})"
+                scope[name := f"Record{len(scope)}"] = type(shape)
+                return f"{name}({parts})"
+            j = next(slots)
+            copy = ".copy()" if self._copies and shape.ndim else ""
+            return f"rng{j}" if is_key(shape) else f"x{j}[index[{j}, row]]{copy}"
+
+        call = f"fn({', '.join(map(argument, self._arguments))})"
+        names = [f"x{j}" for j in range(next(slots))] + [f"y{k}" for k in range(len(outputs))]
+        names += [f"{name}{j}" for j in self._keys for name in ("rng", "state")]
+        lines = [f"seed = reseed(state{j}, x{j}[index[{j}, row]])" for j in self._keys]
+        lines += ["np.random.seed(seed)"] * self._seed_global + [f"result = {call}"]
+        for k, (part, output) in enumerate(zip(_parts(self._result_type, "result"), outputs, strict=True)):
+            if output.ndim:
+                message = f"The kernel {self._name} must return shape {output.shape} as its result {k}, every time."
+                lines.append(f"if {part}.shape != {output.shape}: raise ValueError({message!r})")
+                # An explicit loop compiles several times faster than assigning to a slice.
+                lines.append(f"for at in np.ndindex({output.shape}): y{k}[row][at] = {part}[at]")
+            else:
+                lines.append(f"y{k}[row] = {part}")
+        header = f"def loop(start, stop, index, {', '.join(names)}):\n  for row in range(start, stop):"
+        return "\n    ".join([header, *lines])
+
+    def _result_types(self, result: Any = None) -> Any:
+        result = self._result_type if result is None else result
+        if isinstance(result, numba.types.BaseTuple):
+            parts = [self._result_types(part) for part in result.types]
+            return result.instance_class(*parts) if hasattr(result, "instance_class") else tuple(parts)
+        if not isinstance(result, numba.types.Array | numba.types.Number | numba.types.Boolean):
+            raise ContractError(
+                f"The kernel {self._name} returns {result}. It must return numbers, arrays or tuples of "
+                "them, on every path."
+            )
+        return result
+
+    def _examples(self, fill: int) -> tuple[Any, ...]:
+        def example(shape: Any) -> Any:
+            if is_key(shape):
+                return np.random.Generator(np.random.SFC64(0))
+            array = np.full(shape.shape, fill, shape.dtype)
+            array.flags.writeable = self._copies
+            return array if shape.ndim else array[()]
+
+        return jax.tree.map(example, self._arguments)
+
+    def _trial(self) -> Any:
+        results = []
+
+        def attempt() -> None:
+            for fill in (1, 0):
+                with contextlib.suppress(Exception):  # made-up arguments may well be invalid
+                    return results.append(self._fn(*self._examples(fill)))
+
+        thread = threading.Thread(target=attempt, daemon=True)  # or they may never leave a loop
+        thread.start()
+        thread.join(_TRIAL_SECONDS)
+        if not results:
+            raise ContractError(
+                f"The shapes that the kernel {self._name} returns are unknown: a trial call on ones, and on "
+                "zeros, did not return. State them, as in @ww.kernel(out=jax.ShapeDtypeStruct((3,), 'float32'))."
+            )
+        return results[0]
+
+
+def _parts(result_type: Any, expression: str) -> Iterator[str]:
+    """An expression for each array in a nest of tuples."""
+    if isinstance(result_type, numba.types.BaseTuple):
+        for i, part in enumerate(result_type.types):
+            yield from _parts(part, f"{expression}[{i}]")
+    else:
+        yield expression
+
+
+def _jit_with_helpers(fn: Any, check_bounds: bool, compiled: dict[Any, Any]) -> Any:
+    """Compile a copy of `fn` in which the plain functions and kernels that it names are compiled too."""
+    if fn in compiled:
+        return compiled[fn]
+
+    def resolved(value: Any) -> Any:
+        value = value.python if isinstance(value, Kernel) else value
+        plain = isinstance(value, types.FunctionType) and str(value.__module__).split(".")[0] not in _LIBRARIES
+        return _jit_with_helpers(value, check_bounds, compiled) if plain else value
+
+    scope, cells = dict(fn.__globals__), tuple(types.CellType() for _ in fn.__closure__ or ())
+    copy = types.FunctionType(fn.__code__, scope, fn.__name__, fn.__defaults__, cells)
+    copy.__kwdefaults__ = fn.__kwdefaults__
+    compiled[fn] = numba.njit(copy, nogil=True, boundscheck=check_bounds, error_model="numpy")
+    named = {op.argval for op in _instructions(fn.__code__) if op.opname == "LOAD_GLOBAL"}
+    scope.update({name: resolved(scope[name]) for name in named & set(scope)})
+    for cell, original in zip(cells, fn.__closure__ or (), strict=True):
+        cell.cell_contents = resolved(original.cell_contents)
+    return compiled[fn]
+
+
+def _instructions(code: types.CodeType) -> Iterator[dis.Instruction]:
+    yield from dis.get_instructions(code)
+    for constant in code.co_consts:
+        if isinstance(constant, types.CodeType):
+            yield from _instructions(constant)
+
+
+def _uses_global_generator(fn: Any) -> bool:
+    scope = fn.__globals__ | inspect.getclosurevars(fn).nonlocals
+    for load, following in itertools.pairwise(_instructions(fn.__code__)):
+        value = scope.get(load.argval) if load.opname in ("LOAD_GLOBAL", "LOAD_DEREF") else None
+        if value is np.random or (value is np and following.argval == "random"):
+            return True
+    return False
+
+
+def _generator(slot: int) -> tuple[np.random.Generator, np.ndarray]:
+    """This thread's generator, and a view of its state through which compiled code reseeds it."""
+    generators = vars(_local).setdefault("generators", {})
+    if slot not in generators:
+        bits = np.random.SFC64(0)
+        state = np.ctypeslib.as_array((ctypes.c_uint64 * 5).from_address(bits.ctypes.state_address))
+        generators[slot] = np.random.Generator(bits), state
+    return generators[slot]
+
+
+@numba.njit(nogil=True)
+def _reseed(state: np.ndarray, key: np.ndarray) -> np.uint32:
+    """Fill SFC64's four words from a key with SplitMix64 (Steele, Lea and Flood, 2014)."""
+    seed = np.uint64(0)
+    for word in key:
+        seed = ((seed << np.uint64(32)) | (seed >> np.uint64(32))) ^ np.uint64(word)
+    for i in range(4):
+        seed += np.uint64(0x9E3779B97F4A7C15)
+        mixed = (seed ^ (seed >> np.uint64(30))) * np.uint64(0xBF58476D1CE4E5B9)
+        mixed = (mixed ^ (mixed >> np.uint64(27))) * np.uint64(0x94D049BB133111EB)
+        state[i] = mixed ^ (mixed >> np.uint64(31))
+    state[4] = 0  # half of a draw that NumPy keeps for the next 32-bit request
+    return np.uint32(state[0] >> np.uint64(32))

@@ -1,0 +1,121 @@
+"""The machinery under `ww.kernel`: host code spread over a batch's rows and cores, and its twin.
+
+Physics that works on a tile of rows at once, for SIMD, calls `map_rows` and `with_twin` directly.
+"""
+
+import functools
+import itertools
+import math
+import os
+import time
+from collections.abc import Callable, Sequence
+from concurrent.futures import ThreadPoolExecutor, wait
+from typing import Any
+
+import jax
+import numpy as np
+
+from worldwright.core.errors import ContractError
+from worldwright.native.cores import usable_cores
+from worldwright.native.host import call_host
+
+# body(start, stop, index, inputs, outputs) must release the GIL and write rows start:stop of every output.
+# Each array is contiguous with one leading axis; row r's argument j is inputs[j][index[j, r]].
+Body = Callable[[int, int, np.ndarray, list[np.ndarray], list[np.ndarray]], None]
+
+_SECONDS_WORTH_A_THREAD = 100e-6
+_SECONDS_PER_SLICE = 2e-3
+_MOST_SLICES_PER_CORE = 8
+
+
+class RowMapper:
+    """Runs `body` over however many rows `vmap` gives it. Slices start at multiples of `tile`."""
+
+    def __init__(self, body: Body, outputs: Sequence[jax.ShapeDtypeStruct], ranks: Sequence[int], tile: int = 1):
+        self._body, self._outputs, self._ranks, self._tile = body, outputs, ranks, tile
+        self._seconds_per_row = math.inf
+
+    def __call__(self, *inputs: Any) -> list[jax.Array]:
+        return call_host(self.fill, self._outputs, inputs)
+
+    def fill(self, inputs: list[np.ndarray], outputs: list[np.ndarray]) -> None:
+        """Compute `outputs` from `inputs`, both with any leading axes."""
+        mapped = outputs[0].shape[: outputs[0].ndim - len(self._outputs[0].shape)]
+        if not mapped:  # a lone row has nothing to spread, and every microsecond shows
+            inputs = [np.asarray(x, order="C")[None] for x in inputs]
+            for x in inputs:
+                x.setflags(write=False)
+            self._body(0, 1, _row_index((), ((),) * len(inputs)), inputs, [y[None] for y in outputs])
+            return
+        leads = tuple(x.shape[: x.ndim - rank] for x, rank in zip(inputs, self._ranks, strict=True))
+        index = _row_index(mapped, leads)
+        inputs = [_flat_rows(x, lead) for x, lead in zip(inputs, leads, strict=True)]
+        outputs = [_flat_rows(y, mapped) for y in outputs]
+        for x in inputs:
+            x.flags.writeable = False
+        if rows := math.prod(mapped):
+            self._spread(rows, lambda start, stop: self._body(start, stop, index, inputs, outputs))
+
+    def _spread(self, rows: int, run: Callable[[int, int], None]) -> None:
+        seconds, tiles = self._seconds_per_row * rows, math.ceil(rows / self._tile)
+        threads = min(usable_cores(), tiles) if seconds > _SECONDS_WORTH_A_THREAD else 1
+        # More slices than threads even out rows of unequal cost.
+        each = 1 if threads == 1 else int(min(1 + seconds / threads / _SECONDS_PER_SLICE, _MOST_SLICES_PER_CORE))
+        count = min(threads * each, tiles)
+        slices = iter(list(itertools.pairwise(min(rows, i * tiles // count * self._tile) for i in range(count + 1))))
+
+        def work() -> float:
+            began = time.perf_counter()
+            for start, stop in slices:
+                run(start, stop)
+            return time.perf_counter() - began
+
+        helpers = [_pool(os.getpid()).submit(work) for _ in range(threads - 1)]
+        try:
+            busy = work()
+        finally:
+            if helpers:
+                wait(helpers)  # the buffers are freed as soon as we return
+        self._seconds_per_row = (busy + sum(helper.result() for helper in helpers)) / rows
+
+
+def map_rows(body: Body, outputs: Sequence[jax.ShapeDtypeStruct], inputs: Sequence[Any], tile: int = 1) -> list[Any]:
+    """`body` as a JAX function of one row's `inputs`, giving arrays shaped like `outputs`."""
+    return RowMapper(body, outputs, [np.ndim(x) for x in inputs], tile)(*inputs)
+
+
+def with_twin(on_cpu: Callable[..., Any], twin: Callable[..., Any] | None, name: str) -> Callable[..., Any]:
+    """`on_cpu`, with the pure-JAX `twin` standing in on accelerators and for derivatives."""
+
+    @jax.custom_jvp
+    def call(*args: Any) -> Any:
+        return on_cpu(*args) if twin is None else jax.lax.platform_dependent(*args, cpu=on_cpu, default=twin)
+
+    @call.defjvp
+    def derivative(primals: tuple[Any, ...], tangents: tuple[Any, ...]) -> tuple[Any, Any]:
+        if twin is None:
+            raise ContractError(
+                f"The kernel {name} has no derivative. Give it a pure-JAX equivalent with "
+                "@ww.kernel(twin=...), or pass its inputs through jax.lax.stop_gradient."
+            )
+        return call(*primals), jax.jvp(twin, primals, tangents)[1]
+
+    return call
+
+
+def _flat_rows(array: np.ndarray, lead: tuple[int, ...]) -> np.ndarray:
+    return np.asarray(array, order="C").reshape(math.prod(lead), *array.shape[len(lead) :])
+
+
+@functools.lru_cache(maxsize=64)
+def _row_index(mapped: tuple[int, ...], leads: tuple[tuple[int, ...], ...]) -> np.ndarray:
+    index = np.empty((len(leads), *mapped), np.int64)
+    for argument, lead in enumerate(leads):
+        index[argument] = np.arange(math.prod(lead)).reshape(lead)
+    return index.reshape(len(leads), math.prod(mapped))
+
+
+@functools.cache
+def _pool(process_id: int) -> ThreadPoolExecutor:
+    """Our own threads, one pool per process: Numba's lose exceptions, and abort if entered twice."""
+    return ThreadPoolExecutor(usable_cores(), thread_name_prefix="worldwright-kernel")

@@ -1,0 +1,1 @@
+"""Playing episodes: evaluation, rollouts and matches. The public names are exported by `worldwright`."""

@@ -1,0 +1,256 @@
+"""`ww.evolve`: from a soft-robot task to the bodies that do it best."""
+
+import contextlib
+import dataclasses
+import io
+import json
+import os
+import time
+from pathlib import Path
+from typing import Any
+
+import jax
+import numpy as np
+
+from worldwright.core.errors import RunError, UsageError
+from worldwright.core.files import write_file
+from worldwright.core.values import choice, whole_number
+from worldwright.envs.soft._tasks.base import EvoGymBaseEnv
+from worldwright.envs.soft._worlds.voxels import sample_robot
+from worldwright.playing.rollout import rollout
+from worldwright.runs.evolution import _gallery
+from worldwright.runs.evolution._genomes import (
+    Gait,
+    Individual,
+    action_at,
+    actuators,
+    random_gait,
+    varied_body,
+    varied_gait,
+)
+from worldwright.runs.evolution._scoring import (
+    GAITS,
+    UNFIT,
+    Arena,
+    score_by_training,
+    score_gaits,
+    trained,
+    with_files,
+)
+from worldwright.runs.evolution._selection import ALGORITHMS, parent, survivors
+from worldwright.runs.jobs import cluster
+from worldwright.runs.monitor import Display
+from worldwright.runs.process import persistent_compilations
+from worldwright.runs.store.folder import RunFolder
+from worldwright.runs.store.format import read_versioned, write_versioned, writing_to
+from worldwright.runs.sweeps.bundle import packed
+from worldwright.sources.make import absolute, file_of, make
+
+CONTROLLERS = ("open-loop", "ppo")
+_BODIES_PER_BATCH = 32  # also on a cluster, so that results are the same there
+_BODIES_SHOWN = 12
+_SAME_BODY = 0.3  # the share of children that try new gaits alone
+_STATE = "evolution.json"
+
+
+@dataclasses.dataclass(frozen=True)
+class Evolution:
+    """The result of `ww.evolve`."""
+
+    path: Path
+    best_body: np.ndarray  # int[rows, columns]
+    best_return: float
+    best_actions: np.ndarray = dataclasses.field(repr=False)  # float[steps, actuators]: for the unpadded task
+    history: list[dict[str, float]] = dataclasses.field(repr=False)  # by generation: best, median and seconds
+
+
+def evolve(
+    task: str | Path,
+    *,
+    seed: int = 0,
+    out: str | Path | None = None,
+    algorithm: str = "ga",
+    controller: str = "open-loop",
+    generations: int = 150,
+    minutes: float | None = 14.0,
+    target: float | None = None,
+    population: int = 32,
+    shape: tuple[int, int] = (5, 5),
+    ppo_steps: int = 50_000,
+    env_args: dict[str, Any] | None = None,
+    ray: str | None = None,
+    progress: bool = True,
+) -> Evolution:
+    """Evolve bodies for a soft-robot task, and write the best of them, a fitness curve, a gallery and a GIF.
+
+    Args:
+        task: an id such as "Walker-v0", or a file whose class takes `body` and `pad_to`.
+        seed: the same seed repeats an evolution.
+        out: its folder; by default a new one under ./runs. If that holds this evolution already, it goes on.
+        algorithm: "ga" or "map-elites".
+        controller: "open-loop" evolves a gait with each body, and "ppo" trains a policy for it.
+        generations: stop after so many in all.
+        minutes: or after the generation that passes this much time in this call; None for no limit.
+        target: or once a body earns this return.
+        population: the bodies tried in each generation.
+        shape: the rows and columns of a body's grid.
+        ppo_steps: the length of each training.
+        env_args: other arguments for the task, such as `terrain`.
+        ray: the address of a Ray cluster on which to score the bodies.
+        progress: print a line for each generation.
+    """
+    choice(algorithm, "algorithm", ALGORITHMS)
+    choice(controller, "controller", CONTROLLERS)
+    if np.shape(shape) != (2,) or not isinstance(task, str | Path):
+        raise UsageError("evolve takes a task's id or file, such as 'Walker-v0', and a shape such as (5, 5).")
+    if minutes is not None and not minutes > 0:
+        raise UsageError(f"minutes must be above 0, but is {minutes!r}.")
+    rows, columns = (whole_number(side, "Each side of shape", 1, 16) for side in shape)
+    generations, arguments = whole_number(generations, "generations", 1, 10**6), _plain(env_args or {})
+    arena = Arena(str(task), arguments, (rows, columns), whole_number(seed, "seed", 0, 2**32 - 1))
+    settings = _plain(arena._asdict()) | {"task": absolute(task), "algorithm": algorithm, "controller": controller}
+    settings |= {"population": whole_number(population, "population", 2, 10**5)}
+    settings |= {"ppo_steps": whole_number(ppo_steps, "ppo_steps", 1, 10**9)} if controller == "ppo" else {}
+    _require_soft_task(arena)
+    folder = RunFolder.unused(f"{Path(task).stem}-evolution") if out is None else RunFolder(out)
+    display, began = Display(progress), time.monotonic()
+
+    with cluster(ray) if ray else contextlib.nullcontext() as pool, folder.locked(), persistent_compilations():
+        ranked, history = _state_in(folder, settings)
+        display.say(f"{'Resuming' if history else 'Evolving'} in {folder.path}")
+        run_all = _scorer(pool, arena)
+        try:
+            while len(history) < generations and not (ranked and target is not None and ranked[0].score >= target):
+                started = time.monotonic()
+                children = _generation(arena, settings, ranked, np.random.default_rng([seed, len(history)]), run_all)
+                if not (ranked := survivors(algorithm, ranked + children, settings["population"])):
+                    raise UsageError(f"No body of shape {arena.shape} fits at the task's spawn. Try a smaller shape.")
+                median = float(np.median([child.score for child in children or ranked]))
+                history.append({"best": ranked[0].score, "median": median, "seconds": time.monotonic() - started})
+                with writing_to(folder.path):
+                    write_versioned(
+                        folder.path / _STATE, _plain({"settings": settings, "history": history, "ranked": ranked})
+                    )
+                display.say(f"Generation {len(history)}: best {ranked[0].score:.3f}, median {median:.3f}")
+                if minutes is not None and time.monotonic() - began > 60 * minutes:
+                    break
+        except KeyboardInterrupt:
+            raise KeyboardInterrupt(f"Interrupted. Run it again with --out {folder.path} to go on.") from None
+        with writing_to(folder.path):
+            actions = _write_results(folder, arena, settings, ranked, history)
+    display.say(f"Best return {ranked[0].score:.3f}: {folder.path / 'best.json'}, shown in {folder.gif}")
+    return Evolution(folder.path, ranked[0].body, ranked[0].score, actions, history)
+
+
+def _plain(value: Any) -> Any:
+    def converted(part: Any) -> Any:
+        if not isinstance(part, np.ndarray | np.generic | Path):
+            raise UsageError(f"env_args must be plain data, so that it can be saved, but holds {part!r:.80}.")
+        return str(part) if isinstance(part, Path) else part.tolist()
+
+    return json.loads(json.dumps(value, default=converted))
+
+
+def _require_soft_task(arena: Arena) -> None:
+    if taken := {"body", "connections", "pad_to"} & set(arena.arguments):
+        raise UsageError(f"Evolution chooses {taken.pop()!r} itself. Remove it from env_args.")
+    if not isinstance(make(arena.task, **arena.arguments), EvoGymBaseEnv):
+        raise UsageError(f"{arena.task} has no body to evolve. Give a soft-robot task, such as Walker-v0.")
+
+
+def _state_in(folder: RunFolder, settings: dict[str, Any]) -> tuple[list[Individual], list[dict[str, float]]]:
+    if not (file := folder.path / _STATE).exists():
+        if folder.holds_run():
+            raise UsageError(f"{folder.path} holds a run of another kind. Choose another folder with --out.")
+        return [], []
+    state = read_versioned(file, cure := "Restore it from a copy, or choose another folder.")
+    try:
+        before = dict(state["settings"])
+        ranked = [
+            Individual(np.array(body), gait and Gait(*(np.array(x, np.float32) for x in gait)), float(score))
+            for body, gait, score in state["ranked"]
+        ]
+        history = list(state["history"])
+    except (KeyError, TypeError, ValueError) as error:
+        raise UsageError(f"{file} is damaged ({error!r}). {cure}") from None
+    for name, value in settings.items():
+        if before.get(name) != value:
+            raise UsageError(
+                f"{folder.path} was started with {name} = {before.get(name)!r}, and cannot go on with {value!r}. "
+                "Give the same again, or choose another folder with --out."
+            )
+    return ranked, history
+
+
+def _scorer(pool: Any, arena: Arena) -> Any:
+    """A function from jobs, each `(work, *arguments after the arena)`, to their results in order."""
+    if pool is None:
+        return lambda jobs: [work(arena, *rest) for work, *rest in jobs]
+    files = {key: Path(x).resolve() for key, x in arena.arguments.items() if isinstance(x, str) and os.path.isfile(x)}
+    sent = arena._replace(arguments=arena.arguments | {key: os.path.relpath(file) for key, file in files.items()})
+    modules: list[Path] = []
+    if file := file_of(arena.task):
+        sent, modules = sent._replace(task=os.path.relpath(absolute(arena.task))), [file, *file.parent.glob("*.py")]
+    bundle = packed([*files.values(), *modules], Path.cwd())
+
+    def run_all(jobs: list[tuple[Any, ...]]) -> list[Any]:
+        results = dict(pool.run(with_files, [(work, sent, *rest) for work, *rest in jobs], bundle))
+        if errors := [result for result in results.values() if isinstance(result, BaseException)]:
+            raise RunError(f"A worker failed: {errors[0]!r}. The generations so far are saved.")
+        return [results[number] for number in range(len(jobs))]
+
+    return run_all
+
+
+def _generation(
+    arena: Arena, settings: dict[str, Any], ranked: list[Individual], rng: np.random.Generator, run_all: Any
+) -> list[Individual]:
+    """New individuals, scored. With no parents they are random."""
+    open_loop, bodies, gaits = settings["controller"] == "open-loop", [], []
+    for _ in range(settings["population"]):
+        elder = parent(settings["algorithm"], ranked, rng) if ranked else None
+        if elder is None:
+            body = sample_robot(arena.shape, rng=rng)[0]
+            own = [random_gait(body, rng) for _ in range(GAITS)]
+        elif elder.gait is None:
+            body, own = varied_body(elder.body, rng), []
+        else:
+            body = elder.body if rng.random() < _SAME_BODY else varied_body(elder.body, rng)
+            first = random_gait(body, rng) if body is elder.body else elder.gait
+            own = [first, *(varied_gait(elder.gait, rng) for _ in range(GAITS - 1))]
+        bodies.append(body), gaits.append(own)  # type: ignore[func-returns-value]
+    if not open_loop:
+        scores = run_all([(score_by_training, body, settings["ppo_steps"]) for body in bodies])
+        return [Individual(body, None, score) for body, score in zip(bodies, scores, strict=True) if score > UNFIT]
+    table = Gait(*(np.array([[gait[field] for gait in own] for own in gaits]) for field in range(len(Gait._fields))))
+    batches = [slice(start, start + _BODIES_PER_BATCH) for start in range(0, len(bodies), _BODIES_PER_BATCH)]
+    returns = np.concatenate(run_all([(score_gaits, bodies[b], Gait(*(x[b] for x in table))) for b in batches]))
+    children = zip(bodies, gaits, returns, strict=True)
+    return [Individual(body, own[row.argmax()], float(row.max())) for body, own, row in children if row.max() > UNFIT]
+
+
+def _write_results(
+    folder: RunFolder, arena: Arena, settings: dict[str, Any], ranked: list[Individual], history: list[dict[str, float]]
+) -> np.ndarray:
+    """Write the pictures and the bodies, and give the winner's actions."""
+    best, title = ranked[0], f"{Path(arena.task).name}, {settings['algorithm']}"
+    write_file(folder.curve, _gallery.fitness_curve(history, title))
+    write_file(folder.path / "gallery.png", _gallery.gallery(ranked[:_BODIES_SHOWN]))
+    if settings["algorithm"] == "map-elites":
+        write_file(folder.path / "map.png", _gallery.elite_map(ranked, title))
+    (folder.path / "bodies").mkdir(exist_ok=True)
+    names = [f"bodies/{rank:02}.json" for rank in range(1, _BODIES_SHOWN + 1)]
+    for name, one in [("best.json", best), *zip(names, ranked, strict=False)]:
+        write_file(folder.path / name, json.dumps({"body": one.body.tolist(), "return": one.score}).encode() + b"\n")
+
+    env = arena.holding(best.body)
+    if best.gait is None:  # the same seed trains the same policy again
+        place = folder.path / f"policy-{len(history)}"
+        episode = rollout(env, trained(arena, best.body, settings["ppo_steps"], place).policy, arena.seed, jit=True)
+    else:
+        script = jax.jit(action_at)(best.gait, np.arange(env.max_steps)[:, None])
+        episode = rollout(env, seed=arena.seed, actions=np.asarray(script), jit=True)
+    episode.save_gif(folder.gif)
+    np.save(saved := io.BytesIO(), actions := episode.actions[:, actuators(best.body)])
+    write_file(folder.path / "actions.npy", saved.getvalue())
+    return actions

@@ -1,0 +1,76 @@
+"""Reading a run back: its policy, and its environment."""
+
+import functools
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+import jax
+import numpy as np
+
+from worldwright import agents
+from worldwright.agents.agent import make_agent
+from worldwright.agents.groups import for_task
+from worldwright.agents.policy import Policy
+from worldwright.core.errors import UsageError
+from worldwright.core.requirements import Task
+from worldwright.core.spaces import space_from_json
+from worldwright.playing.actors import searches
+from worldwright.runs.store.folder import RunFolder
+from worldwright.sources.make import make
+from worldwright.sources.registry import registered
+
+
+def load(path: str | Path, *, like: Any = None) -> Policy:
+    """The policy in a run's latest checkpoint. No code from the folder is run.
+
+    If the run trained your own network, pass one of the same design (or the function that builds it,
+    or the agent that held it) as `like`; its weights are replaced.
+    """
+    folder = RunFolder(path)
+    run, checkpoint = folder.description(), folder.latest_checkpoint()
+    if checkpoint is None:
+        raise UsageError(f"{folder.path} has no checkpoint yet. Resume its training.")
+    if run.own_network and like is None:
+        raise UsageError(f"{folder.path} trained your own network. Open it with ww.load(path, like=network).")
+    if not isinstance(like, Policy):
+        try:
+            spaces = (space_from_json(run.spaces[name]) for name in ("observation", "action"))
+            task = Task(*spaces, run.spaces["groups"])  # type: ignore[call-arg]
+        except (KeyError, TypeError, ValueError, AssertionError) as error:
+            raise UsageError(f"The spaces in {folder.path / 'run.json'} are damaged ({error!r}).") from None
+        own = {"network": getattr(like, "network", like) if hasattr(like, "settings") else like}
+        agent = make_agent(run.agent, run.settings | (own if run.own_network else {}))
+        if agent._searches_rules and run.env in registered():  # an id runs only code that is installed
+            task = task._replace(env=make(run.env, **run.env_args))
+        like = for_task(agent, task)._new_policy(task, np.random.default_rng(0))
+    return jax.device_put(checkpoint.read("policy", like))
+
+
+def env_of(path: str | Path, source: str | None = None, arguments: dict[str, Any] | None = None) -> Callable[..., Any]:
+    """A function that builds a run's environment, or `source` in its place, with `arguments` added."""
+    if source is not None:
+        return functools.partial(make, source, **(arguments or {}))
+    run = RunFolder(path).description()
+    if run.env is None:
+        raise UsageError(
+            f"{path} was trained on a {run.name} that was built in Python, so it cannot be built again from "
+            "here. Name it, as in --env FILE.py:Class."
+        )
+    return functools.partial(make, run.env, **(run.env_args | (arguments or {})))
+
+
+def searching(policy: Any, simulations: int | None) -> Any:
+    """`policy`, making this many simulations a move if a number is given."""
+    if simulations is not None and not searches(policy):
+        raise UsageError("--simulations is for the policies that search: alphazero's and muzero's.")
+    return policy if simulations is None else policy.searching(simulations)
+
+
+def opponent_named(name: str) -> Any:
+    """The opponent that a command names: "random", "search" or a run's folder."""
+    if name == "search":
+        return agents.TreeSearch()
+    if name != "random" and not RunFolder(name).holds_run():
+        raise UsageError(f"--opponent must be random, search or a run's folder, but is {name!r}.")
+    return None if name == "random" else load(name)

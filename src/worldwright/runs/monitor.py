@@ -1,0 +1,78 @@
+"""Showing a run while it trains: a progress bar, and TensorBoard."""
+
+import contextlib
+import time
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+from rich.console import Console
+from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn, TimeRemainingColumn
+
+from worldwright.core.errors import UsageError
+
+_SECONDS_BETWEEN_LINES = 10.0
+
+
+class Display:
+    """A progress bar on a terminal; elsewhere, a line now and then. It writes to standard error."""
+
+    def __init__(self, shown: bool) -> None:
+        self._console = Console(stderr=True, quiet=not shown, markup=False, highlight=False, emoji=False)
+        self._bar: Progress | None = None
+        self._last_line = time.monotonic()
+
+    def say(self, text: str) -> None:
+        self._console.print(text, soft_wrap=True)
+
+    @contextlib.contextmanager
+    def bar(self, steps: int, total: int) -> Iterator[None]:
+        self._total, self._return = total, "no episode yet"
+        if self._console.quiet or not (self._console.is_terminal or self._console.is_jupyter):
+            yield
+            return
+        columns = (BarColumn(24), TaskProgressColumn(), TextColumn("{task.description}"), TimeRemainingColumn())
+        with Progress(*columns, console=self._console, refresh_per_second=4) as self._bar:
+            self._task = self._bar.add_task("", total=total, completed=steps)
+            yield
+
+    def update(self, row: dict[str, float]) -> None:
+        if "return" in row:
+            self._return = (
+                f"return {row['return']:,.4g}" if abs(row["return"]) < 1e3 else f"return {row['return']:,.0f}"
+            )
+        text = f"{row['steps']:,} steps  {self._return}  {row['steps_per_second']:,.0f} steps/s"
+        if self._bar:
+            self._bar.update(self._task, completed=row["steps"], description=text)
+        elif row["steps"] >= self._total or time.monotonic() - self._last_line > _SECONDS_BETWEEN_LINES:
+            self._last_line = time.monotonic()
+            self.say(f"{row['steps'] / self._total:4.0%}  {text}")
+
+
+def require_tensorboard() -> None:
+    """Refuse to start a run that could not log."""
+    try:
+        import tensorboard  # noqa: F401
+    except ImportError:
+        raise UsageError("Logging to TensorBoard needs its package: pip install tensorboard.") from None
+
+
+class Board:
+    """Writes rows of metrics as TensorBoard events, in place of any from after `steps`."""
+
+    def __init__(self, folder: Path, steps: int) -> None:
+        from tensorboard.compat.proto import event_pb2, summary_pb2
+        from tensorboard.summary.writer.event_file_writer import EventFileWriter
+
+        self._events, self._summary, self._writer = event_pb2, summary_pb2.Summary, EventFileWriter(str(folder), 10, 5)
+        self._add(steps + 1, session_log=event_pb2.SessionLog(status=event_pb2.SessionLog.START))
+
+    def write(self, row: dict[str, float]) -> None:
+        values = [self._summary.Value(tag=name, simple_value=x) for name, x in row.items() if name != "steps"]
+        self._add(int(row["steps"]), summary=self._summary(value=values))
+
+    def close(self) -> None:
+        self._writer.close()
+
+    def _add(self, step: int, **content: Any) -> None:
+        self._writer.add_event(self._events.Event(wall_time=time.time(), step=step, **content))

@@ -1,0 +1,1 @@
+"""A run's charts, GIF and page."""

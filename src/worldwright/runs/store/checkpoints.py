@@ -1,0 +1,113 @@
+"""Checkpoints: a folder of safetensors files with a JSON manifest, which appears whole or not at all."""
+
+import hashlib
+import json
+import shutil
+from pathlib import Path
+from typing import Any
+
+import jax
+import numpy as np
+import safetensors.numpy
+
+from worldwright.core.errors import UsageError
+from worldwright.core.files import PARTIAL, write_file
+from worldwright.core.trees import is_key
+from worldwright.runs.store.format import read_versioned, write_versioned
+
+MANIFEST = "manifest.json"
+_KEPT = 2
+
+
+class Checkpoint:
+    """One saved moment of a run. `progress` is the plain data that was saved with the arrays."""
+
+    def __init__(self, path: Path) -> None:
+        self.path = path
+        manifest = read_versioned(path / MANIFEST, self._cure())
+        if manifest.pop("sha256", None) != _digest(manifest):
+            raise UsageError(f"{path / MANIFEST} is damaged: it does not match its checksum. {self._cure()}")
+        self._files: dict[str, str] = manifest["files"]
+        self.progress: dict[str, Any] = manifest["progress"]
+
+    def holds(self, name: str) -> bool:
+        """Whether a tree of this name was saved."""
+        return f"{name}.safetensors" in self._files
+
+    def read(self, name: str, like: Any) -> Any:
+        """The saved tree of this name, with the structure of `like`."""
+        file = self.path / f"{name}.safetensors"
+        data = file.read_bytes() if file.is_file() else b""
+        if hashlib.sha256(data).hexdigest() != self._files[file.name]:
+            problem = "it does not match its checksum" if data else "it is missing or empty"
+            raise UsageError(f"{file} is damaged: {problem}. {self._cure()}")
+        return filled(like, safetensors.numpy.load(data), str(file))
+
+    def _cure(self) -> str:
+        earlier = [path for path in checkpoint_paths(self.path.parent) if path.name < self.path.name]
+        if earlier:
+            return f"Restore it from a copy, or move {self.path} away to fall back on {earlier[-1].name}."
+        return "Restore it from a copy, or train again."
+
+
+def checkpoint_paths(folder: Path) -> list[Path]:
+    """The complete checkpoints in `folder`, oldest first."""
+    return sorted(path for path in folder.glob("step-*") if path.name[5:].isdigit())
+
+
+def write_checkpoint(folder: Path, steps: int, trees: dict[str, Any], progress: dict[str, Any]) -> None:
+    """Save `trees` and `progress`, and only then let go of the oldest checkpoint."""
+    path = folder / f"step-{steps:012d}"
+    partial = folder / (path.name + PARTIAL)
+    for leftover in folder.glob(f"*{PARTIAL}"):
+        shutil.rmtree(leftover)
+    partial.mkdir(parents=True)
+    try:
+        files = {}
+        for name, tree in trees.items():
+            data = safetensors.numpy.save(named_arrays(tree))
+            write_file(partial / f"{name}.safetensors", data)
+            files[f"{name}.safetensors"] = hashlib.sha256(data).hexdigest()
+        manifest = {"files": files, "progress": progress}
+        write_versioned(partial / MANIFEST, manifest | {"sha256": _digest(manifest)})
+        partial.rename(path)
+    finally:
+        shutil.rmtree(partial, ignore_errors=True)
+    for old in checkpoint_paths(folder)[:-_KEPT]:
+        shutil.rmtree(old.rename(folder / (old.name + PARTIAL)))  # half removed, it must not pass for whole
+
+
+def named_arrays(tree: Any) -> dict[str, np.ndarray]:
+    """The leaves of `tree` by path. Keys are stored as their bits."""
+    return {
+        _name(path): np.asarray(jax.random.key_data(leaf) if is_key(leaf) else leaf, order="C")
+        for path, leaf in jax.tree.leaves_with_path(tree)
+    }
+
+
+def filled(like: Any, arrays: dict[str, np.ndarray], source: str) -> Any:
+    """`like` with each leaf replaced by the array of the same path, which must have its shape and dtype."""
+    unused = dict(arrays)
+    cure = "Use the same environment, agent settings and network as it was made with."
+
+    def leaf(path: Any, own: Any) -> Any:
+        wanted = jax.eval_shape(jax.random.key_data, own) if is_key(own) else own
+        if (array := unused.pop(_name(path), None)) is None:
+            raise UsageError(f"{source} has no `{_name(path)}`. {cure}")
+        if (array.shape, array.dtype) != (wanted.shape, wanted.dtype):
+            found, needed = (f"{x.dtype}{list(x.shape)}" for x in (array, wanted))
+            raise UsageError(f"{source} has `{_name(path)}` as {found}, where {needed} is needed. {cure}")
+        return jax.random.wrap_key_data(jax.device_put(array), dtype=own.dtype) if is_key(own) else array
+
+    tree = jax.tree.map_with_path(leaf, like)
+    if unused:
+        raise UsageError(f"{source} has `{min(unused)}`, which has no place here. {cure}")
+    return tree
+
+
+def _name(path: Any) -> str:
+    return jax.tree_util.keystr(path, simple=True, separator="/")
+
+
+def _digest(manifest: dict[str, Any]) -> str:
+    return hashlib.sha256(json.dumps(manifest, sort_keys=True).encode()).hexdigest()

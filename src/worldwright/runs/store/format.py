@@ -1,0 +1,44 @@
+"""The JSON files of runs, sweeps and evolutions, which carry the version of their format."""
+
+import contextlib
+import json
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+from worldwright.core.errors import RunError, UsageError
+from worldwright.core.files import write_file
+
+FORMAT = 1
+
+
+def write_versioned(path: Path, data: dict[str, Any]) -> None:
+    """Write `data` under this release's format version."""
+    write_file(path, json.dumps({"format": FORMAT} | data, indent=1, ensure_ascii=False).encode() + b"\n")
+
+
+def read_versioned(path: Path, cure: str) -> dict[str, Any]:
+    """What `write_versioned` wrote. `cure` tells the user what to do if it is damaged."""
+    try:
+        data = json.loads(path.read_bytes())
+        version = int(data.pop("format"))
+    except (OSError, ValueError, KeyError, TypeError, AttributeError, RecursionError) as error:
+        raise UsageError(f"{path} is damaged ({type(error).__name__}: {error}). {cure}") from None
+    if version > FORMAT:
+        raise UsageError(
+            f"{path} has format {version}, from a newer worldwright; this one reads up to format {FORMAT}. "
+            "Upgrade worldwright to open it."
+        )
+    return data
+
+
+@contextlib.contextmanager
+def writing_to(folder: Path) -> Iterator[None]:
+    """Explain a failure to write into a run's folder."""
+    try:
+        yield
+    except OSError as error:
+        raise RunError(
+            f"Could not write to {folder}: {error.strerror or error}. Any earlier checkpoint there is intact. "
+            "Free some space or mend the permissions, then resume the run."
+        ) from error

@@ -1,0 +1,1 @@
+"""Many trainings at once: sweeps, and several seeds."""

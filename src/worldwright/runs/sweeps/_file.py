@@ -1,0 +1,202 @@
+"""A sweep's file, checked and spread out into trials."""
+
+import contextlib
+import hashlib
+import itertools
+import json
+import math
+import os
+import re
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from worldwright.agents.agent import agent_class, make_agent
+from worldwright.agents.loop import task_of
+from worldwright.agents.settings import plain_fields
+from worldwright.batching.batch import borrowed_batch, factory_of
+from worldwright.core.errors import WorldwrightError
+from worldwright.core.files import read_toml
+from worldwright.core.requirements import AGENTS, require_fit
+from worldwright.core.toml_table import Table
+from worldwright.runs.sweeps.bundle import files_in
+from worldwright.sources.make import absolute, file_of
+
+MOST_TRIALS = 10_000
+_KEYS = ("envs", "agents", "seeds", "steps", "eval_episodes", "search", "samples", "search_seed", "settings", "files")
+
+
+class Trial(NamedTuple):
+    label: str  # of the environment
+    env: str  # from the sweep's folder
+    env_args: dict[str, Any]
+    sources: str  # a digest of the environment's files
+    agent: str
+    settings: dict[str, Any]
+    steps: int | None
+    eval_episodes: int
+    seed: int
+
+    @property
+    def name(self) -> str:
+        """Its folder. Whatever changes the result changes the name."""
+        digest = hashlib.sha256(json.dumps(self[1:-1], sort_keys=True).encode()).hexdigest()[:10]
+        stem = re.sub(r"[^\w.-]+", "-", Path(self.env).name)[:40]
+        return f"{stem}-{self.agent}-{digest}-seed-{self.seed}"
+
+
+class Sweep(NamedTuple):
+    home: Path
+    trials: list[Trial]
+    files: list[Path]  # what a worker needs
+
+
+def read_sweep(file: Path) -> Sweep:
+    """Every trial of a file. Each environment is built once, so that all that can be refused is refused now."""
+    table, home = Table(read_toml(file), file), file.expanduser().resolve().parent
+    table.allow(*_KEYS)
+    agents = [table.among("agents", name, AGENTS, "an agent") for name in _listed(table, "agents", ["ppo"], str)]
+    seeds, episodes = _seeds(table), table.whole("eval_episodes", 20, 1, 10**6)
+    steps = table.whole("steps", None, 1, 10**12 - 1)
+    extra = [Path(os.path.normpath(home / name)) for name in table.texts("files", [])]
+    if missing := [path for path in extra if not path.exists()]:
+        raise table.error("files", f"names {missing[0]}, which is missing.")
+    entries = [
+        {"env": entry} if isinstance(entry, str) else entry for entry in _listed(table, "envs", None, str | dict)
+    ]
+    most = MOST_TRIALS // (len(entries) * len(seeds))
+    designs = [(agent, settings) for agent in agents for settings in _settings(table, agent, agents, most)]
+    if len(designs) > most:
+        raise _too_many(table)
+
+    trials, files, labels = [], list(extra), set()
+    for entry in Table({"envs": entries}, file).tables("envs"):
+        label, env, arguments, own = _environment(entry, home, agents)
+        if label in labels:
+            raise entry.error("", f"is a second {label!r}. Remove it, or give it a `name`.")
+        labels.add(label)
+        sources = hashlib.sha256(b"".join(path.read_bytes() for path in files_in([*own, *extra]))).hexdigest()
+        files += [*own, *(module for path in own if path.suffix == ".py" for module in path.parent.glob("*.py"))]
+        trials += [
+            Trial(label, env, arguments, sources, *design, steps, episodes, s) for design in designs for s in seeds
+        ]
+    return Sweep(home, trials, list(dict.fromkeys(files)))
+
+
+def _listed(table: Table, key: str, default: Any, kind: Any) -> list[Any]:
+    if (values := table.values.get(key, default)) is None:
+        raise table.error(key, 'is missing. Add it, as in envs = ["CartPole-v1", "my_env.py"].')
+    values = values if isinstance(values, list) else [values]
+    if not values or not all(isinstance(value, kind) for value in values):
+        raise table.error(key, f"is {values!r:.80}, but must list at least one name, in quotes.")
+    if kind is str and len(set(values)) < len(values):
+        raise table.error(key, "lists one name twice. Remove one.")
+    return values
+
+
+def _seeds(table: Table) -> list[int]:
+    if not isinstance(listed := table.values.get("seeds"), list):
+        return list(range(table.whole("seeds", 3, 1, MOST_TRIALS)))
+    if (
+        not listed
+        or any(type(seed) is not int or not 0 <= seed < 2**32 for seed in listed)
+        or len(set(listed)) < len(listed)
+    ):
+        raise table.error(
+            "seeds", f"is {listed!r:.80}, but must be a count, or a list of different whole numbers from 0."
+        )
+    return listed
+
+
+def _environment(entry: Table, home: Path, agents: list[str]) -> tuple[str, str, dict[str, Any], list[Path]]:
+    """Its label, source, arguments and files."""
+    entry.allow("env", "args", "name")
+    source, arguments = entry.text("env").replace("\\", "/"), dict(entry.table("args").values)
+    with contextlib.chdir(home):
+        try:
+            shown = json.dumps(arguments, ensure_ascii=False)
+            with borrowed_batch(factory_of(source, **arguments), 1, workers=0) as envs:
+                for agent in agents:
+                    require_fit(agent, task_of(envs))
+        except Exception as error:  # the environment is the user's own code
+            cause = error if isinstance(error, WorldwrightError) else f"{type(error).__name__}: {error}"
+            raise entry.error("", f"cannot be used: {cause}") from None
+        own = [
+            Path(value).absolute() for value in arguments.values() if isinstance(value, str) and os.path.isfile(value)
+        ]
+        if file := file_of(source):
+            own, source = [file, *own], os.path.relpath(absolute(source), home)
+    label = entry.text("name", f"{source} {shown}" if arguments else source)
+    return label, source, arguments, [Path(os.path.normpath(path)) for path in own]
+
+
+def _settings(table: Table, agent: str, agents: list[str], most: int) -> list[dict[str, Any]]:
+    """The agent's combinations of settings. Those in its own table win over those for all agents."""
+    shared = table.table("settings")
+    if strays := [name for name in shared.values if name in AGENTS and name not in agents]:
+        raise shared.error(strays[0], "is for an agent that `agents` does not list.")
+    own, fields = shared.table(agent), {field.name: field for field in plain_fields(agent_class(agent))}
+    places = {key: shared for key in shared.values if key not in AGENTS} | dict.fromkeys(own.values, own)
+    at_random = table.choice("search", ("grid", "random"), "a kind of search", "grid") == "random"
+    if not at_random and (stray := next((key for key in ("samples", "search_seed") if key in table), None)):
+        raise table.error(stray, 'applies only where search = "random".')
+    spans = {}
+    for key, place in sorted(places.items()):
+        place.among(key, key, fields, f"a setting of {agent}")
+        spans[key] = _span(place, key, isinstance(fields[key].default, tuple), at_random)
+
+    if at_random:
+        seed, count = table.whole("search_seed", 0, 0, 2**32 - 1), table.whole("samples", 10, 1, MOST_TRIALS)
+        # A stream for each sample and setting, so that asking for more of either keeps the draws so far.
+        streams = ({key: np.random.default_rng([seed, n, *key.encode()]) for key in spans} for n in range(count))
+        combinations = [{key: _drawn(spans[key], rng) for key, rng in stream.items()} for stream in streams]
+    elif math.prod(map(len, spans.values())) > most:
+        raise _too_many(table)
+    else:
+        combinations = [dict(zip(spans, values, strict=True)) for values in itertools.product(*spans.values())]
+    different = {}
+    for settings in combinations:
+        try:
+            checked = make_agent(agent, settings).settings()
+        except WorldwrightError as error:
+            named = next((key for key in settings if re.search(rf"\b{key}\b", str(error))), None)
+            raise (places[named] if named else shared).error(named or "", f"does not suit {agent}. {error}") from None
+        text = json.dumps({key: checked[key] for key in settings})
+        different[text] = json.loads(text)
+    return list(different.values())
+
+
+class _Range(NamedTuple):
+    low: float
+    high: float
+    log: bool
+    whole: bool
+
+
+def _span(place: Table, key: str, takes_list: bool, at_random: bool) -> Any:
+    """A list of choices, or a range."""
+    if isinstance(value := place.values[key], dict):
+        if not at_random:
+            raise place.error(key, 'is a range, which needs search = "random". For a grid, list the values.')
+        (entry := place.table(key)).allow("low", "high", "log")
+        log, low = entry.flag("log", False), entry.number("low", most=1e12)
+        if log and low <= 0:
+            raise entry.error("low", "must be above 0 where log = true.")
+        high = entry.number("high", least=low, most=1e12)
+        return _Range(low, high, log, all(type(value[end]) is int for end in ("low", "high")))
+    if value == []:
+        raise place.error(key, "is an empty list. Give it at least one value.")
+    return value if isinstance(value, list) and (not takes_list or isinstance(value[0], list)) else [value]
+
+
+def _drawn(span: Any, rng: np.random.Generator) -> Any:
+    if not isinstance(span, _Range):
+        return span[rng.integers(len(span))]
+    low, high = span.low, span.high + span.whole
+    value = math.exp(rng.uniform(math.log(low), math.log(high))) if span.log else rng.uniform(low, high)
+    return int(value) if span.whole else min(max(float(f"{value:.4g}"), low), high)
+
+
+def _too_many(table: Table) -> Exception:
+    return table.error("settings", f"with `envs`, `agents` and `seeds` makes over {MOST_TRIALS:,} trials, the limit.")

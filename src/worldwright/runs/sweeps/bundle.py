@@ -1,0 +1,60 @@
+"""Files that travel to a worker and back, so that no disk need be shared."""
+
+import contextlib
+import os
+import sys
+import tempfile
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+from typing import NamedTuple
+
+from worldwright.core.errors import UsageError
+
+LARGEST_BUNDLE = 100 * 2**20
+Files = dict[str, bytes]  # by relative path
+
+
+class Bundle(NamedTuple):
+    files: Files
+    home: str  # the folder among them from which a job's paths start
+
+
+def files_in(paths: Iterable[Path]) -> Iterator[Path]:
+    """These files, and those in these folders, except hidden ones and Python's caches."""
+    for path in paths:
+        if path.is_dir():
+            yield from files_in(sorted(p for p in path.iterdir() if p.name[0] != "." and p.name != "__pycache__"))
+        elif path.is_file():
+            yield path
+
+
+def packed(paths: Iterable[Path], home: Path) -> Bundle:
+    """`paths`, which are absolute, keeping their places beside `home`."""
+    found, size = [], 0
+    for file in files_in(paths):
+        found.append(file)
+        if (size := size + file.stat().st_size) > LARGEST_BUNDLE:
+            raise UsageError(f"With {file}, the files to send pass {LARGEST_BUNDLE >> 20} MB. Put data on the nodes.")
+    root = Path(os.path.commonpath([home, *(file.parent for file in found)]))
+    files = {file.relative_to(root).as_posix(): file.read_bytes() for file in found}
+    return Bundle(files, home.relative_to(root).as_posix())
+
+
+@contextlib.contextmanager
+def unpacked(bundle: Bundle) -> Iterator[Path]:
+    """Work in the bundle's home, in a scratch folder that is removed afterwards."""
+    with tempfile.TemporaryDirectory(prefix="worldwright-") as scratch:
+        home, search_path = Path(scratch, bundle.home), list(sys.path)
+        home.mkdir(parents=True, exist_ok=True)
+        unpack(bundle.files, Path(scratch))
+        try:
+            with contextlib.chdir(home):
+                yield home
+        finally:
+            sys.path[:] = search_path  # loading a user's file adds its folder
+
+
+def unpack(files: Files, folder: Path) -> None:
+    for name, content in files.items():
+        (folder / name).parent.mkdir(parents=True, exist_ok=True)
+        (folder / name).write_bytes(content)

@@ -1,0 +1,135 @@
+"""Several seeds of one training, side by side, with a plot of their spread."""
+
+import threading
+import warnings
+from concurrent.futures import Future, ThreadPoolExecutor, wait
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from worldwright.agents.agent import Agent
+from worldwright.batching.protocol import Batch
+from worldwright.core.errors import UsageError
+from worldwright.core.files import write_file
+from worldwright.core.values import whole_number
+from worldwright.native.cores import usable_cores
+from worldwright.runs.choice import described
+from worldwright.runs.monitor import Display
+from worldwright.runs.process import deferred_interrupt, persistent_compilations
+from worldwright.runs.record import Record
+from worldwright.runs.reports.charts import seed_spread
+from worldwright.runs.store.folder import RunFolder
+from worldwright.runs.store.format import write_versioned, writing_to
+from worldwright.runs.train import Run, train
+
+MOST_SEEDS = 1000
+_SECONDS_BETWEEN_LOOKS = 0.1
+
+
+class _Halted(Exception):
+    """Raised in a run's callback, which makes it save and leave."""
+
+
+def seed_folders(out: str | Path) -> dict[int, RunFolder]:
+    """The runs that `train_seeds` has begun in `out`, by seed."""
+    found = {int(p.name[5:]): RunFolder(p) for p in RunFolder(out).path.glob("seed-*") if p.name[5:].isdecimal()}
+    return {seed: found[seed] for seed in sorted(found) if found[seed].holds_run()}
+
+
+def train_seeds(
+    env: Any,
+    agent: str | Agent | None = None,
+    steps: int | None = None,
+    *,
+    seeds: int,
+    seed: int = 0,
+    out: str | Path | None = None,
+    progress: bool = True,
+    **options: Any,
+) -> list[Run]:
+    """Train `seeds` runs, from `seed` upwards, each as `ww.train` would, in the folders `out/seed-N`.
+
+    They share one compilation, and as many run at once as there are cores. `out` also gets `seeds.png`, their
+    learning curves with the median and range, and `seeds.json`. Other options are those of `ww.train`.
+    """
+    first = whole_number(seed, "seed", 0, 2**32 - 1)
+    numbers = range(first, first + whole_number(seeds, "seeds", 1, MOST_SEEDS))
+    if any(isinstance(x, Batch) and not isinstance(x, type) for x in (env, options.get("eval_env"))):
+        raise UsageError("Each seed needs a batch of its own. Give the environment, not a batch of it.")
+    if out is None and options.get("resume"):
+        raise UsageError("Resuming needs the run's folder: give it as `out` (--out).")
+    if out is not None and (RunFolder(out).holds_run() or (seed_folders(out) and not options.get("resume"))):
+        raise UsageError(
+            f"{out} already holds a run. Resume it as it was started, or choose another folder with --out."
+        )
+    display = Display(progress)
+    if agent is None or out is None:
+        name, chosen, reason = described(env, options.get("env_args"))
+        if agent is None and not (out and seed_folders(out)):
+            display.say(reason)
+            agent = chosen
+        out = RunFolder.unused(name).path if out is None else out
+    folder = RunFolder(out).path
+    display.say(f"Training seeds {first} to {numbers[-1]} in {folder}")
+    runs = _side_by_side(numbers, folder, display, options | {"env": env, "agent": agent, "steps": steps})
+    _write_summary(folder, dict(zip(numbers, runs, strict=True)), display)
+    return runs
+
+
+def _side_by_side(seeds: range, folder: Path, display: Display, options: dict[str, Any]) -> list[Run]:
+    """Compiled code lets go of Python's lock, so threads are enough."""
+    compiled, own_callback = threading.Event(), options.pop("callback", None)
+
+    def watch(record: Record) -> None:
+        compiled.set()
+        if own_callback:
+            own_callback(record)
+        if halt.is_set():
+            raise _Halted
+
+    def one(seed: int) -> Run:
+        if seed != seeds[0]:
+            compiled.wait()
+        try:
+            if halt.is_set():
+                raise _Halted
+            run = train(seed=seed, out=folder / f"seed-{seed}", callback=watch, progress=False, **options)
+        except BaseException:
+            halt.set()
+            raise
+        finally:
+            compiled.set()
+        display.say(f"Seed {seed}: " + (f"mean return {run.evaluation.mean_return:,.2f}" if run.evaluation else "done"))
+        return run
+
+    with (
+        persistent_compilations(),  # these three belong to the whole process, so no single run may restore them
+        warnings.catch_warnings(),
+        deferred_interrupt() as halt,
+        ThreadPoolExecutor(max(2, usable_cores())) as pool,
+    ):
+        jobs: list[Future[Run]] = [pool.submit(one, seed) for seed in seeds]
+        while wait(jobs, _SECONDS_BETWEEN_LOOKS).not_done:  # an endless wait hears no signal that another thread took
+            pass
+    for job in jobs:
+        if (error := job.exception()) and not isinstance(error, _Halted):
+            raise error
+    if any(job.exception() for job in jobs):
+        raise KeyboardInterrupt(f"Interrupted. The runs are saved in {folder}; resume with the same --seeds to go on.")
+    return [job.result() for job in jobs]
+
+
+def _write_summary(folder: Path, runs: dict[int, Run], display: Display) -> None:
+    first = RunFolder(next(iter(runs.values())).path).description()
+    returns = {seed: run.evaluation.mean_return for seed, run in runs.items() if run.evaluation}
+    median = float(np.median(list(returns.values()))) if returns else None
+    picture = seed_spread([run.metrics for run in runs.values()], f"{first.name}, {first.agent}, {len(runs)} seeds")
+    with writing_to(folder):
+        write_file(folder / "seeds.png", picture)
+        write_versioned(
+            folder / "seeds.json", {"seeds": list(runs), "mean_returns": list(returns.values()), "median": median}
+        )
+    if returns:
+        display.say(f"Median return {median:,.2f}, from {min(returns.values()):,.2f} to {max(returns.values()):,.2f}.")
+    display.say(f"Spread: {folder / 'seeds.png'}")

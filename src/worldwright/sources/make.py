@@ -1,0 +1,177 @@
+"""`ww.make`: from an id, a file or an import string to an environment."""
+
+import functools
+import hashlib
+import importlib
+import importlib.util
+import inspect
+import re
+import sys
+import traceback
+import types
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+import cloudpickle
+import gymnasium
+
+from worldwright.core.errors import ContractError, UsageError, suggest
+from worldwright.sources.registry import entries, openers
+
+GYM_PREFIX = "gym:"
+_FILE = re.compile(r"(?P<path>.+\.py)(?::(?P<name>[^:/\\]+))?", re.DOTALL)
+_FILE_MODULE = "worldwright_file_"
+
+
+def make(source: str | Path, /, **kwargs: Any) -> Any:
+    """Build an environment; keywords go to its constructor.
+
+    `source` is a registered id (`"CartPole-v1"`), a file (`"my_env.py"` or `"my_env.py:Slider"`), an
+    import string (`"package.module:Slider"`), any Gymnasium id (`"gym:Ant-v5"`), or a data file
+    that a family of environments opens (`"tasks/stack.toml"`).
+    """
+    if not isinstance(source, str | Path):
+        raise UsageError(f"ww.make takes an id, a file or an import string, but got {source!r:.80}.")
+    source = str(source)
+    if source.startswith(GYM_PREFIX):
+        return _make_gymnasium(source.removeprefix(GYM_PREFIX), kwargs)
+    if entry := entries().get(source):
+        build = entry.build if callable(entry.build) else _from_module(entry.build)
+        kwargs = entry.kwargs | kwargs
+    elif match := _FILE.fullmatch(source):
+        build = _pick(_import_file(Path(match["path"])), match["name"], match["path"])
+    elif opener := opener_of(source):
+        build = functools.partial(_from_module(opener), Path(source).expanduser())
+    elif ":" in source:
+        build = _from_module(source)
+    else:
+        known = [*entries(), *(GYM_PREFIX + id for id in gymnasium.registry if "/" not in id)]
+        raise UsageError(
+            f"There is no environment {source!r}.{suggest(source, known)} `worldwright list` shows the ids; "
+            f"you can also give {''.join(f'FILE{suffix}, ' for suffix in openers)}FILE.py, FILE.py:Class, "
+            "package.module:Class or gym:ID."
+        )
+    _check_arguments(build, kwargs, source)
+    return build(**kwargs)
+
+
+def absolute(source: str | Path) -> str:
+    """`source` in a form that means the same from any working directory."""
+    if opener_of(source):
+        return str(Path(source).expanduser().resolve())
+    if not (match := _FILE.fullmatch(str(source))):
+        return str(source)
+    return str(Path(match["path"]).expanduser().resolve()) + (f":{match['name']}" if match["name"] else "")
+
+
+def file_of(source: str | Path) -> Path | None:
+    """The file that `source` names, if it names one."""
+    match = _FILE.fullmatch(whole := absolute(source))
+    return Path(match["path"]) if match else Path(whole) if opener_of(source) else None
+
+
+def opener_of(source: str | Path) -> str | None:
+    """What builds an environment from `source`, if that is a kind of data file that some catalogue opens."""
+    return openers.get(Path(source).suffix.lower())
+
+
+def source_of(cls: type) -> str | None:
+    """The string from which `make` builds `cls`, if there is one that runs no script again."""
+    module = sys.modules.get(cls.__module__)
+    if module is None or cls.__module__ == "__main__" or getattr(module, cls.__qualname__, None) is not cls:
+        return None
+    target = f"{cls.__module__}:{cls.__qualname__}"
+    for id, entry in entries().items():
+        if not entry.kwargs and isinstance(entry.build, str):
+            package, _, name = entry.build.partition(":")
+            if getattr(sys.modules.get(package), name, None) is cls:
+                return id
+    loose_file = "." not in cls.__module__ and not hasattr(module, "__path__") and module.__file__
+    return f"{module.__file__}:{cls.__qualname__}" if loose_file else target
+
+
+def _make_gymnasium(id: str, kwargs: dict[str, Any]) -> Any:
+    try:
+        return gymnasium.make(id, **kwargs)
+    except gymnasium.error.Error as error:
+        raise UsageError(f"Gymnasium could not make {id!r}: {error}") from error
+
+
+def _from_module(target: str) -> Callable[..., Any]:
+    module_name, _, name = target.partition(":")
+    if not all(part.isidentifier() for part in module_name.split(".")):
+        raise UsageError(f"{target!r} is neither package.module:Class nor FILE.py:Class.")
+    try:
+        module = importlib.import_module(module_name)
+    except ModuleNotFoundError as error:
+        if not f"{module_name}.".startswith(f"{error.name}."):
+            raise
+        raise UsageError(
+            f"There is no module {module_name!r}. Install its package, or give a file: FILE.py:{name}."
+        ) from None
+    return _pick(module, name, module_name)
+
+
+def _import_file(path: Path) -> types.ModuleType:
+    path = path.expanduser().resolve()
+    if not path.is_file():
+        near = suggest(path.name, [sibling.name for sibling in path.parent.glob("*.py")])
+        raise UsageError(f"There is no file {path}.{near} `worldwright new {path.name}` writes one to start from.")
+    return _run_file(path, path.read_bytes())
+
+
+@functools.cache  # one class per version of a file, so that its instances share compilations
+def _run_file(path: Path, text: bytes) -> types.ModuleType:
+    try:
+        code = compile(importlib.util.decode_source(text), path, "exec", dont_inherit=True)
+    except (SyntaxError, UnicodeDecodeError) as error:
+        if not getattr(error, "lineno", None):
+            raise UsageError(f"{path} is not UTF-8 text. Save it as UTF-8.") from None
+        raise ContractError(
+            f"{path} is not valid Python:\n{''.join(traceback.format_exception_only(error))}".strip()
+        ) from None
+    module = types.ModuleType(_FILE_MODULE + hashlib.sha256(bytes(path) + text).hexdigest()[:12])
+    module.__file__ = str(path)
+    sys.modules[module.__name__] = module
+    if str(path.parent) not in sys.path:  # it may import its neighbours, but they must shadow nothing
+        sys.path.append(str(path.parent))
+    exec(code, vars(module))  # the user's own program
+    cloudpickle.register_pickle_by_value(module)  # worker processes cannot import it by this name
+    return module
+
+
+def _pick(module: types.ModuleType, name: str | None, where: str) -> Callable[..., Any]:
+    """The named member of `module`, or the one environment that it defines."""
+    defined = {
+        key: value
+        for key, value in vars(module).items()
+        if isinstance(value, type) and value.__module__ == module.__name__ and hasattr(value, "reset")
+        if hasattr(value, "step") and key == value.__name__ and not key.startswith("_")
+    }
+    if name:
+        if not callable(found := getattr(module, name, None)):
+            raise UsageError(f"{where} has no class or function {name!r}.{suggest(name, defined)}")
+        return found
+    final = [key for key, cls in defined.items() if not any(cls in other.__mro__[1:] for other in defined.values())]
+    if not final:
+        for key, value in vars(module).items():
+            if isinstance(value, type) and value.__module__ == module.__name__ and hasattr(value, "transition"):
+                raise UsageError(f"{key} in {where} has hooks, but is no ww.Env. Write `class {key}(ww.Env):`.")
+        raise UsageError(f"{where} defines no environment. Write a subclass of ww.Env or gymnasium.Env in it.")
+    if len(final) > 1:
+        raise UsageError(f"{where} defines {', '.join(final)}. Say which one, as in {where}:{final[0]}.")
+    return defined[final[0]]
+
+
+def _check_arguments(build: Callable[..., Any], kwargs: dict[str, Any], source: str) -> None:
+    if isinstance(build, type):
+        init = build.__init__  # type: ignore[misc]
+        build = (lambda: None) if init is object.__init__ else functools.partial(init, None)
+    signature = inspect.signature(build)
+    try:
+        signature.bind(**kwargs)
+    except TypeError as error:
+        near = "".join(suggest(name, signature.parameters) for name in kwargs if name not in signature.parameters)
+        takes = ", ".join(signature.parameters) or "no arguments"
+        raise UsageError(f"{source}: {error}.{near} It takes {takes}.") from None

@@ -1,0 +1,150 @@
+"""A PettingZoo parallel environment with its agents stacked by group. It imports no JAX."""
+
+import copy
+import re
+from collections.abc import Mapping
+from typing import Any, NamedTuple
+
+import gymnasium
+import numpy as np
+from gymnasium import spaces
+from gymnasium.vector.utils import batch_space
+
+from worldwright.core.columns import NUMBERS, elements, leaves_of, random_action, rebuilt, write_row
+from worldwright.core.errors import ContractError
+from worldwright.core.stateful import Forwarding, authored
+
+CUT = "agents_truncated"  # in a step's info: by group, who was cut off, perhaps while others play on
+
+
+class Standing(NamedTuple):
+    """One step's outcome for each agent, in the order of the groups."""
+
+    reward: Any
+    alive: Any  # after the step. One that was cut off is alive, so that its value is still bootstrapped.
+    acted: Any
+    truncated: Any
+
+
+def grouped(env: Any) -> dict[str, list[Any]]:
+    """The agents of each group: those whose names differ only in a final number, and whose spaces are equal.
+
+    An environment may name each agent's group itself, with `group_of(agent)`.
+    """
+    if not getattr(env, "possible_agents", None):
+        raise ContractError(f"{type(authored(env)).__name__} must list every agent in `possible_agents`.")
+    group_of = getattr(env, "group_of", lambda agent: re.sub(r"[\W_]*\d+$", "", str(agent)) or "agent")
+    members: dict[str, list[Any]] = {}
+    kinds: list[tuple[Any, ...]] = []
+    for agent in env.possible_agents:
+        kind = (name := group_of(agent), env.observation_space(agent), env.action_space(agent))
+        if kind not in kinds:
+            kinds.append(kind)
+            members[f"{name}:{agent}" if name in members else name] = []
+        list(members.values())[kinds.index(kind)].append(agent)
+    return members
+
+
+def stacked(space: Any, groups: Mapping[str, int] | None) -> Any:
+    """The space of whole values, which have an agent axis where there are groups."""
+    return spaces.Dict({group: batch_space(space[group], n) for group, n in groups.items()}) if groups else space
+
+
+def by_group(values: Any, groups: Mapping[str, int]) -> dict[str, Any]:
+    """Split an array whose last axis runs over all agents."""
+    edges = np.cumsum([0, *groups.values()]).tolist()
+    return {group: values[..., start:stop] for group, start, stop in zip(groups, edges, edges[1:], strict=False)}
+
+
+class Team(Forwarding, gymnasium.Env[Any, Any]):
+    """As in a multi-agent `ww.Env`, the spaces are one agent's, by group, and values have the agent axis.
+
+    The episode ends when no agent is left. One that has finished keeps its last observation, and its
+    actions are dropped. `step` gives the mean reward; `standing` holds each agent's own.
+    """
+
+    observation_space: Any
+    action_space: Any
+
+    def __init__(self, env: Any) -> None:
+        self.env, self.members = env, grouped(env)
+        self.groups = {group: len(agents) for group, agents in self.members.items()}
+        self.observation_space = {group: env.observation_space(agents[0]) for group, agents in self.members.items()}
+        self.action_space = {group: env.action_space(agents[0]) for group, agents in self.members.items()}
+        self.metadata, self.render_mode = dict(getattr(env, "metadata", {})), getattr(env, "render_mode", None)
+        self._everyone = [agent for agents in self.members.values() for agent in agents]
+        self._places = {agent: (g, i) for g, agents in self.members.items() for i, agent in enumerate(agents)}
+
+    def reset(self, *, seed: int | None = None, options: dict[str, Any] | None = None) -> tuple[Any, dict[str, Any]]:
+        result = self.env.reset(seed=seed)
+        if not isinstance(result, tuple) or len(result) != 2 or not isinstance(result[0], Mapping):
+            raise self._fault(f"reset must return (observations, infos), as dicts by agent, but gave {result!r:.200}")
+        self._columns = {
+            group: [np.zeros((self.groups[group], *leaf.shape), leaf.dtype) for leaf in leaves_of(space, space)]
+            for group, space in self.observation_space.items()
+        }
+        self._finished: set[Any] = set()
+        return self._observe(result[0], self.env.agents), {}
+
+    def step(self, action: Any) -> tuple[Any, float, bool, bool, dict[str, Any]]:
+        listed, chosen = set(self.env.agents), {}
+        for group, space in self.action_space.items():
+            own = elements(space, [np.asarray(leaf) for leaf in leaves_of(space, action[group])])
+            chosen.update({agent: a for agent, a in zip(self.members[group], own, strict=True) if agent in listed})
+        result, acted = self.env.step(chosen), listed - self._finished
+        if not isinstance(result, tuple) or len(result) != 5 or not all(isinstance(x, Mapping) for x in result):
+            wanted = "(observations, rewards, terminations, truncations, infos), as dicts by agent"
+            raise self._fault(f"step must return {wanted}, but gave {result!r:.200}")
+        seen, rewards, terminations, truncations, infos = result
+        try:
+            earned = [float(rewards[agent]) if agent in acted else 0.0 for agent in self._everyone]
+            dead = {agent for agent in acted if terminations[agent]}
+            cut = {agent for agent in acted - dead if truncations[agent]}
+        except KeyError as error:
+            raise self._fault(f"step left agent {error}, which acted, out of its rewards or endings") from None
+        self._finished |= dead | cut
+        playing = set(self.env.agents) - self._finished
+        flags = ([agent in who for agent in self._everyone] for who in (playing | cut, acted, cut))
+        self.standing = Standing(earned, *flags)
+        obs, over = self._observe(seen, playing | cut | (dead & seen.keys())), not playing
+        return obs, sum(earned) / len(earned), over and not cut, over and bool(cut), _pooled(infos, self._everyone)
+
+    def random_action(self, obs: Any, rng: np.random.Generator) -> Any:
+        """A legal action for every agent."""
+        actions = {}
+        for group, space in self.action_space.items():
+            views = elements(self.observation_space[group], leaves_of(self.observation_space[group], obs[group]))
+            drawn = [leaves_of(space, random_action(space, view, rng)) for view in views]
+            actions[group] = rebuilt(space, [np.array(column) for column in zip(*drawn, strict=True)])
+        return actions
+
+    def render(self) -> Any:
+        return self.env.render()
+
+    def close(self) -> None:
+        self.env.close()
+
+    def _observe(self, seen: Mapping[Any, Any], agents: Any) -> dict[str, Any]:
+        for agent in agents:
+            if agent not in self._places:
+                raise self._fault(f"agent {agent!r} is not in possible_agents")
+            group, place = self._places[agent]
+            if agent not in seen or not write_row(
+                self._columns[group], place, self.observation_space[group], seen[agent]
+            ):
+                space = self.observation_space[group]
+                raise self._fault(f"observation for {agent!r} is {seen.get(agent)!r:.200}, which does not fit {space}")
+        return {g: rebuilt(self.observation_space[g], [*map(copy.copy, own)]) for g, own in self._columns.items()}
+
+    def _fault(self, problem: str) -> ContractError:
+        return ContractError(f"{type(authored(self)).__name__}'s {problem}.")
+
+
+def _pooled(infos: Mapping[Any, Any], agents: list[Any]) -> dict[str, Any]:
+    """Each number's mean over the agents that report it."""
+    readings: dict[str, list[Any]] = {}
+    for agent in agents:
+        for name, value in (infos.get(agent) or {}).items():
+            if isinstance(value, NUMBERS):
+                readings.setdefault(name, []).append(value)
+    return {name: sum(values) / len(values) for name, values in readings.items()}
