@@ -16,8 +16,8 @@ from scipy.spatial import ConvexHull
 
 import worldwright as ww
 from worldwright.envs import soft
-from worldwright.envs.soft._tasks._scene import Scene
 from worldwright.envs.soft.observations import hull_area
+from worldwright.envs.soft.tasks._scene import Scene
 
 EXAMPLES = Path(__file__).parents[2] / "examples"
 make = functools.cache(ww.make)

@@ -14,10 +14,10 @@ from worldwright.core.errors import UsageError
 from worldwright.core.files import (
     parse_json,
 )
-from worldwright.envs.soft._worlds.bodies import ROBOT
-from worldwright.envs.soft._worlds.voxels import FIXED, as_structure, connections_of, links_of
-from worldwright.envs.soft._worlds.world import EvoWorld, WorldObject, new_object, occupied, world_of
-from worldwright.envs.soft._worlds.world_files import parse_world
+from worldwright.envs.soft.worlds.bodies import ROBOT
+from worldwright.envs.soft.worlds.voxels import FIXED, as_structure, connections_of, links_of
+from worldwright.envs.soft.worlds.world import EvoWorld, WorldObject, new_object, occupied, world_of
+from worldwright.envs.soft.worlds.world_files import parse_world
 
 LARGEST_SIDE = 256
 Draft = dict[str, Any]

@@ -10,10 +10,10 @@ import numpy as np
 
 from worldwright.core.errors import UsageError
 from worldwright.core.xla_options import UNOPTIMISED
-from worldwright.envs.soft._worlds.bodies import ROBOT
-from worldwright.envs.soft._worlds.voxels import EMPTY, H_ACT, V_ACT
-from worldwright.envs.soft._worlds.world import EvoWorld
 from worldwright.envs.soft.types import LEAST_ACTION, MOST_ACTION, VOXEL_SIZE
+from worldwright.envs.soft.worlds.bodies import ROBOT
+from worldwright.envs.soft.worlds.voxels import EMPTY, H_ACT, V_ACT
+from worldwright.envs.soft.worlds.world import EvoWorld
 from worldwright.native.host import host_errors
 from worldwright.playing.actors import as_actor
 from worldwright.runs.load import load

@@ -1,7 +1,21 @@
 """Voxel soft robots: the physics and tasks of Evolution Gym (Bhatia et al., 2021), under jax-evogym's names."""
 
-from worldwright.envs.soft._tasks.base import EvoGymBaseEnv
-from worldwright.envs.soft._tasks.locomotion import (
+from worldwright.envs.soft.building import BuiltWorld, instantiate_world
+from worldwright.envs.soft.engine import (
+    env_step,
+    physics_substep,
+    set_actuator_goals,
+    set_per_axis_goals,
+)
+from worldwright.envs.soft.observations import (
+    compute_orientation,
+    get_deformation_obs,
+    get_floor_obs,
+    get_relative_pos_obs,
+    get_vel_com_obs,
+)
+from worldwright.envs.soft.tasks.base import EvoGymBaseEnv
+from worldwright.envs.soft.tasks.locomotion import (
     BidirectionalWalkerV0,
     BridgeWalkerV0,
     CaveCrawlerV0,
@@ -18,7 +32,7 @@ from worldwright.envs.soft._tasks.locomotion import (
     UpStepperV0,
     WalkerV0,
 )
-from worldwright.envs.soft._tasks.manipulation import (
+from worldwright.envs.soft.tasks.manipulation import (
     BeamSliderV0,
     BeamTopplerV0,
     CarrierV0,
@@ -29,7 +43,7 @@ from worldwright.envs.soft._tasks.manipulation import (
     PusherV1,
     ThrowerV0,
 )
-from worldwright.envs.soft._tasks.posture import (
+from worldwright.envs.soft.tasks.posture import (
     AreaMaximizerV0,
     AreaMinimizerV0,
     BalancerV0,
@@ -39,48 +53,14 @@ from worldwright.envs.soft._tasks.posture import (
     JumperV0,
     WingspanMaximizerV0,
 )
-from worldwright.envs.soft._tasks.states import (
+from worldwright.envs.soft.tasks.states import (
     ClimberEnvState,
     EnvState,
     JumperEnvState,
     OrientedEnvState,
     ShapeEnvState,
 )
-from worldwright.envs.soft._tasks.task import make_episode_step
-from worldwright.envs.soft._worlds.templates import (
-    WorldTemplate,
-    WorldTemplateSet,
-    compile_world_template,
-    compile_world_templates,
-)
-from worldwright.envs.soft._worlds.voxels import (
-    CONTRACTILE,
-    EMPTY,
-    FIXED,
-    H_ACT,
-    RIGID,
-    SOFT,
-    V_ACT,
-    get_full_connectivity,
-    has_actuator,
-    is_connected,
-    sample_robot,
-)
-from worldwright.envs.soft._worlds.world import EvoWorld, WorldObject
-from worldwright.envs.soft.building import BuiltWorld, instantiate_world
-from worldwright.envs.soft.engine import (
-    env_step,
-    physics_substep,
-    set_actuator_goals,
-    set_per_axis_goals,
-)
-from worldwright.envs.soft.observations import (
-    compute_orientation,
-    get_deformation_obs,
-    get_floor_obs,
-    get_relative_pos_obs,
-    get_vel_com_obs,
-)
+from worldwright.envs.soft.tasks.task import make_episode_step
 from worldwright.envs.soft.terrains import data_path
 from worldwright.envs.soft.types import (
     ActuatorInfo,
@@ -95,6 +75,26 @@ from worldwright.envs.soft.types import (
     StepOutput,
     default_physics_constants,
 )
+from worldwright.envs.soft.worlds.templates import (
+    WorldTemplate,
+    WorldTemplateSet,
+    compile_world_template,
+    compile_world_templates,
+)
+from worldwright.envs.soft.worlds.voxels import (
+    CONTRACTILE,
+    EMPTY,
+    FIXED,
+    H_ACT,
+    RIGID,
+    SOFT,
+    V_ACT,
+    get_full_connectivity,
+    has_actuator,
+    is_connected,
+    sample_robot,
+)
+from worldwright.envs.soft.worlds.world import EvoWorld, WorldObject
 
 # jax-evogym has a factory for each kind of task; here one serves all.
 make_walker_episode_step = make_bridge_walker_episode_step = make_climber_episode_step = make_episode_step

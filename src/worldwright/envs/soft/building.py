@@ -11,11 +11,11 @@ import numpy as np
 from worldwright.core.errors import UsageError
 from worldwright.envs.soft import types as T
 from worldwright.envs.soft._contact import find_contacts
-from worldwright.envs.soft._worlds.templates import WorldTemplate, compile_world_template, is_static
-from worldwright.envs.soft._worlds.voxels import CONTRACTILE, EMPTY, H_ACT, MOST_MOVING_VOXELS, V_ACT, as_structure
-from worldwright.envs.soft._worlds.world import WorldObject, new_object, occupied, world_of
 from worldwright.envs.soft.engine import no_static_voxels
 from worldwright.envs.soft.lattice import BOTTOM, LEFT, RIGHT, TOP, Lattice, lattice_of, surface_of
+from worldwright.envs.soft.worlds.templates import WorldTemplate, compile_world_template, is_static
+from worldwright.envs.soft.worlds.voxels import CONTRACTILE, EMPTY, H_ACT, MOST_MOVING_VOXELS, V_ACT, as_structure
+from worldwright.envs.soft.worlds.world import WorldObject, new_object, occupied, world_of
 
 
 class BuiltWorld(NamedTuple):

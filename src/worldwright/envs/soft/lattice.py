@@ -6,9 +6,9 @@ from typing import NamedTuple
 import numpy as np
 
 from worldwright.core.errors import UsageError
-from worldwright.envs.soft._worlds.voxels import EMPTY, FIXED, RIGID
-from worldwright.envs.soft._worlds.world import WorldObject
 from worldwright.envs.soft.types import VOXEL_SIZE
+from worldwright.envs.soft.worlds.voxels import EMPTY, FIXED, RIGID
+from worldwright.envs.soft.worlds.world import WorldObject
 
 TOP, RIGHT, BOTTOM, LEFT = range(4)
 # By code: EMPTY, RIGID, SOFT, H_ACT, V_ACT, FIXED, CONTRACTILE.

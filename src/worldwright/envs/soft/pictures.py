@@ -3,8 +3,8 @@
 import numpy as np
 
 from worldwright.drawing.canvas import GREEN, GREY, INK, Canvas
-from worldwright.envs.soft._worlds.voxels import CONTRACTILE, EMPTY, H_ACT, V_ACT
 from worldwright.envs.soft.types import STRAIN, VOXEL_SIZE, RenderInfo
+from worldwright.envs.soft.worlds.voxels import CONTRACTILE, EMPTY, H_ACT, V_ACT
 
 _WIDTH, _HEIGHT = 480, 270
 _LEAST_VIEW = 1.35  # in height

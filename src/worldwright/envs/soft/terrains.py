@@ -11,8 +11,8 @@ from typing import Any
 import numpy as np
 
 from worldwright.core.errors import UsageError, suggest
-from worldwright.envs.soft._worlds.voxels import FIXED, RIGID, SOFT
-from worldwright.envs.soft._worlds.world import EvoWorld, WorldObject, new_object, world_of
+from worldwright.envs.soft.worlds.voxels import FIXED, RIGID, SOFT
+from worldwright.envs.soft.worlds.world import EvoWorld, WorldObject, new_object, world_of
 from worldwright.native.cache import cache_folder
 
 Terrain = str | Path | EvoWorld

@@ -5,8 +5,8 @@ from typing import Any, NamedTuple
 import jax.numpy as jnp
 import numpy as np
 
-from worldwright.envs.soft._worlds.voxels import H_ACT, V_ACT, has_actuator, is_connected
 from worldwright.envs.soft.types import LEAST_ACTION, MOST_ACTION
+from worldwright.envs.soft.worlds.voxels import H_ACT, V_ACT, has_actuator, is_connected
 
 PERIODS = (6.0, 80.0)  # steps
 _CODE_ODDS = np.array([2, 1, 1, 2, 2]) / 8  # EMPTY to V_ACT

@@ -15,7 +15,7 @@ from worldwright.batching.compiled.stacking import Attributes, Blueprint, stack
 from worldwright.core.env import start
 from worldwright.core.errors import UsageError
 from worldwright.core.xla_options import QUICKLY
-from worldwright.envs.soft._worlds.voxels import H_ACT, RIGID, V_ACT
+from worldwright.envs.soft.worlds.voxels import H_ACT, RIGID, V_ACT
 from worldwright.native.host import host_errors
 from worldwright.playing.evaluate import evaluate
 from worldwright.runs.evolution._genomes import Gait, action_at

@@ -15,8 +15,8 @@ import numpy as np
 from worldwright.core.errors import RunError, UsageError
 from worldwright.core.files import write_file
 from worldwright.core.values import choice, whole_number
-from worldwright.envs.soft._tasks.base import EvoGymBaseEnv
-from worldwright.envs.soft._worlds.voxels import sample_robot
+from worldwright.envs.soft.tasks.base import EvoGymBaseEnv
+from worldwright.envs.soft.worlds.voxels import sample_robot
 from worldwright.playing.rollout import rollout
 from worldwright.runs.evolution import _gallery
 from worldwright.runs.evolution._genomes import (

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from worldwright.core.errors import UsageError
-from worldwright.envs.soft._worlds.voxels import CODES, EMPTY, MOST_CELLS
+from worldwright.envs.soft.worlds.voxels import CODES, EMPTY, MOST_CELLS
 
 Parts = tuple[str, np.ndarray, int, int, np.ndarray]  # name, structure, x, y, connections
 

@@ -6,12 +6,12 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from worldwright.envs.soft._tasks._scene import Scene
-from worldwright.envs.soft._tasks.states import ClimberEnvState, GoalsEnvState, OrientedEnvState
-from worldwright.envs.soft._tasks.task import PENALTY, Endings, Task
-from worldwright.envs.soft._worlds.voxels import RIGID
-from worldwright.envs.soft._worlds.world import EvoWorld
+from worldwright.envs.soft.tasks._scene import Scene
+from worldwright.envs.soft.tasks.states import ClimberEnvState, GoalsEnvState, OrientedEnvState
+from worldwright.envs.soft.tasks.task import PENALTY, Endings, Task
 from worldwright.envs.soft.types import VOXEL_SIZE
+from worldwright.envs.soft.worlds.voxels import RIGID
+from worldwright.envs.soft.worlds.world import EvoWorld
 
 _MOST_GOALS = 64  # about ten are needed
 _BLOCKS = {  # by size

@@ -6,12 +6,12 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from worldwright.envs.soft._tasks._scene import Scene
-from worldwright.envs.soft._tasks.task import Endings, Task
-from worldwright.envs.soft._worlds.world import EvoWorld
 from worldwright.envs.soft.building import on_device
 from worldwright.envs.soft.lattice import surface_of, vertex_positions
+from worldwright.envs.soft.tasks._scene import Scene
+from worldwright.envs.soft.tasks.task import Endings, Task
 from worldwright.envs.soft.terrains import load_terrain
+from worldwright.envs.soft.worlds.world import EvoWorld
 
 _FALLING = {"package": ("package", 21, 41), "peg1": ("peg", 17, 39), "peg2": ("peg", 19, 25)}  # file, x, y
 _SHIFTS = range(-6, 5), range(6)  # in x and in y

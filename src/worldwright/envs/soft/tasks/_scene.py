@@ -17,7 +17,7 @@ from worldwright.envs.soft.observations import (
 from worldwright.envs.soft.types import VOXEL_SIZE, SimState
 
 if TYPE_CHECKING:
-    from worldwright.envs.soft._tasks.task import Task
+    from worldwright.envs.soft.tasks.task import Task
 
 
 class Scene:

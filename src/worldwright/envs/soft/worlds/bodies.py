@@ -5,7 +5,7 @@ from typing import Any
 
 from worldwright.core.errors import UsageError
 from worldwright.core.files import read_arrays, read_json
-from worldwright.envs.soft._worlds.world import EvoWorld, WorldObject
+from worldwright.envs.soft.worlds.world import EvoWorld, WorldObject
 
 ROBOT = "robot"
 _BODY_NAMES, _CONNECTION_NAMES = ("body", "structure", "arr_0"), ("connections", "arr_1")

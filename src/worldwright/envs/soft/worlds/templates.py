@@ -7,8 +7,8 @@ from typing import Literal, NamedTuple
 import numpy as np
 
 from worldwright.core.errors import UsageError, suggest
-from worldwright.envs.soft._worlds.voxels import EMPTY, FIXED, MOST_MOVING_VOXELS, Links
-from worldwright.envs.soft._worlds.world import EvoWorld, WorldObject
+from worldwright.envs.soft.worlds.voxels import EMPTY, FIXED, MOST_MOVING_VOXELS, Links
+from worldwright.envs.soft.worlds.world import EvoWorld, WorldObject
 
 
 class WorldTemplate(NamedTuple):

@@ -12,7 +12,7 @@ from worldwright.core.files import (
     read_json,
     write_file,
 )
-from worldwright.envs.soft._worlds.voxels import (
+from worldwright.envs.soft.worlds.voxels import (
     EMPTY,
     MOST_CELLS,
     Links,
@@ -21,7 +21,7 @@ from worldwright.envs.soft._worlds.voxels import (
     links_of,
     pieces_of,
 )
-from worldwright.envs.soft._worlds.world_files import describe_object, parse_world
+from worldwright.envs.soft.worlds.world_files import describe_object, parse_world
 
 
 @dataclasses.dataclass(frozen=True, eq=False)

@@ -3,9 +3,9 @@
 import jax
 import jax.numpy as jnp
 
-from worldwright.envs.soft._tasks._scene import Scene
-from worldwright.envs.soft._tasks.states import JumperEnvState, OrientedEnvState, ShapeEnvState
-from worldwright.envs.soft._tasks.task import Endings, Task
+from worldwright.envs.soft.tasks._scene import Scene
+from worldwright.envs.soft.tasks.states import JumperEnvState, OrientedEnvState, ShapeEnvState
+from worldwright.envs.soft.tasks.task import Endings, Task
 
 
 class _ShapeChange(Task):
