@@ -1,6 +1,6 @@
 """Peers in environments of their own, alternating runs, and tables.
 
-A contender is a command, usually a script in work/, whose last line of output is a JSON object of numbers.
+A contender is a command, usually a script beside its benchmark, whose last line of output is a JSON object of numbers.
 """
 
 import importlib.metadata
@@ -47,8 +47,8 @@ def envpool() -> str:
 
 
 def work(interpreter: str, script: str, *arguments: object) -> list[str]:
-    """The command that runs a script in work/."""
-    return [interpreter, str(HERE / "work" / script), *map(str, arguments)]
+    """The command that runs a script, such as "batching/stepping.py"."""
+    return [interpreter, str(HERE / script), *map(str, arguments)]
 
 
 def run_once(command: Sequence[str]) -> Figures:
@@ -58,7 +58,8 @@ def run_once(command: Sequence[str]) -> Figures:
     """
     with tempfile.TemporaryDirectory() as scratch, tempfile.TemporaryFile() as errors:
         began = time.perf_counter()
-        environment = os.environ | {"WORLDWRIGHT_CACHE": scratch}
+        search_path = os.pathsep.join(filter(None, [os.environ.get("PYTHONPATH"), str(HERE)]))  # for timing.py
+        environment = os.environ | {"WORLDWRIGHT_CACHE": scratch, "PYTHONPATH": search_path}
         with subprocess.Popen(command, stdout=subprocess.PIPE, stderr=errors, cwd=scratch, env=environment) as process:
             output = process.stdout.read() if process.stdout else b""
             _, status, usage = os.wait4(process.pid, 0)

@@ -8,8 +8,8 @@ from harness import OURS, peer, print_table, run_once, work
 
 def row(task: str, evogym: str) -> list[object]:
     with tempfile.TemporaryDirectory() as folder:
-        ours = run_once(work(OURS, "evolution.py", task, folder))
-        theirs = run_once(work(evogym, "evolution_replay.py", task, folder))
+        ours = run_once(work(OURS, "soft/evolution.py", task, folder))
+        theirs = run_once(work(evogym, "soft/evolution_replay.py", task, folder))
     returns = (f"{value:.2f}" for value in (ours["first"], ours["best"], theirs["return"]))
     return [task, *returns, ours["generations"], f"{ours['cpu_seconds']:.0f}"]
 

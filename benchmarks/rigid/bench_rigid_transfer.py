@@ -2,8 +2,8 @@
 
 from pathlib import Path
 
-from bench_rigid import box2d
 from harness import OURS, Figures, print_table, run_once, work
+from rigid.bench_rigid import box2d
 
 RUNS = [  # task, steps, seed
     ("LunarLander2D-v0", 1_500_000, 0),
@@ -13,7 +13,7 @@ RUNS = [  # task, steps, seed
 
 
 def measured(*arguments: object) -> Figures:
-    return run_once(work(OURS, "rigid_transfer.py", Path(box2d()).parents[1], *arguments))
+    return run_once(work(OURS, "rigid/rigid_transfer.py", Path(box2d()).parents[1], *arguments))
 
 
 def outcome(figures: Figures, name: str) -> str:

@@ -10,7 +10,8 @@ HORIZONS = (1, 5, 10, 20)
 def main() -> None:
     rows = os.environ.get("MJX_ROWS", 64)
     runs = (
-        (id, run_once(work(OURS, "robots_mjx.py", id, rows, HORIZONS[-1]))) for id in ("Hopper-v5", "HalfCheetah-v5")
+        (id, run_once(work(OURS, "robots/robots_mjx.py", id, rows, HORIZONS[-1])))
+        for id in ("Hopper-v5", "HalfCheetah-v5")
     )
     print_table(
         ["Largest difference: median row / worst", *(f"{h} steps" for h in HORIZONS), "Steps/s", "Compiling, s"],

@@ -18,9 +18,9 @@ def main() -> None:
     evogym = peer("evogym", "evogym==2.0.0 setuptools<80", python=os.environ.get("EVOGYM_PYTHON", "python3.10"))
     figures = compare(
         {
-            "evogym": work(evogym, "soft_evogym.py", *TASKS),
-            "one": work(OURS, "soft_ours.py", 1, *TASKS, *WALKERS),
-            "two": work(OURS, "soft_ours.py", 2),
+            "evogym": work(evogym, "soft/soft_evogym.py", *TASKS),
+            "one": work(OURS, "soft/soft_ours.py", 1, *TASKS, *WALKERS),
+            "two": work(OURS, "soft/soft_ours.py", 2),
         },
     )
     theirs, ours, walker = figures["evogym"], figures["one"], TASKS[0]

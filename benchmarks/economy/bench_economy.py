@@ -17,9 +17,9 @@ def main() -> None:
         layout.write_text(LAYOUT.read_text().replace("\n", ";"))
         figures = compare(
             {
-                "Foundation": work(foundation, "economy_python.py", "foundation", layout, 4),
-                "Python form": work(OURS, "economy_python.py", "ours", layout, 4, 40),
-                "Compiled form": work(OURS, "economy_compiled.py", layout, 4, 40),
+                "Foundation": work(foundation, "economy/economy_python.py", "foundation", layout, 4),
+                "Python form": work(OURS, "economy/economy_python.py", "ours", layout, 4, 40),
+                "Compiled form": work(OURS, "economy/economy_compiled.py", layout, 4, 40),
             }
         )
     theirs, compiled = figures["Foundation"]["4"], figures["Compiled form"]

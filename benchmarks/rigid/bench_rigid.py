@@ -14,9 +14,9 @@ def box2d() -> str:
 def row(ours: str, theirs: str) -> list[str]:
     figures = compare(
         {
-            "ours": work(OURS, "rigid_stepping.py", "worldwright", ours, ROWS, STEPS),
-            "gymnasium": work(box2d(), "rigid_stepping.py", "gymnasium", theirs, GYMNASIUM_ROWS, STEPS),
-            "envpool": work(envpool(), "rigid_stepping.py", "envpool", theirs, ROWS, STEPS),
+            "ours": work(OURS, "rigid/rigid_stepping.py", "worldwright", ours, ROWS, STEPS),
+            "gymnasium": work(box2d(), "rigid/rigid_stepping.py", "gymnasium", theirs, GYMNASIUM_ROWS, STEPS),
+            "envpool": work(envpool(), "rigid/rigid_stepping.py", "envpool", theirs, ROWS, STEPS),
         }
     )
     own, *peers = (one["steps_per_cpu_second"] for one in figures.values())

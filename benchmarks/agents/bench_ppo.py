@@ -5,7 +5,7 @@ from harness import OURS, compare, print_table, rejax, stable_baselines3, work
 
 def main() -> None:
     interpreters = {"ours": OURS, "stable_baselines3": stable_baselines3(), "rejax": rejax()}
-    figures = compare({name: work(python, "ppo_zoo.py", name) for name, python in interpreters.items()})
+    figures = compare({name: work(python, "agents/ppo_zoo.py", name) for name, python in interpreters.items()})
     ours = figures["ours"]["wall_seconds"]
     print_table(
         ["", "Seconds", "Times ours", "CPU seconds", "Peak MB", "Return"],

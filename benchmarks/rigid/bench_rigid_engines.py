@@ -10,7 +10,7 @@ CASES = {
 
 
 def main() -> None:
-    figures = compare({name: work(OURS, "rigid_stepping.py", *case) for name, case in CASES.items()})
+    figures = compare({name: work(OURS, "rigid/rigid_stepping.py", *case) for name, case in CASES.items()})
     print_table(
         ["1,024 rows", "Steps per CPU-second", "Compiling, s"],
         ([name, f"{f['steps_per_cpu_second']:,.0f}", f"{f['compile_seconds']:.1f}"] for name, f in figures.items()),

@@ -12,7 +12,7 @@ CASES = [
 
 
 def row(agent: str, game: str, opponent: str) -> tuple[str, ...]:
-    own = run_once(work(OURS, "games_learning.py", agent, game))
+    own = run_once(work(OURS, "games/games_learning.py", agent, game))
     names = ("wins", "draws", "losses") if opponent else ("return",)
     results = (" / ".join(f"{own[f'{name} {depth}']:.0f}" for name in names) for depth in (64, 0))
     return agent, game, opponent, f"{own['seconds']:.0f}", f"{own['training_cpu_seconds']:.0f}", *results

@@ -7,7 +7,7 @@ from harness import OURS, print_table, run_once, work
 
 def main() -> None:
     isolated = ["unshare", "--net", *["--map-root-user"] * (os.geteuid() != 0)]
-    f = run_once([*isolated, *work(OURS, "cluster_overhead.py")])
+    f = run_once([*isolated, *work(OURS, "cluster/cluster_overhead.py")])
     print_table(
         [
             "Joining, s",

@@ -5,7 +5,7 @@ from harness import OURS, compare, print_table, work
 
 def main() -> None:
     sizes = (4096, 40_960, 409_600)
-    figures = compare({str(n): work(OURS, "stepping.py", "worldwright", "CartPole-v1", n, 50) for n in sizes})
+    figures = compare({str(n): work(OURS, "batching/stepping.py", "worldwright", "CartPole-v1", n, 50) for n in sizes})
     seconds = {n: n / figures[str(n)]["steps_per_second"] for n in sizes}
     print_table(
         ["CartPole rows", "Microseconds a step", "Times the row above", "Peak MB"],
@@ -20,13 +20,15 @@ def main() -> None:
         ),
     )
 
-    memory = compare({id: work(OURS, "long_run.py", id) for id in ("CartPole-v1", "gym:CartPole-v1")}, rounds=1)
+    memory = compare(
+        {id: work(OURS, "batching/long_run.py", id) for id in ("CartPole-v1", "gym:CartPole-v1")}, rounds=1
+    )
     print_table(
         ["Resident MB in a run of 3,000 updates", "After a fifth", "At the end"],
         ([id, f"{f['early_mb']:.0f}", f"{f['late_mb']:.0f}"] for id, f in memory.items()),
     )
 
-    one, two = compare({str(cores): work(OURS, "kernel_cores.py", cores) for cores in (1, 2)}).values()
+    one, two = compare({str(cores): work(OURS, "batching/kernel_cores.py", cores) for cores in (1, 2)}).values()
     speeds = [f["steps_per_second"] for f in (one, two)]
     print_table(
         ["Call centre, 1,024 rows", "One core", "Two cores", "Ratio"],

@@ -12,7 +12,9 @@ def rows() -> Iterator[list[str]]:
     for id in ("CartPole-v1", "Pendulum-v1", "Acrobot-v1"):
         interpreters = {"worldwright": OURS, "gymnax": gymnax, "envpool": envpool(), "gymnasium": OURS}
         steps = dict.fromkeys(interpreters, 200) | ({} if id == "CartPole-v1" else {"gymnasium": 1})
-        figures = compare({n: work(python, "stepping.py", n, id, ROWS, steps[n]) for n, python in interpreters.items()})
+        figures = compare(
+            {n: work(python, "batching/stepping.py", n, id, ROWS, steps[n]) for n, python in interpreters.items()}
+        )
         ours, *peers = (one["steps_per_second"] for one in figures.values())
         compiled = [figures[name] for name in ("worldwright", "gymnax")]
         yield [

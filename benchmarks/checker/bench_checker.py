@@ -5,13 +5,12 @@ import runpy
 import statistics
 import sys
 import time
-from pathlib import Path
 
-from harness import print_table
+from harness import HERE, print_table
 
 import worldwright as ww
 
-ZOO = Path(__file__).parents[1].parent / "shared" / "reference" / "faults" / "zoo.py"
+ZOO = HERE.parents[1] / "shared" / "reference" / "faults" / "zoo.py"
 SEEDS = range(5)
 
 

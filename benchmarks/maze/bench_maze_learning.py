@@ -4,7 +4,7 @@ from harness import HERE, OURS, peer, print_table, run_once, work
 
 
 def main() -> None:
-    runs = ((name, run_once(work(OURS, "maze_learning.py", name))) for name in ("hindsight", "plain"))
+    runs = ((name, run_once(work(OURS, "maze/maze_learning.py", name))) for name in ("hindsight", "plain"))
     print_table(
         ["SAC", "Steps", "Success in 240 greedy episodes", "Seconds", "CPU seconds"],
         (
@@ -13,5 +13,5 @@ def main() -> None:
         ),
     )
     together = peer("sb3-with-ours", "torch==2.13.0 stable-baselines3==2.9.2", f"--editable {HERE.parent}")
-    theirs = run_once(work(together, "maze_learning.py", "stable_baselines3"))
+    theirs = run_once(work(together, "maze/maze_learning.py", "stable_baselines3"))
     print(f"\nHerReplayBuffer trained for {theirs['steps']} steps; {theirs['rewarded']:.0%} of its samples pay.")

@@ -5,7 +5,7 @@ import sys
 import time
 
 import numpy as np
-import stepping
+from batching import stepping
 from timing import timed
 
 
@@ -25,7 +25,7 @@ def main(contender, id, rows, steps):
     else:
         actions = 2 * rng.random((*shape, 3 if "Car" in id else 4), np.float32) - 1
     if contender in ("worldwright", "on_jax"):
-        import worldwright.batching.batch  # noqa: F401  Importing is not compiling.
+        from worldwright import batch  # noqa: F401  Importing is not compiling.
 
     began = time.perf_counter()
     go = (on_jax if contender == "on_jax" else getattr(stepping, contender))(id, int(rows), actions)

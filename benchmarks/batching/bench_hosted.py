@@ -7,7 +7,7 @@ CONTENDERS = {"sync": "Gymnasium sync", "async": "Gymnasium async", "scan": "Our
 
 
 def row(microseconds: int, rows: int) -> list[object]:
-    figures = compare({name: work(OURS, "hosted.py", name, microseconds, rows) for name in CONTENDERS})
+    figures = compare({name: work(OURS, "batching/hosted.py", name, microseconds, rows) for name in CONTENDERS})
     speeds = {name: own["steps_per_second"] for name, own in figures.items()}
     better = max(speeds["sync"], speeds["async"])
     ratios = f"{speeds['scan'] / better:.2f}x, {speeds['loop'] / better:.2f}x"

@@ -19,17 +19,23 @@ def whole_process(title: str, figures: dict[str, Figures]) -> None:
 
 
 def dqn() -> None:
-    ours, peer = work(OURS, "dqn_zoo.py", "ours"), work(stable_baselines3(), "dqn_zoo.py", "stable_baselines3")
+    ours, peer = (
+        work(OURS, "agents/dqn_zoo.py", "ours"),
+        work(stable_baselines3(), "agents/dqn_zoo.py", "stable_baselines3"),
+    )
     whole_process("DQN, CartPole, Zoo settings", compare({"worldwright": ours, "Stable-Baselines3": peer}, rounds=1))
 
 
 def sac() -> None:
     """Stable-Baselines3 runs until it reaches -200. At its settings, the others then take as many steps."""
-    ours, peer = work(OURS, "sac_reach.py", "ours"), work(stable_baselines3(), "sac_reach.py", "stable_baselines3")
+    ours, peer = (
+        work(OURS, "agents/sac_reach.py", "ours"),
+        work(stable_baselines3(), "agents/sac_reach.py", "stable_baselines3"),
+    )
     reached = compare({"worldwright": ours, "Stable-Baselines3": peer}, rounds=1)
     whole_process("SAC, Pendulum, until -200", reached)
     steps = int(reached["Stable-Baselines3"]["steps"])
-    ours, peer = work(OURS, "sac_zoo.py", "ours", steps), work(rejax(), "sac_zoo.py", "rejax", steps)
+    ours, peer = work(OURS, "agents/sac_zoo.py", "ours", steps), work(rejax(), "agents/sac_zoo.py", "rejax", steps)
     whole_process(
         f"SAC, Pendulum, Zoo settings, {steps:,} steps",
         reached | compare({"worldwright": ours, "Rejax": peer}, rounds=1),
@@ -38,9 +44,9 @@ def sac() -> None:
 
 def q_learning() -> None:
     contenders = {
-        "Python loop over Gymnasium": work(OURS, "q_learning.py", "python", 200_000),
-        "worldwright, 64 rows": work(OURS, "q_learning.py", "ours", 64, 10_000_000),
-        "worldwright, 1,024 rows": work(OURS, "q_learning.py", "ours", 1024, 100_000_000),
+        "Python loop over Gymnasium": work(OURS, "agents/q_learning.py", "python", 200_000),
+        "worldwright, 64 rows": work(OURS, "agents/q_learning.py", "ours", 64, 10_000_000),
+        "worldwright, 1,024 rows": work(OURS, "agents/q_learning.py", "ours", 1024, 100_000_000),
     }
     figures = compare(contenders, rounds=1)
     rates = {
@@ -52,7 +58,7 @@ def q_learning() -> None:
 
 
 def replay() -> None:
-    figures = {kind: run_once(work(OURS, "replay_cost.py", kind)) for kind in ("uniform", "prioritized")}
+    figures = {kind: run_once(work(OURS, "agents/replay_cost.py", kind)) for kind in ("uniform", "prioritized")}
     rows = [
         (kind, f"{own['10000']:.0f}", f"{own['1000000']:.0f}", f"{own['1000000'] / own['10000']:.2f}")
         for kind, own in figures.items()

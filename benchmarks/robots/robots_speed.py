@@ -9,7 +9,7 @@ import sys
 import time
 
 import numpy as np
-import stepping
+from batching import stepping
 from timing import timed, use_cores
 
 ROWS, STEPS, TURNS = 64, 40, 9

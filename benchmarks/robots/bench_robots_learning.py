@@ -11,7 +11,7 @@ TARGETS = {
 
 
 def row(id: str, steps: int, seeds: int, figure: str, target: float) -> list[object]:
-    runs = [run_once(work(OURS, "robots_learning.py", id, steps, seed)) for seed in range(seeds)]
+    runs = [run_once(work(OURS, "robots/robots_learning.py", id, steps, seed)) for seed in range(seeds)]
     greedy, exploring = (", ".join(f"{run[name]:.4g}" for run in runs) for name in (figure, "exploring"))
     return [id, f"{steps:,}", f"{figure} {greedy}", target, exploring, f"{max(r['cpu_seconds'] for r in runs):.0f}"]
 

@@ -9,7 +9,7 @@ import sys
 import gymnasium
 import jax
 import numpy as np
-from stepping import scanned
+from batching.stepping import scanned
 from timing import timed
 
 import worldwright as ww

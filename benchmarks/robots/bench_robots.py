@@ -11,7 +11,7 @@ def main() -> None:
     threads = len(os.sched_getaffinity(0))
     interpreters = {"ours": OURS, "envpool": envpool()}
     ours, theirs = compare(
-        {name: work(python, "robots_speed.py", name, threads, *TASKS) for name, python in interpreters.items()}
+        {name: work(python, "robots/robots_speed.py", name, threads, *TASKS) for name, python in interpreters.items()}
     ).values()
     speeds = {id: [figures[f"{id} steps_per_second"] for figures in (ours, theirs)] for id in TASKS}
     print_table(
@@ -22,7 +22,7 @@ def main() -> None:
         ),
     )
     print(f"\nPeak memory: {ours['peak_mb']:,.0f} MB, and {theirs['peak_mb']:,.0f} MB for EnvPool.")
-    one = run_once(work(OURS, "robots_speed.py", "beside_bare", 1, *TASKS))
+    one = run_once(work(OURS, "robots/robots_speed.py", "beside_bare", 1, *TASKS))
     print_table(
         ["Steps/s on one core", "worldwright", "Bare mj_step", "Share"],
         ([id, f"{one[f'{id} ours']:,.0f}", f"{one[f'{id} bare']:,.0f}", f"{one[f'{id} share']:.0%}"] for id in TASKS),
