@@ -12,8 +12,8 @@ from pathlib import Path
 import worldwright as ww
 from worldwright.checker.kinds import KINDS
 from worldwright.cli._main import _COMMANDS
-from worldwright.core.requirements import AGENTS
 from worldwright.envs import physics2d, soft
+from worldwright.sources.requirements import AGENTS
 
 RECORD = Path(__file__).parent / "released" / "interface.json"
 REFERENCE = Path(__file__).parents[1] / "docs" / "api.md"

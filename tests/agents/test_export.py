@@ -11,8 +11,8 @@ from gymnasium import spaces
 import worldwright as ww
 from worldwright.agents import DDPG, DQN, PPO, SAC, TD3, MonteCarlo, QLearning, Rainbow, Sarsa, TileCoding
 from worldwright.agents.groups import for_task
-from worldwright.core.requirements import Task
-from worldwright.core.spaces import map_space
+from worldwright.core.spaces.plain import map_space
+from worldwright.sources.requirements import Task
 
 VECTOR, CHOICE = spaces.Box(-30, 30, (3,)), spaces.Discrete(4, start=-1)
 TORQUE = spaces.Box(np.float32([-2, 0]), np.float32([2, 10]))

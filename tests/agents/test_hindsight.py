@@ -9,7 +9,7 @@ import worldwright as ww
 from worldwright.agents import DDPG, SAC, TD3
 from worldwright.agents.loop import task_of
 from worldwright.batching.goals import judge_goals
-from worldwright.core.requirements import Task
+from worldwright.sources.requirements import Task
 
 SMALL = {"hidden": (32, 32), "batch_size": 64, "gamma": 0.9, "learning_rate": 4e-3, "buffer_size": 20_000, "tau": 0.05}
 

@@ -8,7 +8,7 @@ from probe_worlds import FORMS, GAMMA, Probes
 
 import worldwright as ww
 from worldwright.agents.agent import make_agent
-from worldwright.core.requirements import AGENTS
+from worldwright.sources.requirements import AGENTS
 
 TABLE = {"num_envs": 16, "rollout_steps": 32, "final_epsilon": 0.0}
 REPLAY = {"hidden": (32,), "batch_size": 64, "warm_up": 200, "buffer_size": 4000, "learning_rate": 0.01}

@@ -16,7 +16,7 @@ from worldwright.agents.agent import Moment
 from worldwright.agents.algorithms._off_policy import Fit
 from worldwright.agents.algorithms.rainbow import NoisyDense, draw_noise, dueling, projected
 from worldwright.agents.replay.buffer import Experience, Sample
-from worldwright.core.requirements import Task
+from worldwright.sources.requirements import Task
 
 TASK = Task(spaces.Box(-1, 1, (1,)), spaces.Discrete(2))
 SMALL = Rainbow(

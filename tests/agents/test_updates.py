@@ -21,7 +21,7 @@ from worldwright.agents.loop import Loop, task_of
 from worldwright.agents.normalizer import Moments
 from worldwright.agents.replay.buffer import Sample
 from worldwright.agents.tabular._base import moved
-from worldwright.core.requirements import Task
+from worldwright.sources.requirements import Task
 
 KEY, NOW = jax.random.key(0), Moment(jax.random.key(1), np.float32(0), np.float32(0))
 INDEXED = Task(spaces.Discrete(3), spaces.Discrete(4))

@@ -9,8 +9,8 @@ from gymnasium import spaces
 
 from worldwright.agents.normalizer import Moments
 from worldwright.core import keys as _keys
-from worldwright.core import spaces as _spaces
 from worldwright.core import trig as _trig
+from worldwright.core.spaces import plain, stored, traced
 
 pytestmark = pytest.mark.usefixtures("_optimised")
 
@@ -51,15 +51,15 @@ SPACE = spaces.Dict(
 
 
 def test_spaces_survive_strict_json():
-    rebuilt = _spaces.space_from_json(json.loads(json.dumps(_spaces.space_to_json(SPACE), allow_nan=False)))
+    rebuilt = stored.space_from_json(json.loads(json.dumps(stored.space_to_json(SPACE), allow_nan=False)))
     assert rebuilt == SPACE
     np.testing.assert_array_equal(rebuilt["box"].low, SPACE["box"].low)
 
 
 def test_samples_lie_in_their_space_and_obey_masks():
     keys = jax.random.split(jax.random.key(0), 50)
-    samples = jax.device_get(jax.jit(jax.vmap(lambda key: _spaces.sample(SPACE, key)))(keys))
+    samples = jax.device_get(jax.jit(jax.vmap(lambda key: traced.sample(SPACE, key)))(keys))
     for row in range(50):
-        assert _spaces.to_numpy(jax.tree.map(lambda x, row=row: x[row], samples), SPACE) in SPACE
-    legal = jax.jit(jax.vmap(lambda key: _spaces.sample(spaces.Discrete(4), key, np.array([0, 1, 0, 1]))))(keys)
+        assert plain.to_numpy(jax.tree.map(lambda x, row=row: x[row], samples), SPACE) in SPACE
+    legal = jax.jit(jax.vmap(lambda key: traced.sample(spaces.Discrete(4), key, np.array([0, 1, 0, 1]))))(keys)
     assert set(legal.tolist()) == {1, 3}

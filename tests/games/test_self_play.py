@@ -20,8 +20,8 @@ from worldwright.agents.algorithms.muzero import expected, squash, two_hot, unsq
 from worldwright.agents.networks.boards import board_shape
 from worldwright.agents.replay.buffer import Experience, Replay
 from worldwright.cli import main
-from worldwright.core.requirements import Task
 from worldwright.runs.choice import described
+from worldwright.sources.requirements import Task
 
 SMALL = {"num_envs": 16, "simulations": 6, "hidden": (32,), "batch_size": 32, "buffer_size": 1024}
 SMALL |= {"learning_rate": 0.01, "updates_per_step": 0.125}

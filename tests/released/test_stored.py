@@ -14,9 +14,9 @@ import worldwright as ww
 from worldwright.agents.agent import make_agent
 from worldwright.agents.groups import for_task
 from worldwright.cli import main
-from worldwright.core.requirements import AGENTS, Task
 from worldwright.envs import economy, soft
 from worldwright.runs.store.checkpoints import _name
+from worldwright.sources.requirements import AGENTS, Task
 
 STORED = Path(__file__).parent / "format-1"
 EXPECTED = json.loads((STORED / "expected.json").read_text("utf-8"))

@@ -10,8 +10,8 @@ import numpy as np
 from worldwright.agents.policy import Policy
 from worldwright.agents.settings import check_settings, plain_fields
 from worldwright.core.errors import UsageError, suggest
-from worldwright.core.requirements import Task, agent_entry
 from worldwright.core.xla_options import QUICKLY
+from worldwright.sources.requirements import Task, agent_entry
 
 
 class Moment(NamedTuple):

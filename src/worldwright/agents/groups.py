@@ -11,7 +11,7 @@ import numpy as np
 from worldwright.agents.agent import Agent, Moment, Transition
 from worldwright.agents.policy import Policy, spaces_of
 from worldwright.core.fingerprint import Static
-from worldwright.core.requirements import Task
+from worldwright.sources.requirements import Task
 from worldwright.sources.teams import CUT
 
 

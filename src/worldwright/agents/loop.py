@@ -18,10 +18,10 @@ from worldwright.batching.protocol import Batch, Step, row_rewards, row_scalars
 from worldwright.core.errors import RunError
 from worldwright.core.fingerprint import Static
 from worldwright.core.keys import fold_in, key_from_bits, split
-from worldwright.core.requirements import Task
-from worldwright.core.spaces import shapes_of
+from worldwright.core.spaces.traced import shapes_of
 from worldwright.core.stateful import has_turns
 from worldwright.core.xla_options import UNOPTIMISED
+from worldwright.sources.requirements import Task
 
 Totals = dict[str, tuple[float, float]]  # by metric: the sum of its readings, and how many there were
 _SUSPECTS = ("observation", "reward")

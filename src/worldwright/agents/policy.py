@@ -9,8 +9,9 @@ import jax
 from worldwright.core.errors import UsageError
 from worldwright.core.fingerprint import Static
 from worldwright.core.keys import as_key
-from worldwright.core.requirements import Task
-from worldwright.core.spaces import conform, to_numpy
+from worldwright.core.spaces.plain import to_numpy
+from worldwright.core.spaces.traced import conform
+from worldwright.sources.requirements import Task
 
 
 class Policy(eqx.Module):

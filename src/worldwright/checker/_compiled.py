@@ -18,7 +18,8 @@ from worldwright.checker.policies import replaying
 from worldwright.checker.session import Session, when
 from worldwright.checker.trials import Trial
 from worldwright.core.env import Env, hook
-from worldwright.core.spaces import conform, map_space, mask_of, sample, to_numpy
+from worldwright.core.spaces.plain import map_space, mask_of, to_numpy
+from worldwright.core.spaces.traced import conform, sample
 from worldwright.export.pettingzoo import PettingZooEnv
 from worldwright.native.host import host_errors
 from worldwright.playing.rollout import draw

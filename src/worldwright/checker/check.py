@@ -23,9 +23,9 @@ from worldwright.checker.survey import glance, summarise, survey
 from worldwright.checker.trials import Trial
 from worldwright.core.env import Env
 from worldwright.core.errors import UsageError, suggest
-from worldwright.core.requirements import Task
 from worldwright.core.stateful import authored
 from worldwright.core.values import positive_number, whole_number
+from worldwright.sources.requirements import Task
 from worldwright.traits.adapter import TraitsAdapter, has_both_views
 
 Check = Callable[[Session, Player, list[Trial]], None]

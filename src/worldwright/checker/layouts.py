@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from gymnasium import spaces
 
-from worldwright.core.columns import leaves_of, rebuilt
+from worldwright.core.spaces.plain import leaves_of, rebuilt
 
 MASK = "action_mask"
 _UNBOUNDED_REACH = 3.0  # how far an untrained policy strays where there is no bound

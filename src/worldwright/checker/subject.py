@@ -12,8 +12,8 @@ from worldwright.checker.generators import global_states, globals_restored, move
 from worldwright.checker.player import SLOW_START, Player
 from worldwright.checker.session import Session, Stop, described
 from worldwright.core.errors import ContractError, UsageError
-from worldwright.core.requirements import Task, fitting_agents
 from worldwright.core.stateful import authored
+from worldwright.sources.requirements import Task, fitting_agents
 from worldwright.sources.styles import adapted
 from worldwright.sources.teams import grouped
 from worldwright.traits.adapter import TraitsAdapter, has_both_views

@@ -11,7 +11,7 @@ from worldwright.core.env import Env, State, as_flag, as_reward, hook, start
 from worldwright.core.errors import ContractError
 from worldwright.core.hooks import signature
 from worldwright.core.pytree import space_of
-from worldwright.core.spaces import conform
+from worldwright.core.spaces.traced import conform
 from worldwright.core.trees import as_arrays, like
 
 

@@ -12,7 +12,7 @@ from worldwright.core.errors import ContractError
 from worldwright.core.hooks import signature
 from worldwright.core.keys import as_key, fold_in, split
 from worldwright.core.pytree import accept_ints_as_floats, register_pytree, set_note, space_of
-from worldwright.core.spaces import conform
+from worldwright.core.spaces.traced import conform
 from worldwright.core.trees import as_arrays, like, select
 
 _RESULTS = {

@@ -14,7 +14,8 @@ from worldwright.core.env import Env, hook
 from worldwright.core.errors import ContractError, WorldwrightError
 from worldwright.core.hooks import wrong_arguments
 from worldwright.core.pytree import SPACES, flatten, space_of, unflatten
-from worldwright.core.spaces import map_space, shapes_of
+from worldwright.core.spaces.plain import map_space
+from worldwright.core.spaces.traced import shapes_of
 from worldwright.core.trees import like
 
 _NEEDS_A_VALUE = (

@@ -10,7 +10,7 @@ from pettingzoo import AECEnv
 
 from worldwright.core.env import Env, hook
 from worldwright.core.errors import UsageError
-from worldwright.core.spaces import MASK, map_space, to_numpy
+from worldwright.core.spaces.plain import MASK, blank, to_numpy
 from worldwright.core.stateful import authored
 from worldwright.export.gymnasium import GymnasiumEnv
 
@@ -79,13 +79,3 @@ class TurnBasedEnv(AECEnv[str, Any, Any]):  # type: ignore[misc]
         self._seen[self._mover], self.rewards = obs, rewards
         self.terminations, self.truncations = (dict.fromkeys(self.agents, flag) for flag in (terminated, truncated))
         self.infos = {agent: dict(info) for agent in self.agents}
-
-
-def blank(space: Any) -> Any:
-    """Zero, or the nearest thing to it in `space`."""
-
-    def leaf(space: Any) -> Any:
-        zero = np.zeros(space.shape, space.dtype)
-        return np.clip(zero, space.low, space.high) if hasattr(space, "low") else zero + getattr(space, "start", 0)
-
-    return map_space(leaf, space)

@@ -15,7 +15,8 @@ from worldwright.batching.hosted.shard import build
 from worldwright.core.advance import player_of
 from worldwright.core.env import Env, hook
 from worldwright.core.errors import UsageError
-from worldwright.core.spaces import conform, jax_dtype, map_space, to_numpy
+from worldwright.core.spaces.plain import map_space, to_numpy
+from worldwright.core.spaces.traced import conform, jax_dtype
 from worldwright.core.stateful import has_turns
 from worldwright.core.validate import validate
 from worldwright.drawing.animation import Window

@@ -11,10 +11,11 @@ from worldwright.batching.batch import one_of
 from worldwright.batching.compiled.stepper import Stepper, drawn_bits
 from worldwright.core.env import Env, hook
 from worldwright.core.errors import UsageError
-from worldwright.core.spaces import conform, to_numpy
+from worldwright.core.spaces.plain import blank, to_numpy
+from worldwright.core.spaces.traced import conform
 from worldwright.core.stateful import authored, has_turns
 from worldwright.core.validate import validate
-from worldwright.export._turns import TurnBasedEnv, blank
+from worldwright.export._turns import TurnBasedEnv
 from worldwright.export.gymnasium import to_gymnasium
 from worldwright.playing.rollout import draw
 from worldwright.sources.styles import adapted

@@ -14,7 +14,8 @@ from worldwright.batching.batch import batch, factory_of, one_of
 from worldwright.batching.compiled.batch import CompiledBatch, CompiledState
 from worldwright.core.env import Env
 from worldwright.core.errors import UsageError
-from worldwright.core.spaces import conform, to_numpy
+from worldwright.core.spaces.plain import to_numpy
+from worldwright.core.spaces.traced import conform
 from worldwright.core.trees import select
 from worldwright.export.gymnasium import describe_rendering, to_gymnasium
 from worldwright.native.host import host_errors

@@ -9,7 +9,9 @@ import numpy as np
 
 from worldwright.core.errors import UsageError
 from worldwright.core.fingerprint import Static
-from worldwright.core.spaces import Groups, conform, mask_of, sample, shapes_of
+from worldwright.core.spaces.plain import mask_of
+from worldwright.core.spaces.traced import conform, sample, shapes_of
+from worldwright.core.types import Groups
 from worldwright.native.host import call_host
 
 

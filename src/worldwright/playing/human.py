@@ -8,8 +8,7 @@ from worldwright.batching.batch import one_of
 from worldwright.batching.compiled.stepper import drawn_bits
 from worldwright.core.errors import UsageError
 from worldwright.core.keys import key_from_bits
-from worldwright.core.requirements import unmasked
-from worldwright.core.spaces import mask_of
+from worldwright.core.spaces.plain import mask_of, unmasked
 from worldwright.core.stateful import authored, has_turns
 from worldwright.native.host import host_errors
 from worldwright.playing.actors import as_actor, needs_key

@@ -17,7 +17,8 @@ from worldwright.core.advance import advance, begin, player_of
 from worldwright.core.env import Env, hook
 from worldwright.core.errors import UsageError
 from worldwright.core.keys import key_from_bits
-from worldwright.core.spaces import conform, to_numpy
+from worldwright.core.spaces.plain import to_numpy
+from worldwright.core.spaces.traced import conform
 from worldwright.core.stateful import authored, can_look_ahead, has_turns
 from worldwright.core.validate import check_declarations, check_hooks
 from worldwright.core.values import whole_number

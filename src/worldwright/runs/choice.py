@@ -4,8 +4,8 @@ from typing import Any
 
 from worldwright.agents.loop import task_of
 from worldwright.batching.batch import borrowed_batch, factory_of
-from worldwright.core.requirements import choose_agent
 from worldwright.runs._origin import origin_of
+from worldwright.sources.requirements import choose_agent
 
 
 def described(env: Any, env_args: dict[str, Any] | None) -> tuple[str, str, str]:

@@ -13,12 +13,12 @@ from worldwright.agents.agent import make_agent
 from worldwright.agents.groups import for_task
 from worldwright.agents.policy import Policy
 from worldwright.core.errors import UsageError
-from worldwright.core.requirements import Task
-from worldwright.core.spaces import space_from_json
+from worldwright.core.spaces.stored import space_from_json
 from worldwright.playing.actors import searches
 from worldwright.runs.store.folder import RunFolder
 from worldwright.sources.make import make
 from worldwright.sources.registry import registered
+from worldwright.sources.requirements import Task
 
 
 def load(path: str | Path, *, like: Any = None) -> Policy:

@@ -18,8 +18,7 @@ from worldwright.agents.policy import Policy
 from worldwright.batching.batch import borrowed_batch, factory_of
 from worldwright.checker.brief import check_briefly
 from worldwright.core.errors import UsageError
-from worldwright.core.requirements import Task, choose_agent, require_fit
-from worldwright.core.spaces import space_to_json
+from worldwright.core.spaces.stored import space_to_json
 from worldwright.core.stateful import has_turns
 from worldwright.core.values import whole_number
 from worldwright.native.host import host_errors
@@ -34,6 +33,7 @@ from worldwright.runs.record import Record
 from worldwright.runs.reports.report import write_episode, write_report
 from worldwright.runs.store.checkpoints import filled, named_arrays
 from worldwright.runs.store.folder import Description, RunFolder, describe_machine
+from worldwright.sources.requirements import Task, choose_agent, require_fit
 from worldwright.sources.views import as_seen_by
 
 DEFAULT_AGENT = "ppo"  # what `choose_agent` gives most environments

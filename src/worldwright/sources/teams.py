@@ -7,11 +7,9 @@ from typing import Any, NamedTuple
 
 import gymnasium
 import numpy as np
-from gymnasium import spaces
-from gymnasium.vector.utils import batch_space
 
-from worldwright.core.columns import NUMBERS, elements, leaves_of, random_action, rebuilt, write_row
 from worldwright.core.errors import ContractError
+from worldwright.core.spaces.plain import NUMBERS, elements, leaves_of, random_action, rebuilt, write_row
 from worldwright.core.stateful import Forwarding, authored
 
 CUT = "agents_truncated"  # in a step's info: by group, who was cut off, perhaps while others play on
@@ -43,11 +41,6 @@ def grouped(env: Any) -> dict[str, list[Any]]:
             members[f"{name}:{agent}" if name in members else name] = []
         list(members.values())[kinds.index(kind)].append(agent)
     return members
-
-
-def stacked(space: Any, groups: Mapping[str, int] | None) -> Any:
-    """The space of whole values, which have an agent axis where there are groups."""
-    return spaces.Dict({group: batch_space(space[group], n) for group, n in groups.items()}) if groups else space
 
 
 def by_group(values: Any, groups: Mapping[str, int]) -> dict[str, Any]:

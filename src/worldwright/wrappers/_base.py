@@ -10,7 +10,7 @@ from worldwright.core.env import Env, as_flag, as_reward, field_of, start
 from worldwright.core.errors import UsageError
 from worldwright.core.keys import as_key
 from worldwright.core.pytree import space_of
-from worldwright.core.spaces import conform
+from worldwright.core.spaces.traced import conform
 from worldwright.core.trees import as_arrays, like, select
 
 _NEVER_PASSED_ON = ("env", "make_batch", "to_gymnasium")  # the last two would leave the wrapper out

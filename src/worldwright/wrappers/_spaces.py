@@ -12,7 +12,8 @@ from numpy.typing import ArrayLike
 
 from worldwright.core.env import Env, start
 from worldwright.core.errors import UsageError
-from worldwright.core.spaces import MASK, jax_dtype, map_space, one_hot
+from worldwright.core.spaces.plain import MASK, map_space
+from worldwright.core.spaces.traced import jax_dtype, one_hot
 from worldwright.core.values import whole_number
 from worldwright.wrappers._base import KeepingWrapper, Wrapper, WrapperState, stepped
 

@@ -22,7 +22,7 @@ from worldwright.agents.optimizer import descend
 from worldwright.agents.replay.buffer import Experience, Hindsight, Sample
 from worldwright.agents.settings import setting
 from worldwright.batching.goals import judge_goals
-from worldwright.core.requirements import Task, has_goals
+from worldwright.sources.requirements import Task, has_goals
 
 
 class Critic(eqx.Module):

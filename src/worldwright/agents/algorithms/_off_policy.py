@@ -18,9 +18,9 @@ from worldwright.agents.replay.buffer import Experience, Hindsight, Replay, Samp
 from worldwright.agents.replay.priorities import importance_weights
 from worldwright.agents.settings import code, setting
 from worldwright.core.keys import split
-from worldwright.core.requirements import Task
-from worldwright.core.spaces import shapes_of
+from worldwright.core.spaces.traced import shapes_of
 from worldwright.core.xla_options import ONE_THREAD_EACH
+from worldwright.sources.requirements import Task
 
 _LEAST_ERROR = 1e-6  # so that every step can be drawn again
 

@@ -25,9 +25,9 @@ from worldwright.agents.search.gumbel import MOST_SIMULATIONS, Manner, Plan, Sea
 from worldwright.agents.settings import code, setting
 from worldwright.batching.lookahead import Lookahead
 from worldwright.core.keys import split
-from worldwright.core.requirements import Task
-from worldwright.core.spaces import jax_dtype, shapes_of
+from worldwright.core.spaces.traced import jax_dtype, shapes_of
 from worldwright.core.xla_options import ONE_THREAD_EACH
+from worldwright.sources.requirements import Task
 
 PLAYING_SIMULATIONS = 64
 _TRUST = 0.1

@@ -21,7 +21,7 @@ from worldwright.batching.lookahead import Lookahead
 from worldwright.core.env import Env
 from worldwright.core.fingerprint import Static
 from worldwright.core.keys import split
-from worldwright.core.requirements import Task
+from worldwright.sources.requirements import Task
 
 _HEAD_START = 3.0  # in logits, of a move that is known to do better than the network expects
 

@@ -16,7 +16,7 @@ from worldwright.agents.optimizer import descend, new_optimiser
 from worldwright.agents.policy import spaces_of
 from worldwright.agents.replay.buffer import Sample
 from worldwright.agents.settings import setting
-from worldwright.core.requirements import Task
+from worldwright.sources.requirements import Task
 
 
 class Training(NamedTuple):

@@ -19,7 +19,7 @@ from worldwright.agents.policy import spaces_of
 from worldwright.agents.replay.buffer import Replay
 from worldwright.agents.search.gumbel import MOST_SIMULATIONS, Manner, Plan, gumbel_search, node, signed_discount
 from worldwright.agents.settings import setting
-from worldwright.core.requirements import Task
+from worldwright.sources.requirements import Task
 
 _LINEAR_SHARE = 0.001  # keeps the squash invertible with a bounded slope (Pohlen et al., 2018)
 _SPACING = 0.4  # of the classes, after the squash; a win, a draw and a loss then fall in different ones

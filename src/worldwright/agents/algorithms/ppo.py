@@ -28,8 +28,8 @@ from worldwright.agents.settings import code, setting
 from worldwright.agents.targets import advantages
 from worldwright.core.errors import UsageError
 from worldwright.core.keys import split
-from worldwright.core.requirements import Task
 from worldwright.core.trees import select
+from worldwright.sources.requirements import Task
 
 _METRICS = ("policy_loss", "value_loss", "entropy", "kl")
 

@@ -22,7 +22,7 @@ from worldwright.agents.replay.buffer import Sample
 from worldwright.agents.settings import setting
 from worldwright.core.errors import UsageError
 from worldwright.core.keys import split
-from worldwright.core.requirements import Task
+from worldwright.sources.requirements import Task
 
 _ADAM_EPSILON = 1.5e-4
 _TOLERATED_SHARE_OUTSIDE = 0.001

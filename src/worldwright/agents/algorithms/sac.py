@@ -18,7 +18,7 @@ from worldwright.agents.optimizer import descend, new_optimiser
 from worldwright.agents.policy import spaces_of
 from worldwright.agents.replay.buffer import Sample
 from worldwright.agents.settings import setting
-from worldwright.core.requirements import Task
+from worldwright.sources.requirements import Task
 
 _LOG_STD_BOUNDS = (-10.0, 2.0)
 

@@ -12,7 +12,7 @@ from gymnasium import spaces
 
 from worldwright.agents.networks.features import Features, channels_last, feature_shapes
 from worldwright.agents.networks.layers import Dense, Torso
-from worldwright.core.requirements import unmasked
+from worldwright.core.spaces.plain import unmasked
 
 _WINDOW, _PATTERNS = 4, 64
 

@@ -11,7 +11,8 @@ from gymnasium import spaces
 
 from worldwright.core.errors import UsageError
 from worldwright.core.keys import uniform
-from worldwright.core.spaces import choice_counts, flat_mask, jax_dtype, mask_of
+from worldwright.core.spaces.plain import choice_counts, mask_of
+from worldwright.core.spaces.traced import flat_mask, jax_dtype
 
 
 class Choices(NamedTuple):

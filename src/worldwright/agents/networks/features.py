@@ -10,7 +10,8 @@ from gymnasium import spaces
 
 from worldwright.agents.normalizer import Moments
 from worldwright.core.errors import UsageError
-from worldwright.core.spaces import MASK, choice_counts, map_space_named, one_hot, shapes_of
+from worldwright.core.spaces.plain import MASK, choice_counts, map_space_named
+from worldwright.core.spaces.traced import one_hot, shapes_of
 
 _SMALLEST_IMAGE_SIDE = 8
 _LARGEST_FLAT_PICTURE = 512  # a board this small learns faster without convolutions

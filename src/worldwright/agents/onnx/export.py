@@ -11,7 +11,8 @@ from onnx import helper
 from worldwright.agents.onnx._graph import Graph
 from worldwright.agents.onnx._rules import translate
 from worldwright.core.errors import UsageError
-from worldwright.core.spaces import map_space, shapes_of
+from worldwright.core.spaces.plain import map_space
+from worldwright.core.spaces.traced import shapes_of
 
 _OPSET, _IR_VERSION = 18, 8  # runtimes from 2023 on read these
 _BATCH = "batch"

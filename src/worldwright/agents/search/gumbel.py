@@ -17,10 +17,11 @@ from worldwright.batching.lookahead import Lookahead, from_one_state
 from worldwright.core.env import Env
 from worldwright.core.errors import UsageError
 from worldwright.core.keys import as_key
-from worldwright.core.requirements import SAVEABLE, Task
-from worldwright.core.spaces import conform, to_numpy
+from worldwright.core.spaces.plain import to_numpy
+from worldwright.core.spaces.traced import conform
 from worldwright.core.values import whole_number
 from worldwright.native.host import host_errors
+from worldwright.sources.requirements import SAVEABLE, Task
 
 MOST_SIMULATIONS = 10_000
 # Values are rescaled to their range among a node's moves. Below this range the differences are taken for noise.

@@ -15,8 +15,8 @@ from worldwright.agents.search.gumbel import MOST_SIMULATIONS, Searcher, node, s
 from worldwright.batching.lookahead import Lookahead
 from worldwright.core.errors import UsageError
 from worldwright.core.keys import fold_in, split
-from worldwright.core.requirements import SAVEABLE
 from worldwright.core.values import whole_number
+from worldwright.sources.requirements import SAVEABLE
 
 _EXPLORATION = math.sqrt(2)  # suits results between -1 and 1
 _LONGEST_ROLLOUT = 1000

@@ -17,8 +17,8 @@ from worldwright.agents.noise import uniform
 from worldwright.agents.policy import Policy, spaces_of
 from worldwright.agents.settings import setting
 from worldwright.core.errors import UsageError
-from worldwright.core.requirements import Task, count_states, unmasked, value_ranges
-from worldwright.core.spaces import MASK, map_space
+from worldwright.core.spaces.plain import MASK, map_space, unmasked
+from worldwright.sources.requirements import Task, count_states, value_ranges
 
 _MOST_CELLS = 2**31 - 1
 

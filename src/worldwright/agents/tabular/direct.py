@@ -15,10 +15,10 @@ from worldwright.agents.settings import check_settings, setting
 from worldwright.agents.tabular.history import TrainingHistory
 from worldwright.batching.batch import one_of
 from worldwright.core.errors import ContractError, UsageError
-from worldwright.core.requirements import Task, require_fit, unmasked
-from worldwright.core.spaces import mask_of
+from worldwright.core.spaces.plain import mask_of, unmasked
 from worldwright.core.values import whole_number
 from worldwright.export.gymnasium import to_gymnasium
+from worldwright.sources.requirements import Task, require_fit
 from worldwright.sources.views import as_seen_by
 from worldwright.traits import DiscreteEnv
 

@@ -12,7 +12,7 @@ from worldwright.agents.greedy import best_value
 from worldwright.agents.memory_limit import require_room
 from worldwright.agents.settings import setting
 from worldwright.agents.tabular._base import TablePolicy, Tabular, for_environment, look_up, mean_error, moved
-from worldwright.core.requirements import Task
+from worldwright.sources.requirements import Task
 
 
 class Visits(NamedTuple):

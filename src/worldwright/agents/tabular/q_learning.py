@@ -9,7 +9,7 @@ import jax.numpy as jnp
 from worldwright.agents.agent import Moment, Transition
 from worldwright.agents.greedy import best_value, chosen
 from worldwright.agents.tabular._base import TablePolicy, Tabular, for_environment, look_up, mean_error, moved
-from worldwright.core.requirements import Task
+from worldwright.sources.requirements import Task
 
 
 class QLearner(NamedTuple):

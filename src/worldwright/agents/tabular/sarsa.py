@@ -10,7 +10,7 @@ from worldwright.agents.agent import Moment, Transition
 from worldwright.agents.greedy import chosen
 from worldwright.agents.settings import setting
 from worldwright.agents.tabular._base import TablePolicy, Tabular, for_environment, look_up, mean_error, moved
-from worldwright.core.requirements import Task
+from worldwright.sources.requirements import Task
 
 
 class SarsaLearner(NamedTuple):

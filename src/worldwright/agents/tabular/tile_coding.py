@@ -14,8 +14,8 @@ from worldwright.agents.settings import setting
 from worldwright.agents.tabular._base import TablePolicy, new_table
 from worldwright.agents.tabular.sarsa import Sarsa
 from worldwright.core.errors import UsageError
-from worldwright.core.requirements import Task, unmasked
-from worldwright.core.spaces import map_space
+from worldwright.core.spaces.plain import map_space, unmasked
+from worldwright.sources.requirements import Task
 
 _AS_GOOD_AS_INFINITE = 1e30  # spaces often give the largest float in place of infinity
 

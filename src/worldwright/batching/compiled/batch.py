@@ -10,7 +10,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax.sharding import Mesh, PartitionSpec
 
-from worldwright.batching.compiled.stacking import Attributes, Blueprint, covering, stack, updated
+from worldwright.batching.compiled.stacking import Attributes, Blueprint, stack, updated
 from worldwright.batching.lookahead import Lookahead, over_states
 from worldwright.batching.protocol import Step
 from worldwright.core.advance import advance, begin
@@ -19,7 +19,8 @@ from worldwright.core.errors import UsageError
 from worldwright.core.fingerprint import Static
 from worldwright.core.keys import as_key, fold_in
 from worldwright.core.pytree import SPACES, space_of
-from worldwright.core.spaces import conform
+from worldwright.core.spaces.plain import covering
+from worldwright.core.spaces.traced import conform
 from worldwright.core.trees import like, select
 from worldwright.core.validate import validate
 

@@ -16,7 +16,7 @@ from worldwright.core.env import Env, State, hook
 from worldwright.core.errors import ContractError, UsageError, suggest
 from worldwright.core.fingerprint import Static
 from worldwright.core.keys import as_key, fold_in, split
-from worldwright.core.spaces import conform
+from worldwright.core.spaces.traced import conform
 from worldwright.core.trees import select
 from worldwright.core.values import whole_number
 

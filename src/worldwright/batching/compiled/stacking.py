@@ -104,21 +104,6 @@ def updated(blueprint: Blueprint, old: Attributes, changes: dict[str, Any], rows
     return Attributes(shared, per_row)
 
 
-def covering(row_spaces: Sequence[Any]) -> Any:
-    """The smallest space that holds all of `row_spaces`, which differ at most in their bounds."""
-    first = row_spaces[0]
-    if all(space is first for space in row_spaces):
-        return first
-    if isinstance(first, spaces.Box):
-        low, high = np.min([s.low for s in row_spaces], axis=0), np.max([s.high for s in row_spaces], axis=0)
-        return spaces.Box(low, high, dtype=first.dtype)
-    if isinstance(first, dict | spaces.Dict):
-        return type(first)([(key, covering([space[key] for space in row_spaces])) for key in first])
-    if isinstance(first, spaces.Tuple):
-        return spaces.Tuple([covering(parts) for parts in zip(*row_spaces, strict=True)])
-    return first
-
-
 def _by_leaf(blueprint: Blueprint, name: str, value: Any) -> list[tuple[str, Any]]:
     """One change as (leaf name, value) pairs."""
     if not _matches(blueprint, name) and isinstance(value, dict | list | tuple):

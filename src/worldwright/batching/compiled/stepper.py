@@ -12,7 +12,7 @@ from worldwright.batching.compiled.stacking import Blueprint, blueprint_of
 from worldwright.core.advance import Outcome, advance, alive_agents, begin
 from worldwright.core.env import Env, hook
 from worldwright.core.keys import key_from_bits
-from worldwright.core.spaces import shapes_of
+from worldwright.core.spaces.traced import shapes_of
 from worldwright.core.xla_options import UNOPTIMISED
 from worldwright.native.host import host_errors
 

@@ -12,7 +12,6 @@ import jax.numpy as jnp
 import numpy as np
 from jax.extend.core import get_opaque_trace_state
 
-from worldwright.batching.compiled.stacking import covering
 from worldwright.batching.hosted._snapshots import ROOT
 from worldwright.batching.hosted._workers import Local, Worker
 from worldwright.batching.hosted.shard import Facts, build, probe
@@ -21,7 +20,8 @@ from worldwright.batching.protocol import Step
 from worldwright.core.errors import UsageError
 from worldwright.core.fingerprint import Static
 from worldwright.core.keys import as_key
-from worldwright.core.spaces import conform, shapes_of
+from worldwright.core.spaces.plain import covering
+from worldwright.core.spaces.traced import conform, shapes_of
 from worldwright.native.cores import usable_cores
 from worldwright.native.host import call_host, host_errors
 from worldwright.sources.teams import CUT, Standing, by_group

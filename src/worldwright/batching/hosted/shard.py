@@ -10,11 +10,11 @@ import numpy as np
 from gymnasium import spaces
 
 from worldwright.batching.hosted._snapshots import OVER, Snapshots
-from worldwright.core.columns import NUMBERS, elements, leaves_of, random_action, write_row
 from worldwright.core.errors import ContractError, UsageError
+from worldwright.core.spaces.plain import NUMBERS, elements, leaves_of, random_action, stacked, write_row
 from worldwright.core.stateful import authored, has_turns, python_hook
 from worldwright.sources.styles import adapted
-from worldwright.sources.teams import Team, stacked
+from worldwright.sources.teams import Team
 
 _PROBE_SECONDS = 0.05
 _PROBE_STEPS = 300

@@ -11,7 +11,7 @@ from worldwright.checker.layouts import Misfit, Part
 from worldwright.checker.session import Session, when
 from worldwright.checker.trials import Track, Trial
 from worldwright.checker.values import changed_part, first_row, snapshot, unequal
-from worldwright.core.columns import leaves_of
+from worldwright.core.spaces.plain import leaves_of
 
 _ABSURD_REWARD = 2e6
 _MOST_VIEWS_COMPARED = 6

@@ -16,7 +16,7 @@ from worldwright.core.errors import WorldwrightError
 from worldwright.core.fingerprint import fingerprint
 from worldwright.core.hooks import PARAMETERS, misnamed, signature, wrong_arguments
 from worldwright.core.pytree import attributes, flatten, path_name, space_of, walk
-from worldwright.core.spaces import shapes_of
+from worldwright.core.spaces.traced import shapes_of
 from worldwright.core.validate import check_declarations, check_hooks, validate
 
 SLOW_COMPILE = 9.0  # how much longer tracing or compiling may take than a step

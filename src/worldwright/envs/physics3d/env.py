@@ -17,7 +17,7 @@ from worldwright.core.env import Env, as_flag, as_reward
 from worldwright.core.errors import ContractError, UsageError
 from worldwright.core.fingerprint import Static
 from worldwright.core.keys import as_key, split, uniform
-from worldwright.core.spaces import shapes_of
+from worldwright.core.spaces.traced import shapes_of
 from worldwright.core.trees import as_arrays, like, select
 from worldwright.core.validate import explaining_traced_values
 from worldwright.core.values import whole_number

@@ -18,10 +18,10 @@ from worldwright.agents.settings import plain_fields
 from worldwright.batching.batch import borrowed_batch, factory_of
 from worldwright.core.errors import WorldwrightError
 from worldwright.core.files import read_toml
-from worldwright.core.requirements import AGENTS, require_fit
 from worldwright.core.toml_table import Table
 from worldwright.runs.sweeps.bundle import files_in
 from worldwright.sources.make import absolute, file_of
+from worldwright.sources.requirements import AGENTS, require_fit
 
 MOST_TRIALS = 10_000
 _KEYS = ("envs", "agents", "seeds", "steps", "eval_episodes", "search", "samples", "search_seed", "settings", "files")

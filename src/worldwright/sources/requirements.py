@@ -8,9 +8,9 @@ import numpy as np
 from gymnasium import spaces
 
 from worldwright.core.errors import UsageError, suggest
+from worldwright.core.spaces.plain import leaf_spaces, unmasked
 from worldwright.core.stateful import authored, can_look_ahead, has_turns, python_hook
 
-_MASK = "action_mask"
 _GOAL_KEYS = {"observation", "achieved_goal", "desired_goal"}
 _LARGEST_CHOSEN_TABLE = 100_000  # cells; a larger table takes longer to fill than a network does to generalise
 
@@ -44,23 +44,12 @@ def _choices(space: Any) -> bool:
     return isinstance(space, spaces.Discrete | spaces.MultiDiscrete | spaces.MultiBinary)
 
 
-def unmasked(space: Any) -> Any:
-    """An observation space without its action mask."""
-    return {name: part for name, part in space.items() if name != _MASK} if isinstance(space, Mapping) else space
-
-
-def _leaves(space: Any) -> list[Any]:
-    if isinstance(space, Mapping | spaces.Tuple):
-        return [leaf for part in (space.values() if isinstance(space, Mapping) else space) for leaf in _leaves(part)]
-    return [space]
-
-
 def _countable(space: Any) -> bool:
     return _choices(space) or (isinstance(space, spaces.Box) and space.dtype.kind in "iub" and space.is_bounded())
 
 
 def _measured(space: Any) -> bool:
-    leaves = _leaves(unmasked(space))
+    leaves = leaf_spaces(unmasked(space))
     return bool(leaves) and all(isinstance(leaf, spaces.Box) and len(leaf.shape) <= 1 for leaf in leaves)
 
 
@@ -78,7 +67,7 @@ def value_ranges(space: Any) -> tuple[list[int], list[int]]:
 def count_states(space: Any) -> int:
     """How many observations a countable space has, its mask aside; 10^18 stands for any more."""
     total = 1
-    for leaf in _leaves(unmasked(space)):
+    for leaf in leaf_spaces(unmasked(space)):
         for count in value_ranges(leaf)[1]:
             total = min(total * count, 10**18)
     return total
@@ -92,7 +81,7 @@ def has_goals(task: Task) -> bool:
 
 DISCRETE_STATES = Trait(
     "discrete states (DiscreteStateEnv: observations that are Discrete, or made of bounded whole numbers)",
-    lambda task: all(map(_countable, _leaves(unmasked(task.observation_space)))),
+    lambda task: all(map(_countable, leaf_spaces(unmasked(task.observation_space)))),
 )
 VECTOR_STATES = Trait(
     "vector states (ContinuousStateEnv: observations that are a flat Box)",

@@ -1,0 +1,162 @@
+"""Walking spaces, and their elements as NumPy arrays. It imports no JAX.
+
+Wherever a space is taken, a plain dict of spaces by group is taken too.
+"""
+
+import copy
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any
+
+import numpy as np
+from gymnasium import spaces
+from gymnasium.vector.utils import batch_space
+
+from worldwright.core.errors import ContractError
+from worldwright.core.types import Groups, PyTree
+
+MASK = "action_mask"
+NUMBERS = (bool, int, float, np.bool_, np.integer, np.floating)
+ARRAY_SPACES = (spaces.Box, spaces.Discrete, spaces.MultiDiscrete, spaces.MultiBinary)
+_ARRAY_TYPES = frozenset(ARRAY_SPACES)  # isinstance is slow on the abstract bases of the other spaces
+
+
+def map_space(fn: Callable[..., Any], space: Any, *values: Any, where: str = "value") -> Any:
+    """Apply `fn(leaf space, *leaf values)` throughout a Dict, a Tuple or a dict of spaces by group."""
+    return map_space_named(lambda _, *leaves: fn(*leaves), space, *values, where=where)
+
+
+def map_space_named(fn: Callable[..., Any], space: Any, *values: Any, where: str) -> Any:
+    """As `map_space`, giving `fn` each leaf's description first."""
+    if isinstance(space, Mapping):
+        for value in values:
+            if not isinstance(value, Mapping) or set(value) != set(space.keys()):
+                got = f"has the keys {list(value)}" if isinstance(value, Mapping) else "is not a dict"
+                raise ContractError(f"The {where} {got}, but its space needs the keys {list(space.keys())}.")
+        return {
+            key: map_space_named(fn, part, *(value[key] for value in values), where=f"{where}[{key!r}]")
+            for key, part in space.items()
+        }
+    if isinstance(space, spaces.Tuple):
+        if any(not isinstance(value, tuple | list) or len(value) != len(space) for value in values):
+            raise ContractError(f"The {where} must be a tuple of {len(space)}, as its space is {space}.")
+        return tuple(
+            map_space_named(fn, part, *(value[i] for value in values), where=f"{where}[{i}]")
+            for i, part in enumerate(space)
+        )
+    if not isinstance(space, ARRAY_SPACES):
+        raise ContractError(
+            f"The space of the {where} is {space!r}, which is not made of fixed-size arrays. Use Gymnasium's "
+            "Box, Discrete, MultiDiscrete or MultiBinary, or a Dict or Tuple of them."
+        )
+    return fn(where, space, *values)
+
+
+def leaves_of(space: Any, value: PyTree) -> list[Any]:
+    """The arrays in an element of `space`, in the order in which JAX flattens it. Nothing is checked."""
+    if type(space) in _ARRAY_TYPES:
+        return [value]
+    if isinstance(space, Mapping):
+        return [leaf for key in sorted(space.keys()) for leaf in leaves_of(space[key], value[key])]
+    if isinstance(space, spaces.Tuple):
+        return [leaf for i, part in enumerate(space) for leaf in leaves_of(part, value[i])]
+    return [value]
+
+
+def rebuilt(space: Any, leaves: list[Any]) -> PyTree:
+    """The inverse of `leaves_of`. Uses up `leaves`."""
+    if type(space) in _ARRAY_TYPES:
+        return leaves.pop(0)
+    if isinstance(space, Mapping):
+        return {key: rebuilt(space[key], leaves) for key in sorted(space.keys())}
+    return tuple(rebuilt(part, leaves) for part in space) if isinstance(space, spaces.Tuple) else leaves.pop(0)
+
+
+def leaf_spaces(space: Any) -> list[Any]:
+    """The array spaces in `space`, in the order of `leaves_of`."""
+    return leaves_of(space, space)
+
+
+def covering(row_spaces: Sequence[Any]) -> Any:
+    """The smallest space that holds all of `row_spaces`, which differ at most in their bounds."""
+    first = row_spaces[0]
+    if all(space is first for space in row_spaces):
+        return first
+    if isinstance(first, spaces.Box):
+        low, high = np.min([s.low for s in row_spaces], axis=0), np.max([s.high for s in row_spaces], axis=0)
+        return spaces.Box(low, high, dtype=first.dtype)
+    if isinstance(first, dict | spaces.Dict):
+        return type(first)([(key, covering([space[key] for space in row_spaces])) for key in first])
+    if isinstance(first, spaces.Tuple):
+        return spaces.Tuple([covering(parts) for parts in zip(*row_spaces, strict=True)])
+    return first
+
+
+def stacked(space: Any, groups: Groups) -> Any:
+    """The space of whole values, which have an agent axis where there are groups."""
+    return spaces.Dict({group: batch_space(space[group], n) for group, n in groups.items()}) if groups else space
+
+
+def to_numpy(value: PyTree, space: Any) -> PyTree:
+    """A fresh NumPy copy of `value` in exactly the space's dtypes, as Gymnasium wants it."""
+
+    def leaf(space: Any, value: Any) -> Any:
+        array = np.array(value, dtype=space.dtype)
+        return array[()] if isinstance(space, spaces.Discrete) else array
+
+    return map_space(leaf, space, value)
+
+
+def blank(space: Any) -> PyTree:
+    """The element of `space` that is nearest to zero."""
+
+    def leaf(space: Any) -> Any:
+        zero = np.zeros(space.shape, space.dtype)
+        return np.clip(zero, space.low, space.high) if hasattr(space, "low") else zero + getattr(space, "start", 0)
+
+    return map_space(leaf, space)
+
+
+def elements(space: Any, columns: list[np.ndarray]) -> list[PyTree]:
+    """Each row's element of `space`, as a private copy."""
+    if type(space) is spaces.Discrete:
+        return columns[0].tolist()
+    parts = [
+        column.tolist() if isinstance(leaf, spaces.Discrete) else list(column.astype(leaf.dtype))
+        for leaf, column in zip(leaf_spaces(space), columns, strict=True)
+    ]
+    return parts[0] if type(space) in _ARRAY_TYPES else [rebuilt(space, [*row]) for row in zip(*parts, strict=True)]
+
+
+def write_row(columns: list[np.ndarray], row: int, space: Any, value: PyTree) -> bool:
+    """Copy an element of `space` into one row, and say whether it fitted."""
+    try:
+        for column, leaf in zip(columns, leaves_of(space, value), strict=True):
+            if (leaf.shape if type(leaf) is np.ndarray else np.shape(leaf)) != column.shape[1:]:
+                return False
+            column[row] = leaf
+    except (KeyError, IndexError, TypeError, ValueError):
+        return False
+    return True
+
+
+def mask_of(obs: Any) -> Any:
+    """The legal-move mask in an observation, or None."""
+    return obs.get(MASK) if isinstance(obs, Mapping) else None
+
+
+def unmasked(space: Any) -> Any:
+    """An observation, or its space, without its action mask."""
+    return {name: part for name, part in space.items() if name != MASK} if isinstance(space, Mapping) else space
+
+
+def choice_counts(space: spaces.Discrete | spaces.MultiDiscrete) -> list[int]:
+    """How many choices each component of a discrete action has."""
+    return [int(n) for n in np.ravel(space.n if isinstance(space, spaces.Discrete) else space.nvec)]
+
+
+def random_action(space: Any, obs: PyTree, rng: np.random.Generator) -> PyTree:
+    """An action that the mask in `obs` allows. The space's own generator is left alone."""
+    mask = mask_of(obs) if isinstance(space, spaces.Discrete) else None
+    space = copy.copy(space) if type(space) in _ARRAY_TYPES else copy.deepcopy(space)
+    space.seed(int(rng.integers(2**31)))
+    return space.sample() if mask is None else space.sample(np.asarray(mask, np.int8))

@@ -1,0 +1,47 @@
+"""Spaces as JSON, for a run's files."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+from gymnasium import spaces
+
+
+def space_to_json(space: Any) -> dict[str, Any]:
+    """A description from which `space_from_json` rebuilds an equal space."""
+    if isinstance(space, Mapping):
+        kind = "Dict" if isinstance(space, spaces.Dict) else "Groups"
+        return {"type": kind, "spaces": {key: space_to_json(part) for key, part in space.items()}}
+    if isinstance(space, spaces.Tuple):
+        return {"type": "Tuple", "spaces": [space_to_json(part) for part in space]}
+    if isinstance(space, spaces.Box):
+        bounds = {"low": _bound_to_json(space.low), "high": _bound_to_json(space.high)}
+        return {"type": "Box", "shape": list(space.shape), "dtype": str(space.dtype), **bounds}
+    if isinstance(space, spaces.Discrete):
+        return {"type": "Discrete", "n": int(space.n), "start": int(space.start), "dtype": str(space.dtype)}
+    if isinstance(space, spaces.MultiDiscrete):
+        counts = {"nvec": space.nvec.tolist(), "start": space.start.tolist()}
+        return {"type": "MultiDiscrete", **counts, "dtype": str(space.dtype)}
+    return {"type": "MultiBinary", "n": np.asarray(space.n).tolist()}
+
+
+def space_from_json(data: dict[str, Any]) -> Any:
+    """The inverse of `space_to_json`."""
+    kind = data["type"]
+    if kind in ("Dict", "Groups"):
+        parts = {key: space_from_json(part) for key, part in data["spaces"].items()}
+        return spaces.Dict(list(parts.items())) if kind == "Dict" else parts
+    if kind == "Tuple":
+        return spaces.Tuple([space_from_json(part) for part in data["spaces"]])
+    if kind == "Box":
+        low, high = (np.full(data["shape"], np.asarray(data[end], data["dtype"])) for end in ("low", "high"))
+        return spaces.Box(low, high, dtype=data["dtype"])
+    build = {"Discrete": spaces.Discrete, "MultiDiscrete": spaces.MultiDiscrete, "MultiBinary": spaces.MultiBinary}
+    return build[kind](**{name: value for name, value in data.items() if name != "type"})
+
+
+def _bound_to_json(bound: np.ndarray) -> Any:
+    """One value where all are equal. Floats are written as text, since JSON has no infinity."""
+    if bound.size and (bound == bound.flat[0]).all():
+        bound = np.asarray(bound.flat[0])
+    return (bound.astype(str) if bound.dtype.kind == "f" else bound).tolist()
