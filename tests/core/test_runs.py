@@ -48,7 +48,7 @@ def copied(finished, tmp_path):
 def test_a_run_folder_holds_everything(finished):
     run = json.loads((finished.path / "run.json").read_text())
     assert (run["format"], run["agent"], run["settings"]["epochs"], run["machine"]["jax"]) == (
-        1,
+        2,
         "ppo",
         2,
         jax.__version__,
@@ -212,8 +212,8 @@ def test_a_run_finds_its_environment_after_the_project_has_moved(tmp_path):
 
 def test_a_newer_format_is_refused(copied):
     for file in (max(copied.glob("checkpoints/*/manifest.json")), copied / "run.json"):
-        file.write_text(json.dumps(json.loads(file.read_text()) | {"format": 2}))
-        with pytest.raises(ValueError, match=rf"{file.name} has format 2, from a newer worldwright"):
+        file.write_text(json.dumps(json.loads(file.read_text()) | {"format": 99}))
+        with pytest.raises(ValueError, match=rf"{file.name} has format 99, from a newer worldwright"):
             ww.load(copied)
 
 

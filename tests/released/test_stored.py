@@ -14,8 +14,9 @@ import worldwright as ww
 from worldwright.agents.agent import make_agent
 from worldwright.agents.groups import for_task
 from worldwright.cli import main
+from worldwright.core.naming import array_names
 from worldwright.envs import economy, soft
-from worldwright.runs.store.checkpoints import _name
+from worldwright.runs.store._migrations import EARLIER_NAMES
 from worldwright.sources.requirements import AGENTS, Task
 
 STORED = Path(__file__).parent / "format-1"
@@ -80,9 +81,8 @@ def saved_arrays(name, settings):
     agent = for_task(agent, task := Task(env.observation_space, env.action_space, None, env))
     policy = agent._new_policy(task, np.random.default_rng(0))
     learner = jax.eval_shape(lambda policy: agent._new_learner(task, policy, 2, jax.random.key(0)), policy)
-    return " ".join(
-        f"{_name(path)}:{x.dtype}{list(x.shape)}".replace(" ", "") for path, x in jax.tree.leaves_with_path(learner)
-    )
+    named = zip(array_names(learner, EARLIER_NAMES[1]), jax.tree.leaves(learner), strict=True)
+    return " ".join(f"{name}:{x.dtype}{list(x.shape)}".replace(" ", "") for name, x in named)
 
 
 def test_every_agents_checkpoints_keep_their_layout():

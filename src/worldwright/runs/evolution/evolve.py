@@ -163,7 +163,7 @@ def _state_in(folder: RunFolder, settings: dict[str, Any]) -> tuple[list[Individ
         if folder.holds_run():
             raise UsageError(f"{folder.path} holds a run of another kind. Choose another folder with --out.")
         return [], []
-    state = read_versioned(file, cure := "Restore it from a copy, or choose another folder.")
+    state = read_versioned(file, cure := "Restore it from a copy, or choose another folder.").data
     try:
         before = dict(state["settings"])
         ranked = [

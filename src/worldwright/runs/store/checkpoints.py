@@ -4,7 +4,7 @@ import hashlib
 import json
 import shutil
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 import jax
 import numpy as np
@@ -12,19 +12,23 @@ import safetensors.numpy
 
 from worldwright.core.errors import UsageError
 from worldwright.core.files import PARTIAL, write_file
+from worldwright.core.naming import array_names
 from worldwright.core.trees import is_key
-from worldwright.runs.store.format import read_versioned, write_versioned
+from worldwright.core.types import PyTree
+from worldwright.runs.store._migrations import EARLIER_NAMES
+from worldwright.runs.store.format import FORMAT, read_versioned, write_versioned
 
 MANIFEST = "manifest.json"
 _KEPT = 2
+Tree = TypeVar("Tree")
 
 
 class Checkpoint:
-    """One saved moment of a run. `progress` is the plain data that was saved with the arrays."""
+    """A saved checkpoint, in any format. `progress` is the plain data that was saved with the arrays."""
 
     def __init__(self, path: Path) -> None:
         self.path = path
-        manifest = read_versioned(path / MANIFEST, self._cure())
+        self._version, manifest = read_versioned(path / MANIFEST, self._cure())
         if manifest.pop("sha256", None) != _digest(manifest):
             raise UsageError(f"{path / MANIFEST} is damaged: it does not match its checksum. {self._cure()}")
         self._files: dict[str, str] = manifest["files"]
@@ -34,14 +38,14 @@ class Checkpoint:
         """Whether a tree of this name was saved."""
         return f"{name}.safetensors" in self._files
 
-    def read(self, name: str, like: Any) -> Any:
+    def read(self, name: str, like: Tree) -> Tree:
         """The saved tree of this name, with the structure of `like`."""
         file = self.path / f"{name}.safetensors"
         data = file.read_bytes() if file.is_file() else b""
         if hashlib.sha256(data).hexdigest() != self._files[file.name]:
             problem = "it does not match its checksum" if data else "it is missing or empty"
             raise UsageError(f"{file} is damaged: {problem}. {self._cure()}")
-        return filled(like, safetensors.numpy.load(data), str(file))
+        return filled(like, safetensors.numpy.load(data), str(file), self._version)
 
     def _cure(self) -> str:
         earlier = [path for path in checkpoint_paths(self.path.parent) if path.name < self.path.name]
@@ -55,8 +59,8 @@ def checkpoint_paths(folder: Path) -> list[Path]:
     return sorted(path for path in folder.glob("step-*") if path.name[5:].isdigit())
 
 
-def write_checkpoint(folder: Path, steps: int, trees: dict[str, Any], progress: dict[str, Any]) -> None:
-    """Save `trees` and `progress`, and only then let go of the oldest checkpoint."""
+def write_checkpoint(folder: Path, steps: int, trees: dict[str, PyTree], progress: dict[str, Any]) -> None:
+    """Save `trees` and `progress`, and only then delete the oldest checkpoint."""
     path = folder / f"step-{steps:012d}"
     partial = folder / (path.name + PARTIAL)
     for leftover in folder.glob(f"*{PARTIAL}"):
@@ -77,36 +81,33 @@ def write_checkpoint(folder: Path, steps: int, trees: dict[str, Any], progress: 
         shutil.rmtree(old.rename(folder / (old.name + PARTIAL)))  # half removed, it must not pass for whole
 
 
-def named_arrays(tree: Any) -> dict[str, np.ndarray]:
-    """The leaves of `tree` by path. Keys are stored as their bits."""
+def named_arrays(tree: PyTree) -> dict[str, np.ndarray]:
+    """The leaves of `tree` by their stored names. Random keys are stored as their bits."""
     return {
-        _name(path): np.asarray(jax.random.key_data(leaf) if is_key(leaf) else leaf, order="C")
-        for path, leaf in jax.tree.leaves_with_path(tree)
+        name: np.asarray(jax.random.key_data(leaf) if is_key(leaf) else leaf, order="C")
+        for name, leaf in zip(array_names(tree), jax.tree.leaves(tree), strict=True)
     }
 
 
-def filled(like: Any, arrays: dict[str, np.ndarray], source: str) -> Any:
-    """`like` with each leaf replaced by the array of the same path, which must have its shape and dtype."""
+def filled(like: Tree, arrays: dict[str, np.ndarray], source: str, version: int = FORMAT) -> Tree:
+    """`like` with each leaf replaced by the array of its name in that format, which must have its shape and dtype."""
     unused = dict(arrays)
     cure = "Use the same environment, agent settings and network as it was made with."
 
-    def leaf(path: Any, own: Any) -> Any:
+    def restore(name: str, own: jax.Array) -> jax.Array | np.ndarray:
         wanted = jax.eval_shape(jax.random.key_data, own) if is_key(own) else own
-        if (array := unused.pop(_name(path), None)) is None:
-            raise UsageError(f"{source} has no `{_name(path)}`. {cure}")
+        if (array := unused.pop(name, None)) is None:
+            raise UsageError(f"{source} has no `{name}`. {cure}")
         if (array.shape, array.dtype) != (wanted.shape, wanted.dtype):
             found, needed = (f"{x.dtype}{list(x.shape)}" for x in (array, wanted))
-            raise UsageError(f"{source} has `{_name(path)}` as {found}, where {needed} is needed. {cure}")
+            raise UsageError(f"{source} has `{name}` as {found}, where {needed} is needed. {cure}")
         return jax.random.wrap_key_data(jax.device_put(array), dtype=own.dtype) if is_key(own) else array
 
-    tree = jax.tree.map_with_path(leaf, like)
+    leaves, structure = jax.tree.flatten(like)
+    restored = list(map(restore, array_names(like, EARLIER_NAMES.get(version)), leaves))
     if unused:
         raise UsageError(f"{source} has `{min(unused)}`, which has no place here. {cure}")
-    return tree
-
-
-def _name(path: Any) -> str:
-    return jax.tree_util.keystr(path, simple=True, separator="/")
+    return jax.tree.unflatten(structure, restored)
 
 
 def _digest(manifest: dict[str, Any]) -> str:

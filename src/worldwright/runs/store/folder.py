@@ -103,7 +103,7 @@ class RunFolder:
         if not self._description.is_file():
             raise UsageError(f"{self.path} holds no run: it has no run.json. Give the folder that training wrote.")
         cure = "Restore it from a copy."
-        data = read_versioned(self._description, cure)
+        data = read_versioned(self._description, cure).data
         try:
             if nearby := data.pop(_NEARBY, None):
                 file = file_of(beside := self.path.resolve() / nearby)

@@ -4,12 +4,19 @@ import contextlib
 import json
 from collections.abc import Iterator
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from worldwright.core.errors import RunError, UsageError
 from worldwright.core.files import write_file
 
-FORMAT = 1
+FORMAT = 2
+
+
+class Versioned(NamedTuple):
+    """The contents of a JSON file, and the format in which they were written."""
+
+    version: int
+    data: dict[str, Any]
 
 
 def write_versioned(path: Path, data: dict[str, Any]) -> None:
@@ -17,8 +24,8 @@ def write_versioned(path: Path, data: dict[str, Any]) -> None:
     write_file(path, json.dumps({"format": FORMAT} | data, indent=1, ensure_ascii=False).encode() + b"\n")
 
 
-def read_versioned(path: Path, cure: str) -> dict[str, Any]:
-    """What `write_versioned` wrote. `cure` tells the user what to do if it is damaged."""
+def read_versioned(path: Path, cure: str) -> Versioned:
+    """What `write_versioned` wrote, in any release so far. `cure` tells the user what to do if it is damaged."""
     try:
         data = json.loads(path.read_bytes())
         version = int(data.pop("format"))
@@ -29,7 +36,7 @@ def read_versioned(path: Path, cure: str) -> dict[str, Any]:
             f"{path} has format {version}, from a newer worldwright; this one reads up to format {FORMAT}. "
             "Upgrade worldwright to open it."
         )
-    return data
+    return Versioned(version, data)
 
 
 @contextlib.contextmanager

@@ -62,7 +62,8 @@ def sweep(
 
 
 def _finished(place: Path) -> Result:
-    return read_versioned(place / _RESULT, "Delete it to run the trial again.") if (place / _RESULT).is_file() else {}
+    file = place / _RESULT
+    return read_versioned(file, "Delete it to run the trial again.").data if file.is_file() else {}
 
 
 def _run(pool: Pool, remote: bool, plan: Sweep, due: list[int], places: list[Path]) -> Any:
