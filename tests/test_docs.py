@@ -16,6 +16,7 @@ import pytest
 from worldwright.checker import check as _check
 from worldwright.cli import _design, _evolve, main
 from worldwright.runs import train as _train
+from worldwright.runs.jobs import InlineExecutor
 from worldwright.runs.reports import report as _report
 from worldwright.runs.sweeps import sweep as _sweep
 
@@ -27,15 +28,16 @@ def blocks_of(page):
     return re.findall(r"^ *```(\w*)\n(.*?)^ *```", page.read_text("utf-8"), re.DOTALL | re.MULTILINE)
 
 
-class OneTrialHere:
-    def __init__(self, count):
-        pass
+class OneTrialHere(InlineExecutor):
+    """Runs a sweep's first trial, and gives its result for all the others."""
 
-    def run(self, work, jobs, *shared):
-        result = work(jobs[0], *shared)
-        for number, (_, folder) in enumerate(jobs):
-            folder.mkdir(exist_ok=True)
-            yield number, result
+    def __init__(self, workers):
+        self.first = None
+
+    def submit(self, job):
+        self.first = self.first or super().submit(job)
+        job.args[1].mkdir(exist_ok=True)  # the trial's folder
+        return super().submit(self.first.result)
 
 
 def open_and_save(designer):
@@ -62,7 +64,7 @@ def _cut_short(monkeypatch):
     monkeypatch.setattr(_check, "run_checks", briefly)
     monkeypatch.setattr(_report, "LONGEST_SHOWN_EPISODE", 3)
     monkeypatch.setattr(_evolve, "evolve", lambda **options: evolve(**options | SMALL_EVOLUTION))
-    monkeypatch.setattr(_sweep, "Processes", OneTrialHere)
+    monkeypatch.setattr(_sweep, "ProcessExecutor", OneTrialHere)
     monkeypatch.setattr(_design.Designer, "serve_forever", open_and_save)
     monkeypatch.setattr(_design.Designer, "warm_up", lambda _: None)
     monkeypatch.setattr(_design.webbrowser, "open", lambda _: None)

@@ -6,7 +6,8 @@ import time
 from pathlib import Path
 
 import worldwright as ww
-from worldwright.runs.jobs import cluster
+from worldwright.runs.bundle import Bundle
+from worldwright.runs.jobs import RayExecutor
 
 sys.path.append(str(Path(__file__).parents[2] / "tests" / "sweeps"))
 from cluster_story import two_nodes
@@ -16,11 +17,11 @@ BRIEFLY = {"population": 64, "generations": 2, "env_args": {"max_steps": 20}, "p
 
 with two_nodes() as (nodes, _):
     figures, began = {}, time.perf_counter()
-    with cluster(nodes.address) as pool:
+    with RayExecutor(nodes.address, Bundle({}, ".")) as executor:
         figures["joining"] = time.perf_counter() - began
         for name, size in (("warming", 1), ("small", 1000), ("large", 10**6)):
             began = time.perf_counter()
-            assert [len(result) for _, result in pool.run(lambda size: bytes(size), [size] * JOBS)] == [size] * JOBS
+            assert [len(result) for result in executor.map(bytes, [size] * JOBS)] == [size] * JOBS
             figures[name] = (time.perf_counter() - began) / JOBS
         there = ww.evolve("Walker-v0", out="there", ray=nodes.address, **BRIEFLY)
 here = ww.evolve("Walker-v0", out="here", **BRIEFLY)

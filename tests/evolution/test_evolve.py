@@ -11,8 +11,8 @@ from worldwright.cli import main
 from worldwright.designer._drafts import draft_from
 from worldwright.envs import soft
 from worldwright.runs.evolution import evolve as _evolve
-from worldwright.runs.evolution._genomes import Individual, varied_body
-from worldwright.runs.evolution._selection import cell_of, parent, survivors
+from worldwright.runs.evolution._genomes import Individual, mutate_body
+from worldwright.runs.evolution._selection import cell_of, select_parent, survivors
 
 SMALL = {"population": 8, "shape": (2, 3), "env_args": {"max_steps": 40}, "progress": False}
 
@@ -65,14 +65,14 @@ def test_map_elites_keeps_the_best_of_each_cell(evolved, tmp_path):
     assert [one.score for one in survivors("map-elites", everyone, 2)] == [5, 2, 0]
     assert [one.score for one in survivors("ga", everyone, 3)] == [5, 3, 2]
     rng, ranked = np.random.default_rng(0), survivors("ga", everyone, 9)
-    chosen = [parent("ga", ranked, rng).score for _ in range(300)]
+    chosen = [select_parent("ga", ranked, rng).score for _ in range(300)]
     assert chosen.count(5) > chosen.count(3) > chosen.count(0) > 0
 
 
-def test_a_varied_body_is_another_sound_one():
+def test_a_mutate_body_is_another_sound_one():
     rng, body = np.random.default_rng(0), np.array([[3, 0, 0], [1, 0, 0]])
     for _ in range(300):
-        before, body = body, varied_body(body, rng)
+        before, body = body, mutate_body(body, rng)
         assert (soft.is_connected(body), soft.has_actuator(body), (body != before).any()) == (True, True, True)
 
 

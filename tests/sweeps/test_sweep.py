@@ -1,10 +1,12 @@
 """Sweeps, on this machine and on Ray."""
 
+import functools
 import json
 import os
 import shutil
 import subprocess
 import sys
+import time
 from pathlib import Path
 
 import numpy as np
@@ -12,7 +14,7 @@ import pytest
 
 import worldwright as ww
 from worldwright.cli import main
-from worldwright.runs.jobs import Processes
+from worldwright.runs.jobs import ProcessExecutor, run_jobs
 from worldwright.runs.sweeps._file import read_sweep
 from worldwright.runs.sweeps._report import OVERALL, interquartile_mean, rankings
 
@@ -114,9 +116,20 @@ def test_two_ray_nodes_give_the_same_results_though_one_is_killed(project, local
 
 
 def test_a_crash_costs_one_job_alone():
-    outcomes = dict(Processes(1).run(eval, ["1 + 1", "__import__('os')._exit(3)", "1 / 0", "2 + 2"]))
-    assert (outcomes[0], type(outcomes[2]), outcomes[3]) == (2, ZeroDivisionError, 4)
-    assert "process died" in str(outcomes[1])
+    jobs = [functools.partial(eval, text) for text in ("1 + 1", "__import__('os')._exit(3)", "1 / 0", "2 + 2")]
+    with ProcessExecutor(1) as executor:
+        done = dict(run_jobs(executor, jobs))
+    assert (done[0].result(), type(done[2].exception()), done[3].result()) == (2, ZeroDivisionError, 4)
+    assert "process died" in str(done[1].exception())
+
+
+def test_leaving_the_executor_ends_running_jobs_and_drops_waiting_ones():
+    with ProcessExecutor(1) as executor:
+        executor.submit(int).result()
+        running, waiting = executor.submit(time.sleep, 600), executor.submit(int)
+        while not running.running():
+            time.sleep(0.01)
+    assert ("process died" in str(running.exception()), waiting.cancelled()) == (True, True)
 
 
 def read(project, text):

@@ -1,6 +1,7 @@
-"""Where independent jobs run: in processes on this machine, or on a Ray cluster."""
+"""Independent jobs on a `concurrent.futures.Executor`: inline, in threads, in processes or on a Ray cluster."""
 
 import contextlib
+import functools
 import logging
 import multiprocessing
 import os
@@ -8,112 +9,121 @@ import queue
 import socket
 import threading
 import urllib.parse
-from collections.abc import Callable, Iterator, Sequence
-from concurrent.futures import ProcessPoolExecutor, ThreadPoolExecutor, as_completed
+from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import Executor, Future, ProcessPoolExecutor, ThreadPoolExecutor
 from concurrent.futures.process import BrokenProcessPool
-from typing import Any, Protocol
+from multiprocessing.connection import Connection
+from typing import Any, TypeVar
 
 from worldwright.core.errors import RunError, UsageError
+from worldwright.runs.bundle import Bundle, run_in_bundle
 
-RETRIES = 3  # of a job whose worker or node died
+T = TypeVar("T")
+RETRIES = 3  # of a Ray job whose worker or node died
 _SECONDS_TO_CONNECT = 5.0
-Outcomes = Iterator[tuple[int, Any]]  # as they come: a job's number, and its result or its exception
+_POLL_SECONDS = 0.1
 
 
-class Pool(Protocol):
-    def run(self, work: Callable[..., Any], jobs: Sequence[Any], *shared: Any) -> Outcomes:
-        """`work(job, *shared)` for each job."""
+def run_jobs(executor: Executor, jobs: Iterable[Callable[[], T]]) -> Iterator[tuple[int, Future[T]]]:
+    """Submit every job, and yield each one's index and future as it finishes."""
+    finished = queue.SimpleQueue[Future[T]]()
+    pending = {executor.submit(job): index for index, job in enumerate(jobs)}
+    for future in pending:
+        future.add_done_callback(finished.put)
+    while pending:
+        try:
+            future = finished.get(timeout=_POLL_SECONDS)
+        except queue.Empty:  # without a timeout, a Ctrl-C that another thread received would go unnoticed
+            continue
+        yield pending.pop(future), future
 
 
-class Processes:
-    """Each worker is a pool of its own, so that one that crashes takes no other job with it."""
+class InlineExecutor(Executor):
+    """Runs each job in the calling thread as it is submitted. An exception is raised at once."""
 
-    def __init__(self, count: int) -> None:
-        self._count = count
+    def submit(self, fn: Callable[..., T], /, *args: Any, **kwargs: Any) -> Future[T]:
+        future = Future[T]()
+        future.set_result(fn(*args, **kwargs))
+        return future
 
-    def run(self, work: Callable[..., Any], jobs: Sequence[Any], *shared: Any) -> Outcomes:
-        context, idle = multiprocessing.get_context("spawn"), queue.SimpleQueue[ProcessPoolExecutor]()
-        lifeline, held = context.Pipe(duplex=False)
 
-        def new_worker() -> ProcessPoolExecutor:
-            return ProcessPoolExecutor(1, context, _end_with, (lifeline,))
+class ProcessExecutor(ThreadPoolExecutor):
+    """Runs jobs in spawned processes. Each is a pool of its own, so that a crash fails only the job that it ran."""
 
-        def attempt(job: Any) -> Any:
-            worker = idle.get()
+    def __init__(self, workers: int) -> None:
+        super().__init__(workers)
+        self._worker_end, self._parent_end = multiprocessing.Pipe(duplex=False)
+        self._idle = queue.SimpleQueue[ProcessPoolExecutor]()
+        for _ in range(workers):
+            self._idle.put(self._new_worker())
+
+    def submit(self, fn: Callable[..., T], /, *args: Any, **kwargs: Any) -> Future[T]:
+        def run_in_worker() -> T:
+            worker = self._idle.get()
             try:
-                return worker.submit(work, job, *shared).result()
+                return worker.submit(fn, *args, **kwargs).result()
             except BrokenProcessPool:
                 worker.shutdown()
-                worker = new_worker()
-                return RunError("Its process died: it crashed, ran out of memory, or was killed.")
-            except Exception as error:
-                return error
+                worker = self._new_worker()
+                raise RunError("Its process died: it crashed, ran out of memory, or was killed.") from None
             finally:
-                idle.put(worker)
+                self._idle.put(worker)
 
-        for _ in range(self._count):
-            idle.put(new_worker())
-        threads = ThreadPoolExecutor(self._count)
-        try:
-            futures = {threads.submit(attempt, job): number for number, job in enumerate(jobs)}
-            yield from ((futures[future], future.result()) for future in as_completed(futures))
-        finally:
-            threads.shutdown(wait=False, cancel_futures=True)
-            held.close()
-            threads.shutdown()
-            while not idle.empty():
-                idle.get().shutdown()
-            lifeline.close()
+        return super().submit(run_in_worker)
+
+    def shutdown(self, wait: bool = True, *, cancel_futures: bool = True) -> None:
+        """End the workers now, and with them any job that has not finished."""
+        super().shutdown(wait=False, cancel_futures=True)
+        self._parent_end.close()
+        super().shutdown()
+        while not self._idle.empty():
+            self._idle.get().shutdown()
+        self._worker_end.close()
+
+    def _new_worker(self) -> ProcessPoolExecutor:
+        return ProcessPoolExecutor(1, multiprocessing.get_context("spawn"), _exit_when_closed, (self._worker_end,))
 
 
-def _end_with(lifeline: Any) -> None:
+def _exit_when_closed(pipe: Connection) -> None:
     """End this worker when the other end of the pipe closes, as it does if the parent is killed."""
 
     def watch() -> None:
         with contextlib.suppress(EOFError, OSError):
-            lifeline.recv()
+            pipe.recv()
         os._exit(0)
 
     threading.Thread(target=watch, daemon=True).start()
 
 
-class _Cluster:
-    def __init__(self, ray: Any) -> None:
-        self._ray = ray
+class RayExecutor(Executor):
+    """Runs jobs on a running Ray cluster, each in a copy of the files in `bundle`. Ray schedules and retries them."""
 
-    def run(self, work: Callable[..., Any], jobs: Sequence[Any], *shared: Any) -> Outcomes:
-        ray = self._ray
-        remote, stored = ray.remote(num_cpus=1, max_retries=RETRIES)(work), [ray.put(value) for value in shared]
-        waiting = {remote.remote(job, *stored): number for number, job in enumerate(jobs)}
-        while waiting:
-            (ready,), _ = ray.wait(list(waiting))
-            try:
-                outcome = ray.get(ready)
-            except ray.exceptions.RayError as error:
-                outcome = getattr(error, "cause", None) or error
-            yield waiting.pop(ready), outcome
+    def __init__(self, address: str, bundle: Bundle) -> None:
+        if address != "auto":
+            _require_listener(address)
+        try:
+            import ray
+        except ImportError:
+            raise UsageError("--ray needs Ray: pip install ray.") from None
+        self._disconnect = None if ray.is_initialized() else ray.shutdown  # the caller's own connection stays open
+        try:
+            if self._disconnect:
+                ray.init(address, logging_level=logging.ERROR, log_to_driver=False)
+        except (ConnectionError, RuntimeError, ValueError) as error:
+            raise RunError(f"The Ray cluster at {address} cannot be joined: {error}") from None
+        self._task, self._bundle = ray.remote(num_cpus=1, max_retries=RETRIES)(run_in_bundle), ray.put(bundle)
+
+    def submit(self, fn: Callable[..., T], /, *args: Any, **kwargs: Any) -> Future[T]:
+        return self._task.remote(self._bundle, functools.partial(fn, *args, **kwargs)).future()
+
+    def shutdown(self, wait: bool = True, *, cancel_futures: bool = False) -> None:
+        if self._disconnect:
+            self._disconnect()
 
 
-@contextlib.contextmanager
-def cluster(address: str) -> Iterator[Pool]:
-    """A running Ray cluster. It is never started from here, and Ray schedules and retries the jobs."""
-    if address != "auto":
-        _require_listener(address)
-    try:
-        import ray
-    except ImportError:
-        raise UsageError("--ray needs Ray: pip install ray.") from None
-    if ray.is_initialized():  # the caller's own connection, which is theirs to close
-        yield _Cluster(ray)
-        return
-    try:
-        ray.init(address, logging_level=logging.ERROR, log_to_driver=False)
-    except (ConnectionError, RuntimeError, ValueError) as error:
-        raise RunError(f"The Ray cluster at {address} cannot be joined: {error}") from None
-    try:
-        yield _Cluster(ray)
-    finally:
-        ray.shutdown()
+def cause_of(error: BaseException) -> BaseException:
+    """The exception that a job raised, without the wrapper that Ray puts round it."""
+    return getattr(error, "cause", None) or error
 
 
 def _require_listener(address: str) -> None:

@@ -15,7 +15,7 @@ _SECONDS_BETWEEN_LINES = 10.0
 
 
 class Display:
-    """A progress bar on a terminal; elsewhere, a line now and then. It writes to standard error."""
+    """A progress bar on a terminal; elsewhere, a line every ten seconds. It writes to standard error."""
 
     def __init__(self, shown: bool) -> None:
         self._console = Console(stderr=True, quiet=not shown, markup=False, highlight=False, emoji=False)
@@ -36,21 +36,19 @@ class Display:
             self._task = self._bar.add_task("", total=total, completed=steps)
             yield
 
-    def update(self, row: dict[str, float]) -> None:
-        if "return" in row:
-            self._return = (
-                f"return {row['return']:,.4g}" if abs(row["return"]) < 1e3 else f"return {row['return']:,.0f}"
-            )
-        text = f"{row['steps']:,} steps  {self._return}  {row['steps_per_second']:,.0f} steps/s"
+    def update(self, metrics: dict[str, float]) -> None:
+        if (mean := metrics.get("return")) is not None:
+            self._return = f"return {mean:,.4g}" if abs(mean) < 1e3 else f"return {mean:,.0f}"
+        text = f"{metrics['steps']:,} steps  {self._return}  {metrics['steps_per_second']:,.0f} steps/s"
         if self._bar:
-            self._bar.update(self._task, completed=row["steps"], description=text)
-        elif row["steps"] >= self._total or time.monotonic() - self._last_line > _SECONDS_BETWEEN_LINES:
+            self._bar.update(self._task, completed=metrics["steps"], description=text)
+        elif metrics["steps"] >= self._total or time.monotonic() - self._last_line > _SECONDS_BETWEEN_LINES:
             self._last_line = time.monotonic()
-            self.say(f"{row['steps'] / self._total:4.0%}  {text}")
+            self.say(f"{metrics['steps'] / self._total:4.0%}  {text}")
 
 
 def require_tensorboard() -> None:
-    """Refuse to start a run that could not log."""
+    """Raise a UsageError unless TensorBoard is installed."""
     try:
         import tensorboard  # noqa: F401
     except ImportError:
@@ -58,7 +56,7 @@ def require_tensorboard() -> None:
 
 
 class Board:
-    """Writes rows of metrics as TensorBoard events, in place of any from after `steps`."""
+    """Writes metrics as TensorBoard events. Earlier events from after `steps` are discarded."""
 
     def __init__(self, folder: Path, steps: int) -> None:
         from tensorboard.compat.proto import event_pb2, summary_pb2
@@ -67,9 +65,9 @@ class Board:
         self._events, self._summary, self._writer = event_pb2, summary_pb2.Summary, EventFileWriter(str(folder), 10, 5)
         self._add(steps + 1, session_log=event_pb2.SessionLog(status=event_pb2.SessionLog.START))
 
-    def write(self, row: dict[str, float]) -> None:
-        values = [self._summary.Value(tag=name, simple_value=x) for name, x in row.items() if name != "steps"]
-        self._add(int(row["steps"]), summary=self._summary(value=values))
+    def write(self, metrics: dict[str, float]) -> None:
+        values = [self._summary.Value(tag=name, simple_value=x) for name, x in metrics.items() if name != "steps"]
+        self._add(int(metrics["steps"]), summary=self._summary(value=values))
 
     def close(self) -> None:
         self._writer.close()

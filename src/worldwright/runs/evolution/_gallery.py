@@ -17,10 +17,9 @@ _ACROSS = 6
 
 def fitness_curve(history: list[dict[str, float]], title: str) -> bytes:
     axes, generations = new_axes(title), np.arange(1, len(history) + 1)
+    marker = "." if len(history) < 20 else ""
     for name, label, color in (("best", "best so far", BLUE), ("median", "median of the generation", ORANGE)):
-        axes.plot(
-            generations, [row[name] for row in history], color=color, label=label, marker="." * (len(history) < 20)
-        )
+        axes.plot(generations, [entry[name] for entry in history], color=color, label=label, marker=marker)
     axes.set(xlabel="generation")
     axes.xaxis.get_major_locator().set_params(integer=True)
     axes.legend(frameon=False)
@@ -28,7 +27,7 @@ def fitness_curve(history: list[dict[str, float]], title: str) -> bytes:
 
 
 def gallery(ranked: list[Individual]) -> bytes:
-    """The bodies in reading order, each over its rank and return."""
+    """A PNG of the bodies in order of rank, each above its rank and return."""
     side, lines = max(ranked[0].body.shape), -(-len(ranked) // _ACROSS)
     canvas = Canvas((0, 1.25 * _ACROSS), (-1.5 * lines, 0), 900, 180 * lines)
     for rank, one in enumerate(ranked):

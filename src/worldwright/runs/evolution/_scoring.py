@@ -1,8 +1,9 @@
-"""What a body earns: with the best of several gaits, all in one batch, or with a policy trained for it."""
+"""A body's fitness: its return under the best of several gaits, or under a policy trained for it."""
 
 import functools
 import math
 import tempfile
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -14,13 +15,14 @@ from worldwright.agents.algorithms.ppo import PPO
 from worldwright.batching.compiled.stacking import Attributes, Blueprint, stack
 from worldwright.core.env import start
 from worldwright.core.errors import UsageError
+from worldwright.core.types import PyTree
 from worldwright.core.xla_options import QUICKLY
+from worldwright.envs.soft.tasks.base import EvoGymBaseEnv
 from worldwright.envs.soft.worlds.voxels import H_ACT, RIGID, V_ACT
 from worldwright.native.host import host_errors
 from worldwright.playing.evaluate import evaluate
 from worldwright.runs.evolution._genomes import Gait, action_at
 from worldwright.runs.process import persistent_compilations
-from worldwright.runs.sweeps.bundle import Bundle, unpacked
 from worldwright.runs.train import Run, train
 from worldwright.sources.make import make
 
@@ -28,76 +30,81 @@ GAITS = 8  # for each body: they fill one of the kernel's tiles, which then hold
 UNFIT = -1e9  # the score of a body that cannot be placed in the world
 
 
-class Arena(NamedTuple):
-    """A task, as a worker rebuilds it."""
+class BodyTask(NamedTuple):
+    """What a worker needs to build the task for any body."""
 
-    task: str
+    source: str
     arguments: dict[str, Any]
     shape: tuple[int, int]
     seed: int
 
-    def holding(self, body: np.ndarray) -> Any:
-        return make(self.task, body=body, pad_to=self.shape, **self.arguments)
+    def build(self, body: np.ndarray) -> EvoGymBaseEnv:
+        return make(self.source, body=body, pad_to=self.shape, **self.arguments)
 
 
-def with_files(job: tuple[Any, ...], bundle: Bundle) -> Any:
-    """`work(*arguments)` on a worker, among the user's files."""
-    with unpacked(bundle), persistent_compilations():
-        return job[0](*job[1:])
-
-
-def score_gaits(arena: Arena, bodies: list[np.ndarray], gaits: Gait) -> np.ndarray:
+@persistent_compilations()
+def score_gaits(task: BodyTask, bodies: list[np.ndarray], gaits: list[list[Gait]]) -> np.ndarray:
     """float[bodies, GAITS]: the return of one episode with each gait."""
-    extremes, envs = _extremes(arena), [_placed(arena, body) for body in bodies]
+    extremes, envs = _extremes(task), [_build_if_fits(task, body) for body in bodies]
     # Two unlike bodies are stacked too, so that the same attributes differ between rows in every generation.
     blueprint, attributes = stack([env or extremes[0] for env in envs] + extremes)
     rows: dict[str, Any] = {name: np.asarray(values)[: len(bodies)] for name, values in attributes.per_row.items()}
+    stacked = Gait(*(np.array([[getattr(gait, name) for gait in own] for own in gaits]) for name in Gait._fields))
     with host_errors():
-        returns = np.asarray(_returns(blueprint, Attributes(attributes.shared, rows), gaits, np.uint32(arena.seed)))
+        returns = np.asarray(_returns(blueprint, Attributes(attributes.shared, rows), stacked, np.uint32(task.seed)))
     return np.where(np.isfinite(returns) & np.array([env is not None for env in envs])[:, None], returns, UNFIT)
 
 
-def _extremes(arena: Arena) -> list[Any]:
-    small, large = np.zeros(arena.shape, int), np.full(arena.shape, RIGID)
+def _extremes(task: BodyTask) -> list[EvoGymBaseEnv]:
+    """The task with the smallest body, and with the largest if that fits."""
+    small, large = np.zeros(task.shape, int), np.full(task.shape, RIGID)
     small[-1, 0], large[0, -1] = H_ACT, V_ACT
-    return [arena.holding(small), *filter(None, [_placed(arena, large)])]
+    return [task.build(small), *filter(None, [_build_if_fits(task, large)])]
 
 
-def _placed(arena: Arena, body: np.ndarray) -> Any:
+def _build_if_fits(task: BodyTask, body: np.ndarray) -> EvoGymBaseEnv | None:
     try:
-        return arena.holding(body)
+        return task.build(body)
     except UsageError:  # it overlaps the terrain
         return None
 
 
+class _Carry(NamedTuple):
+    time: jax.Array
+    states: PyTree
+    returns: jax.Array  # float[bodies, GAITS]
+    done: jax.Array  # bool[]: whether every episode has ended
+
+
 @functools.partial(jax.jit, static_argnums=0, compiler_options=QUICKLY)
 def _returns(blueprint: Blueprint, attributes: Attributes, gaits: Gait, seed: jax.Array) -> jax.Array:
-    def over_rows(fn: Any, *rows: Any) -> Any:
-        def one_body(own: dict[str, jax.Array], *rows: Any) -> Any:
+    def over_rows(fn: Callable[..., PyTree], *rows: PyTree) -> PyTree:
+        def one_body(own: dict[str, jax.Array], *rows: PyTree) -> PyTree:
             return jax.vmap(functools.partial(fn, blueprint.build(attributes.shared | own)))(*rows)
 
         return jax.vmap(one_body)(attributes.per_row, *rows)
 
-    def advance(carry: tuple[Any, ...]) -> tuple[Any, ...]:
-        time, states, returns, _ = carry
-        states, rewards, done = over_rows(
-            lambda env, state, gait: env.step(state, action_at(gait, time))[1:], states, gaits
+    def advance(carry: _Carry) -> _Carry:
+        _, states, rewards, done = over_rows(
+            lambda env, state, gait: env.step(state, action_at(gait, carry.time)), carry.states, gaits
         )
-        return time + 1, states, returns + rewards, done.all()
+        return _Carry(carry.time + 1, states, carry.returns + rewards, done.all())
 
-    states = over_rows(lambda env, _: start(env, jax.random.key(seed))[1], gaits)
-    return jax.lax.while_loop(lambda carry: ~carry[3], advance, (0, states, jnp.zeros_like(gaits.period), False))[2]
+    _, states = over_rows(lambda env, _: start(env, jax.random.key(seed)), gaits)
+    first = _Carry(jnp.array(0), states, jnp.zeros_like(gaits.period), jnp.array(False))
+    return jax.lax.while_loop(lambda carry: ~carry.done, advance, first).returns
 
 
-def trained(arena: Arena, body: np.ndarray, steps: int, out: str | Path) -> Run:
-    arguments = {"body": body.tolist(), "pad_to": list(arena.shape), **arena.arguments}
+def train_policy(task: BodyTask, body: np.ndarray, steps: int, out: str | Path) -> Run:
+    arguments = {"body": body.tolist(), "pad_to": list(task.shape), **task.arguments}
     agent = PPO(rollout_steps=min(PPO.rollout_steps, math.ceil(steps / PPO.num_envs)))
     options: dict[str, Any] = {"resume": True, "eval_episodes": 0, "progress": False, "check": False}
-    return train(arena.task, agent, steps, arena.seed, out, env_args=arguments, **options)
+    return train(task.source, agent, steps, task.seed, out, env_args=arguments, **options)
 
 
-def score_by_training(arena: Arena, body: np.ndarray, steps: int) -> float:
-    if (env := _placed(arena, body)) is None:
+@persistent_compilations()
+def score_by_training(task: BodyTask, body: np.ndarray, steps: int) -> float:
+    if (env := _build_if_fits(task, body)) is None:
         return UNFIT
     with tempfile.TemporaryDirectory(prefix="worldwright-") as scratch:
-        return evaluate(env, trained(arena, body, steps, scratch).policy, 1, seed=arena.seed).mean_return
+        return evaluate(env, train_policy(task, body, steps, scratch).policy, 1, seed=task.seed).mean_return

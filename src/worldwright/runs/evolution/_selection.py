@@ -1,4 +1,4 @@
-"""Who survives, and who breeds. The two algorithms differ only in their niches and their choice of parents."""
+"""Survivor and parent selection, in which alone the genetic algorithm and MAP-Elites differ."""
 
 from collections.abc import Hashable
 
@@ -25,7 +25,7 @@ def survivors(algorithm: str, individuals: list[Individual], population: int) ->
     return list(niches.values())[: population if algorithm == "ga" else None]
 
 
-def parent(algorithm: str, ranked: list[Individual], rng: np.random.Generator) -> Individual:
-    """The winner of a tournament. MAP-Elites takes any elite half of the time, to keep the whole map alive."""
+def select_parent(algorithm: str, ranked: list[Individual], rng: np.random.Generator) -> Individual:
+    """The winner of a tournament. MAP-Elites takes any elite half of the time, to explore every cell."""
     entrants = _TOURNAMENT if algorithm == "ga" else rng.choice([1, 4 * _TOURNAMENT])
     return ranked[rng.integers(len(ranked), size=entrants).min()]

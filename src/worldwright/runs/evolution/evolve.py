@@ -1,13 +1,15 @@
 """`ww.evolve`: from a soft-robot task to the bodies that do it best."""
 
-import contextlib
 import dataclasses
+import functools
 import io
 import json
 import os
 import time
+from collections.abc import Callable, Sequence
+from concurrent.futures import Executor
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import jax
 import numpy as np
@@ -18,32 +20,24 @@ from worldwright.core.values import choice, whole_number
 from worldwright.envs.soft.tasks.base import EvoGymBaseEnv
 from worldwright.envs.soft.worlds.voxels import sample_robot
 from worldwright.playing.rollout import rollout
+from worldwright.runs.bundle import Bundle, packed
 from worldwright.runs.evolution import _gallery
 from worldwright.runs.evolution._genomes import (
     Gait,
     Individual,
     action_at,
     actuators,
+    mutate_body,
+    mutate_gait,
     random_gait,
-    varied_body,
-    varied_gait,
 )
-from worldwright.runs.evolution._scoring import (
-    GAITS,
-    UNFIT,
-    Arena,
-    score_by_training,
-    score_gaits,
-    trained,
-    with_files,
-)
-from worldwright.runs.evolution._selection import ALGORITHMS, parent, survivors
-from worldwright.runs.jobs import cluster
+from worldwright.runs.evolution._scoring import GAITS, UNFIT, BodyTask, score_by_training, score_gaits, train_policy
+from worldwright.runs.evolution._selection import ALGORITHMS, select_parent, survivors
+from worldwright.runs.jobs import InlineExecutor, RayExecutor, T, cause_of, run_jobs
 from worldwright.runs.monitor import Display
 from worldwright.runs.process import persistent_compilations
 from worldwright.runs.store.folder import RunFolder
 from worldwright.runs.store.format import read_versioned, write_versioned, writing_to
-from worldwright.runs.sweeps.bundle import packed
 from worldwright.sources.make import absolute, file_of, make
 
 CONTROLLERS = ("open-loop", "ppo")
@@ -62,6 +56,13 @@ class Evolution:
     best_return: float
     best_actions: np.ndarray = dataclasses.field(repr=False)  # float[steps, actuators]: for the unpadded task
     history: list[dict[str, float]] = dataclasses.field(repr=False)  # by generation: best, median and seconds
+
+
+class _Search(NamedTuple):
+    algorithm: str
+    controller: str
+    population: int
+    ppo_steps: int | None  # None unless the controller is "ppo"
 
 
 def evolve(
@@ -107,37 +108,41 @@ def evolve(
         raise UsageError(f"minutes must be above 0, but is {minutes!r}.")
     rows, columns = (whole_number(side, "Each side of shape", 1, 16) for side in shape)
     generations, arguments = whole_number(generations, "generations", 1, 10**6), _plain(env_args or {})
-    arena = Arena(str(task), arguments, (rows, columns), whole_number(seed, "seed", 0, 2**32 - 1))
-    settings = _plain(arena._asdict()) | {"task": absolute(task), "algorithm": algorithm, "controller": controller}
-    settings |= {"population": whole_number(population, "population", 2, 10**5)}
-    settings |= {"ppo_steps": whole_number(ppo_steps, "ppo_steps", 1, 10**9)} if controller == "ppo" else {}
-    _require_soft_task(arena)
+    body_task = BodyTask(str(task), arguments, (rows, columns), whole_number(seed, "seed", 0, 2**32 - 1))
+    population = whole_number(population, "population", 2, 10**5)
+    steps = whole_number(ppo_steps, "ppo_steps", 1, 10**9) if controller == "ppo" else None
+    search = _Search(algorithm, controller, population, steps)
+    settings = {"task": absolute(task), "arguments": arguments, "shape": [rows, columns], "seed": body_task.seed}
+    settings |= {name: value for name, value in search._asdict().items() if value is not None}
+    _require_soft_task(body_task)
     folder = RunFolder.unused(f"{Path(task).stem}-evolution") if out is None else RunFolder(out)
     display, began = Display(progress), time.monotonic()
 
-    with cluster(ray) if ray else contextlib.nullcontext() as pool, folder.locked(), persistent_compilations():
-        ranked, history = _state_in(folder, settings)
+    scored, bundle = _portable(body_task) if ray else (body_task, None)
+    executor = RayExecutor(ray, bundle) if ray and bundle else InlineExecutor()
+    with executor, folder.locked(), persistent_compilations():
+        ranked, history = _load_state(folder, settings)
         display.say(f"{'Resuming' if history else 'Evolving'} in {folder.path}")
-        run_all = _scorer(pool, arena)
         try:
             while len(history) < generations and not (ranked and target is not None and ranked[0].score >= target):
                 started = time.monotonic()
-                children = _generation(arena, settings, ranked, np.random.default_rng([seed, len(history)]), run_all)
-                if not (ranked := survivors(algorithm, ranked + children, settings["population"])):
-                    raise UsageError(f"No body of shape {arena.shape} fits at the task's spawn. Try a smaller shape.")
+                children = _generation(scored, search, ranked, np.random.default_rng([seed, len(history)]), executor)
+                if not (ranked := survivors(algorithm, ranked + children, population)):
+                    raise UsageError(
+                        f"No body of shape {body_task.shape} fits at the task's spawn. Try a smaller shape."
+                    )
                 median = float(np.median([child.score for child in children or ranked]))
                 history.append({"best": ranked[0].score, "median": median, "seconds": time.monotonic() - started})
+                state = {"settings": settings, "history": history, "ranked": ranked}
                 with writing_to(folder.path):
-                    write_versioned(
-                        folder.path / _STATE, _plain({"settings": settings, "history": history, "ranked": ranked})
-                    )
+                    write_versioned(folder.path / _STATE, _plain(state))
                 display.say(f"Generation {len(history)}: best {ranked[0].score:.3f}, median {median:.3f}")
                 if minutes is not None and time.monotonic() - began > 60 * minutes:
                     break
         except KeyboardInterrupt:
             raise KeyboardInterrupt(f"Interrupted. Run it again with --out {folder.path} to go on.") from None
         with writing_to(folder.path):
-            actions = _write_results(folder, arena, settings, ranked, history)
+            actions = _write_results(folder, body_task, search, ranked, history)
     display.say(f"Best return {ranked[0].score:.3f}: {folder.path / 'best.json'}, shown in {folder.gif}")
     return Evolution(folder.path, ranked[0].body, ranked[0].score, actions, history)
 
@@ -151,14 +156,14 @@ def _plain(value: Any) -> Any:
     return json.loads(json.dumps(value, default=converted))
 
 
-def _require_soft_task(arena: Arena) -> None:
-    if taken := {"body", "connections", "pad_to"} & set(arena.arguments):
+def _require_soft_task(task: BodyTask) -> None:
+    if taken := {"body", "connections", "pad_to"} & set(task.arguments):
         raise UsageError(f"Evolution chooses {taken.pop()!r} itself. Remove it from env_args.")
-    if not isinstance(make(arena.task, **arena.arguments), EvoGymBaseEnv):
-        raise UsageError(f"{arena.task} has no body to evolve. Give a soft-robot task, such as Walker-v0.")
+    if not isinstance(make(task.source, **task.arguments), EvoGymBaseEnv):
+        raise UsageError(f"{task.source} has no body to evolve. Give a soft-robot task, such as Walker-v0.")
 
 
-def _state_in(folder: RunFolder, settings: dict[str, Any]) -> tuple[list[Individual], list[dict[str, float]]]:
+def _load_state(folder: RunFolder, settings: dict[str, Any]) -> tuple[list[Individual], list[dict[str, float]]]:
     if not (file := folder.path / _STATE).exists():
         if folder.holds_run():
             raise UsageError(f"{folder.path} holds a run of another kind. Choose another folder with --out.")
@@ -182,74 +187,72 @@ def _state_in(folder: RunFolder, settings: dict[str, Any]) -> tuple[list[Individ
     return ranked, history
 
 
-def _scorer(pool: Any, arena: Arena) -> Any:
-    """A function from jobs, each `(work, *arguments after the arena)`, to their results in order."""
-    if pool is None:
-        return lambda jobs: [work(arena, *rest) for work, *rest in jobs]
-    files = {key: Path(x).resolve() for key, x in arena.arguments.items() if isinstance(x, str) and os.path.isfile(x)}
-    sent = arena._replace(arguments=arena.arguments | {key: os.path.relpath(file) for key, file in files.items()})
+def _portable(task: BodyTask) -> tuple[BodyTask, Bundle]:
+    """`task` with its paths relative to the working directory, and a bundle of the files that they name."""
+    files = {key: Path(x).resolve() for key, x in task.arguments.items() if isinstance(x, str) and os.path.isfile(x)}
+    task = task._replace(arguments=task.arguments | {key: os.path.relpath(file) for key, file in files.items()})
     modules: list[Path] = []
-    if file := file_of(arena.task):
-        sent, modules = sent._replace(task=os.path.relpath(absolute(arena.task))), [file, *file.parent.glob("*.py")]
-    bundle = packed([*files.values(), *modules], Path.cwd())
+    if file := file_of(task.source):
+        task, modules = task._replace(source=os.path.relpath(absolute(task.source))), [file, *file.parent.glob("*.py")]
+    return task, packed([*files.values(), *modules], Path.cwd())
 
-    def run_all(jobs: list[tuple[Any, ...]]) -> list[Any]:
-        results = dict(pool.run(with_files, [(work, sent, *rest) for work, *rest in jobs], bundle))
-        if errors := [result for result in results.values() if isinstance(result, BaseException)]:
-            raise RunError(f"A worker failed: {errors[0]!r}. The generations so far are saved.")
-        return [results[number] for number in range(len(jobs))]
 
-    return run_all
+def _results(executor: Executor, jobs: Sequence[Callable[[], T]]) -> list[T]:
+    futures = dict(run_jobs(executor, jobs))
+    if error := next(filter(None, (future.exception() for future in futures.values())), None):
+        raise RunError(f"A worker failed: {cause_of(error)!r}. The generations so far are saved.")
+    return [futures[index].result() for index in range(len(jobs))]
 
 
 def _generation(
-    arena: Arena, settings: dict[str, Any], ranked: list[Individual], rng: np.random.Generator, run_all: Any
+    task: BodyTask, search: _Search, ranked: list[Individual], rng: np.random.Generator, executor: Executor
 ) -> list[Individual]:
-    """New individuals, scored. With no parents they are random."""
-    open_loop, bodies, gaits = settings["controller"] == "open-loop", [], []
-    for _ in range(settings["population"]):
-        elder = parent(settings["algorithm"], ranked, rng) if ranked else None
-        if elder is None:
-            body = sample_robot(arena.shape, rng=rng)[0]
+    """Breed and score a generation. With no parents, its bodies are random."""
+    bodies, gaits = [], []
+    for _ in range(search.population):
+        parent = select_parent(search.algorithm, ranked, rng) if ranked else None
+        if parent is None:
+            body, _ = sample_robot(task.shape, rng=rng)
             own = [random_gait(body, rng) for _ in range(GAITS)]
-        elif elder.gait is None:
-            body, own = varied_body(elder.body, rng), []
+        elif parent.gait is None:
+            body, own = mutate_body(parent.body, rng), []
         else:
-            body = elder.body if rng.random() < _SAME_BODY else varied_body(elder.body, rng)
-            first = random_gait(body, rng) if body is elder.body else elder.gait
-            own = [first, *(varied_gait(elder.gait, rng) for _ in range(GAITS - 1))]
-        bodies.append(body), gaits.append(own)  # type: ignore[func-returns-value]
-    if not open_loop:
-        scores = run_all([(score_by_training, body, settings["ppo_steps"]) for body in bodies])
+            body = parent.body if rng.random() < _SAME_BODY else mutate_body(parent.body, rng)
+            first = random_gait(body, rng) if body is parent.body else parent.gait
+            own = [first, *(mutate_gait(parent.gait, rng) for _ in range(GAITS - 1))]
+        bodies.append(body)
+        gaits.append(own)
+    if search.ppo_steps:
+        scores = _results(executor, [functools.partial(score_by_training, task, b, search.ppo_steps) for b in bodies])
         return [Individual(body, None, score) for body, score in zip(bodies, scores, strict=True) if score > UNFIT]
-    table = Gait(*(np.array([[gait[field] for gait in own] for own in gaits]) for field in range(len(Gait._fields))))
     batches = [slice(start, start + _BODIES_PER_BATCH) for start in range(0, len(bodies), _BODIES_PER_BATCH)]
-    returns = np.concatenate(run_all([(score_gaits, bodies[b], Gait(*(x[b] for x in table))) for b in batches]))
+    jobs = [functools.partial(score_gaits, task, bodies[batch], gaits[batch]) for batch in batches]
+    returns = np.concatenate(_results(executor, jobs))
     children = zip(bodies, gaits, returns, strict=True)
     return [Individual(body, own[row.argmax()], float(row.max())) for body, own, row in children if row.max() > UNFIT]
 
 
 def _write_results(
-    folder: RunFolder, arena: Arena, settings: dict[str, Any], ranked: list[Individual], history: list[dict[str, float]]
+    folder: RunFolder, task: BodyTask, search: _Search, ranked: list[Individual], history: list[dict[str, float]]
 ) -> np.ndarray:
     """Write the pictures and the bodies, and give the winner's actions."""
-    best, title = ranked[0], f"{Path(arena.task).name}, {settings['algorithm']}"
+    best, title = ranked[0], f"{Path(task.source).name}, {search.algorithm}"
     write_file(folder.curve, _gallery.fitness_curve(history, title))
     write_file(folder.path / "gallery.png", _gallery.gallery(ranked[:_BODIES_SHOWN]))
-    if settings["algorithm"] == "map-elites":
+    if search.algorithm == "map-elites":
         write_file(folder.path / "map.png", _gallery.elite_map(ranked, title))
     (folder.path / "bodies").mkdir(exist_ok=True)
     names = [f"bodies/{rank:02}.json" for rank in range(1, _BODIES_SHOWN + 1)]
     for name, one in [("best.json", best), *zip(names, ranked, strict=False)]:
         write_file(folder.path / name, json.dumps({"body": one.body.tolist(), "return": one.score}).encode() + b"\n")
 
-    env = arena.holding(best.body)
-    if best.gait is None:  # the same seed trains the same policy again
+    env = task.build(best.body)
+    if search.ppo_steps:  # the same seed trains the same policy again
         place = folder.path / f"policy-{len(history)}"
-        episode = rollout(env, trained(arena, best.body, settings["ppo_steps"], place).policy, arena.seed, jit=True)
+        episode = rollout(env, train_policy(task, best.body, search.ppo_steps, place).policy, task.seed, jit=True)
     else:
         script = jax.jit(action_at)(best.gait, np.arange(env.max_steps)[:, None])
-        episode = rollout(env, seed=arena.seed, actions=np.asarray(script), jit=True)
+        episode = rollout(env, seed=task.seed, actions=np.asarray(script), jit=True)
     episode.save_gif(folder.gif)
     np.save(saved := io.BytesIO(), actions := episode.actions[:, actuators(best.body)])
     write_file(folder.path / "actions.npy", saved.getvalue())

@@ -1,12 +1,15 @@
 """Plots of a run's metrics."""
 
 import html
-from typing import Any
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
 from worldwright.drawing.canvas import BLUE, GREEN, GREY, INK, ORANGE
 from worldwright.drawing.charts import as_png, new_figure, styled
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
 
 Rows = list[dict[str, float]]
 _MOST_POINTS = 300
@@ -17,18 +20,22 @@ _OPPONENTS = {
 }
 
 
-def series(rows: Rows, name: str) -> tuple[np.ndarray, np.ndarray]:
-    """The steps at which a metric was read, and its values there."""
-    steps, values = np.array([(row["steps"], row[name]) for row in rows if name in row], float).reshape(-1, 2).T
-    return steps, values
+class Series(NamedTuple):
+    steps: np.ndarray
+    values: np.ndarray
 
 
-def matches(rows: Rows) -> list[str]:
+def series(metrics: Rows, name: str) -> Series:
+    """The steps at which a metric was logged, and its values there."""
+    return Series(*np.array([(line["steps"], line[name]) for line in metrics if name in line], float).reshape(-1, 2).T)
+
+
+def matches(metrics: Rows) -> list[str]:
     """The metrics that hold a game's results against fixed opponents."""
-    return [name for name in _OPPONENTS if any(name in row for row in rows)]
+    return [name for name in _OPPONENTS if any(name in line for line in metrics)]
 
 
-def new_axes(title: str) -> Any:
+def new_axes(title: str) -> "Axes":
     """Axes for returns against steps, on a figure of their own."""
     from matplotlib.ticker import EngFormatter  # slow to import
 
@@ -39,21 +46,22 @@ def new_axes(title: str) -> Any:
     return axes
 
 
-def learning_curve(rows: Rows, title: str) -> bytes:
+def learning_curve(metrics: Rows, title: str) -> bytes:
     """A PNG of the training episodes' returns, and of any evaluations. A game shows its matches instead."""
     axes = new_axes(title)
-    axes.set_xlim(0, max([row["steps"] for row in rows], default=1) * 1.01)
-    if matches(rows):
-        for name in matches(rows):
-            axes.plot(*series(rows, name), marker="o", label=_OPPONENTS[name][0], color=_OPPONENTS[name][1])
+    axes.set_xlim(0, max([line["steps"] for line in metrics], default=1) * 1.01)
+    if matches(metrics):
+        for name in matches(metrics):
+            label, color = _OPPONENTS[name]
+            axes.plot(*series(metrics, name), marker="o", label=label, color=color)
         axes.set_ylabel("mean result, both seats")
         axes.legend(frameon=False)
         return as_png(axes)
-    steps, returns = series(rows, "return")
+    steps, returns = series(metrics, "return")
     axes.plot(steps, returns, color=BLUE, marker="." if len(steps) < 20 else "", label="training episodes")
     if not len(steps):
         axes.text(0.5, 0.5, "No episode ended.", transform=axes.transAxes, ha="center", color=INK)
-    if len((evaluations := series(rows, "eval/return"))[0]):
+    if (evaluations := series(metrics, "eval/return")).steps.size:
         axes.plot(*evaluations, color=ORANGE, marker="o", label="greedy evaluation")
         axes.legend(frameon=False)
     return as_png(axes)
@@ -62,8 +70,9 @@ def learning_curve(rows: Rows, title: str) -> bytes:
 def seed_spread(runs: list[Rows], title: str) -> bytes:
     """A PNG of several runs' returns (in a game, against random play): each run, their median, and their range."""
     axes = new_axes(title)
-    if curves := [curve for rows in runs if len((curve := series(rows, (matches(rows) or ["return"])[0]))[0])]:
-        steps = np.unique(np.concatenate([own for own, _ in curves]))
+    curves = [series(metrics, (matches(metrics) or ["return"])[0]) for metrics in runs]
+    if curves := [curve for curve in curves if curve.steps.size]:
+        steps = np.unique(np.concatenate([curve.steps for curve in curves]))
         returns = np.array([np.interp(steps, *curve) for curve in curves])  # episodes end at different steps
         axes.fill_between(steps, returns.min(0), returns.max(0), color=BLUE, alpha=0.15, linewidth=0, label="range")
         axes.plot(steps, returns.T, color=BLUE, alpha=0.35, linewidth=0.6)
@@ -71,15 +80,15 @@ def seed_spread(runs: list[Rows], title: str) -> bytes:
         axes.legend(frameon=False)
     else:
         axes.text(0.5, 0.5, "No episode ended.", transform=axes.transAxes, ha="center", color=INK)
-    axes.set_xlim(0, max([row["steps"] for rows in runs for row in rows], default=1) * 1.01)
+    axes.set_xlim(0, max([line["steps"] for metrics in runs for line in metrics], default=1) * 1.01)
     return as_png(axes)
 
 
-def sparkline(rows: Rows, name: str) -> str:
+def sparkline(metrics: Rows, name: str) -> str:
     """A small SVG plot of one metric, with its range."""
-    steps, values = (column[:: len(column) // _MOST_POINTS + 1] for column in series(rows, name))
+    steps, values = (column[:: len(column) // _MOST_POINTS + 1] for column in series(metrics, name))
     low, high = values.min(), values.max()
-    x, y = 58 + 177 * steps / rows[-1]["steps"], 72 - 62 * ((values - low) / (high - low) if high > low else 0.5)
+    x, y = 58 + 177 * steps / metrics[-1]["steps"], 72 - 62 * ((values - low) / (high - low) if high > low else 0.5)
     points = " ".join(f"{a:.1f},{b:.1f}" for a, b in np.broadcast(x, y))
     return (
         f'<svg viewBox="0 0 240 82" role="img" aria-label="{html.escape(name)}">'

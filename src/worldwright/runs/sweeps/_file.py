@@ -1,4 +1,4 @@
-"""A sweep's file, checked and spread out into trials."""
+"""A sweep's file, validated and expanded into trials."""
 
 import contextlib
 import hashlib
@@ -7,6 +7,7 @@ import json
 import math
 import os
 import re
+import types
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -19,7 +20,7 @@ from worldwright.batching.batch import borrowed_batch, factory_of
 from worldwright.core.errors import WorldwrightError
 from worldwright.core.files import read_toml
 from worldwright.core.toml_table import Table
-from worldwright.runs.sweeps.bundle import files_in
+from worldwright.runs.bundle import files_in
 from worldwright.sources.make import absolute, file_of
 from worldwright.sources.requirements import AGENTS, require_fit
 
@@ -29,7 +30,7 @@ _KEYS = ("envs", "agents", "seeds", "steps", "eval_episodes", "search", "samples
 
 class Trial(NamedTuple):
     label: str  # of the environment
-    env: str  # from the sweep's folder
+    env: str  # an id, or a path relative to the sweep's file
     env_args: dict[str, Any]
     sources: str  # a digest of the environment's files
     agent: str
@@ -40,14 +41,15 @@ class Trial(NamedTuple):
 
     @property
     def name(self) -> str:
-        """Its folder. Whatever changes the result changes the name."""
-        digest = hashlib.sha256(json.dumps(self[1:-1], sort_keys=True).encode()).hexdigest()[:10]
+        """The name of its folder, which changes with whatever changes the result. Stored sweeps rely on it."""
+        identity = [self.env, self.env_args, self.sources, self.agent, self.settings, self.steps, self.eval_episodes]
+        digest = hashlib.sha256(json.dumps(identity, sort_keys=True).encode()).hexdigest()[:10]
         stem = re.sub(r"[^\w.-]+", "-", Path(self.env).name)[:40]
         return f"{stem}-{self.agent}-{digest}-seed-{self.seed}"
 
 
 class Sweep(NamedTuple):
-    home: Path
+    home: Path  # the folder of the sweep's file
     trials: list[Trial]
     files: list[Path]  # what a worker needs
 
@@ -66,8 +68,8 @@ def read_sweep(file: Path) -> Sweep:
         {"env": entry} if isinstance(entry, str) else entry for entry in _listed(table, "envs", None, str | dict)
     ]
     most = MOST_TRIALS // (len(entries) * len(seeds))
-    designs = [(agent, settings) for agent in agents for settings in _settings(table, agent, agents, most)]
-    if len(designs) > most:
+    configs = [(agent, settings) for agent in agents for settings in _settings(table, agent, agents, most)]
+    if len(configs) > most:
         raise _too_many(table)
 
     trials, files, labels = [], list(extra), set()
@@ -78,13 +80,12 @@ def read_sweep(file: Path) -> Sweep:
         labels.add(label)
         sources = hashlib.sha256(b"".join(path.read_bytes() for path in files_in([*own, *extra]))).hexdigest()
         files += [*own, *(module for path in own if path.suffix == ".py" for module in path.parent.glob("*.py"))]
-        trials += [
-            Trial(label, env, arguments, sources, *design, steps, episodes, s) for design in designs for s in seeds
-        ]
+        for (agent, settings), seed in itertools.product(configs, seeds):
+            trials.append(Trial(label, env, arguments, sources, agent, settings, steps, episodes, seed))
     return Sweep(home, trials, list(dict.fromkeys(files)))
 
 
-def _listed(table: Table, key: str, default: Any, kind: Any) -> list[Any]:
+def _listed(table: Table, key: str, default: list[str] | None, kind: type | types.UnionType) -> list[Any]:
     if (values := table.values.get(key, default)) is None:
         raise table.error(key, 'is missing. Add it, as in envs = ["CartPole-v1", "my_env.py"].')
     values = values if isinstance(values, list) else [values]
@@ -134,37 +135,37 @@ def _environment(entry: Table, home: Path, agents: list[str]) -> tuple[str, str,
 def _settings(table: Table, agent: str, agents: list[str], most: int) -> list[dict[str, Any]]:
     """The agent's combinations of settings. Those in its own table win over those for all agents."""
     shared = table.table("settings")
-    if strays := [name for name in shared.values if name in AGENTS and name not in agents]:
-        raise shared.error(strays[0], "is for an agent that `agents` does not list.")
+    if unlisted := [name for name in shared.values if name in AGENTS and name not in agents]:
+        raise shared.error(unlisted[0], "is for an agent that `agents` does not list.")
     own, fields = shared.table(agent), {field.name: field for field in plain_fields(agent_class(agent))}
-    places = {key: shared for key in shared.values if key not in AGENTS} | dict.fromkeys(own.values, own)
+    tables = {key: shared for key in shared.values if key not in AGENTS} | dict.fromkeys(own.values, own)
     at_random = table.choice("search", ("grid", "random"), "a kind of search", "grid") == "random"
-    if not at_random and (stray := next((key for key in ("samples", "search_seed") if key in table), None)):
-        raise table.error(stray, 'applies only where search = "random".')
-    spans = {}
-    for key, place in sorted(places.items()):
-        place.among(key, key, fields, f"a setting of {agent}")
-        spans[key] = _span(place, key, isinstance(fields[key].default, tuple), at_random)
+    if not at_random and (unused := next((key for key in ("samples", "search_seed") if key in table), None)):
+        raise table.error(unused, 'applies only where search = "random".')
+    domains = {}
+    for key, section in sorted(tables.items()):
+        section.among(key, key, fields, f"a setting of {agent}")
+        domains[key] = _domain(section, key, isinstance(fields[key].default, tuple), at_random)
 
     if at_random:
         seed, count = table.whole("search_seed", 0, 0, 2**32 - 1), table.whole("samples", 10, 1, MOST_TRIALS)
         # A stream for each sample and setting, so that asking for more of either keeps the draws so far.
-        streams = ({key: np.random.default_rng([seed, n, *key.encode()]) for key in spans} for n in range(count))
-        combinations = [{key: _drawn(spans[key], rng) for key, rng in stream.items()} for stream in streams]
-    elif math.prod(map(len, spans.values())) > most:
+        streams = ({key: np.random.default_rng([seed, n, *key.encode()]) for key in domains} for n in range(count))
+        combinations = [{key: _sample(domains[key], rng) for key, rng in stream.items()} for stream in streams]
+    elif math.prod(map(len, domains.values())) > most:
         raise _too_many(table)
     else:
-        combinations = [dict(zip(spans, values, strict=True)) for values in itertools.product(*spans.values())]
-    different = {}
+        combinations = [dict(zip(domains, values, strict=True)) for values in itertools.product(*domains.values())]
+    distinct = {}
     for settings in combinations:
         try:
             checked = make_agent(agent, settings).settings()
         except WorldwrightError as error:
             named = next((key for key in settings if re.search(rf"\b{key}\b", str(error))), None)
-            raise (places[named] if named else shared).error(named or "", f"does not suit {agent}. {error}") from None
+            raise (tables[named] if named else shared).error(named or "", f"does not suit {agent}. {error}") from None
         text = json.dumps({key: checked[key] for key in settings})
-        different[text] = json.loads(text)
-    return list(different.values())
+        distinct[text] = json.loads(text)
+    return list(distinct.values())
 
 
 class _Range(NamedTuple):
@@ -174,29 +175,29 @@ class _Range(NamedTuple):
     whole: bool
 
 
-def _span(place: Table, key: str, takes_list: bool, at_random: bool) -> Any:
-    """A list of choices, or a range."""
-    if isinstance(value := place.values[key], dict):
+def _domain(section: Table, key: str, takes_list: bool, at_random: bool) -> list[Any] | _Range:
+    """The values that a setting may take: a list, or a range."""
+    if isinstance(value := section.values[key], dict):
         if not at_random:
-            raise place.error(key, 'is a range, which needs search = "random". For a grid, list the values.')
-        (entry := place.table(key)).allow("low", "high", "log")
+            raise section.error(key, 'is a range, which needs search = "random". For a grid, list the values.')
+        (entry := section.table(key)).allow("low", "high", "log")
         log, low = entry.flag("log", False), entry.number("low", most=1e12)
         if log and low <= 0:
             raise entry.error("low", "must be above 0 where log = true.")
         high = entry.number("high", least=low, most=1e12)
         return _Range(low, high, log, all(type(value[end]) is int for end in ("low", "high")))
     if value == []:
-        raise place.error(key, "is an empty list. Give it at least one value.")
+        raise section.error(key, "is an empty list. Give it at least one value.")
     return value if isinstance(value, list) and (not takes_list or isinstance(value[0], list)) else [value]
 
 
-def _drawn(span: Any, rng: np.random.Generator) -> Any:
-    if not isinstance(span, _Range):
-        return span[rng.integers(len(span))]
-    low, high = span.low, span.high + span.whole
-    value = math.exp(rng.uniform(math.log(low), math.log(high))) if span.log else rng.uniform(low, high)
-    return int(value) if span.whole else min(max(float(f"{value:.4g}"), low), high)
+def _sample(domain: list[Any] | _Range, rng: np.random.Generator) -> Any:
+    if not isinstance(domain, _Range):
+        return domain[rng.integers(len(domain))]
+    low, high = domain.low, domain.high + domain.whole
+    value = math.exp(rng.uniform(math.log(low), math.log(high))) if domain.log else rng.uniform(low, high)
+    return int(value) if domain.whole else min(max(float(f"{value:.4g}"), low), high)
 
 
-def _too_many(table: Table) -> Exception:
+def _too_many(table: Table) -> WorldwrightError:
     return table.error("settings", f"with `envs`, `agents` and `seeds` makes over {MOST_TRIALS:,} trials, the limit.")

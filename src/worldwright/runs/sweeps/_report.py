@@ -17,7 +17,7 @@ from worldwright.runs.sweeps._file import Trial
 
 OVERALL = "All environments, with each one's returns scaled from 0 (its worst trial) to 1 (its best)"
 _RESAMPLES = 2000
-_ROWS_PRINTED = 5
+_RANKS_PRINTED = 5
 _STYLE = """
   table { border-collapse: collapse; width: 100%; }
   td, th { padding: .3rem 1rem .3rem 0; border-bottom: 1px solid #e9e7e0; }
@@ -25,7 +25,8 @@ _STYLE = """
   svg { width: 160px; height: 12px; fill: #3572b0; }
   pre { white-space: pre-wrap; font-size: 12px; }
 """
-Row = dict[str, Any]
+Result = dict[str, Any]  # as in result.json and sweep.json: "return" and "seconds", or "error" and perhaps "traceback"
+Ranked = dict[str, Any]  # as in sweep.json: "agent", "settings", "iqm", "interval" and perhaps "returns"
 
 
 def interquartile_mean(strata: list[list[float]]) -> tuple[float, list[float] | None]:
@@ -38,8 +39,8 @@ def interquartile_mean(strata: list[list[float]]) -> tuple[float, list[float] | 
     return middle, np.percentile(stats.trim_mean(resampled, 0.25, axis=1), [2.5, 97.5]).tolist()
 
 
-def rankings(trials: list[Trial], results: list[dict[str, Any]]) -> dict[str, list[Row]]:
-    """By environment, each agent and settings, best first. With several environments, one over all comes first."""
+def rankings(trials: list[Trial], results: list[Result]) -> dict[str, list[Ranked]]:
+    """Rank the agents and settings on each environment. With several environments, an overall ranking comes first."""
     runs: dict[str, dict[str, list[tuple[Trial, float]]]] = collections.defaultdict(
         lambda: collections.defaultdict(list)
     )
@@ -47,26 +48,26 @@ def rankings(trials: list[Trial], results: list[dict[str, Any]]) -> dict[str, li
         if "return" in result:
             runs[trial.label][json.dumps([trial.agent, trial.settings])].append((trial, result["return"]))
 
-    def row(design: str, strata: list[list[float]], **more: Any) -> Row:
-        (agent, settings), (middle, interval) = json.loads(design), interquartile_mean(strata)
+    def row(config: str, strata: list[list[float]], **more: Any) -> Ranked:
+        (agent, settings), (middle, interval) = json.loads(config), interquartile_mean(strata)
         return {"agent": agent, "settings": settings, "iqm": middle, "interval": interval} | more
 
     tables, scaled = {}, collections.defaultdict(list)
-    for label, designs in runs.items():
-        scores = {design: [score for _, score in pairs] for design, pairs in designs.items()}
+    for label, configs in runs.items():
+        scores = {config: [score for _, score in pairs] for config, pairs in configs.items()}
         low, high = min(map(min, scores.values())), max(map(max, scores.values()))
         tables[label] = [
-            row(design, [scores[design]], returns={trial.name: score for trial, score in pairs})
-            for design, pairs in designs.items()
+            row(config, [scores[config]], returns={trial.name: score for trial, score in pairs})
+            for config, pairs in configs.items()
         ]
-        for design, own in scores.items():
-            scaled[design].append([(score - low) / (high - low) if high > low else 1.0 for score in own])
+        for config, own in scores.items():
+            scaled[config].append([(score - low) / (high - low) if high > low else 1.0 for score in own])
     if len(runs) > 1:
         tables = {OVERALL: [row(d, strata) for d, strata in scaled.items() if len(strata) == len(runs)]} | tables
     return {title: sorted(rows, key=lambda row: -row["iqm"]) for title, rows in tables.items() if rows}
 
 
-def write_sweep_report(folder: RunFolder, name: str, trials: list[Trial], results: list[dict[str, Any]]) -> str:
+def write_sweep_report(folder: RunFolder, name: str, trials: list[Trial], results: list[Result]) -> str:
     """Write sweep.json and the page, and give the top of each ranking as text."""
     tables = rankings(trials, results)
     records = [{"name": trial.name} | trial._asdict() | result for trial, result in zip(trials, results, strict=True)]
@@ -79,9 +80,9 @@ def write_sweep_report(folder: RunFolder, name: str, trials: list[Trial], result
     parts += [f"<h2>{html.escape(title)}</h2>{_table(rows)}" for title, rows in tables.items()]
     parts += ["<h2>Failed trials</h2>"] * bool(failed)
     for record in failed:
-        said = f"{record['label']}, {record['agent']}, {_settings(record)}, seed {record['seed']}: {record['error']}"
+        summary = f"{record['label']}, {record['agent']}, {_settings(record)}, seed {record['seed']}: {record['error']}"
         trace = html.escape(record.get("traceback", ""))
-        parts.append(f"<details><summary>{html.escape(said)}</summary><pre>{trace}</pre></details>")
+        parts.append(f"<details><summary>{html.escape(summary)}</summary><pre>{trace}</pre></details>")
     template = importlib.resources.files("worldwright.runs.reports").joinpath("report.html").read_text("utf-8")
     head = template.partition("</style>")[0].replace("$title", title := html.escape(f"Sweep: {name}"))
     page = f"{head}{_STYLE}</style></head><body><h1>{title}</h1>{''.join(parts)}</body></html>"
@@ -89,12 +90,12 @@ def write_sweep_report(folder: RunFolder, name: str, trials: list[Trial], result
 
     lines = []
     for title, rows in tables.items():
-        shown = enumerate(rows[:_ROWS_PRINTED], 1)
+        shown = enumerate(rows[:_RANKS_PRINTED], 1)
         lines += [title, *(f"  {n}. {r['iqm']:,.4g} ({_interval(r)})  {r['agent']}, {_settings(r)}" for n, r in shown)]
     return "\n".join(lines + [f"{len(failed)} of {len(trials)} trials failed."] * bool(failed))
 
 
-def _table(rows: list[Row]) -> str:
+def _table(rows: list[Ranked]) -> str:
     spans = np.array([[*(row["interval"] or [row["iqm"]] * 2), row["iqm"]] for row in rows])
     positions = 5 + 150 * (spans - spans.min()) / (np.ptp(spans) or 1)
     titles = ["", "Agent", "Settings", "Interquartile mean", "95% interval", "", "By seed" * ("returns" in rows[0])]
@@ -113,9 +114,9 @@ def _table(rows: list[Row]) -> str:
     return f"<table>{''.join(f'<tr>{line}</tr>' for line in lines)}</table>"
 
 
-def _settings(row: Row) -> str:
+def _settings(row: Ranked) -> str:
     return ", ".join(f"{key} = {json.dumps(value)}" for key, value in row["settings"].items()) or "defaults"
 
 
-def _interval(row: Row) -> str:
+def _interval(row: Ranked) -> str:
     return "{:,.4g} to {:,.4g}".format(*row["interval"]) if row["interval"] else "one seed"

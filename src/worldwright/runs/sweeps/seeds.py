@@ -1,8 +1,9 @@
-"""Several seeds of one training, side by side, with a plot of their spread."""
+"""Several seeds of one training, in parallel, with a plot of their spread."""
 
+import functools
 import threading
 import warnings
-from concurrent.futures import Future, ThreadPoolExecutor, wait
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import Any
 
@@ -15,6 +16,7 @@ from worldwright.core.files import write_file
 from worldwright.core.values import whole_number
 from worldwright.native.cores import usable_cores
 from worldwright.runs.choice import described
+from worldwright.runs.jobs import run_jobs
 from worldwright.runs.monitor import Display
 from worldwright.runs.process import deferred_interrupt, persistent_compilations
 from worldwright.runs.record import Record
@@ -24,11 +26,10 @@ from worldwright.runs.store.format import write_versioned, writing_to
 from worldwright.runs.train import Run, train
 
 MOST_SEEDS = 1000
-_SECONDS_BETWEEN_LOOKS = 0.1
 
 
 class _Halted(Exception):
-    """Raised in a run's callback, which makes it save and leave."""
+    """Raised in a run's callback, which makes it save and stop."""
 
 
 def seed_folders(out: str | Path) -> dict[int, RunFolder]:
@@ -72,29 +73,29 @@ def train_seeds(
         out = RunFolder.unused(name).path if out is None else out
     folder = RunFolder(out).path
     display.say(f"Training seeds {first} to {numbers[-1]} in {folder}")
-    runs = _side_by_side(numbers, folder, display, options | {"env": env, "agent": agent, "steps": steps})
+    runs = _train_in_threads(numbers, folder, display, options | {"env": env, "agent": agent, "steps": steps})
     _write_summary(folder, dict(zip(numbers, runs, strict=True)), display)
     return runs
 
 
-def _side_by_side(seeds: range, folder: Path, display: Display, options: dict[str, Any]) -> list[Run]:
-    """Compiled code lets go of Python's lock, so threads are enough."""
+def _train_in_threads(seeds: range, folder: Path, display: Display, options: dict[str, Any]) -> list[Run]:
+    """The first seed compiles, and the rest reuse its programs. Compiled code releases the GIL, so threads suffice."""
     compiled, own_callback = threading.Event(), options.pop("callback", None)
 
-    def watch(record: Record) -> None:
+    def on_record(record: Record) -> None:
         compiled.set()
         if own_callback:
             own_callback(record)
         if halt.is_set():
             raise _Halted
 
-    def one(seed: int) -> Run:
+    def train_seed(seed: int) -> Run:
         if seed != seeds[0]:
             compiled.wait()
         try:
             if halt.is_set():
                 raise _Halted
-            run = train(seed=seed, out=folder / f"seed-{seed}", callback=watch, progress=False, **options)
+            run = train(seed=seed, out=folder / f"seed-{seed}", callback=on_record, progress=False, **options)
         except BaseException:
             halt.set()
             raise
@@ -107,17 +108,16 @@ def _side_by_side(seeds: range, folder: Path, display: Display, options: dict[st
         persistent_compilations(),  # these three belong to the whole process, so no single run may restore them
         warnings.catch_warnings(),
         deferred_interrupt() as halt,
-        ThreadPoolExecutor(max(2, usable_cores())) as pool,
+        ThreadPoolExecutor(max(2, usable_cores())) as executor,
     ):
-        jobs: list[Future[Run]] = [pool.submit(one, seed) for seed in seeds]
-        while wait(jobs, _SECONDS_BETWEEN_LOOKS).not_done:  # an endless wait hears no signal that another thread took
-            pass
-    for job in jobs:
-        if (error := job.exception()) and not isinstance(error, _Halted):
+        finished = dict(run_jobs(executor, [functools.partial(train_seed, seed) for seed in seeds]))
+    futures = [finished[index] for index in range(len(seeds))]
+    for future in futures:
+        if (error := future.exception()) and not isinstance(error, _Halted):
             raise error
-    if any(job.exception() for job in jobs):
+    if any(future.exception() for future in futures):
         raise KeyboardInterrupt(f"Interrupted. The runs are saved in {folder}; resume with the same --seeds to go on.")
-    return [job.result() for job in jobs]
+    return [future.result() for future in futures]
 
 
 def _write_summary(folder: Path, runs: dict[int, Run], display: Display) -> None:

@@ -2,14 +2,16 @@
 
 import contextlib
 import dataclasses
+import functools
 import math
 import shutil
 import sys
 import tempfile
 import time
 import traceback
+from concurrent.futures import Future
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from worldwright.agents.agent import make_agent
 from worldwright.batching.batch import borrowed_batch, factory_of
@@ -17,20 +19,24 @@ from worldwright.core.errors import RunError, UsageError
 from worldwright.core.values import whole_number
 from worldwright.native.cores import usable_cores
 from worldwright.playing.evaluate import evaluate
-from worldwright.runs.jobs import Pool, Processes, cluster
+from worldwright.runs.bundle import Files, packed, unpack
+from worldwright.runs.jobs import ProcessExecutor, RayExecutor, cause_of, run_jobs
 from worldwright.runs.monitor import Display
 from worldwright.runs.process import persistent_compilations
 from worldwright.runs.store.folder import RunFolder
 from worldwright.runs.store.format import read_versioned, write_versioned, writing_to
-from worldwright.runs.sweeps._file import Sweep, Trial, read_sweep
-from worldwright.runs.sweeps._report import write_sweep_report
-from worldwright.runs.sweeps.bundle import Bundle, Files, packed, unpack, unpacked
+from worldwright.runs.sweeps._file import Trial, read_sweep
+from worldwright.runs.sweeps._report import Result, write_sweep_report
 from worldwright.runs.train import train
 from worldwright.sources.make import absolute
 from worldwright.sources.views import as_seen_by
 
-Result = dict[str, Any]  # "return" and "seconds", or "error" and perhaps "traceback"
 _RESULT = "result.json"
+
+
+class _Outcome(NamedTuple):
+    result: Result
+    files: Files | None = None  # the trial's folder, if it ran on another machine
 
 
 def sweep(
@@ -42,15 +48,21 @@ def sweep(
     folder = RunFolder((Path("runs", file.stem) if out is None else out).expanduser().absolute())
     if folder.report.exists() and not (folder.path / "trials").is_dir():
         raise UsageError(f"{folder.path} holds something other than a sweep. Choose another folder with --out.")
-    places = [folder.path / "trials" / trial.name for trial in plan.trials]
-    with cluster(ray) if ray else contextlib.nullcontext(Processes(count)) as pool, folder.locked():
+    executor = RayExecutor(ray, packed(plan.files, plan.home)) if ray else ProcessExecutor(count)
+    with executor, folder.locked():
         (folder.path / "trials").mkdir(exist_ok=True)
-        results = [_finished(place) for place in places]
-        due = [number for number, result in enumerate(results) if not result]
-        display.say(f"Trials in {folder.path}: {len(places) - len(due)} finished, {len(due)} to run.")
+        paths = [folder.path / "trials" / trial.name for trial in plan.trials]
+        results = [_stored_result(path) for path in paths]
+        due = [index for index, result in enumerate(results) if not result]
+        display.say(f"Trials in {folder.path}: {len(paths) - len(due)} finished, {len(due)} to run.")
+        if ray:
+            jobs = [functools.partial(_run_remotely, plan.trials[index]) for index in due]
+        else:
+            jobs = [functools.partial(_run_trial, plan.trials[index], paths[index], plan.home) for index in due]
         try:
-            for done, (index, result) in enumerate(_run(pool, bool(ray), plan, due, places), 1):
-                results[index], trial = result, plan.trials[index]
+            for done, (job, future) in enumerate(run_jobs(executor, jobs), 1):
+                trial = plan.trials[index := due[job]]
+                results[index] = result = _store_result(future, trial, paths[index], plan.home)
                 outcome = f"FAILED. {result['error']}" if "error" in result else f"return {result['return']:,.4g}"
                 display.say(f"[{done}/{len(due)}] {trial.label}, {trial.agent}, seed {trial.seed}: {outcome}")
         except KeyboardInterrupt:
@@ -61,39 +73,36 @@ def sweep(
     return results
 
 
-def _finished(place: Path) -> Result:
-    file = place / _RESULT
+def _stored_result(path: Path) -> Result:
+    file = path / _RESULT
     return read_versioned(file, "Delete it to run the trial again.").data if file.is_file() else {}
 
 
-def _run(pool: Pool, remote: bool, plan: Sweep, due: list[int], places: list[Path]) -> Any:
-    """Each due trial's number and result. A result is on disk before it is given."""
-    if remote:
-        outcomes = pool.run(_travelling_trial, [plan.trials[number] for number in due], packed(plan.files, plan.home))
-    else:
-        outcomes = pool.run(_trial, [(plan.trials[number], places[number]) for number in due], plan.home)
-    with contextlib.closing(outcomes):  # type: ignore[type-var]
-        for index, outcome in outcomes:
-            number = due[index]
-            if isinstance(outcome, BaseException):
-                outcome = {"error": f"{type(outcome).__name__}: {outcome}"}
-            elif remote:
-                outcome, files = outcome
-                _bring_home(files, places[number], plan.trials[number], plan.home)
-            if "error" not in outcome:
-                with writing_to(places[number]):
-                    write_versioned(places[number] / _RESULT, outcome)
-            yield number, outcome
+def _store_result(future: Future[_Outcome], trial: Trial, path: Path, home: Path) -> Result:
+    """A finished job's result. Unless it failed, it is written to the trial's folder."""
+    try:
+        outcome = future.result()
+    except Exception as error:
+        return {"error": f"{type(cause_of(error)).__name__}: {cause_of(error)}"}
+    with writing_to(path), contextlib.chdir(home):
+        if outcome.files:
+            shutil.rmtree(path, ignore_errors=True)  # an unfinished attempt
+            unpack(outcome.files, path)
+            run = RunFolder(path)
+            run.write_description(dataclasses.replace(run.description(), env=absolute(trial.env)))
+        if "error" not in outcome.result:
+            write_versioned(path / _RESULT, outcome.result)
+    return outcome.result
 
 
-def _trial(job: tuple[Trial, Path], home: Path) -> Result:
-    (trial, place), began = job, time.perf_counter()
+def _run_trial(trial: Trial, path: Path, home: Path) -> _Outcome:
+    began = time.perf_counter()
     sys.path.append(str(home))  # for package.module:Class
     try:
         with contextlib.chdir(home), persistent_compilations():
             agent, env = make_agent(trial.agent, trial.settings), absolute(trial.env)
             options: dict[str, Any] = {"env_args": trial.env_args, "workers": 0, "progress": False, "check": False}
-            run = train(env, agent, trial.steps, trial.seed, place, resume=True, eval_episodes=0, **options)
+            run = train(env, agent, trial.steps, trial.seed, path, resume=True, eval_episodes=0, **options)
             with borrowed_batch(
                 as_seen_by(agent, factory_of(env, **trial.env_args)), agent.num_envs, workers=0
             ) as envs:
@@ -101,23 +110,14 @@ def _trial(job: tuple[Trial, Path], home: Path) -> Result:
         if not math.isfinite(score):
             raise RunError(f"The evaluation's mean return is {score}.")
     except Exception as error:
-        return {"error": f"{type(error).__name__}: {error}", "traceback": traceback.format_exc()}
+        return _Outcome({"error": f"{type(error).__name__}: {error}", "traceback": traceback.format_exc()})
     finally:
         sys.path.remove(str(home))
-    return {"return": score, "seconds": time.perf_counter() - began}
+    return _Outcome({"return": score, "seconds": time.perf_counter() - began})
 
 
-def _travelling_trial(trial: Trial, bundle: Bundle) -> tuple[Result, Files]:
-    """A trial on a worker that has none of the user's files. Its run's folder goes back with the result."""
-    with unpacked(bundle) as home, tempfile.TemporaryDirectory(prefix="worldwright-") as scratch:
-        result = _trial((trial, place := Path(scratch)), home)
-        return result, packed([place], place).files if "return" in result else {}
-
-
-def _bring_home(files: Files, place: Path, trial: Trial, home: Path) -> None:
-    if files:
-        with writing_to(place), contextlib.chdir(home):
-            shutil.rmtree(place, ignore_errors=True)  # an unfinished attempt
-            unpack(files, place)
-            run = RunFolder(place)
-            run.write_description(dataclasses.replace(run.description(), env=absolute(trial.env)))
+def _run_remotely(trial: Trial) -> _Outcome:
+    """Run a trial in a temporary folder on a Ray worker, and send that folder back with the result."""
+    with tempfile.TemporaryDirectory(prefix="worldwright-") as scratch:
+        result = _run_trial(trial, path := Path(scratch), Path.cwd()).result
+        return _Outcome(result, packed([path], path).files if "return" in result else None)

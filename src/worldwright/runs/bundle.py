@@ -1,22 +1,23 @@
-"""Files that travel to a worker and back, so that no disk need be shared."""
+"""Files that are sent to a worker and back, so that no disk need be shared."""
 
 import contextlib
 import os
 import sys
 import tempfile
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
-from typing import NamedTuple
+from typing import NamedTuple, TypeVar
 
 from worldwright.core.errors import UsageError
 
+T = TypeVar("T")
 LARGEST_BUNDLE = 100 * 2**20
 Files = dict[str, bytes]  # by relative path
 
 
 class Bundle(NamedTuple):
     files: Files
-    home: str  # the folder among them from which a job's paths start
+    home: str  # the job's working directory, relative to the same root
 
 
 def files_in(paths: Iterable[Path]) -> Iterator[Path]:
@@ -29,7 +30,7 @@ def files_in(paths: Iterable[Path]) -> Iterator[Path]:
 
 
 def packed(paths: Iterable[Path], home: Path) -> Bundle:
-    """`paths`, which are absolute, keeping their places beside `home`."""
+    """Read the absolute `paths` into a bundle that keeps their positions relative to `home`."""
     found, size = [], 0
     for file in files_in(paths):
         found.append(file)
@@ -40,16 +41,15 @@ def packed(paths: Iterable[Path], home: Path) -> Bundle:
     return Bundle(files, home.relative_to(root).as_posix())
 
 
-@contextlib.contextmanager
-def unpacked(bundle: Bundle) -> Iterator[Path]:
-    """Work in the bundle's home, in a scratch folder that is removed afterwards."""
+def run_in_bundle(bundle: Bundle, job: Callable[[], T]) -> T:
+    """Unpack the bundle into a temporary folder, and run `job` with its home as the working directory."""
     with tempfile.TemporaryDirectory(prefix="worldwright-") as scratch:
         home, search_path = Path(scratch, bundle.home), list(sys.path)
         home.mkdir(parents=True, exist_ok=True)
         unpack(bundle.files, Path(scratch))
         try:
             with contextlib.chdir(home):
-                yield home
+                return job()
         finally:
             sys.path[:] = search_path  # loading a user's file adds its folder
 
