@@ -1,4 +1,4 @@
-"""Someone who acts in an `Environment`."""
+"""The base of an agent that acts in an `Environment`."""
 
 import functools
 import uuid
@@ -26,7 +26,7 @@ class Agent:
         return self.name
 
     def reset(self) -> None:
-        """Forget the episode."""
+        """Clear the agent's per-episode state."""
         self._state = {}
 
     def act(self, observation: Any) -> Any:

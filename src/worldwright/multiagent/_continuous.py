@@ -1,6 +1,7 @@
 """Agents push point masses to a target."""
 
 import itertools
+from collections.abc import Hashable
 from typing import Any
 
 import numpy as np
@@ -9,6 +10,7 @@ from gymnasium import spaces
 from worldwright.core.errors import UsageError
 from worldwright.core.values import whole_number
 from worldwright.drawing import Canvas
+from worldwright.multiagent._agent import Agent
 from worldwright.multiagent._world import COLORS, World
 
 _DAMPING = 0.99
@@ -37,8 +39,8 @@ class ContinuousEnvironment(World):
         self.observation_space = spaces.Box(-np.inf, np.inf, (state_dim,))
         self.action_space = spaces.Box(-1.0, 1.0, (action_dim,))
 
-    def observe(self, agent: Any) -> dict[str, Any]:
-        position, velocity = (np.array(self._own(table, agent), float) for table in ("positions", "velocities"))
+    def observe(self, agent: Agent) -> dict[str, Any]:
+        position, velocity = (np.array(self._agent_value(table, agent), float) for table in ("positions", "velocities"))
         return {"position": position, "velocity": velocity, "state": np.concatenate([position, velocity])}
 
     def encode_observation(self, observation: dict[str, Any]) -> np.ndarray:
@@ -47,17 +49,17 @@ class ContinuousEnvironment(World):
     def render(self) -> np.ndarray:
         canvas = Canvas((-1.0, 2.0), (-1.0, 2.0), width=320)
         canvas.circle((1.0, 1.0), _REACH, "#3f9b62")
-        for position, color in zip(self._started("render")["positions"].values(), itertools.cycle(COLORS)):
+        for position, color in zip(self._require_state("render")["positions"].values(), itertools.cycle(COLORS)):
             canvas.circle(np.resize(position, 2), 0.05, color)
         return canvas.array()
 
-    def _scenery(self) -> dict[str, Any]:
+    def _initial_shared_state(self) -> dict[str, Any]:
         return {"time": 0.0}
 
-    def _newcomer(self) -> dict[str, Any]:
+    def _initial_agent_state(self) -> dict[str, Any]:
         return {"positions": np.zeros(self.action_dim), "velocities": np.zeros(self.action_dim)}
 
-    def _checked(self, action: Any, id: Any) -> np.ndarray:
+    def _parse_action(self, action: Any, id: Hashable) -> np.ndarray:
         try:
             force = np.asarray(action, float)
         except (TypeError, ValueError):
@@ -66,7 +68,7 @@ class ContinuousEnvironment(World):
             raise UsageError(f"Agent {id!r} gave the force {action!r:.80}. Give {self.action_dim} finite numbers.")
         return force.clip(-1.0, 1.0)
 
-    def _advance(self, actions: dict[Any, Any]) -> tuple[dict[Any, float], bool, dict[str, Any]]:
+    def _transition(self, actions: dict[Hashable, Any]) -> tuple[dict[Hashable, float], bool, dict[str, Any]]:
         state, rewards, terminated = self._state, {}, False
         for id in state["positions"]:
             velocity = np.asarray(state["velocities"].get(id, np.zeros(self.action_dim))) + actions.get(id, 0) * self.dt

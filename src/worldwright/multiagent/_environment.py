@@ -52,7 +52,7 @@ class Environment:
         raise NotImplementedError(f"{type(self).__name__} has no observe(self, agent). Add one.")
 
     def register_agent(self, agent: Any) -> None:
-        """File `agent` under its `id`, in place of any other with that id."""
+        """Register `agent` under its `id`, in place of any other with that id."""
         if not hasattr(agent, "id"):
             raise UsageError(f"register_agent takes an object with an `id`, such as Agent('a'), not {agent!r:.80}.")
         if not hasattr(self, "_agents"):

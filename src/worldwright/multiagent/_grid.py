@@ -1,6 +1,7 @@
 """Agents cross a grid to its far corner."""
 
 import itertools
+from collections.abc import Hashable
 from typing import Any
 
 import numpy as np
@@ -9,6 +10,7 @@ from gymnasium import spaces
 from worldwright.core.errors import UsageError
 from worldwright.core.values import whole_number
 from worldwright.drawing import Canvas
+from worldwright.multiagent._agent import Agent
 from worldwright.multiagent._world import COLORS, MOVES, World, as_int
 
 _SIGHT = 3
@@ -43,8 +45,8 @@ class GridWorld(World):
         self.observation_space = spaces.Box(np.array(low, np.float32), np.array(high, np.float32))
         self.action_space = spaces.Discrete(len(MOVES))
 
-    def observe(self, agent: Any) -> dict[str, Any]:
-        x, y = self._own("agent_positions", agent)
+    def observe(self, agent: Agent) -> dict[str, Any]:
+        x, y = self._agent_value("agent_positions", agent)
         goal = self._state["goal"]
         column = [0.0 if 0 <= y + dy < self.height else _OUTSIDE for dy in range(-_SIGHT, _SIGHT + 1)]
         grid = [column[:] if 0 <= x + dx < self.width else [_OUTSIDE] * _SIDE for dx in range(-_SIGHT, _SIGHT + 1)]
@@ -61,7 +63,7 @@ class GridWorld(World):
         return np.array([*place, *itertools.chain(*observation["local_grid"])], np.float32)
 
     def render(self) -> np.ndarray:
-        state = self._started("render")
+        state = self._require_state("render")
         canvas = Canvas((-0.5, self.width - 0.5), (self.height - 0.5, -0.5), width=320)
         for cells, color in ((state["obstacles"], "#cc4b44"), ([state["goal"]], "#3f9b62")):
             for cell in cells:
@@ -70,20 +72,20 @@ class GridWorld(World):
             canvas.circle(position, 0.42 * 0.72**number, color)  # each is smaller, since they may share a cell
         return canvas.array()
 
-    def _scenery(self) -> dict[str, Any]:
+    def _initial_shared_state(self) -> dict[str, Any]:
         cells = 1 + self.rng.choice(self.width * self.height - 2, self.num_obstacles, replace=False)
         obstacles = [list(divmod(cell, self.height)) for cell in cells.tolist()]
         return {"goal": [self.width - 1, self.height - 1], "obstacles": obstacles}
 
-    def _newcomer(self) -> dict[str, Any]:
+    def _initial_agent_state(self) -> dict[str, Any]:
         return {"agent_positions": [0, 0]}
 
-    def _checked(self, action: Any, id: Any) -> tuple[int, int]:
+    def _parse_action(self, action: object, id: Hashable) -> tuple[int, int]:
         if (number := as_int(action)) is None or not 0 <= number < len(MOVES):
             raise UsageError(f"Agent {id!r} gave the action {action!r}. Give 0 (up), 1 (down), 2 (left) or 3 (right).")
         return MOVES[number]
 
-    def _advance(self, actions: dict[Any, Any]) -> tuple[dict[Any, float], bool, dict[str, Any]]:
+    def _transition(self, actions: dict[Hashable, Any]) -> tuple[dict[Hashable, float], bool, dict[str, Any]]:
         state, rewards, arrived = self._state, {}, False
         goal, obstacles = tuple(state["goal"]), set(map(tuple, state["obstacles"]))
         for id, (dx, dy) in actions.items():

@@ -1,7 +1,7 @@
 """Agents gather resources and carry them home."""
 
 import itertools
-from collections.abc import Mapping
+from collections.abc import Hashable, Iterable, Mapping
 from typing import Any
 
 import numpy as np
@@ -10,6 +10,7 @@ from gymnasium import spaces
 from worldwright.core.errors import UsageError
 from worldwright.core.values import real_number, whole_number
 from worldwright.drawing import Canvas
+from worldwright.multiagent._agent import Agent
 from worldwright.multiagent._world import COLORS, MOVES, World, as_int
 
 _SIGHT = 5
@@ -52,15 +53,15 @@ class ResourceEnvironment(World):
         self.observation_space = spaces.Box(np.array(low, np.float32), np.array(high, np.float32))
         self.action_space = spaces.Discrete(len(_ACTIONS))
 
-    def observe(self, agent: Any) -> dict[str, Any]:
-        x, y = self._own("agent_positions", agent)
+    def observe(self, agent: Agent) -> dict[str, Any]:
+        x, y = self._agent_value("agent_positions", agent)
 
-        def nearby(cells: Any) -> list[list[int]]:
+        def nearby(cells: Iterable[list[int]]) -> list[list[int]]:
             return [[a, b] for a, b in cells if -_SIGHT <= a - x <= _SIGHT and -_SIGHT <= b - y <= _SIGHT]
 
         return {
             "position": [x, y],
-            "inventory": self._own("agent_inventories", agent),
+            "inventory": self._agent_value("agent_inventories", agent),
             "distance_to_base": x + y,
             "nearby_resources": nearby(self._state["resources"]),
             "nearby_agents": nearby(cell for id, cell in self._state["agent_positions"].items() if id != agent.id),
@@ -77,11 +78,11 @@ class ResourceEnvironment(World):
             numbers += [0] * 5 * (count - len(nearest))
         return np.array(numbers, np.float32)
 
-    def decode_action(self, action: Any) -> dict[str, Any]:
+    def decode_action(self, action: int) -> dict[str, Any]:
         return dict(_ACTIONS[action])
 
     def render(self) -> np.ndarray:
-        state, edges = self._started("render"), (-0.5, self.grid_size - 0.5)
+        state, edges = self._require_state("render"), (-0.5, self.grid_size - 0.5)
         canvas = Canvas(edges, edges[::-1], width=320)
         canvas.rectangle((0, 0), (1, 1), "#c9c7c0")
         for cell in state["resources"]:
@@ -90,16 +91,14 @@ class ResourceEnvironment(World):
             canvas.circle(position, 0.48 * 0.75**number, color)  # each is smaller, since they may share a cell
         return canvas.array()
 
-    def _scenery(self) -> dict[str, Any]:
-        return {
-            "resources": self.rng.integers(self.grid_size, size=(self.num_resources, 2)).tolist(),
-            "total_collected": 0,
-        }
+    def _initial_shared_state(self) -> dict[str, Any]:
+        resources = self.rng.integers(self.grid_size, size=(self.num_resources, 2)).tolist()
+        return {"resources": resources, "total_collected": 0}
 
-    def _newcomer(self) -> dict[str, Any]:
+    def _initial_agent_state(self) -> dict[str, Any]:
         return {"agent_positions": [0, 0], "agent_inventories": 0}
 
-    def _checked(self, action: Any, id: Any) -> str | tuple[int, int]:
+    def _parse_action(self, action: object, id: Hashable) -> str | tuple[int, int]:
         if isinstance(action, Mapping):
             kind, direction = action.get("type", "move"), as_int(action.get("direction", 0))
             if kind in ("collect", "deposit"):
@@ -111,19 +110,17 @@ class ResourceEnvironment(World):
             "{'type': 'collect'} or {'type': 'deposit'}."
         )
 
-    def _advance(self, actions: dict[Any, Any]) -> tuple[dict[Any, float], bool, dict[str, Any]]:
-        state, rewards = self._state, dict.fromkeys(actions, -1.0)
+    def _transition(self, actions: dict[Hashable, Any]) -> tuple[dict[Hashable, float], bool, dict[str, Any]]:
+        state, rewards, last = self._state, dict.fromkeys(actions, -1.0), self.grid_size - 1
         positions, inventories, resources = state["agent_positions"], state["agent_inventories"], state["resources"]
         for id, action in actions.items():
             if isinstance(action, tuple):
-                positions[id] = [
-                    min(max(a + b, 0), self.grid_size - 1) for a, b in zip(positions[id], action, strict=True)
-                ]
+                positions[id] = [min(max(a + b, 0), last) for a, b in zip(positions[id], action, strict=True)]
                 rewards[id] = -0.1
             elif action == "deposit" and inventories[id] and not any(positions[id]):
                 rewards[id], inventories[id] = 5.0 * inventories[id], 0
         collectors = sorted((id for id, action in actions.items() if action == "collect"), key=repr)
-        self.rng.shuffle(collectors)  # chance settles a contest, not the order of the dict
+        self.rng.shuffle(collectors)  # so that the dict's order does not decide who gets a contested resource
         for id in collectors:
             if (cell := list(positions[id])) in resources:
                 resources.remove(cell)

@@ -103,7 +103,7 @@ class ContinuousActionEnv(Env, Protocol):
 
 @runtime_checkable
 class Saveable(Protocol):
-    """It can go back to an earlier moment."""
+    """Its state can be saved and restored."""
 
     @abstractmethod
     def save_state(self) -> Any:
@@ -164,8 +164,3 @@ class TwoPlayerDiscreteEnv(BoxDiscreteActionEnv, Protocol):
     @abstractmethod
     def game_result(self) -> int:
         """0 while unfinished, 1 if player 0 won, 2 if player 1 won, 3 for a draw."""
-
-
-def lacking(env: Any, trait: type) -> list[str]:
-    """The methods of `trait` that `env` does not have."""
-    return [name for name in dir(trait) if name[0] != "_" and not callable(getattr(env, name, None))]

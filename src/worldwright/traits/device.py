@@ -16,7 +16,7 @@ class _DeviceEnv(Protocol):
         """float32[B, STATE_SIZE]: a start for every row. Write `reset(key, n_envs)` to be told B."""
 
     @abstractmethod
-    def step(self, states: "Array", actions: "Array", key: "Array", /) -> tuple[Any, Any, Any, Any, Any]:
+    def step(self, states: "Array", actions: "Array", key: "Array", /) -> "tuple[Array, Array, Array, Array, Array]":
         """`(states, obs[B, OBS_DIM], reward[B], done[B], terminated[B])`. It restarts nothing."""
 
 

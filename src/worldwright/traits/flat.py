@@ -8,6 +8,7 @@ import numpy as np
 
 from worldwright.core.errors import UsageError
 from worldwright.core.trees import is_key
+from worldwright.core.types import PyTree
 
 _LOW_BITS = 24  # float32 holds every integer of this many bits
 _HIGH = ":high"
@@ -16,7 +17,7 @@ _HIGH = ":high"
 class _Field(NamedTuple):
     name: str
     shape: tuple[int, ...]  # of one row
-    dtype: Any
+    dtype: np.dtype
     key_impl: Any  # None unless it holds random keys
 
 
@@ -28,20 +29,20 @@ class StateLayout:
     all rows have in common are held once, here, outside the array.
     """
 
-    def __init__(self, state: Any) -> None:
+    def __init__(self, state: PyTree) -> None:
         """`state` is one from `envs.reset` or `envs.step`, as an example."""
         if hasattr(state, "ticket"):
             raise UsageError("A hosted batch's state lives inside Python objects, so it has no flat layout.")
         self._structure: Any
         named, self._structure = jax.tree_util.tree_flatten_with_path(state)
         self._fields: list[_Field] = []
-        self._shared: dict[int, Any] = {}
+        self._shared: dict[int, jax.Array] = {}
         self.offsets: dict[str, slice] = {}
         self.size = 0
-        for place, (path, leaf) in enumerate(named):
+        for index, (path, leaf) in enumerate(named):
             name = jax.tree_util.keystr(path, simple=True, separator=".")
             if name.startswith(("attributes.shared", "shared")) or not np.ndim(leaf):
-                self._shared[place] = leaf
+                self._shared[index] = leaf
                 continue
             data = jax.eval_shape(_data, leaf)
             field = _Field(name, data.shape[1:], data.dtype, jax.random.key_impl(leaf) if is_key(leaf) else None)
@@ -50,15 +51,15 @@ class StateLayout:
                 self.offsets[name + suffix] = slice(self.size, self.size + part.shape[1])
                 self.size += part.shape[1]
 
-    def flatten(self, state: Any) -> jax.Array:
-        """float32[B, size]."""
+    def flatten(self, state: PyTree) -> jax.Array:
+        """`state` as float32[B, size]."""
         leaves, structure = jax.tree.flatten(state)
         if self._structure != structure:
             raise UsageError("This state is not of the kind that the layout was made from. Make a layout for it.")
-        parts = [_encode(_data(leaf)) for place, leaf in enumerate(leaves) if place not in self._shared]
+        parts = [_encode(_data(leaf)) for index, leaf in enumerate(leaves) if index not in self._shared]
         return jnp.concatenate([part for pair in parts for part in pair], axis=1)
 
-    def unflatten(self, flat: jax.Array) -> Any:
+    def unflatten(self, flat: jax.Array) -> PyTree:
         """The state that `flat` holds, with the common attributes of the example."""
         if flat.ndim != 2 or flat.shape[1] != self.size:
             raise UsageError(f"The array has shape {flat.shape}, but this layout needs [rows, {self.size}].")
@@ -75,16 +76,16 @@ class StateLayout:
         return self._structure.unflatten([self._shared[i] if i in self._shared else next(rows) for i in range(count)])
 
 
-def _data(leaf: Any) -> jax.Array:
+def _data(leaf: jax.Array) -> jax.Array:
     return jax.random.key_data(leaf) if is_key(leaf) else jnp.asarray(leaf)
 
 
-def _fits_a_float(dtype: Any) -> bool:
+def _fits_a_float(dtype: np.dtype) -> bool:
     return dtype == jnp.float32 or dtype.itemsize <= 2
 
 
 def _encode(data: jax.Array) -> list[jax.Array]:
-    """float32[B, n] arrays: the values, and if they do not hold everything, the rest."""
+    """float32[B, n] arrays: the values, followed by their remaining bits where float32 cannot hold them exactly."""
     table = data.reshape(len(data), int(np.prod(data.shape[1:])))
     if _fits_a_float(table.dtype):
         return [table.astype(jnp.float32)]
@@ -97,7 +98,7 @@ def _encode(data: jax.Array) -> list[jax.Array]:
     return [low.astype(jnp.float32), ((words - low) >> _LOW_BITS).astype(jnp.float32)]
 
 
-def _decode(parts: list[jax.Array], dtype: Any) -> jax.Array:
+def _decode(parts: list[jax.Array], dtype: np.dtype) -> jax.Array:
     if _fits_a_float(dtype):
         return parts[0].astype(dtype)
     if dtype.kind == "c":

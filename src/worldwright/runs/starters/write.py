@@ -26,15 +26,16 @@ def write_starter(path: Path, style: str, model: Path | None = None) -> list[Pat
         raise UsageError(f"There is no style {style!r}.{suggest(style, styles())} The styles: {', '.join(styles())}.")
     if path.suffix.lower() == ".xml" and model is None:
         path, model = path.with_suffix(".py"), path
-    if model and not (_TEMPLATES / f"{style}.xml").is_file():
+    takes_model = (_TEMPLATES / f"{style}.xml").is_file()
+    if model and not takes_model:
         raise UsageError(f"The style {style!r} takes no model. For {model}, add --style mjcf.")
     if model and not model.is_file():
         raise UsageError(f"There is no model file {model}.")
     if path.suffix != ".py":
         path = path.parent / f"{path.name}.py"
-    test = path.with_name(f"test_{re.sub(r'[.]', '_', path.stem)}.py")
+    test = path.with_name(f"test_{path.stem.replace('.', '_')}.py")
     targets = {path: f"{style}.txt", test: f"{style}.test.txt"}
-    if model is None and (_TEMPLATES / f"{style}.xml").is_file():
+    if model is None and takes_model:
         model = path.with_suffix(".xml")
         if not model.is_file():
             targets[model] = f"{style}.xml"
