@@ -28,7 +28,7 @@ def test_a_policy_may_be_jax_or_plain_python():
     plain = ww.evaluate(Slider(), lambda obs: [-1.0] if obs[0] > 0 else [1.0], 5)
     np.testing.assert_allclose(in_jax.returns, plain.returns, rtol=1e-5)
     assert in_jax.mean_return > -12
-    with pytest.raises(ValueError, match="policy's action has shape"):
+    with pytest.raises(ValueError, match="action at step 0 has shape"):
         ww.evaluate(Slider(), lambda obs: 0.0, 5)
 
 

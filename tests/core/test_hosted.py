@@ -39,14 +39,14 @@ def test_workers_and_batch_size_change_no_rows_draws():
 
 
 def test_workers_start_only_when_they_pay(monkeypatch):
-    monkeypatch.setattr("worldwright.batching.hosted.batch.usable_cores", lambda: 2)
+    monkeypatch.setattr("worldwright.batching.hosted._host.usable_cores", lambda: 2)
     assert ww.batch(Counter, 2).workers == 0
     slow = ww.batch(lambda: Counter(pause=0.005), 4)
     assert len(set(play(slow, np.ones((1, 4), int))[1].info["pid"].ravel())) == 2
 
 
 def test_an_environment_that_cannot_travel_stays_here_unless_workers_were_asked_for(monkeypatch):
-    monkeypatch.setattr("worldwright.batching.hosted.batch.usable_cores", lambda: 2)
+    monkeypatch.setattr("worldwright.batching.hosted._host.usable_cores", lambda: 2)
     lock = threading.Lock()
 
     def build():

@@ -12,6 +12,7 @@ import pytest
 from game_worlds import STICKS, Coin, Encore, encore_values, perfect_encore
 from gymnasium import spaces
 from trait_worlds import Nim
+from worldwright.runs.choice import described
 
 import worldwright as ww
 from worldwright.agents import AlphaZero, MuZero, TreeSearch
@@ -20,7 +21,6 @@ from worldwright.agents.algorithms.muzero import expected, squash, two_hot, unsq
 from worldwright.agents.networks.boards import board_shape
 from worldwright.agents.replay.buffer import Experience, Replay
 from worldwright.cli import main
-from worldwright.runs.choice import described
 from worldwright.sources.requirements import Task
 
 SMALL = {"num_envs": 16, "simulations": 6, "hidden": (32,), "batch_size": 32, "buffer_size": 1024}

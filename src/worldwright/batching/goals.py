@@ -1,45 +1,49 @@
-"""Asking a goal environment, from compiled code, what its steps would have earned under other goals."""
+"""Steps of a goal task, judged again under other goals. It imports no JAX, as it may run in a worker."""
 
-import functools
-from typing import Any
+import contextlib
+from collections.abc import Callable, Mapping
+from typing import Any, NamedTuple
 
-import jax
-import jax.numpy as jnp
 import numpy as np
 
-from worldwright.batching.compiled.batch import CompiledBatch
-from worldwright.batching.hosted.batch import HostedBatch
-from worldwright.batching.hosted.goals import judge_hosted
-from worldwright.core.env import Env, as_flag, as_reward, hook
-from worldwright.native.host import call_host
+from worldwright.core.hooks import hook
+from worldwright.core.types import GymEnv, PyTree
+from worldwright.sources.infos import nested
 
 
-def judge_goals(envs: Any, state: Any, rows: jax.Array, *steps: Any) -> tuple[jax.Array, jax.Array]:
-    """The reward and the terminal flag of n steps, had their goals been others.
+class GoalSteps(NamedTuple):
+    """n steps to judge again. An ending that the goal at the time does not explain, such as a fall, still stands."""
 
-    `rows` is the row that took each step. `steps` is, with n leading: the goal achieved, the goal to judge
-    by, the goal at the time, whether the step was terminal at the time, and its info. An ending that the
-    goal at the time does not explain, such as a fall, stands under any goal.
-    """
-    if isinstance(envs, CompiledBatch):
-        return jax.vmap(lambda row, *step: _judge(envs._env_at(state, row), *step))(rows, *steps)
-    if not isinstance(envs, HostedBatch) and isinstance(envs.env, Env):
-        return jax.vmap(functools.partial(_judge, envs.env))(*steps)
-    leaves, structure = jax.tree.flatten(steps)
-    shapes = [jax.ShapeDtypeStruct(rows.shape, kind) for kind in (jnp.float32, bool)]
+    achieved: PyTree  # [n, ...]: the goal that each step reached
+    desired: PyTree  # the goal to judge it by
+    actual: PyTree  # the goal at the time
+    terminated: Any  # bool[n]: at the time
+    info: dict[str, Any]
 
-    def fill(inputs: list[np.ndarray], outputs: list[np.ndarray]) -> None:
-        outputs[0][...], outputs[1][...] = judge_hosted(envs.env, *jax.tree.unflatten(structure, inputs))
 
-    reward, terminated = (
-        envs._ask(judge_hosted, shapes, *steps) if isinstance(envs, HostedBatch) else call_host(fill, shapes, leaves)
+def relabel_stateful(env: GymEnv, steps: GoalSteps) -> list[np.ndarray]:
+    """The rewards and terminal flags that a stateful environment gives these steps."""
+    columns, terminated = {name: values.tolist() for name, values in steps.info.items()}, steps.terminated
+    infos = np.array([nested({name: values[i] for name, values in columns.items()}) for i in range(len(terminated))])
+    reward = _for_each(hook(env, "compute_reward"), steps.achieved, steps.desired, infos)
+    if ends := hook(env, "compute_terminated"):
+        fell = np.zeros_like(terminated)
+        if terminated.any():
+            ended = (_row(steps.achieved, terminated), _row(steps.actual, terminated), infos[terminated])
+            fell[terminated] = _for_each(ends, *ended) == 0
+        terminated = fell | (_for_each(ends, steps.achieved, steps.desired, infos) != 0)
+    return [reward, terminated]
+
+
+def _for_each(judge: Callable[..., Any], achieved: Any, desired: Any, infos: np.ndarray) -> np.ndarray:
+    """`judge` on all steps at once, as Stable-Baselines3 calls it, or one by one if it was not written for that."""
+    with contextlib.suppress(Exception):  # a real fault is raised again below
+        if (results := np.asarray(judge(achieved, desired, infos))).shape == infos.shape:
+            return results
+    return np.array([judge(_row(achieved, i), _row(desired, i), info) for i, info in enumerate(infos)]).reshape(
+        len(infos)
     )
-    return reward, terminated
 
 
-def _judge(env: Env, achieved: Any, desired: Any, actual: Any, terminated: jax.Array, info: Any) -> tuple[Any, Any]:
-    reward = as_reward(env, hook(env, "compute_reward")(achieved, desired, info))
-    if (ends := hook(env, "compute_terminated")) is None:
-        return reward, terminated
-    now, then = (as_flag(ends(achieved, goal, info), "compute_terminated") for goal in (desired, actual))
-    return reward, now | (terminated & ~then)
+def _row(goals: Any, i: Any) -> Any:
+    return {name: _row(part, i) for name, part in goals.items()} if isinstance(goals, Mapping) else goals[i]

@@ -17,12 +17,13 @@ from worldwright.checker.player import Player
 from worldwright.checker.policies import replaying
 from worldwright.checker.session import Session, when
 from worldwright.checker.trials import Trial
-from worldwright.core.env import Env, hook
+from worldwright.core.env import Env
+from worldwright.core.hooks import hook
 from worldwright.core.spaces.plain import map_space, mask_of, to_numpy
 from worldwright.core.spaces.traced import conform, sample
 from worldwright.export.pettingzoo import PettingZooEnv
 from worldwright.native.host import host_errors
-from worldwright.playing.rollout import draw
+from worldwright.playing.players import draw
 
 _ROWS, _COMPARED_ROWS, _STEPS = 128, 8, 8
 

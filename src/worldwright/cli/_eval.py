@@ -6,7 +6,7 @@ import tyro
 
 from worldwright.cli._parsing import EnvArgs, env_arguments, parse
 from worldwright.playing.evaluate import evaluate
-from worldwright.runs.load import env_of, load, opponent_named, searching
+from worldwright.runs.load import load, opponent_named, searching, source_of_run
 from worldwright.runs.process import persistent_compilations
 
 
@@ -36,18 +36,17 @@ class Options:
 
 def run(args: list[str]) -> int:
     options = parse(Options, "eval", args)
-    policy, env = (
-        searching(load(options.run), options.simulations),
-        env_of(options.run, options.env, env_arguments(options.env_args)),
-    )
+    policy = searching(load(options.run), options.simulations)
+    env = source_of_run(options.run, options.env, env_arguments(options.env_args))
     opponent = opponent_named(options.opponent)
     with persistent_compilations():
         result = evaluate(env, policy, options.episodes, seed=options.seed, sample=options.sample, opponent=opponent)
     if options.json:
         print(json.dumps(result.to_dict()))
     else:
-        print(f"Mean return {result.mean_return:,.2f} ± {result.std_return:,.2f} over {options.episodes} episodes")
+        print(f"Mean return {result.mean_return:,.2f} ± {result.std_return:,.2f} over {len(result.returns)} episodes")
         print(f"Mean length {result.mean_length:,.1f}")
         for name, value in result.info.items():
-            print(f"Final {name} {value:.4g}")
+            some = result.info_episodes[name] < len(result.returns)
+            print(f"Final {name} {value:.4g}" + f" (in the {result.info_episodes[name]} episodes that gave it)" * some)
     return 0

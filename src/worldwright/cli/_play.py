@@ -1,3 +1,4 @@
+import contextlib
 import dataclasses
 from pathlib import Path
 
@@ -5,10 +6,11 @@ import tyro
 
 from worldwright.cli._parsing import EnvArgs, env_arguments, parse
 from worldwright.core.errors import UsageError
+from worldwright.drawing.animation import Window
+from worldwright.playing.film import film
 from worldwright.playing.human import play_against
-from worldwright.runs.load import env_of, load, searching
+from worldwright.runs.load import load, searching, source_of_run
 from worldwright.runs.process import persistent_compilations
-from worldwright.runs.reports.report import film
 
 
 @dataclasses.dataclass
@@ -44,21 +46,20 @@ def run(args: list[str]) -> int:
     path = options.out or options.run / "play.gif"
     if path.suffix.lower() != ".gif":
         raise UsageError(f"--out must name a .gif file, but is {path}.")
-    policy, env = (
-        searching(load(options.run), options.simulations),
-        env_of(options.run, options.env, env_arguments(options.env_args)),
-    )
-    with persistent_compilations():
+    policy = searching(load(options.run), options.simulations)
+    source = source_of_run(options.run, options.env, env_arguments(options.env_args))
+    with persistent_compilations(), contextlib.ExitStack() as stack:
         if options.human:
-            play_against(env, policy, options.seed, not options.second, options.sample)
+            play_against(source, policy, options.seed, not options.second, options.sample)
             return 0
-        episode, remark = film(env, policy, options.seed, options.sample)
-    print(f"Return {episode.total_reward:,.2f} in {len(episode)} steps. {remark}".strip())
-    if options.window:
-        episode.show()
-    else:
+        window = options.window and stack.enter_context(
+            contextlib.closing(Window("worldwright", source.spec.render_fps))
+        )
+        shown = film(source, policy, options.seed, options.sample, show=window.show if window else None)
+    print(f"Return {shown.score.total:,.2f} in {shown.score.length} steps. {shown.remark}".strip())
+    if not options.window:
         try:
-            episode.save_gif(path)
+            shown.save_gif(path)
         except OSError as error:
             raise UsageError(f"{path} cannot be written: {error.strerror}.") from None
         print(f"GIF: {path}")

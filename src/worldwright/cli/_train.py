@@ -1,21 +1,20 @@
-import argparse
 import dataclasses
-import sys
+import itertools
 import typing
 from pathlib import Path
 from typing import Annotated, Any
 
 import tyro
 
-from worldwright.agents.agent import agent_class, make_agent
+from worldwright.agents.agent import agent_class
 from worldwright.agents.settings import plain_fields
 from worldwright.cli._parsing import EnvArgs, env_arguments, parse
 from worldwright.core.errors import UsageError, suggest
 from worldwright.core.files import read_toml
-from worldwright.runs.choice import described
-from worldwright.runs.store.folder import RunFolder
+from worldwright.runs.config import resolve_run
 from worldwright.runs.sweeps.seeds import seed_folders, train_seeds
-from worldwright.runs.train import DEFAULT_AGENT, train
+from worldwright.runs.train import run_training
+from worldwright.sources.requirements import AGENTS
 
 
 @dataclasses.dataclass
@@ -57,55 +56,52 @@ class Options:
 
 
 def run(args: list[str]) -> int:
-    # Which flags exist depends on the agent, and three flags can say which agent it is.
-    early = argparse.ArgumentParser("worldwright train", add_help=False, allow_abbrev=False)
-    for flag in ("--agent", "--config", "--out"):
-        early.add_argument(flag)
-    early.add_argument("--resume", action="store_true")
-    first = _given(early.parse_known_args(args)[0])
-    filed, settings = _read_config(Path(first["config"])) if "config" in first else ({}, {})
-    chosen = filed | first
-    folder = RunFolder(chosen["out"]) if chosen.get("resume") and "out" in chosen else None
-    if folder and (begun := seed_folders(folder.path)):  # the first seed speaks for those that have not begun
-        folder = begun[min(begun)]
-        chosen = {
-            "seed": min(begun),
-            "seeds": max(begun) - min(begun) + 1,
-            "steps": folder.description().steps,
-        } | chosen
-    if folder and folder.holds_run():
-        before = folder.description()
-        chosen = {"env": before.env, "agent": before.agent} | chosen
-        chosen["env_args"] = before.env_args | chosen.get("env_args", {})
-        settings = (before.settings if chosen["agent"] == before.agent else {}) | settings
-    name, reason = (chosen["agent"], "") if "agent" in chosen else _agent_for_settings(args, chosen, settings)
-
-    options, flagged, _ = _parse_with_settings(args, name, settings, first.get("config"))
-    chosen |= _given(options) | {"env_args": chosen.get("env_args", {}) | env_arguments(options.env_args)}
-    if settings := settings | flagged:
-        chosen["agent"] = make_agent(name, settings)
+    options, flagged = _parsed(args)
+    filed, settings = _read_config(options.config) if options.config else ({}, {})
+    given = {name: value for name, value in vars(options).items() if value not in (None, "") and value is not False}
+    chosen = filed | given | {"env_args": filed.get("env_args", {}) | env_arguments(options.env_args)}
+    chosen |= {"progress": not chosen.pop("quiet", False), "check": not chosen.pop("no_check", False)}
     chosen.pop("config", None)
-    if not (env := chosen.pop("env", None)):
-        raise UsageError("Say what to train on, as in `worldwright train CartPole-v1` or `worldwright train env.py`.")
-    progress, check = not chosen.pop("quiet", False), not chosen.pop("no_check", False)
-    if reason and progress:
-        print(reason, file=sys.stderr)
-    (train_seeds if "seeds" in chosen else train)(env, progress=progress, check=check, **chosen)
+    seeds = chosen.pop("seeds", None)
+    if seeds is not None or (chosen.get("resume") and "out" in chosen and seed_folders(chosen["out"])):
+        train_seeds(seeds=seeds, settings=settings | flagged, **chosen)
+    else:
+        run_training(resolve_run(settings=settings | flagged, **chosen))
     return 0
 
 
-def _agent_for_settings(args: list[str], chosen: dict[str, Any], settings: dict[str, Any]) -> tuple[str, str]:
-    """The agent that training would choose, and why. With no settings to check, that is left to training."""
-    options, flagged, unknown = _parse_with_settings(args, DEFAULT_AGENT, {}, None, strict=False)
-    if not ((settings or flagged or unknown) and (env := options.env or chosen.get("env"))):
-        return DEFAULT_AGENT, ""
-    if init := options.init or chosen.get("init"):
-        return RunFolder(init).description().agent, ""
-    return described(env, chosen.get("env_args", {}) | env_arguments(options.env_args))[1:]
+def _parsed(args: list[str]) -> tuple[Options, dict[str, Any]]:
+    """The run's options, and the settings that `args` has a flag for. Whether they are the agent's is checked later."""
+    flags = [arg.partition("=")[0] for arg in args if arg.startswith("-")]
+    named = {flag.removeprefix("--").removeprefix("no-").replace("-", "_") for flag in flags}
+    if {"-h", "--help"} & set(flags):
+        words = [word for arg in args for word in arg.split("=")]
+        name = next((word for flag, word in itertools.pairwise(words) if flag == "--agent"), "ppo")
+        kind = _documented(name)
+    else:  # any agent's settings are flags. Most commands use none, and need not import every agent
+        name, fields = "settings", _all_settings() if named - {*vars(Options()), "check"} else {}
+        kind = dataclasses.make_dataclass(name, list(fields.values()))
+    both = dataclasses.make_dataclass(
+        "Train", [("run", tyro.conf.FlagCreatePairsOff[Options]), (name.replace("-", "_"), kind)]
+    )
+    parsed = parse(both, "train", args, description=Options.__doc__, config=(tyro.conf.OmitArgPrefixes,))
+    options, settings = vars(parsed).values()
+    return options, {key: value for key, value in vars(settings).items() if key in named}
 
 
-def _given(options: Any) -> dict[str, Any]:
-    return {name: value for name, value in vars(options).items() if value not in (None, "") and value is not False}
+def _all_settings() -> dict[str, tuple[str, Any, Any]]:
+    """Each setting of any agent, as its name, its type and a default."""
+    hints = {cls: typing.get_type_hints(cls) for cls in map(agent_class, AGENTS)}
+    return {f.name: (f.name, types[f.name], f.default) for cls, types in hints.items() for f in plain_fields(cls)}
+
+
+def _documented(name: str) -> type:
+    """The named agent's class, for its help, without the fields that no flag can give."""
+    cls = agent_class(name)
+    code = [field.name for field in dataclasses.fields(cls) if field not in plain_fields(cls)]
+    hidden = [(field, Annotated[Any, tyro.conf.Suppress], None) for field in code]
+    namespace = {"__doc__": f"The settings of {name}."}
+    return dataclasses.make_dataclass(name, hidden, bases=(cls,), namespace=namespace, frozen=True, kw_only=True)
 
 
 def _read_config(path: Path) -> tuple[dict[str, Any], dict[str, Any]]:
@@ -117,31 +113,9 @@ def _read_config(path: Path) -> tuple[dict[str, Any], dict[str, Any]]:
         if not isinstance(options[name], kinds[name]):
             wanted = {dict: "a table", bool: "true or false", str | None: "text in quotes"}.get(kinds[name], "a number")
             raise UsageError(f"In {path}, {name} must be {wanted}, but is {options[name]!r}.")
-    return options, settings
-
-
-def _parse_with_settings(
-    args: list[str], name: str, settings: dict[str, Any], config: str | None, strict: bool = True
-) -> tuple[Options, dict[str, Any], list[str]]:
-    """The run's options, the agent's settings that have a flag in `args`, and unless `strict`, unknown arguments."""
-    cls = agent_class(name)
-    plain = [field.name for field in plain_fields(cls)]
     for key in settings:
-        if key not in plain:
-            near = suggest(key, [*plain, *vars(Options())])
-            raise UsageError(f"{config} has the key {key!r}, which is no flag and no setting of {name}.{near}")
-    hidden = [
-        (f.name, Annotated[Any, tyro.conf.Suppress], None) for f in dataclasses.fields(cls) if f.name not in plain
-    ]
-    unchecked = {"__post_init__": lambda self: None, "__doc__": f"The settings of {name}."}  # make_agent checks them
-    flags = dataclasses.make_dataclass(name, hidden, bases=(cls,), namespace=unchecked, frozen=True, kw_only=True)
-    both = dataclasses.make_dataclass(
-        "Train", [("run", tyro.conf.FlagCreatePairsOff[Options]), (name.replace("-", "_"), flags)]
-    )
-    default = both(Options(), flags(**make_agent(name, settings).settings()))
-    shown = {"default": default, "description": Options.__doc__, "config": (tyro.conf.OmitArgPrefixes,)}
-    parsed = parse(both, "train", args, return_unknown_args=not strict, **shown)
-    parsed, unknown = (parsed, []) if strict else parsed
-    options, agent = vars(parsed).values()
-    named = {arg.partition("=")[0].removeprefix("--").removeprefix("no-").replace("-", "_") for arg in args}
-    return options, {key: value for key, value in agent.settings().items() if key in named}, unknown
+        if key not in (known := _all_settings()):
+            raise UsageError(
+                f"{path} has the key {key!r}, which is no flag and no setting.{suggest(key, [*known, *kinds])}"
+            )
+    return options, settings

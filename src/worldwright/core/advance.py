@@ -7,26 +7,27 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from worldwright.core.env import Env, State, as_flag, as_reward, hook, start
+from worldwright.core.env import Env, State, as_flag, as_reward, start
 from worldwright.core.errors import ContractError
-from worldwright.core.hooks import signature
+from worldwright.core.hooks import hook, signature
 from worldwright.core.pytree import space_of
 from worldwright.core.spaces.traced import conform
 from worldwright.core.trees import as_arrays, like
+from worldwright.core.types import PyTree
 
 
 class Outcome(NamedTuple):
     """What one step gave, before any restart."""
 
-    obs: Any
-    reward: Any
-    terminated: jax.Array
-    truncated: jax.Array
+    obs: PyTree
+    reward: PyTree
+    terminated: jax.Array | bool
+    truncated: jax.Array | bool
     info: dict[str, Any]
-    alive: Any  # by group, bool[agents], after the step; None for a single agent
-    acted: Any  # the same before the step
-    passed: Any = None  # bool[], in a game: the other player moves next
-    terminal: Any = None  # bool[]: what `was_terminated` says, even where `done` does not agree
+    alive: PyTree  # by group, bool[agents], after the step; None for a single agent
+    acted: PyTree  # the same before the step
+    passed: jax.Array | bool | None = None  # bool[], in a game: the other player moves next
+    terminal: jax.Array | None = None  # bool[]: what `was_terminated` says, even where `done` does not agree
 
 
 def begin(env: Env, key: jax.Array, previous: Any = None) -> tuple[Any, Any]:

@@ -9,8 +9,9 @@ import jax
 import jax.numpy as jnp
 
 from worldwright.core.errors import ContractError
-from worldwright.core.hooks import signature
+from worldwright.core.hooks import hook, signature
 from worldwright.core.keys import as_key, fold_in, split
+from worldwright.core.naming import stored
 from worldwright.core.pytree import accept_ints_as_floats, register_pytree, set_note, space_of
 from worldwright.core.spaces.traced import conform
 from worldwright.core.trees import as_arrays, like, select
@@ -23,6 +24,7 @@ _RESULTS = {
 }
 
 
+@stored("world", "step_count", "done", "terminated", "key")
 class State(NamedTuple):
     """Where an episode stands."""
 
@@ -112,9 +114,8 @@ class Env:
         count = state.step_count + 1
         done = terminated if self.max_steps is None else terminated | (count >= self.max_steps)
 
-        world, count, done, terminated = select(state.done, state[:4], (world, count, done, terminated))
         reward = jax.tree.map(lambda earned: jnp.where(state.done, 0, earned), reward)
-        state = State(world, count, done, terminated, state.key)
+        state = unless_done(state, State(world, count, done, terminated, state.key))
         return self.observe(state.world), state, reward, state.done
 
     def was_terminated(self, state: Any) -> jax.Array:
@@ -137,10 +138,10 @@ class Env:
         return state if (world := field_of(state, "world")) is None else world
 
 
-def hook(env: Any, name: str) -> Any:
-    """An optional hook of `env`, or None."""
-    found = getattr(env, name, None)
-    return found if callable(found) else None
+def unless_done(state: State, after: State) -> State:
+    """`after`, or `state` if its episode was over already."""
+    keyless = (each._replace(key=None) for each in (state, after))  # type: ignore[arg-type]
+    return select(state.done, *keyless)._replace(key=state.key)
 
 
 def start(env: Env, key: jax.Array, previous: Any = None) -> tuple[Any, Any]:

@@ -1,25 +1,60 @@
-"""What each hook of a `ww.Env` is called and takes, and the slips that authors make with them."""
+"""The table of hooks: what each takes and gives, and what a wrapper does with it. It imports no JAX."""
 
 import difflib
 import dis
+import enum
 import inspect
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from types import CodeType
-from typing import Any
+from typing import Any, Literal, NamedTuple
 
-PARAMETERS = {
-    "initial": ("key",),
-    "transition": ("world", "action", "key"),
-    "observe": ("world",),
-    "reward": ("world", "action", "next_world"),
-    "terminal": ("world",),
-    "step": ("state", "action"),
-    "info": ("world", "action", "next_world"),
-    "restart": ("world", "key"),
-    "alive": ("world",),
-    "current_player": ("world",),
-    "render": ("world",),
+
+class Wrapping(enum.Enum):
+    """What a wrapper does with a hook of the environment inside it."""
+
+    PASSED = "passed on as it is"
+    TRANSFORMED = "given the inner world and action, with its result mapped as a step's is"
+    WITHDRAWN = "absent, since using it would leave the wrapper out"
+
+
+class Hook(NamedTuple):
+    """A method of an environment that the library calls."""
+
+    parameters: tuple[str, ...]  # on a ww.Env; a stateful environment's method takes no world
+    wrapping: Wrapping = Wrapping.TRANSFORMED
+    gives: Literal["world", "observation", "reward"] | None = None
+    stateful: bool = False  # whether a stateful environment may have it too
+
+
+_STEP, _GOAL = ("world", "action", "next_world"), ("achieved", "desired", "info")
+# `Env.reset` and `Env.step` are built from these. Nothing else calls them.
+BASIC_HOOKS = {
+    "initial": Hook(("key",), gives="world"),
+    "transition": Hook(("world", "action", "key"), gives="world"),
+    "observe": Hook(("world",), gives="observation"),
+    "reward": Hook(_STEP, gives="reward"),
+    "terminal": Hook(("world",)),
 }
+OPTIONAL_HOOKS = {
+    "info": Hook(_STEP),
+    "restart": Hook(("world", "key"), gives="world"),
+    "alive": Hook(("world",)),
+    "render": Hook(("world",), stateful=True),
+    "render_text": Hook(("world",), stateful=True),
+    "current_player": Hook(("world",), stateful=True),
+    "game_result": Hook(("world",), stateful=True),
+    "observe_waiting": Hook(("world",), gives="observation"),
+    "compute_reward": Hook(_GOAL, gives="reward", stateful=True),
+    "compute_terminated": Hook(_GOAL, Wrapping.PASSED, stateful=True),
+    "compute_truncated": Hook(_GOAL, Wrapping.PASSED, stateful=True),
+    "find_faults": Hook(("seed",), Wrapping.PASSED, stateful=True),
+    "make_batch": Hook(("n",), Wrapping.WITHDRAWN),
+    "to_gymnasium": Hook(("render_mode",), Wrapping.WITHDRAWN),
+}
+HOOKS = BASIC_HOOKS | OPTIONAL_HOOKS
+GOAL_HOOKS = ("compute_reward", "compute_terminated", "compute_truncated")
+GOAL_KEYS = ("achieved_goal", "desired_goal")
+PARAMETERS = {name: entry.parameters for name, entry in HOOKS.items()} | {"step": ("state", "action")}
 # Optional members, whose absence raises nothing, and what other libraries call them.
 _OTHER_NAMES = {
     "terminal": ("done", "is_done", "get_done", "is_terminal", "is_terminated", "terminated", "is_over", "game_over"),
@@ -29,6 +64,14 @@ _OTHER_NAMES = {
     "restart": (),
     "current_player": (),
 }
+
+
+def hook(env: Any, name: str) -> Any:
+    """The method of this name on `env`, or else inside its Gymnasium wrappers and adapters, or None."""
+    found: Callable[..., Any] | None = getattr(env, name, None)
+    if not callable(found) and hasattr(type(env), "has_wrapper_attr") and env.has_wrapper_attr(name):
+        found = env.get_wrapper_attr(name)
+    return found if callable(found) else None
 
 
 def signature(name: str) -> str:

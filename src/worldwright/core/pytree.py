@@ -225,6 +225,7 @@ def _open(value: Any) -> tuple[str, Any, list[tuple[Any, Any]]] | None:
 
 
 def _space_shapes(space: Any) -> Any:
+    """What identifies a space, apart from the bounds of its Boxes."""
     if isinstance(space, spaces.Box):
         return space.shape, space.dtype
     if isinstance(space, dict | spaces.Dict):

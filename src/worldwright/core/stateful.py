@@ -31,19 +31,6 @@ def authored(env: Any) -> Any:
     return authored(env.env) if isinstance(env, Forwarding) else env
 
 
-def has_turns(env: Any) -> bool:
-    """Whether `env`, in any style, is a game in which two players take turns."""
-    return callable(getattr(env, "current_player", None))
-
-
-def can_look_ahead(env: Any) -> bool:
-    """Whether moves can be tried and taken back. A wrapper's own state, such as a count of steps, cannot."""
-    if hasattr(env, "world_of"):  # a ww.Env, whose states are values
-        return not callable(getattr(env, "make_batch", None))
-    saveable = all(callable(getattr(authored(env), name, None)) for name in ("save_state", "load_state"))
-    return saveable and getattr(env, "unwrapped", env) is env
-
-
 def takes(method: Callable[..., Any], parameter: str) -> bool:
     """Whether `method` has a parameter of this name."""
     return parameter in inspect.signature(method).parameters
@@ -76,9 +63,3 @@ def reseed(value: Any, entropy: list[int]) -> None:
         value.seed(np.random.SeedSequence(entropy).generate_state(1))
     elif isinstance(value, random.Random):
         value.seed(str(entropy))
-
-
-def python_hook(env: Any, name: str) -> Any:
-    """The method of this name on `env` or on anything that it wraps, the outermost first, or None."""
-    found = env.get_wrapper_attr(name) if hasattr(env, "has_wrapper_attr") and env.has_wrapper_attr(name) else None
-    return next((hook for hook in (found, getattr(env, name, None)) if callable(hook)), None)

@@ -7,6 +7,7 @@ import jax.numpy as jnp
 import numpy as np
 
 from worldwright.core.errors import ContractError
+from worldwright.core.types import PyTree
 
 
 def is_key(leaf: Any) -> bool:
@@ -14,16 +15,16 @@ def is_key(leaf: Any) -> bool:
     return hasattr(leaf, "dtype") and jnp.issubdtype(leaf.dtype, jax.dtypes.prng_key)
 
 
-def select(condition: jax.Array, if_true: Any, if_false: Any) -> Any:
+def select(condition: Any, if_true: PyTree, if_false: PyTree, xp: Any = jnp) -> PyTree:
     """Choose between two trees. The axes of `condition` are each leaf's leading axes."""
 
     def leaf(a: jax.Array, b: jax.Array) -> jax.Array:
-        return jnp.where(jnp.expand_dims(condition, range(jnp.ndim(condition), jnp.ndim(a))), a, b)
+        return xp.where(xp.expand_dims(condition, tuple(range(xp.ndim(condition), xp.ndim(a)))), a, b)
 
     return jax.tree.map(leaf, if_true, if_false)
 
 
-def zeros_like(shapes: Any) -> Any:
+def zeros_like(shapes: PyTree) -> PyTree:
     """Zeros shaped like a tree of ShapeDtypeStructs, made without compiling anything."""
 
     def leaf(shape: Any) -> Any:
@@ -34,7 +35,7 @@ def zeros_like(shapes: Any) -> Any:
     return jax.tree.map(leaf, shapes)
 
 
-def as_arrays(tree: Any, what: str) -> Any:
+def as_arrays(tree: PyTree, what: str) -> PyTree:
     """`tree` with every leaf an array of a definite dtype, so that a second step cannot retrace."""
     if tree is None:
         raise ContractError(f"{what} is None. Is a `return` missing?")
@@ -48,7 +49,7 @@ def as_arrays(tree: Any, what: str) -> Any:
     return jax.tree_util.tree_map_with_path(leaf, tree)
 
 
-def like(before: Any, after: Any, what: str) -> Any:
+def like(before: PyTree, after: PyTree, what: str) -> PyTree:
     """`after` as arrays, or an error if its structure, shapes or dtypes are not those of `before`."""
     rule = "A state must keep its structure, shapes and dtypes from step to step"
     old: Any = jax.tree.structure(before)

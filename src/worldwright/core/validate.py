@@ -10,9 +10,9 @@ import jax
 import numpy as np
 
 from worldwright.core.advance import advance, begin
-from worldwright.core.env import Env, hook
+from worldwright.core.env import Env
 from worldwright.core.errors import ContractError, WorldwrightError
-from worldwright.core.hooks import wrong_arguments
+from worldwright.core.hooks import hook, wrong_arguments
 from worldwright.core.pytree import SPACES, flatten, space_of, unflatten
 from worldwright.core.spaces.plain import map_space
 from worldwright.core.spaces.traced import shapes_of

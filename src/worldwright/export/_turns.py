@@ -1,18 +1,17 @@
 """A two-player game as a PettingZoo turn-based (AEC) environment."""
 
 import copy
-from collections.abc import Mapping
 from typing import Any
 
-import gymnasium
 import numpy as np
 from pettingzoo import AECEnv
 
-from worldwright.core.env import Env, hook
 from worldwright.core.errors import UsageError
-from worldwright.core.spaces.plain import MASK, blank, to_numpy
+from worldwright.core.hooks import hook
+from worldwright.core.spaces.plain import MASK, blank, mask_of, to_numpy
 from worldwright.core.stateful import authored
-from worldwright.export.gymnasium import GymnasiumEnv
+from worldwright.core.types import GymEnv
+from worldwright.sources.spec import EnvSpec
 
 
 class TurnBasedEnv(AECEnv[str, Any, Any]):  # type: ignore[misc]
@@ -22,12 +21,13 @@ class TurnBasedEnv(AECEnv[str, Any, Any]):  # type: ignore[misc]
     what it saw at its last turn: the mover's view may hold secrets.
     """
 
-    def __init__(self, game: gymnasium.Env[Any, Any]) -> None:
+    def __init__(self, game: GymEnv, spec: EnvSpec) -> None:
         super().__init__()
         self._game: Any = game
-        self.env = game.env if isinstance(game, GymnasiumEnv) else authored(game)
+        self.env = authored(game) if spec.stateful else self._game.env
+        self._shows_waiting = "observe_waiting" in spec.hooks
         self.render_mode = game.render_mode
-        self.metadata = game.metadata | {"name": type(self.env).__name__, "is_parallelizable": False}
+        self.metadata = game.metadata | {"name": spec.name, "is_parallelizable": False}
         self.possible_agents = ["player_0", "player_1"]
         self.agents: list[str] = []
         self.observation_spaces = {agent: copy.deepcopy(game.observation_space) for agent in self.possible_agents}
@@ -50,9 +50,9 @@ class TurnBasedEnv(AECEnv[str, Any, Any]):  # type: ignore[misc]
         if agent == self._mover:
             return copy.deepcopy(self._seen[agent])
         seen = self._seen[agent]
-        if isinstance(self.env, Env) and (waiting := hook(self.env, "observe_waiting")):
-            seen = to_numpy(waiting(self.env.world_of(self._game.state)), self._game.observation_space)
-        masked = isinstance(seen, Mapping) and MASK in seen
+        if self._shows_waiting:
+            seen = to_numpy(self.env.observe_waiting(self.env.world_of(self._game.state)), self._game.observation_space)
+        masked = mask_of(seen) is not None
         return copy.deepcopy({**seen, MASK: np.zeros_like(seen[MASK])} if masked else seen)
 
     def step(self, action: Any) -> None:
@@ -75,7 +75,7 @@ class TurnBasedEnv(AECEnv[str, Any, Any]):  # type: ignore[misc]
         self._game.close()
 
     def _arrive(self, obs: Any, rewards: dict[str, float], terminated: bool, truncated: bool, info: Any) -> None:
-        self._mover = self.agent_selection = self.possible_agents[self._game.current_player()]
+        self._mover = self.agent_selection = self.possible_agents[hook(self._game, "current_player")()]
         self._seen[self._mover], self.rewards = obs, rewards
         self.terminations, self.truncations = (dict.fromkeys(self.agents, flag) for flag in (terminated, truncated))
         self.infos = {agent: dict(info) for agent in self.agents}

@@ -9,20 +9,20 @@ import gymnasium
 import jax
 import numpy as np
 
-from worldwright.batching.batch import one_of
 from worldwright.batching.compiled.stepper import Stepper, drawn_bits
-from worldwright.batching.hosted.shard import build
 from worldwright.core.advance import player_of
-from worldwright.core.env import Env, hook
+from worldwright.core.env import Env
 from worldwright.core.errors import UsageError
+from worldwright.core.hooks import GOAL_HOOKS, hook
 from worldwright.core.spaces.plain import map_space, to_numpy
 from worldwright.core.spaces.traced import conform, jax_dtype
-from worldwright.core.stateful import has_turns
 from worldwright.core.validate import validate
 from worldwright.drawing.animation import Window
-from worldwright.playing.rollout import draw
+from worldwright.playing.players import draw
+from worldwright.sources.adapters import spec_of
 from worldwright.sources.make import make
-from worldwright.sources.teams import Team
+from worldwright.sources.source import resolve
+from worldwright.sources.spec import EnvSpec
 
 
 class GymnasiumEnv(gymnasium.Env[Any, Any]):
@@ -32,21 +32,21 @@ class GymnasiumEnv(gymnasium.Env[Any, Any]):
 
     def __init__(self, env: Env, render_mode: str | None = None) -> None:
         validate(env)
-        self.metadata = describe_rendering(env, render_mode, type(self).metadata["render_modes"])
+        spec = spec_of(env)
+        self.metadata = describe_rendering(spec, render_mode, type(self).metadata["render_modes"])
         self.env, self.render_mode = env, render_mode
         self.observation_space = copy.deepcopy(env.observation_space)  # seeding one must not seed the class's
         self.action_space = copy.deepcopy(env.action_space)
-        self._stepper: Any = None
+        self._stepper: Any = None  # a Stepper, from the first reset on
         self._obs: Any = None
         self._window: Window | None = None
         self._ending: tuple[bool, bool] | None = None
         self._action_form = (self.action_space.shape, self.action_space.dtype)
         exact = map_space(lambda leaf: leaf.dtype == jax_dtype(leaf), self.observation_space)
         self._arrives_exact = all(jax.tree.leaves(exact))
-        for name in ("compute_reward", "compute_terminated", "compute_truncated"):
-            if goal_hook := hook(env, name):
-                setattr(self, name, functools.partial(in_numpy, goal_hook))
-        if has_turns(env):
+        for name in spec.hooks.intersection(GOAL_HOOKS):
+            setattr(self, name, functools.partial(in_numpy, hook(env, name)))
+        if spec.turns:
             self.current_player = self._current_player
 
     @property
@@ -69,12 +69,13 @@ class GymnasiumEnv(gymnasium.Env[Any, Any]):
         action = self._checked(action)
         if self._ending:
             return copy.deepcopy(self._obs), 0.0, *self._ending, {}
-        obs, reward, terminated, truncated, info = self._stepper.step(action)[:5]
+        outcome = self._stepper.step(action)
+        obs, terminated, truncated = outcome.obs, bool(outcome.terminated), bool(outcome.truncated)
         if not self._arrives_exact:
             obs = to_numpy(obs, self.observation_space)
         if terminated or truncated:
-            self._ending, self._obs = (bool(terminated), bool(truncated)), copy.deepcopy(obs)
-        return self._shown(obs), float(reward), bool(terminated), bool(truncated), info
+            self._ending, self._obs = (terminated, truncated), copy.deepcopy(obs)
+        return self._shown(obs), float(outcome.reward), terminated, truncated, outcome.info
 
     def render(self) -> Any:
         if self.render_mode is None:
@@ -120,25 +121,28 @@ def in_numpy(fn: Callable[..., Any], *args: Any, **kwargs: Any) -> Any:
 
 def to_gymnasium(env: Any, render_mode: str | None = None) -> gymnasium.Env[Any, Any]:
     """`env`, or whatever `ww.make` builds from it, as a Gymnasium environment."""
-    built = one_of(env)
-    if isinstance(built, Env):
-        return (hook(built, "to_gymnasium") or functools.partial(GymnasiumEnv, built))(render_mode)
-    if isinstance(hosted := build(lambda: built), Team):
-        raise UsageError(
-            f"{type(built).__name__} has several agents, and Gymnasium's interface has one: use ww.to_pettingzoo."
-        )
-    return hosted
+    source = resolve(env).first
+    _require_one_agent(spec := source.spec)
+    built = source.borrow(render_mode)
+    if spec.stateful:
+        return built
+    return built.to_gymnasium(render_mode) if "to_gymnasium" in spec.hooks else GymnasiumEnv(built, render_mode)
 
 
-def describe_rendering(env: Any, render_mode: str | None, modes: list[str]) -> dict[str, Any]:
-    """Gymnasium's metadata for a single-agent `env`, having checked that it can be drawn as asked."""
-    name = type(env).__name__
-    if getattr(env, "groups", None):
-        raise UsageError(f"{name} has several agents, and Gymnasium's interface has one: use ww.to_pettingzoo.")
-    modes = modes if isinstance(env, Env) and hook(env, "render") else []
+def describe_rendering(spec: EnvSpec, render_mode: str | None, modes: list[str]) -> dict[str, Any]:
+    """Gymnasium's metadata for a single-agent environment, having checked that it can be drawn as asked."""
+    _require_one_agent(spec)
+    modes = modes if "render" in spec.hooks else []
     if render_mode not in (None, *modes):
-        raise UsageError(f"{name} cannot render as {render_mode!r}. Its modes are: {modes or 'none (no render hook)'}.")
-    return {"render_modes": list(modes), "render_fps": getattr(env, "render_fps", 30)}
+        raise UsageError(
+            f"{spec.name} cannot render as {render_mode!r}. Its modes are: {modes or 'none (no render hook)'}."
+        )
+    return {"render_modes": list(modes), "render_fps": spec.render_fps}
+
+
+def _require_one_agent(spec: EnvSpec) -> None:
+    if spec.groups:
+        raise UsageError(f"{spec.name} has several agents, and Gymnasium's interface has one: use ww.to_pettingzoo.")
 
 
 def make_gymnasium(

@@ -7,18 +7,17 @@ import jax
 import numpy as np
 from pettingzoo import ParallelEnv
 
-from worldwright.batching.batch import one_of
 from worldwright.batching.compiled.stepper import Stepper, drawn_bits
-from worldwright.core.env import Env, hook
+from worldwright.core.env import Env
 from worldwright.core.errors import UsageError
+from worldwright.core.hooks import hook
 from worldwright.core.spaces.plain import blank, to_numpy
 from worldwright.core.spaces.traced import conform
-from worldwright.core.stateful import authored, has_turns
 from worldwright.core.validate import validate
 from worldwright.export._turns import TurnBasedEnv
 from worldwright.export.gymnasium import to_gymnasium
-from worldwright.playing.rollout import draw
-from worldwright.sources.styles import adapted
+from worldwright.playing.players import draw
+from worldwright.sources.source import resolve
 
 
 class PettingZooEnv(ParallelEnv[str, Any, Any]):  # type: ignore[misc]
@@ -120,11 +119,9 @@ def to_pettingzoo(env: Any, render_mode: str | None = None) -> Any:
 
     A two-player game becomes a turn-based (AEC) one, and anything else a parallel one.
     """
-    built = one_of(env)
-    if has_turns(built):
-        return TurnBasedEnv(to_gymnasium(built, render_mode))
-    if isinstance(built, Env) and built.groups:
-        return PettingZooEnv(built, render_mode)
-    if isinstance(built, Env) or not isinstance(parallel := adapted(built), ParallelEnv):
-        raise UsageError(f"{type(authored(built)).__name__} declares no `groups` of agents. Use ww.to_gymnasium.")
-    return parallel
+    source = resolve(env).first
+    if (spec := source.spec).turns:
+        return TurnBasedEnv(to_gymnasium(source, render_mode), spec)
+    if not spec.groups:
+        raise UsageError(f"{spec.name} declares no `groups` of agents. Use ww.to_gymnasium.")
+    return source.borrow(render_mode) if spec.stateful else PettingZooEnv(source.borrow(), render_mode)

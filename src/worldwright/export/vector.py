@@ -2,6 +2,7 @@
 
 import copy
 import dataclasses
+import functools
 from typing import Any
 
 import gymnasium
@@ -10,24 +11,25 @@ import numpy as np
 from gymnasium.vector import AutoresetMode, VectorEnv
 from gymnasium.vector.utils import batch_space
 
-from worldwright.batching.batch import batch, factory_of, one_of
+from worldwright.batching.batch import MOST_HOSTED_ROWS, batch
 from worldwright.batching.compiled.batch import CompiledBatch, CompiledState
-from worldwright.core.env import Env
 from worldwright.core.errors import UsageError
 from worldwright.core.spaces.plain import to_numpy
 from worldwright.core.spaces.traced import conform
 from worldwright.core.trees import select
+from worldwright.core.values import whole_number
 from worldwright.export.gymnasium import describe_rendering, to_gymnasium
 from worldwright.native.host import host_errors
-from worldwright.playing.rollout import draw
+from worldwright.playing.players import draw
 from worldwright.sources.make import make
+from worldwright.sources.source import resolve
 
 
 class GymnasiumVectorEnv(VectorEnv):
     """A compiled batch behind Gymnasium's vector interface."""
 
     def __init__(self, envs: CompiledBatch, mode: AutoresetMode, render_mode: str | None) -> None:
-        self.metadata = describe_rendering(envs.env, render_mode, ["rgb_array"]) | {"autoreset_mode": mode}
+        self.metadata = describe_rendering(envs.spec, render_mode, ["rgb_array"]) | {"autoreset_mode": mode}
         self.num_envs, self.render_mode = envs.num_envs, render_mode
         self.single_observation_space = copy.deepcopy(envs.observation_space)
         self.single_action_space = copy.deepcopy(envs.action_space)
@@ -70,8 +72,8 @@ class GymnasiumVectorEnv(VectorEnv):
     def render(self) -> tuple[Any, ...] | None:
         if self.render_mode is None:
             return None
-        envs, states = self._envs._map_envs(lambda env, state: (env, state), self._state, self._state.states)
-        return tuple(draw(*jax.tree.map(lambda leaf, i=i: leaf[i], (envs, states))) for i in range(self.num_envs))
+        states = (jax.tree.map(lambda leaf, i=i: leaf[i], self._state.states) for i in range(self.num_envs))
+        return tuple(draw(self._envs.env_at(self._state, row), state) for row, state in enumerate(states))
 
 
 def to_gymnasium_vector(
@@ -89,10 +91,11 @@ def to_gymnasium_vector(
     modes = {key: mode for mode in (AutoresetMode.NEXT_STEP, AutoresetMode.SAME_STEP) for key in (mode, mode.value)}
     if autoreset_mode not in modes:
         raise UsageError(f"autoreset_mode must be AutoresetMode.NEXT_STEP or SAME_STEP, but is {autoreset_mode!r}.")
-    sources = env if isinstance(env, list | tuple) else [env] * (n or 0)
-    if not sources or (isinstance(first := one_of(sources[0]), Env) and not hasattr(first, "make_batch")):
-        return GymnasiumVectorEnv(batch(env, n), modes[autoreset_mode], render_mode)  # type: ignore[arg-type]
-    factories = [lambda source=source: to_gymnasium(factory_of(source)(), render_mode) for source in sources]
+    source = resolve(env)
+    if not (source.spec.stateful or "make_batch" in source.spec.hooks):
+        return GymnasiumVectorEnv(batch(source, n), modes[autoreset_mode], render_mode)  # type: ignore[arg-type]
+    rows = source.rows or [source] * whole_number(n, "The number of environments", 1, MOST_HOSTED_ROWS)
+    factories = [functools.partial(to_gymnasium, row.copied(), render_mode) for row in rows]
     return gymnasium.vector.SyncVectorEnv(factories, autoreset_mode=modes[autoreset_mode])
 
 

@@ -1,95 +1,106 @@
-"""One interface over what may choose actions: a policy, a plain function, or chance."""
+"""One interface over what may choose actions: a policy, a function, or chance."""
 
 import dataclasses
 from collections.abc import Callable
-from typing import Any
+from typing import Any, ClassVar
 
 import jax
 import numpy as np
 
+from worldwright.batching.lookahead import Lookahead
 from worldwright.core.errors import UsageError
 from worldwright.core.fingerprint import Static
-from worldwright.core.spaces.plain import mask_of
-from worldwright.core.spaces.traced import conform, sample, shapes_of
-from worldwright.core.types import Groups
-from worldwright.native.host import call_host
+from worldwright.core.spaces.traced import conform, sample_legal, shapes_of
+from worldwright.core.types import PyTree
+from worldwright.sources.spec import EnvSpec
 
 
-def as_actor(policy: Any, observation_space: Any, action_space: Any, groups: Groups) -> Any:
-    """A pytree with a policy's `initial_state` and `act`."""
+class Actor:
+    """Chooses an action for one observation."""
+
+    traceable: ClassVar[bool] = True  # it is a pytree that compiled code can call; if not, it is plain Python
+    always_draws: ClassVar[bool] = False  # it has no greedy choice, so it always needs a key
+    can_search: ClassVar[bool] = False  # it has `search_moves`, and its `act` takes a game's `state` and `env`
+    sees_index: ClassVar[bool] = False  # it observes a state's number, where there is a choice: see `EnvSpec.indexed`
+
+    def initial_state(self) -> PyTree:
+        return None
+
+    def act(self, obs: PyTree, memory: PyTree = None, key: jax.Array | None = None) -> tuple[PyTree, PyTree]:
+        """`(action, memory)`. With a key the action is drawn; without, it is greedy."""
+        raise NotImplementedError
+
+    def search_moves(self, obs: PyTree, look: Lookahead | None, key: jax.Array, noise: jax.Array) -> jax.Array:
+        """An action for each of B rows, found by search. Only if `can_search`."""
+        raise NotImplementedError
+
+
+def as_actor(policy: Any, spec: EnvSpec) -> Actor:
+    """`policy` as an actor for this environment: a trained policy that fits it, a function, or None for chance."""
     if policy is None:
-        return _Chance(Static((action_space, groups)))
-    if hasattr(policy, "act") and hasattr(policy, "initial_state"):
-        for name, space in (("observation_space", observation_space), ("action_space", action_space)):
-            own = getattr(policy, name, space)
+        return _Chance(Static((spec.action_space, spec.groups)))
+    if isinstance(policy, Actor):
+        for name in ("observation_space", "action_space"):
+            own, space = getattr(policy, name, getattr(spec, name)), getattr(spec, name)
             if shapes_of(own) != shapes_of(space) or (name == "action_space" and _choices(own) != _choices(space)):
                 raise UsageError(f"The policy was made for the {name} {own}, but this environment has {space}.")
         return policy
+    if isinstance(policy, jax.stages.Wrapped):
+        return _Jitted(policy, Static((spec.action_space, spec.groups)))
     if not callable(policy):
         raise UsageError(f"A policy is a function of the observation, or comes from ww.load; got {policy!r:.80}.")
-    return _Function(policy, Static((action_space, groups)))
+    return Function(policy)
 
 
-def needs_key(actor: Any) -> bool:
-    """Whether `actor` has no greedy choice."""
-    return getattr(actor, "_always_draws", False)
+def is_traceable(policy: Any) -> bool:
+    """Whether compiled code may call `policy`, in any form that `as_actor` takes."""
+    return policy.traceable if isinstance(policy, Actor) else policy is None or isinstance(policy, jax.stages.Wrapped)
 
 
-def searches(actor: Any) -> bool:
-    """Whether `actor` can use the state of a game, besides its observation."""
-    return hasattr(actor, "_moves")
+def sees_index(policy: Any) -> bool:
+    """Whether `policy`, in any form that `as_actor` takes, observes a state's number."""
+    return isinstance(policy, Actor) and policy.sees_index
+
+
+def action_bits(seeds: Any, step: Any, xp: Any = np) -> Any:
+    """uint32[..., 2]: the data of the key for this step of the episodes with these seeds. Resets use (0, seed)."""
+    return xp.stack(xp.broadcast_arrays(xp.uint32(step + 1), xp.asarray(seeds, xp.uint32)), axis=-1)
 
 
 def _choices(space: Any) -> Any:
     return np.asarray(getattr(space, "n", getattr(space, "nvec", 0))).tolist()
 
 
+@dataclasses.dataclass(frozen=True)
+class Function(Actor):
+    """A plain function of the observation. It is never traced, so its own state and randomness count."""
+
+    fn: Callable[[PyTree], PyTree]
+    traceable = False
+
+    def act(self, obs: PyTree, memory: None = None, key: jax.Array | None = None) -> tuple[PyTree, None]:
+        return self.fn(obs), None
+
+
 @jax.tree_util.register_static
 @dataclasses.dataclass(frozen=True)
-class _Chance:
-    spaces: Static
-    _always_draws = True
+class _Jitted(Actor):
+    fn: Callable[[PyTree], PyTree]
+    actions: Static  # the action space and the groups
 
-    def initial_state(self) -> None:
-        return None
-
-    def act(self, obs: Any, memory: None, key: jax.Array) -> tuple[Any, None]:
-        space, groups = self.spaces.value
-        if not groups:
-            return sample(space, key, mask_of(obs)), None
-        actions = {}
-        for i, (group, count) in enumerate(groups.items()):
-            keys = jax.random.split(jax.random.fold_in(key, i), count)
-            actions[group] = jax.vmap(sample, (None, 0, 0))(space[group], keys, mask_of(obs[group]))
-        return actions, None
+    def act(self, obs: PyTree, memory: None = None, key: jax.Array | None = None) -> tuple[PyTree, None]:
+        space, groups = self.actions.value
+        return conform(self.fn(obs), space, "policy's action", groups=groups), None
 
 
 @jax.tree_util.register_static
-@dataclasses.dataclass(frozen=True, eq=False)  # never equal to an earlier one: what it closes over may have changed
-class _Function:
-    """A function of one observation. It is ordinary Python, so compiled code calls out to it."""
+@dataclasses.dataclass(frozen=True)
+class _Chance(Actor):
+    actions: Static  # the action space and the groups
+    always_draws = True
 
-    fn: Callable[[Any], Any]
-    spaces: Static
+    def act(self, obs: PyTree, memory: None = None, key: jax.Array | None = None) -> tuple[PyTree, None]:
+        return _sample(self.actions, obs, key), None
 
-    def initial_state(self) -> None:
-        return None
 
-    def act(self, obs: Any, memory: None, key: jax.Array | None = None) -> tuple[Any, None]:
-        action_space, groups = self.spaces.value
-        leaves, structure = jax.tree.flatten(obs)
-        if not isinstance(leaves[0], jax.core.Tracer):
-            return self.fn(obs), None
-        outputs, action_structure = jax.tree.flatten(shapes_of(action_space, groups=groups))
-
-        def fill(inputs: list[np.ndarray], results: list[np.ndarray]) -> None:
-            for row in np.ndindex(results[0].shape[: results[0].ndim - outputs[0].ndim]):
-                action = self.fn(jax.tree.unflatten(structure, [np.array(x[row])[()] for x in inputs]))
-                action = conform(jax.device_get(action), action_space, "policy's action", groups=groups)
-                for result, part in zip(results, jax.tree.leaves(action), strict=True):
-                    result[row] = part
-
-        try:  # it may be written in JAX, and JAX must not be called from inside a callback
-            return conform(self.fn(obs), action_space, "policy's action", groups=groups), None
-        except (jax.errors.JAXTypeError, jax.errors.JAXIndexError):
-            return jax.tree.unflatten(action_structure, call_host(fill, outputs, leaves)), None
+_sample = jax.jit(lambda actions, obs, key: sample_legal(*actions.value, obs, key), static_argnums=0)

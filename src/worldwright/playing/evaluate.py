@@ -1,31 +1,28 @@
 """`ww.evaluate`: whole episodes, as many from each row, so that short ones are not favoured."""
 
+import contextlib
 import dataclasses
+import itertools
 import math
 import warnings
-from typing import Any, NamedTuple
+from collections.abc import Sequence
+from typing import Any
 
-import jax
-import jax.numpy as jnp
 import numpy as np
 
-from worldwright.batching.batch import as_argument, borrowed_batch
-from worldwright.batching.protocol import Batch, row_rewards, row_scalars
+from worldwright.batching.batch import open_batch
 from worldwright.core.errors import UsageError
-from worldwright.core.keys import fold_in, key_from_bits, split
-from worldwright.core.stateful import has_turns
-from worldwright.core.trees import select, zeros_like
 from worldwright.core.values import whole_number
-from worldwright.core.xla_options import QUICKLY, UNOPTIMISED
 from worldwright.native.host import host_errors
-from worldwright.playing._matches import play_games
-from worldwright.playing.actors import as_actor, needs_key, searches
-from worldwright.sources.views import as_seen_by
+from worldwright.playing._waves import play_wave
+from worldwright.playing.actors import Actor, as_actor, is_traceable, sees_index
+from worldwright.playing.episode import Score, episode_limit, play
+from worldwright.playing.players import open_player
+from worldwright.sources.infos import Counter, merged
+from worldwright.sources.source import Source, resolve
+from worldwright.sources.spec import EnvSpec
 
-UNLIMITED_EPISODE_STEPS = 10_000
 _MOST_ROWS = 256
-_FEW_ROWS = 32
-_STEPS_PER_CALL = 250  # Ctrl-C is heard between calls
 
 
 @dataclasses.dataclass(frozen=True)
@@ -37,8 +34,10 @@ class Evaluation:
 
     returns: np.ndarray  # float[episodes]
     lengths: np.ndarray  # int[episodes]
-    info: dict[str, float]  # each number in the last step's info, averaged over episodes
+    info: dict[str, float]  # each number's last reading in an episode, averaged over episodes
     unfinished: int  # episodes that were still going at the limit
+    info_episodes: dict[str, int]  # how many episodes each mean in `info` is of; a flag that one leaves out is false
+    seeds: np.ndarray  # int[episodes]: `ww.rollout` plays each episode again from its seed
 
     @property
     def mean_return(self) -> float:
@@ -54,21 +53,8 @@ class Evaluation:
 
     def to_dict(self) -> dict[str, Any]:
         """A summary that can be written as JSON."""
-        names = ("mean_return", "std_return", "mean_length", "info", "unfinished")
+        names = ("mean_return", "std_return", "mean_length", "info", "info_episodes", "unfinished")
         return {name: getattr(self, name) for name in names} | {"episodes": len(self.returns)}
-
-
-class _Wave(NamedTuple):
-    """One episode in each of B rows, under way."""
-
-    obs: Any
-    state: Any
-    memory: Any
-    steps: jax.Array  # int32[]
-    playing: jax.Array  # bool[B]
-    returns: jax.Array  # float[B]
-    lengths: jax.Array  # int32[B]
-    info: dict[str, jax.Array]  # float[B]
 
 
 def evaluate(
@@ -85,8 +71,9 @@ def evaluate(
 
     Args:
         env: anything that `ww.batch` takes, or a batch.
-        policy: a trained policy, any function from an observation to an action, or None for random play.
-        episodes: how many to play.
+        policy: a trained policy, any function from an observation to an action, or None for random play. A function
+            is called once for each decision, an episode at a time, unless `jax.jit` made it or `env` is a batch.
+        episodes: how many to play. With a list of environments it is rounded up, so that each plays as many.
         seed: the same seed gives the same episodes.
         sample: draw the policy's actions instead of taking the greedy ones.
         max_steps: where to cut off an episode. By default, the environment's own limit, or 10,000.
@@ -95,92 +82,90 @@ def evaluate(
     """
     episodes = whole_number(episodes, "episodes", 1, 10**7)
     seed = whole_number(seed, "seed", 0, 2**32 - 1)
-    rows = min(math.ceil(episodes / 2) if searches(policy) or opponent else episodes, _MOST_ROWS)
-    with borrowed_batch(as_seen_by(policy, env), rows) as envs, host_errors():
-        actor, rival = (as_actor(p, envs.observation_space, envs.action_space, envs.groups) for p in (policy, opponent))
-        limit, game = episode_limit(envs.env, max_steps), has_turns(envs.env)
-        if opponent is not None and not game:
-            raise UsageError("Only a two-player game, which has a current_player hook, can be played with an opponent.")
-        if game:
-            waves = _matches(envs, (actor, rival), episodes, seed, sample, limit)
-        else:
-            waves = _waves(envs, actor, episodes, seed, sample or needs_key(actor), limit)
-    playing, returns, lengths, info = jax.tree.map(lambda *parts: np.concatenate(parts)[:episodes], *waves)
-    if game:
-        info |= {"wins": returns > 0, "draws": returns == 0, "losses": returns < 0}
-    if playing.any() and max_steps is None:
+    source = resolve(env).indexed(sees_index(policy))
+    together = source.batch is not None or (is_traceable(policy) and is_traceable(opponent))
+    match = _Match(policy, opponent, episodes, seed, sample, max_steps)
+    with host_errors():
+        spec, scores = match.in_a_batch(source) if together else match.one_by_one(source)
+    result = _summarised(scores, episode_seeds(seed, len(scores)), spec.turns)
+    if result.unfinished and max_steps is None:
         warnings.warn(
-            f"{playing.sum()} of {episodes} episodes had not ended after {limit:,} steps, and were cut off there. "
-            "Give the environment a step limit, or pass max_steps.",
+            f"{result.unfinished} of {len(scores)} episodes had not ended after {episode_limit(spec):,} steps, and "
+            "were cut off there. Give the environment a step limit, or pass max_steps.",
             stacklevel=2,
         )
-    means = {name: float(np.nanmean(values)) for name, values in info.items() if not np.isnan(values).all()}
-    return Evaluation(returns.astype(float), lengths, means, int(playing.sum()))
+    return result
 
 
-def episode_limit(env: Any, max_steps: int | None) -> int:
-    """How many steps to wait for an episode of `env` to end."""
-    if max_steps is not None:
-        return whole_number(max_steps, "max_steps", 1, 2**31 - 1)
-    own = getattr(getattr(env, "spec", None), "max_episode_steps", None) or getattr(env, "max_steps", None)
-    return max(int(own or 0), UNLIMITED_EPISODE_STEPS)  # a wrapper or an override may outlast its own limit
+def episode_seeds(seed: int, episodes: int) -> np.ndarray:
+    """`seed` itself, and then seeds drawn from it. They have 31 bits, which every library takes."""
+    return np.concatenate([[seed], np.random.default_rng(seed).integers(2**31, size=episodes - 1)])
 
 
-def _waves(envs: Batch, actor: Any, episodes: int, seed: int, sample: bool, limit: int) -> list[Any]:
-    argument, play = as_argument(envs), _play_few if envs.num_envs <= _FEW_ROWS else _play_many
-    blank, waves = _blank(argument, actor), []
-    for number in range(math.ceil(episodes / envs.num_envs)):
-        wave, seeds = blank, np.array([seed, number], np.uint32)
-        for played in range(0, limit, _STEPS_PER_CALL):
-            wave = play(argument, actor, seeds, wave, np.int32(min(limit, played + _STEPS_PER_CALL)), sample)
-            if not np.asarray(wave.playing).any():
-                break
-        waves.append(jax.device_get((wave.playing, wave.returns, wave.lengths, wave.info)))
-    return waves
+@dataclasses.dataclass(frozen=True)
+class _Match:
+    """Episodes are numbered by round, then by row, then in a game by which side begins."""
+
+    policy: Any
+    opponent: Any
+    episodes: int
+    seed: int
+    sample: bool
+    max_steps: int | None
+
+    def in_a_batch(self, source: Source) -> tuple[EnvSpec, list[Score]]:
+        games = source.batch is None and source.spec.turns
+        with open_batch(source, min(math.ceil(self.episodes / (1 + games)), _MOST_ROWS)) as envs:
+            seatings, limit = self._seatings(envs.spec), episode_limit(envs.spec, self.max_steps)
+            seeds = self._seeds(envs.num_envs, len(seatings))
+            scores = []
+            for of_round in seeds:
+                waves = [play_wave(envs, seats, of_round[:, i], self.sample, limit) for i, seats in enumerate(seatings)]
+                scores += [score for of_row in zip(*waves, strict=True) for score in of_row]
+            return envs.spec, scores if envs.rows_differ else scores[: self.episodes]
+
+    def one_by_one(self, source: Source) -> tuple[EnvSpec, list[Score]]:
+        with contextlib.ExitStack() as stack:
+            players = [stack.enter_context(open_player(row.copied())) for row in source.rows or [source]]
+            spec = players[0].spec
+            seatings, limit = self._seatings(spec), episode_limit(spec, self.max_steps)
+            seeds = self._seeds(len(players), len(seatings)).ravel()[: None if len(players) > 1 else self.episodes]
+            scores = []
+            for seed, (player, seats) in zip(seeds.tolist(), itertools.cycle(itertools.product(players, seatings))):
+                scores.append(score := Score())
+                for turn in play(player, player.reset(seed), seats, seed, self.sample, limit):
+                    score.add(turn)
+            return spec, scores
+
+    def _seatings(self, spec: EnvSpec) -> list[Sequence[Actor]]:
+        actor = as_actor(self.policy, spec)
+        if spec.turns:
+            rival = as_actor(self.opponent, spec)
+            return [(actor, rival), (rival, actor)]
+        if self.opponent is not None:
+            raise UsageError("Only a two-player game, which has a current_player hook, can be played with an opponent.")
+        return [(actor,)]
+
+    def _seeds(self, rows: int, sides: int) -> np.ndarray:
+        """int[rounds, rows, sides]"""
+        rounds = math.ceil(self.episodes / (rows * sides))
+        return episode_seeds(self.seed, rounds * rows * sides).reshape(rounds, rows, sides)
 
 
-def _matches(envs: Batch, actors: tuple[Any, Any], episodes: int, seed: int, sample: bool, limit: int) -> list[Any]:
-    """All rows have the same seats at a time, so that where turns alternate only one side thinks."""
-    waves = []
-    for number in range(math.ceil(episodes / 2 / envs.num_envs)):
-        pair = [play_games(envs, actors, opener, [seed, number, opener], sample, limit) for opener in range(2)]
-        waves.append(jax.tree.map(lambda *seats: np.stack(seats, axis=1).ravel(), *pair))
-    return waves
-
-
-def _blank(envs: Batch, actor: Any) -> _Wave:
-    """A wave that has not begun. `_play` starts it, so that one compilation does everything."""
-
-    def shapes(envs: Batch, actor: Any) -> _Wave:
-        obs, state = envs.reset(jax.random.key(0))
-        memory = jax.vmap(actor.initial_state, axis_size=envs.num_envs)()
-        actions, _ = jax.vmap(actor.act, (0, 0, None))(obs, memory, jax.random.key(0))
-        info, zeros = row_scalars(envs.step(state, actions)[1]), jnp.zeros(envs.num_envs)
-        return _Wave(obs, state, memory, jnp.int32(0), zeros == 0, zeros, zeros.astype(jnp.int32), info)
-
-    return zeros_like(jax.eval_shape(shapes, envs, actor))
-
-
-def _play(envs: Batch, actor: Any, seeds: jax.Array, wave: _Wave, stop: jax.Array, sample: bool) -> _Wave:
-    reset_key, action_key = split(key_from_bits(seeds), 2)
-
-    def begin() -> _Wave:
-        obs, state = envs.reset(reset_key)
-        memory = jax.vmap(actor.initial_state, axis_size=envs.num_envs)()
-        return wave._replace(obs=obs, state=state, memory=memory, playing=jnp.ones(envs.num_envs, bool))
-
-    def advance(wave: _Wave) -> _Wave:
-        keys = split(fold_in(action_key, wave.steps), envs.num_envs) if sample else None
-        actions, memory = jax.vmap(actor.act)(wave.obs, wave.memory, keys)
-        state, step = envs.step(wave.state, actions)
-        returns = wave.returns + jnp.where(wave.playing, row_rewards(step), 0)
-        info = select(wave.playing, row_scalars(step), wave.info)
-        playing, lengths = wave.playing & ~step.done, wave.lengths + wave.playing
-        return _Wave(step.obs, state, memory, wave.steps + 1, playing, returns, lengths, info)
-
-    wave = jax.lax.cond(wave.steps == 0, begin, lambda: wave)
-    return jax.lax.while_loop(lambda wave: wave.playing.any() & (wave.steps < stop), advance, wave)
-
-
-_play_few = jax.jit(_play, static_argnums=5, compiler_options=UNOPTIMISED)
-_play_many = jax.jit(_play, static_argnums=5, compiler_options=QUICKLY)
+def _summarised(scores: list[Score], seeds: np.ndarray, game: bool) -> Evaluation:
+    returns, readings = np.array([score.total for score in scores]), Counter()
+    if game:
+        returns[1::2] = 0.0 - returns[1::2]  # the opponent began these
+    readings.periods = len(scores)
+    for score, total in zip(scores, returns, strict=True):
+        info = score.info | ({"wins": total > 0, "draws": total == 0, "losses": total < 0} if game else {})
+        readings.add(info, info)
+    totals = dict(sorted(merged([readings.drain()], "").items()))
+    return Evaluation(
+        returns=returns,
+        lengths=np.array([score.length for score in scores]),
+        info={name: total / count for name, (total, count) in totals.items()},
+        unfinished=sum(not score.ended for score in scores),
+        info_episodes={name: int(count) for name, (_, count) in totals.items()},
+        seeds=seeds,
+    )

@@ -4,57 +4,51 @@ from typing import Any
 
 import numpy as np
 
-from worldwright.batching.batch import one_of
-from worldwright.batching.compiled.stepper import drawn_bits
 from worldwright.core.errors import UsageError
-from worldwright.core.keys import key_from_bits
 from worldwright.core.spaces.plain import mask_of, unmasked
-from worldwright.core.stateful import authored, has_turns
-from worldwright.native.host import host_errors
-from worldwright.playing.actors import as_actor, needs_key
-from worldwright.playing.rollout import player_for, position_for
+from worldwright.core.types import PyTree
+from worldwright.playing.actors import Function, as_actor
+from worldwright.playing.episode import Score, Stop, episode_limit, play
+from worldwright.playing.players import open_player
+from worldwright.sources.source import Source
 
 _MOST_MOVES_LISTED = 40
 
 
-def play_against(env: Any, policy: Any, seed: int, person_begins: bool, sample: bool) -> None:
+def play_against(source: Source, policy: Any, seed: int, person_begins: bool, sample: bool) -> None:
     """Play one game, reading the person's moves from standard input."""
-    game = player_for(one_of(env), jit=True)
-    if not has_turns(game.env):
-        raise UsageError(f"{type(authored(game.env)).__name__} is no two-player game: it has no current_player hook.")
-    space = game.env.action_space
-    actor, rng = as_actor(policy, game.env.observation_space, space, None), np.random.default_rng(seed)
-    with host_errors():
-        obs, score, over = game.reset(seed), 0.0, False
-        person = game.mover() if person_begins else 1 - game.mover()
-        print(f"You move {'first' if person_begins else 'second'}. Type a move's number, or q to give up.")
-        while not over:
-            if persons_turn := game.mover() == person:
-                print(f"\n{game.text() or unmasked(obs)}")
-                allowed = np.ones(space.n) if mask_of(obs) is None else mask_of(obs)
-                if (action := _ask((np.flatnonzero(allowed) + space.start).tolist())) is None:
-                    print("\nGame abandoned.")
-                    return
-            else:
-                key = key_from_bits(drawn_bits(rng)) if sample or needs_key(actor) else None
-                action = actor.act(obs, None, key, **position_for(actor, game))[0]
-                print(f"The agent plays {action}.")
-            obs, reward, terminated, truncated, _ = game.step(np.int32(action))
-            score, over = score + (reward if persons_turn else -reward), terminated or truncated
+    if not (spec := source.spec).turns:
+        raise UsageError(f"{spec.name} is no two-player game: it has no current_player hook.")
+
+    def ask(obs: PyTree) -> int:
         print(f"\n{game.text() or unmasked(obs)}")
-    print("You win." if score > 0 else "You lose." if score < 0 else "A draw.")
+        allowed = np.ones(spec.action_space.n) if mask_of(obs) is None else mask_of(obs)
+        return _ask((np.flatnonzero(allowed) + spec.action_space.start).tolist())
+
+    seats, score = [Function(ask), as_actor(policy, spec)][:: 1 if person_begins else -1], Score()
+    with open_player(source) as game:
+        print(f"You move {'first' if person_begins else 'second'}. Type a move's number, or q to give up.")
+        for turn in play(game, game.reset(seed), seats, seed, sample, episode_limit(spec)):
+            score.add(turn)
+            if turn.seat == person_begins:
+                print(f"The agent plays {turn.action}.")
+        if not score.ended:
+            print("\nGame abandoned.")
+            return
+        print(f"\n{game.text() or unmasked(turn.outcome.obs)}")
+    print("A draw." if score.total == 0 else "You win." if (score.total > 0) == person_begins else "You lose.")
 
 
-def _ask(legal: list[int]) -> int | None:
-    """A legal move, or None if the person leaves."""
+def _ask(legal: list[int]) -> int:
+    """A legal move. Raises Stop if the person leaves."""
     listed = ", ".join(map(str, legal[:_MOST_MOVES_LISTED])) + (", ..." if len(legal) > _MOST_MOVES_LISTED else "")
     while True:
         try:
             typed = input("Your move: ").strip()
         except EOFError:
-            return None
+            raise Stop from None
         if typed.lower() in ("q", "quit"):
-            return None
+            raise Stop
         if typed in map(str, legal):
             return int(typed)
         print(f"{typed!r:.40} is not a legal move. Choose from {listed}.")

@@ -8,13 +8,13 @@ from typing import Any
 import jax
 
 from worldwright.agents.policy import Policy
-from worldwright.batching.batch import borrowed_batch
-from worldwright.batching.compiled.batch import CompiledBatch
+from worldwright.batching.batch import open_batch
 from worldwright.batching.protocol import Batch
-from worldwright.core.stateful import can_look_ahead, has_turns
 from worldwright.playing.actors import as_actor
-from worldwright.playing.evaluate import Evaluation, episode_limit, evaluate
+from worldwright.playing.episode import episode_limit
+from worldwright.playing.evaluate import Evaluation, evaluate
 from worldwright.playing.rollout import rollout
+from worldwright.runs.config import RunConfig
 from worldwright.runs.process import yielding_often
 from worldwright.runs.record import Record
 from worldwright.runs.reports.charts import learning_curve
@@ -27,16 +27,16 @@ _MOST_ROWS = 64
 _OPPONENTS_SIMULATIONS = 100
 
 
-class Judge:
+class Evaluator:
     """Evaluates on a batch of its own where it has one, and otherwise, at the end, on training's."""
 
-    def __init__(self, own: Batch | None, training: Batch, source: Any, episodes: int, seed: int) -> None:
-        self._envs, self._source, self._episodes = own or training, source, episodes
-        self._apart, self._game = own is not None, has_turns(self._envs.env)
-        self._options: dict[str, Any] = {"seed": seed, "max_steps": episode_limit(self._envs.env, None)}
+    def __init__(self, config: RunConfig, own: Batch | None, training: Batch) -> None:
+        self._envs, self._source, self._episodes = own or training, config.source, config.eval_episodes
+        self._apart, self._game = own is not None, self._envs.spec.turns
+        self._options: dict[str, Any] = {"seed": config.seed, "max_steps": episode_limit(self._envs.spec)}
 
     def final(self, policy: Policy) -> Evaluation:
-        altered = not self._apart and getattr(self._envs, "_stateful", False)  # a callback may have changed the objects
+        altered = not self._apart and self._envs.spec.stateful  # a callback may have changed the objects
         return evaluate(self._source if altered else self._envs, policy, self._episodes, **self._options)
 
     def callbacks(self, folder: RunFolder, total: int) -> list[Any]:
@@ -53,10 +53,10 @@ class Judge:
         return [evaluate_now] if self._apart and self._episodes else []
 
     @yielding_often()
-    def rehearse(self, policy: Policy) -> None:
+    def precompile(self, policy: Policy) -> None:
         """Import and compile what the report needs, on the core that training leaves idle."""
         envs = self._envs
-        if self._episodes and isinstance(envs, CompiledBatch) and envs._mesh is None:  # others cannot run twice at once
+        if self._episodes and envs.reentrant:
             policy = jax.device_put(policy)
             evaluate(envs, policy, self._episodes, max_steps=1)
             rollout(envs.env, policy, max_steps=1, jit=True)
@@ -72,7 +72,7 @@ class Judge:
         from worldwright.agents.search.tree_search import TreeSearch  # mctx is slow to import
 
         opponents: dict[str, Any] = {"random": None}
-        if can_look_ahead(self._envs.env):
+        if self._envs.spec.can_look_ahead:
             opponents["search"] = TreeSearch(_OPPONENTS_SIMULATIONS)
         saved = {int(path.name[5:]): path for path in checkpoint_paths(folder.rivals)}
         if earlier := [steps for steps in saved if steps < record.steps]:
@@ -90,21 +90,13 @@ class Judge:
 
 
 @contextlib.contextmanager
-def judging(eval_env: Any, source: Any, envs: Batch, policy: Policy, episodes: int, seed: int) -> Iterator[Judge]:
-    """The judge of a run that trains on `envs`, a batch of `source`. It refuses an `eval_env` that does not fit."""
-    rows = episodes
-    if has_turns(envs.env) and episodes:
-        rows = math.ceil(episodes / 2)
-        eval_env = single(source) if eval_env is None else eval_env
+def open_evaluator(config: RunConfig, envs: Batch, policy: Policy) -> Iterator[Evaluator]:
+    """The evaluator of a run that trains on `envs`. It refuses an evaluation environment that does not fit."""
+    source, rows = config.eval_source, config.eval_episodes
+    if envs.spec.turns and rows:
+        source, rows = source or config.source.first, math.ceil(rows / 2)
     with contextlib.ExitStack() as stack:
-        own = None if eval_env is None else stack.enter_context(borrowed_batch(eval_env, max(1, min(rows, _MOST_ROWS))))
+        own = source and stack.enter_context(open_batch(source, max(1, min(rows, _MOST_ROWS))))
         if own:
-            as_actor(policy, own.observation_space, own.action_space, own.groups)
-        yield Judge(own, envs, source, episodes, seed)
-
-
-def single(source: Any) -> Any:
-    """One environment of a batch or a list, or else `source` itself."""
-    if isinstance(source, list | tuple):
-        return source[0]
-    return source.env if isinstance(source, Batch) and not isinstance(source, type) else source
+            as_actor(policy, own.spec)
+        yield Evaluator(config, own, envs)

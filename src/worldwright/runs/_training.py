@@ -27,8 +27,9 @@ class Training:
     """Runs a loop to its end. Rows fall at fixed steps, never by the clock, so that callbacks repeat."""
 
     def __init__(self, loop: Loop, folder: RunFolder, checkpoint: Checkpoint | None) -> None:
-        self._loop, self._folder = loop, folder
-        self._stateful = getattr(loop.envs, "_stateful", False)
+        self.loop, self.folder = loop, folder
+        self.total_steps = loop.iterations * loop.steps_per_iteration
+        self._stateful = loop.envs.spec.stateful
         progress = checkpoint.progress if checkpoint else {}
         self._totals = collections.defaultdict(lambda: [0.0, 0.0], progress.get("totals", {}))
         self._seconds: float = progress.get("seconds", 0.0)
@@ -45,11 +46,11 @@ class Training:
 
     def run(self, callbacks: list[Callable[[Record], Any]], sinks: list[Callable[[dict[str, float]], None]]) -> None:
         """Train until done or stopped. After a Ctrl-C it saves, then raises KeyboardInterrupt."""
-        loop = self._loop
+        loop = self.loop
         per_row = max(1, min(loop.iterations // _ROWS_PER_RUN, _MOST_STEPS_PER_ROW // loop.steps_per_iteration))
         per_checkpoint = max(1, loop.iterations // _CHECKPOINTS_PER_RUN)
         with deferred_interrupt() as interrupted:
-            self._folder.rewind_metrics(loop.steps)
+            self.folder.rewind_metrics(loop.steps)
             self._save()
             self._since = (loop.steps, self._seconds)
             while loop.iteration < loop.iterations and not self.stopped and not interrupted.is_set():
@@ -65,10 +66,10 @@ class Training:
     def _iterate(self) -> None:
         began = time.perf_counter()
         try:
-            totals = self._loop.iterate()
+            totals = self.loop.iterate()
         except NotFinite as error:
-            steps = self._saved_at * self._loop.steps_per_iteration
-            kept = f"Training stopped; the last good checkpoint, from step {steps:,}, is in {self._folder.path}."
+            steps = self._saved_at * self.loop.steps_per_iteration
+            kept = f"Training stopped; the last good checkpoint, from step {steps:,}, is in {self.folder.path}."
             raise NotFinite(f"{error} {kept}") from None
         self._seconds += time.perf_counter() - began
         for name, (total, count) in totals.items():
@@ -76,20 +77,24 @@ class Training:
             self._totals[name][1] += count
 
     def _write_row(self, callbacks: list[Callable[[Record], Any]], sinks: list[Callable[..., None]]) -> None:
-        steps = self._loop.steps
-        means = {name: total / n for name, (total, n) in self._totals.items() if n and math.isfinite(total)}
+        steps = self.loop.steps
+        totals, episodes = self._totals | self.loop.envs.info_totals(), int(self._totals["return"][1])
+        means = {name: total / n for name, (total, n) in totals.items() if n and math.isfinite(total)}
+        means |= {
+            f"{name}/episodes": n for name, (_, n) in totals.items() if name.startswith("final/") and 0 < n < episodes
+        }
         speed = (steps - self._since[0]) / (self._seconds - self._since[1])
-        row = {"steps": steps, "episodes": int(self._totals["return"][1]), **dict(sorted(means.items()))}
+        row = {"steps": steps, "episodes": episodes, **dict(sorted(means.items()))}
         row |= {"seconds": self._seconds, "steps_per_second": speed}
         self._totals.clear()
         self._since = (steps, self._seconds)
         if callbacks:
-            record = Record(self._loop, row)
+            record = Record(self.loop, row)
             try:
                 for callback in callbacks:
                     callback(record)
             except Exception:
-                self._folder.append_metrics(row)
+                self.folder.append_metrics(row)
                 self._save()  # the fault is the callback's, and the training so far is sound
                 raise
             finally:
@@ -97,15 +102,15 @@ class Training:
             self.stopped = record._stopped
             if self._stateful:  # a compiled batch keeps them in its state
                 self._changes |= jax.tree.map(lambda value: np.asarray(value).tolist(), record._changes)
-        self._folder.append_metrics(row)
+        self.folder.append_metrics(row)
         for sink in sinks:
             sink(row)
-        if not self._advised and (advice := self._loop.agent._advice(row)):
+        if not self._advised and (advice := self.loop.agent._advice(row)):
             self._advised = True
             warnings.warn(advice, stacklevel=4)
 
     def _save(self) -> None:
-        loop = self._loop
+        loop = self.loop
         self._save_by = time.monotonic() + _SECONDS_BETWEEN_CHECKPOINTS
         if self._saved_at == loop.iteration:
             return
@@ -120,6 +125,6 @@ class Training:
             "env_changes": self._changes,
             "stopped_in": loop.iterations if self.stopped else None,  # a longer run may go on from here
         }
-        with writing_to(self._folder.path):
-            write_checkpoint(self._folder.checkpoints, loop.steps, trees, progress)
+        with writing_to(self.folder.path):
+            write_checkpoint(self.folder.checkpoints, loop.steps, trees, progress)
         self._saved_at = loop.iteration

@@ -1,7 +1,5 @@
 """Reading a run back: its policy, and its environment."""
 
-import functools
-from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
@@ -14,11 +12,11 @@ from worldwright.agents.groups import for_task
 from worldwright.agents.policy import Policy
 from worldwright.core.errors import UsageError
 from worldwright.core.spaces.stored import space_from_json
-from worldwright.playing.actors import searches
 from worldwright.runs.store.folder import RunFolder
 from worldwright.sources.make import make
 from worldwright.sources.registry import registered
 from worldwright.sources.requirements import Task
+from worldwright.sources.source import Source, resolve
 
 
 def load(path: str | Path, *, like: Any = None) -> Policy:
@@ -47,22 +45,22 @@ def load(path: str | Path, *, like: Any = None) -> Policy:
     return jax.device_put(checkpoint.read("policy", like))
 
 
-def env_of(path: str | Path, source: str | None = None, arguments: dict[str, Any] | None = None) -> Callable[..., Any]:
-    """A function that builds a run's environment, or `source` in its place, with `arguments` added."""
-    if source is not None:
-        return functools.partial(make, source, **(arguments or {}))
+def source_of_run(path: str | Path, other: str | None = None, arguments: dict[str, Any] | None = None) -> Source:
+    """A run's environment, or `other` in its place, with `arguments` added."""
+    if other is not None:
+        return resolve(other, arguments)
     run = RunFolder(path).description()
     if run.env is None:
         raise UsageError(
             f"{path} was trained on a {run.name} that was built in Python, so it cannot be built again from "
             "here. Name it, as in --env FILE.py:Class."
         )
-    return functools.partial(make, run.env, **(run.env_args | (arguments or {})))
+    return resolve(run.env, run.env_args | (arguments or {}))
 
 
 def searching(policy: Any, simulations: int | None) -> Any:
     """`policy`, making this many simulations a move if a number is given."""
-    if simulations is not None and not searches(policy):
+    if simulations is not None and not policy.can_search:
         raise UsageError("--simulations is for the policies that search: alphazero's and muzero's.")
     return policy if simulations is None else policy.searching(simulations)
 

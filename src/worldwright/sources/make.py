@@ -1,15 +1,17 @@
 """`ww.make`: from an id, a file or an import string to an environment."""
 
+import contextlib
 import functools
 import hashlib
 import importlib
 import importlib.util
 import inspect
+import json
 import re
 import sys
 import traceback
 import types
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Any
 
@@ -36,24 +38,28 @@ def make(source: str | Path, /, **kwargs: Any) -> Any:
     source = str(source)
     if source.startswith(GYM_PREFIX):
         return _make_gymnasium(source.removeprefix(GYM_PREFIX), kwargs)
-    if entry := entries().get(source):
-        build = entry.build if callable(entry.build) else _from_module(entry.build)
-        kwargs = entry.kwargs | kwargs
-    elif match := _FILE.fullmatch(source):
-        build = _pick(_import_file(Path(match["path"])), match["name"], match["path"])
-    elif opener := opener_of(source):
-        build = functools.partial(_from_module(opener), Path(source).expanduser())
-    elif ":" in source:
-        build = _from_module(source)
-    else:
-        known = [*entries(), *(GYM_PREFIX + id for id in gymnasium.registry if "/" not in id)]
-        raise UsageError(
-            f"There is no environment {source!r}.{suggest(source, known)} `worldwright list` shows the ids; "
-            f"you can also give {''.join(f'FILE{suffix}, ' for suffix in openers)}FILE.py, FILE.py:Class, "
-            "package.module:Class or gym:ID."
-        )
+    build = builder(source)
+    kwargs = entry.kwargs | kwargs if (entry := entries().get(source)) else kwargs
     _check_arguments(build, kwargs, source)
     return build(**kwargs)
+
+
+def builder(source: str) -> Callable[..., Any]:
+    """The class or function that an id, a file or an import string names."""
+    if entry := entries().get(source):
+        return entry.build if callable(entry.build) else _from_module(entry.build)
+    if match := _FILE.fullmatch(source):
+        return _pick(_import_file(Path(match["path"])), match["name"], match["path"])
+    if opener := opener_of(source):
+        return functools.partial(_from_module(opener), Path(source).expanduser())
+    if ":" in source:
+        return _from_module(source)
+    known = [*entries(), *(GYM_PREFIX + id for id in gymnasium.registry if "/" not in id)]
+    raise UsageError(
+        f"There is no environment {source!r}.{suggest(source, known)} `worldwright list` shows the ids; "
+        f"you can also give {''.join(f'FILE{suffix}, ' for suffix in openers)}FILE.py, FILE.py:Class, "
+        "package.module:Class or gym:ID."
+    )
 
 
 def absolute(source: str | Path) -> str:
@@ -76,19 +82,44 @@ def opener_of(source: str | Path) -> str | None:
     return openers.get(Path(source).suffix.lower())
 
 
-def source_of(cls: type) -> str | None:
-    """The string from which `make` builds `cls`, if there is one that runs no script again."""
-    module = sys.modules.get(cls.__module__)
+def target_of(cls: Any) -> str | None:
+    """The string from which `make` builds the class `cls`, if there is one that runs no script again."""
+    module = sys.modules.get(cls.__module__) if isinstance(cls, type) else None
     if module is None or cls.__module__ == "__main__" or getattr(module, cls.__qualname__, None) is not cls:
         return None
-    target = f"{cls.__module__}:{cls.__qualname__}"
     for id, entry in entries().items():
         if not entry.kwargs and isinstance(entry.build, str):
             package, _, name = entry.build.partition(":")
             if getattr(sys.modules.get(package), name, None) is cls:
                 return id
-    loose_file = "." not in cls.__module__ and not hasattr(module, "__path__") and module.__file__
-    return f"{module.__file__}:{cls.__qualname__}" if loose_file else target
+    if "." not in cls.__module__ and not hasattr(module, "__path__") and module.__file__:
+        return f"{module.__file__}:{cls.__qualname__}"
+    return public_target(f"{cls.__module__}:{cls.__qualname__}")
+
+
+def public_target(target: str) -> str:
+    """`target`, but one of our own classes is named by the public package that offers it, since modules move."""
+    module, _, name = target.partition(":")
+    parts = module.split(".")
+    if parts[0] == "worldwright" and name:
+        for depth in range(2, len(parts)):
+            with contextlib.suppress(ImportError):
+                if name in getattr(importlib.import_module(package := ".".join(parts[:depth])), "__all__", ()):
+                    return f"{package}:{name}"
+    return target
+
+
+def as_json(arguments: Mapping[str, Any]) -> dict[str, Any]:
+    """`arguments` as they come back from JSON. Raises TypeError or ValueError if it cannot hold them."""
+
+    def plain(value: Any) -> Any:
+        if isinstance(value, Path):
+            return str(value.resolve())
+        if not hasattr(value, "tolist"):
+            raise TypeError
+        return value.tolist()
+
+    return json.loads(json.dumps(dict(arguments), default=plain, allow_nan=False))
 
 
 def _make_gymnasium(id: str, kwargs: dict[str, Any]) -> Any:

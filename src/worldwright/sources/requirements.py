@@ -1,7 +1,7 @@
 """The agents by name, and what each requires of an environment."""
 
 import math
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -9,31 +9,16 @@ from gymnasium import spaces
 
 from worldwright.core.errors import UsageError, suggest
 from worldwright.core.spaces.plain import leaf_spaces, unmasked
-from worldwright.core.stateful import authored, can_look_ahead, has_turns, python_hook
+from worldwright.sources.spec import EnvSpec
 
-_GOAL_KEYS = {"observation", "achieved_goal", "desired_goal"}
 _LARGEST_CHOSEN_TABLE = 100_000  # cells; a larger table takes longer to fill than a network does to generalise
-
-
-class Task(NamedTuple):
-    """What an agent may know about an environment before it plays."""
-
-    observation_space: Any
-    action_space: Any
-    groups: Mapping[str, int] | None = None
-    env: Any = None  # one row's environment, for its hooks; None when a policy is only being loaded
-    info_shapes: Callable[[], Any] = dict  # of one row's `info`, as training starts
-
-    def by_group(self) -> dict[str, "Task"]:
-        """The task of one agent of each group."""
-        return {g: Task(self.observation_space[g], self.action_space[g], None, self.env) for g in self.groups or {}}
 
 
 class Trait(NamedTuple):
     """Something that an agent may require."""
 
     description: str
-    holds: Callable[[Task], bool]
+    holds: Callable[[EnvSpec], bool]
 
 
 def _bounded_box(space: Any) -> bool:
@@ -73,41 +58,35 @@ def count_states(space: Any) -> int:
     return total
 
 
-def has_goals(task: Task) -> bool:
-    """Whether `task` shows its goal, and can say what a step would have earned under another."""
-    shown = isinstance(task.observation_space, spaces.Dict) and set(task.observation_space.keys()) >= _GOAL_KEYS
-    return shown and python_hook(task.env, "compute_reward") is not None
-
-
 DISCRETE_STATES = Trait(
     "discrete states (DiscreteStateEnv: observations that are Discrete, or made of bounded whole numbers)",
-    lambda task: all(map(_countable, leaf_spaces(unmasked(task.observation_space)))),
+    lambda spec: all(map(_countable, leaf_spaces(unmasked(spec.observation_space)))),
 )
 VECTOR_STATES = Trait(
     "vector states (ContinuousStateEnv: observations that are a flat Box)",
-    lambda task: _measured(task.observation_space),
+    lambda spec: _measured(spec.observation_space),
 )
 DISCRETE_ACTIONS = Trait(
     "discrete actions (DiscreteActionEnv: a Discrete space)",
-    lambda task: isinstance(task.action_space, spaces.Discrete),
+    lambda spec: isinstance(spec.action_space, spaces.Discrete),
 )
 BOUNDED_ACTIONS = Trait(
     "continuous actions (ContinuousActionEnv: a Box of floats with finite bounds)",
-    lambda task: _bounded_box(task.action_space),
+    lambda spec: _bounded_box(spec.action_space),
 )
 CHOICES_OR_BOUNDED_ACTIONS = Trait(
     "actions that are Discrete, MultiDiscrete, MultiBinary, or a Box of floats with finite bounds",
-    lambda task: _choices(task.action_space) or _bounded_box(task.action_space),
+    lambda spec: _choices(spec.action_space) or _bounded_box(spec.action_space),
 )
-NO_TURNS = Trait("an environment without turns (no current_player hook)", lambda task: not has_turns(task.env))
-TURNS = Trait("a two-player game (TwoPlayerDiscreteEnv: a current_player hook)", lambda task: has_turns(task.env))
+NO_TURNS = Trait("an environment without turns (no current_player hook)", lambda spec: not spec.turns)
+TURNS = Trait("a two-player game (TwoPlayerDiscreteEnv: a current_player hook)", lambda spec: spec.turns)
 SAVEABLE = Trait(
     "a game that can be copied, to try moves in (a ww.Env, or Saveable: save_state and load_state methods)",
-    lambda task: can_look_ahead(task.env) or not has_turns(task.env),
+    lambda spec: spec.can_look_ahead or not spec.turns,
 )
 NO_GROUPS = Trait(
     "one agent, or two players who take turns",
-    lambda task: not getattr(task.env, "groups", None) and not hasattr(task.env, "possible_agents"),
+    lambda spec: not spec.groups,
 )
 
 
@@ -147,45 +126,44 @@ def agent_entry(name: str) -> AgentEntry:
     return AGENTS[name]
 
 
-def missing_traits(name: str, task: Task) -> list[Trait]:
-    """What the named agent needs and `task`, or one of its groups, lacks."""
-    parts = list(task.by_group().values()) or [task]
-    return [trait for trait in agent_entry(name).needs if not all(trait.holds(part) for part in parts)]
+def missing_traits(name: str, spec: EnvSpec) -> list[Trait]:
+    """What the named agent needs and `spec`, or one of its groups, lacks."""
+    parts = list(spec.by_group().values()) or [spec]
+    needs = agent_entry(name).needs
+    return [trait for trait in needs if not all(map(trait.holds, [spec] if trait is NO_GROUPS else parts))]
 
 
-def fitting_agents(task: Task) -> list[str]:
-    """The names of the agents that can learn `task`."""
-    views, own = [task], authored(task.env)
-    if all(python_hook(own, name) for name in ("obs_dim", "num_states", "state_to_index")):  # tables get its index
-        views.append(task._replace(observation_space=spaces.Discrete(own.num_states())))
+def fitting_agents(spec: EnvSpec) -> list[str]:
+    """The names of the agents that can learn `spec`."""
+    views = [spec, spec.indexed or spec]
     return [name for name in AGENTS if any(not missing_traits(name, view) for view in views)]
 
 
-def choose_agent(task: Task) -> tuple[str, str]:
+def choose_agent(spec: EnvSpec) -> tuple[str, str]:
     """The agent for a user who names none, and a sentence that says why. Where none fits, `require_fit` says why."""
-    fitting = [name for name in ("q-learning", "sac") if not task.groups and not missing_traits(name, task)]
-    if has_turns(task.env) and can_look_ahead(task.env):
+    fitting = [name for name in ("q-learning", "sac") if not spec.groups and not missing_traits(name, spec)]
+    if spec.turns and spec.can_look_ahead:
         name, reason = "alphazero", "this is a two-player game whose rules can be searched"
-    elif has_turns(task.env):
+    elif spec.turns:
         name, reason = "muzero", "this two-player game has no save_state and load_state, which alphazero needs"
     elif (
         "q-learning" in fitting
-        and count_states(task.observation_space) * int(task.action_space.n) <= _LARGEST_CHOSEN_TABLE
+        and count_states(spec.observation_space) * int(spec.action_space.n) <= _LARGEST_CHOSEN_TABLE
     ):
         name, reason = "q-learning", "the states and actions fit in a small table"
-    elif "sac" in fitting and has_goals(task):
+    elif "sac" in fitting and spec.goals:
         name, reason = "sac", "the task has goals and continuous actions, so hindsight replay applies"
     else:
         name, reason = "ppo", "it takes any observations, with discrete or bounded actions"
     return name, f"Using {name}, since {reason}. Choose another with --agent."
 
 
-def require_fit(name: str, task: Task) -> None:
-    """Refuse an agent that cannot learn `task`, naming what is missing and the agents that can."""
-    if missing := missing_traits(name, task):
-        fitting = fitting_agents(task)
+def require_fit(name: str, spec: EnvSpec) -> None:
+    """Refuse an agent that cannot learn `spec`, naming what is missing and the agents that can."""
+    if missing := missing_traits(name, spec):
+        fitting = fitting_agents(spec)
         raise UsageError(
             f"{name} needs {' and '.join(trait.description for trait in missing)}. This environment has the "
-            f"observations {task.observation_space} and the actions {task.action_space}. "
+            f"observations {spec.observation_space} and the actions {spec.action_space}. "
             + (f"Agents that fit it: {', '.join(fitting)}." if fitting else "No agent fits it as it stands.")
         )

@@ -9,8 +9,10 @@ import gymnasium
 import numpy as np
 
 from worldwright.core.errors import ContractError
-from worldwright.core.spaces.plain import NUMBERS, elements, leaves_of, random_action, rebuilt, write_row
+from worldwright.core.spaces.plain import elements, leaves_of, random_action, rebuilt, write_row
 from worldwright.core.stateful import Forwarding, authored
+from worldwright.core.types import GymEnv, PyTree
+from worldwright.sources.infos import Numbers, Share, is_flag, numbers_in
 
 CUT = "agents_truncated"  # in a step's info: by group, who was cut off, perhaps while others play on
 
@@ -43,10 +45,22 @@ def grouped(env: Any) -> dict[str, list[Any]]:
     return members
 
 
+def as_one(env: Any) -> GymEnv:
+    """An adapted stateful environment in Gymnasium's form. One with several agents becomes a `Team`."""
+    return env if isinstance(env, gymnasium.Env) else Team(env)
+
+
 def by_group(values: Any, groups: Mapping[str, int]) -> dict[str, Any]:
     """Split an array whose last axis runs over all agents."""
     edges = np.cumsum([0, *groups.values()]).tolist()
     return {group: values[..., start:stop] for group, start, stop in zip(groups, edges, edges[1:], strict=False)}
+
+
+def team_reward(reward: PyTree, acted: PyTree, alive: PyTree, xp: Any = np) -> Any:
+    """The mean of a step's rewards over all agents, or a lone agent's own. One that was out all along earns 0."""
+    if not isinstance(reward, dict):
+        return reward
+    return xp.concatenate([xp.where(acted[g] | alive[g], r, 0) for g, r in reward.items()], axis=-1).mean(axis=-1)
 
 
 class Team(Forwarding, gymnasium.Env[Any, Any]):
@@ -69,7 +83,7 @@ class Team(Forwarding, gymnasium.Env[Any, Any]):
         self._places = {agent: (g, i) for g, agents in self.members.items() for i, agent in enumerate(agents)}
 
     def reset(self, *, seed: int | None = None, options: dict[str, Any] | None = None) -> tuple[Any, dict[str, Any]]:
-        result = self.env.reset(seed=seed)
+        result = self.env.reset(seed=seed, **({"options": options} if options else {}))
         if not isinstance(result, tuple) or len(result) != 2 or not isinstance(result[0], Mapping):
             raise self._fault(f"reset must return (observations, infos), as dicts by agent, but gave {result!r:.200}")
         self._columns = {
@@ -89,8 +103,10 @@ class Team(Forwarding, gymnasium.Env[Any, Any]):
             wanted = "(observations, rewards, terminations, truncations, infos), as dicts by agent"
             raise self._fault(f"step must return {wanted}, but gave {result!r:.200}")
         seen, rewards, terminations, truncations, infos = result
+        joined = set(self.env.agents) - listed - self._finished  # they may be paid for the step that brings them in
         try:
-            earned = [float(rewards[agent]) if agent in acted else 0.0 for agent in self._everyone]
+            paid = {agent: rewards[agent] for agent in acted} | {agent: rewards.get(agent, 0.0) for agent in joined}
+            earned = [float(paid.get(agent, 0.0)) for agent in self._everyone]
             dead = {agent for agent in acted if terminations[agent]}
             cut = {agent for agent in acted - dead if truncations[agent]}
         except KeyError as error:
@@ -133,11 +149,14 @@ class Team(Forwarding, gymnasium.Env[Any, Any]):
         return ContractError(f"{type(authored(self)).__name__}'s {problem}.")
 
 
-def _pooled(infos: Mapping[Any, Any], agents: list[Any]) -> dict[str, Any]:
-    """Each number's mean over the agents that report it."""
+def _pooled(infos: Mapping[Any, Any], agents: list[Any]) -> Numbers:
+    """Each number's mean over the agents that report it, and for a flag the share of all that set it."""
+    present = [infos[agent] for agent in agents if agent in infos]
     readings: dict[str, list[Any]] = {}
-    for agent in agents:
-        for name, value in (infos.get(agent) or {}).items():
-            if isinstance(value, NUMBERS):
-                readings.setdefault(name, []).append(value)
-    return {name: sum(values) / len(values) for name, values in readings.items()}
+    for info in filter(None, present):
+        for name, value in numbers_in(info).items():
+            readings.setdefault(name, []).append(value)
+    return {
+        name: Share(sum(values) / len(present)) if is_flag(name, values[0]) else sum(values) / len(values)
+        for name, values in readings.items()
+    }

@@ -7,6 +7,7 @@ Each is a `typing.Protocol`, so a class needs no base to have one. `ww.batch`, `
 import pkgutil
 from typing import TYPE_CHECKING, Any
 
+from worldwright.traits._device import GPUContinuousEnv, GPUDiscreteEnv
 from worldwright.traits._protocols import (
     Action,
     BoxContinuousActionEnv,
@@ -24,7 +25,6 @@ from worldwright.traits._protocols import (
     TwoPlayerDiscreteEnv,
 )
 from worldwright.traits._vectors import ContAction, ObsState
-from worldwright.traits.device import GPUContinuousEnv, GPUDiscreteEnv
 
 if TYPE_CHECKING:
     from worldwright.batching.compiled.device import BatchedGpuDiscreteEnv, BatchedGpuEnv

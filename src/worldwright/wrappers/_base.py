@@ -1,27 +1,36 @@
 """The bases of wrappers around a `ww.Env`."""
 
-from collections.abc import Callable
+import copy
+import functools
+from collections.abc import Callable, Collection, Mapping
 from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
 
 from worldwright.core.env import Env, as_flag, as_reward, field_of, start
-from worldwright.core.errors import UsageError
+from worldwright.core.errors import ContractError, UsageError
+from worldwright.core.hooks import BASIC_HOOKS, GOAL_HOOKS, GOAL_KEYS, HOOKS, Wrapping
 from worldwright.core.keys import as_key
+from worldwright.core.naming import stored
 from worldwright.core.pytree import space_of
-from worldwright.core.spaces.traced import conform
+from worldwright.core.spaces.traced import conform, shapes_of
 from worldwright.core.trees import as_arrays, like, select
-
-_NEVER_PASSED_ON = ("env", "make_batch", "to_gymnasium")  # the last two would leave the wrapper out
+from worldwright.core.types import PyTree
 
 
 class Wrapper(Env):
-    """Passes everything through to `env`, its state and optional hooks included.
+    """Passes everything through to `env`, its state, attributes and hooks included.
 
     Override `map_observation`, `map_action` or `map_reward`, and set a space in `__init__` if you change
-    it; or override `reset` and `step` as on any environment.
+    it; or override `reset` and `step` as on any environment. Hooks are mapped as steps are, and those that
+    would disagree with an override are withdrawn.
     """
+
+    @property
+    def _cannot_follow(self) -> Collection[str]:
+        """The hooks that a subclass withdraws."""
+        return ()
 
     def __init__(self, env: Env) -> None:
         if not isinstance(env, Env):
@@ -66,20 +75,87 @@ class Wrapper(Env):
     def world_of(self, state: Any) -> Any:
         return self.env.world_of(state)
 
+    def initial(self, key: jax.Array) -> PyTree:
+        return self._hook("initial")(key)
+
+    def transition(self, world: PyTree, action: PyTree, key: jax.Array) -> PyTree:
+        return self._hook("transition")(world, action, key)
+
+    def observe(self, world: PyTree) -> PyTree:
+        return self._hook("observe")(world)
+
+    def reward(self, world: PyTree, action: PyTree, next_world: PyTree) -> Any:
+        return self._hook("reward")(world, action, next_world)
+
+    def terminal(self, world: PyTree) -> Any:
+        return self._hook("terminal")(world)
+
     def __getattr__(self, name: str) -> Any:
         # Optional hooks must exist only where the inner environment has them, so they cannot be methods.
-        if name.startswith("_") or name in _NEVER_PASSED_ON:
+        if name.startswith("_") or name == "env":
             hint = ". Does its __init__ call super().__init__(env)?" if name == "env" else ""
             raise AttributeError(f"{type(self).__name__} has no attribute {name!r}{hint}")
         inner = getattr(self.env, name)
-        return self._adapted(name, inner) if callable(inner) else inner
+        return self._hook(name) if name in HOOKS and callable(inner) else inner
 
-    def _adapted(self, name: str, inner: Callable[..., Any]) -> Callable[..., Any]:
-        """The inner environment's method `name`, as it looks from outside."""
-        if name == "info":
-            return lambda world, action, next_world: inner(world, self.map_action(action), next_world)
-        if name == "compute_reward":
-            return lambda *goals: self.map_reward(inner(*goals))
+    def _hook(self, name: str) -> Callable[..., Any]:
+        """The inner environment's hook as it looks from outside, by the table of hooks."""
+        wrapping = HOOKS[name].wrapping
+        if wrapping is Wrapping.WITHDRAWN or self._withdraws(name):
+            absent = ContractError if name in BASIC_HOOKS else AttributeError
+            raise absent(
+                f"{type(self).__name__} has no `{name}`, since the inner environment's would disagree with its "
+                "steps. Use its reset and step, or write the hook on the wrapper."
+            )
+        return getattr(self.env, name) if wrapping is Wrapping.PASSED else functools.partial(self._transformed, name)
+
+    def _withdraws(self, name: str) -> bool:
+        """Whether this wrapper changes what the hook describes, in a way that `_transformed` cannot follow."""
+        if name in self._cannot_follow:
+            return True
+        if self._overrides("step") and name in (*BASIC_HOOKS, *GOAL_HOOKS):
+            return True
+        if self._overrides("reset") and name in ("initial", "observe", "observe_waiting"):
+            return True
+        return name in GOAL_HOOKS and self._overrides("map_observation") and not self._keeps_goals()
+
+    def _overrides(self, method: str) -> bool:
+        return getattr(type(self), method) not in (getattr(Wrapper, method), getattr(StatefulWrapper, method))
+
+    def _keeps_goals(self) -> bool:
+        """Whether `map_observation` hands on the very goals that it is given."""
+        kept = []
+
+        def compare(inner: PyTree) -> None:
+            outer = self.map_observation(copy.copy(inner))
+            both = isinstance(inner, Mapping) and isinstance(outer, Mapping)
+            kept.append(both and all(key in inner and outer.get(key) is inner[key] for key in GOAL_KEYS))
+
+        jax.eval_shape(compare, shapes_of(space_of(self.env, "observation_space"), groups=self.env.groups))
+        return kept[0]
+
+    def _transformed(self, name: str, *arguments: Any, **named: Any) -> Any:
+        entry = HOOKS[name]
+        given = dict(zip(entry.parameters, arguments, strict=False)) | named
+        world = given.get("next_world", given.get("world"))
+        inward = {"world": self._inner_world, "next_world": self._inner_world, "action": self.map_action}
+        outward = {
+            "world": lambda inner: self._outer_world(inner, world),
+            "observation": self.map_observation,
+            "reward": lambda reward: jax.tree.map(self.map_reward, reward),
+        }
+        inner = [inward.get(role, _same)(value) for role, value in zip(entry.parameters, arguments, strict=False)]
+        named = {role: inward.get(role, _same)(value) for role, value in named.items()}
+        return outward.get(entry.gives or "", _same)(getattr(self._inner_env(world), name)(*inner, **named))
+
+    def _inner_env(self, world: PyTree) -> Env:
+        """The inner environment as it is in the episode that `world` belongs to."""
+        return self.env
+
+    def _inner_world(self, world: PyTree) -> PyTree:
+        return world
+
+    def _outer_world(self, inner: PyTree, before: PyTree) -> PyTree:
         return inner
 
     def _inner_action(self, action: Any) -> Any:
@@ -93,6 +169,7 @@ class Wrapper(Env):
         )
 
 
+@stored("inner", "obs", "drawn", "step_count", "done", "terminated")
 class WrapperState(NamedTuple):
     """The state of a wrapper that keeps something of its own."""
 
@@ -108,7 +185,7 @@ class WrapperState(NamedTuple):
         return self.inner if (world := field_of(self.inner, "world")) is None else world
 
 
-class KeepingWrapper(Wrapper):
+class StatefulWrapper(Wrapper):
     """A wrapper with a state of its own, so that it can remember, and end an episode.
 
     A subclass overrides `_begin` or `_advance`, and need not care about finished states.
@@ -138,6 +215,10 @@ class KeepingWrapper(Wrapper):
     def _advance(self, state: WrapperState, action: Any) -> tuple[WrapperState, Any]:
         """`(state, inner reward)` after one step, which `state` has counted already."""
         return stepped(self.env, state, action)
+
+
+def _same(value: Any) -> Any:
+    return value
 
 
 def stepped(env: Env, state: WrapperState, action: Any) -> tuple[WrapperState, Any]:

@@ -9,7 +9,8 @@ import jax.numpy as jnp
 
 from worldwright.core.env import Env
 from worldwright.core.errors import UsageError
-from worldwright.wrappers._base import KeepingWrapper, WrapperState, stepped
+from worldwright.core.types import PyTree
+from worldwright.wrappers._base import StatefulWrapper, WrapperState, stepped
 
 
 class EitherWrapper:
@@ -40,7 +41,11 @@ class EitherWrapper:
         return False
 
 
-class _AroundEnv(KeepingWrapper):
+class _AroundEnv(StatefulWrapper):
+    def terminal(self, world: PyTree) -> Any:
+        ends = type(self)._ends is not EitherWrapper._ends and self._ends(self.observe(world))  # type: ignore[attr-defined]
+        return jnp.logical_or(super().terminal(world), ends)
+
     def _advance(self, state: WrapperState, action: Any) -> tuple[WrapperState, Any]:
         after, reward = stepped(self.env, state, action)
         ends: jax.Array = jnp.asarray(self._ends(after.obs))

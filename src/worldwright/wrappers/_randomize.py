@@ -1,6 +1,6 @@
 """Domain randomisation: attributes that are drawn afresh for each episode."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from typing import Any, NamedTuple
 
 import jax
@@ -11,9 +11,8 @@ from worldwright.batching.compiled.stacking import blueprint_of, full_name
 from worldwright.core.env import Env, start
 from worldwright.core.errors import UsageError
 from worldwright.core.keys import split
-from worldwright.wrappers._base import KeepingWrapper, WrapperState, stepped
-
-_HOOKS_OF_THE_WORLD = ("render", "alive", "current_player", "game_result", "render_text")
+from worldwright.core.types import PyTree
+from worldwright.wrappers._base import StatefulWrapper, WrapperState, stepped
 
 
 class Drawn(NamedTuple):
@@ -23,7 +22,7 @@ class Drawn(NamedTuple):
     attributes: dict[str, jax.Array]
 
 
-class Randomize(KeepingWrapper):
+class Randomize(StatefulWrapper):
     """Draws traced attributes of `env` again at each reset, as in `Randomize(env, gravity=(5.0, 15.0))`.
 
     A pair `(low, high)` draws each entry uniformly; a function of a key draws as you like. The episode's
@@ -55,14 +54,20 @@ class Randomize(KeepingWrapper):
     def _advance(self, state: WrapperState, action: Any) -> tuple[WrapperState, Any]:
         return stepped(self._with(state.drawn), state, action)
 
-    def _adapted(self, name: str, inner: Callable[..., Any]) -> Callable[..., Any]:
-        if name == "info":
-            return lambda old, action, new: self._with(new.attributes).info(old.world, action, new.world)
-        if name in _HOOKS_OF_THE_WORLD:
-            return lambda drawn: getattr(self._with(drawn.attributes), name)(drawn.world)
-        return super()._adapted(name, inner)
+    @property
+    def _cannot_follow(self) -> Collection[str]:
+        return ("initial",)  # the attributes are drawn in `reset`
 
-    def _with(self, drawn: dict[str, jax.Array]) -> Any:
+    def _inner_env(self, world: Drawn | None) -> Env:
+        return self.env if world is None else self._with(world.attributes)
+
+    def _inner_world(self, world: Drawn) -> PyTree:
+        return world.world
+
+    def _outer_world(self, inner: PyTree, before: Drawn) -> Drawn:
+        return before._replace(world=inner)
+
+    def _with(self, drawn: dict[str, jax.Array]) -> Env:
         blueprint, values = blueprint_of(self.env)
         return blueprint.build(values | {full_name(blueprint, name): value for name, value in drawn.items()})
 

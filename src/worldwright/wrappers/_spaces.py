@@ -1,6 +1,6 @@
 """Wrappers that change the form of observations or actions."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Collection, Mapping
 from typing import Any
 
 import jax
@@ -12,12 +12,13 @@ from numpy.typing import ArrayLike
 
 from worldwright.core.env import Env, start
 from worldwright.core.errors import UsageError
+from worldwright.core.hooks import GOAL_KEYS
 from worldwright.core.spaces.plain import MASK, map_space
 from worldwright.core.spaces.traced import jax_dtype, one_hot
 from worldwright.core.values import whole_number
-from worldwright.wrappers._base import KeepingWrapper, Wrapper, WrapperState, stepped
+from worldwright.wrappers._base import StatefulWrapper, Wrapper, WrapperState, stepped
 
-_NOT_STACKED = (MASK, "achieved_goal", "desired_goal")  # they describe the present, and agents look them up by name
+_NOT_STACKED = (MASK, *GOAL_KEYS)  # they describe the present, and agents look them up by name
 
 
 class RescaleAction(Wrapper):
@@ -64,13 +65,8 @@ class Flatten(Wrapper):
     def map_observation(self, obs: Any) -> Any:
         return _each_agent(self, _flat, self._inner_space, obs)
 
-    def _adapted(self, name: str, inner: Callable[..., Any]) -> Callable[..., Any]:
-        if name.startswith("compute_"):
-            raise AttributeError(f"A flattened observation has no goals to give {name}.")
-        return super()._adapted(name, inner)
 
-
-class FrameStack(KeepingWrapper):
+class FrameStack(StatefulWrapper):
     """Shows the last `n` observations along a new first axis, oldest first.
 
     An episode starts with its first observation `n` times. Masks and goals are not stacked.
@@ -87,6 +83,10 @@ class FrameStack(KeepingWrapper):
 
         self._inner_space = self.observation_space
         self.observation_space = _each_space(self, stacked, self._inner_space)
+
+    @property
+    def _cannot_follow(self) -> Collection[str]:
+        return ("observe", "observe_waiting")  # a world does not hold the earlier frames
 
     def _begin(self, key: jax.Array, previous: Any) -> tuple[Any, Any, Any]:
         obs, inner = start(self.env, key, previous)

@@ -1,19 +1,21 @@
 """Wrappers that change how steps are counted."""
 
 import math
+from collections.abc import Collection
 from typing import Any
 
 import jax
 import jax.numpy as jnp
 
-from worldwright.core.env import Env, hook
+from worldwright.core.env import Env
 from worldwright.core.errors import UsageError
+from worldwright.core.hooks import GOAL_HOOKS, hook
 from worldwright.core.trees import select
 from worldwright.core.values import whole_number
-from worldwright.wrappers._base import KeepingWrapper, WrapperState, stepped
+from worldwright.wrappers._base import StatefulWrapper, WrapperState, stepped
 
 
-class TimeLimit(KeepingWrapper):
+class TimeLimit(StatefulWrapper):
     """Cuts an episode off after `max_steps`. A shorter limit of the inner environment still holds."""
 
     def __init__(self, env: Env, max_steps: int) -> None:
@@ -26,7 +28,7 @@ class TimeLimit(KeepingWrapper):
         return after._replace(done=after.done | jnp.greater_equal(after.step_count, self.max_steps or 0)), reward
 
 
-class ActionRepeat(KeepingWrapper):
+class ActionRepeat(StatefulWrapper):
     """Takes each action `n` times, or until the episode ends, and adds up the rewards.
 
     The inner `info` hook is given the worlds before and after all `n`.
@@ -39,6 +41,10 @@ class ActionRepeat(KeepingWrapper):
         self.n = whole_number(n, "The number of repeats", 1, 10_000)
         self.max_steps = env.max_steps and math.ceil(env.max_steps / self.n)
         self.render_fps = max(1, env.render_fps // self.n)
+
+    @property
+    def _cannot_follow(self) -> Collection[str]:
+        return ("transition", "reward", *GOAL_HOOKS) if self.n > 1 else ()  # they describe one inner step
 
     def _advance(self, state: WrapperState, action: Any) -> tuple[WrapperState, Any]:
         def once(state: WrapperState, _: None) -> tuple[WrapperState, Any]:

@@ -2,8 +2,8 @@
 
 import dataclasses
 import functools
-from collections.abc import Callable, Mapping, Sequence
-from typing import Any, Self
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple, Self
 
 import jax
 import jax.numpy as jnp
@@ -11,34 +11,49 @@ import numpy as np
 from jax.sharding import Mesh, PartitionSpec
 
 from worldwright.batching.compiled.stacking import Attributes, Blueprint, stack, updated
+from worldwright.batching.goals import GoalSteps
 from worldwright.batching.lookahead import Lookahead, over_states
-from worldwright.batching.protocol import Step
+from worldwright.batching.protocol import Batch, Step, relabel_step, static_spec
 from worldwright.core.advance import advance, begin
-from worldwright.core.env import Env, hook
+from worldwright.core.env import Env
 from worldwright.core.errors import UsageError
 from worldwright.core.fingerprint import Static
-from worldwright.core.keys import as_key, fold_in
+from worldwright.core.hooks import hook
+from worldwright.core.keys import as_key, fold_in, key_from_bits
+from worldwright.core.naming import stored
 from worldwright.core.pytree import SPACES, space_of
 from worldwright.core.spaces.plain import covering
 from worldwright.core.spaces.traced import conform
 from worldwright.core.trees import like, select
+from worldwright.core.types import PyTree
 from worldwright.core.validate import validate
+from worldwright.sources.adapters import spec_of
+from worldwright.sources.spec import EnvSpec
 
 _ROWS = "rows"
 
 
+@stored(obs="start_obs", state="start_state")
+class Start(NamedTuple):
+    """How an episode begins in each of B rows."""
+
+    obs: PyTree
+    state: PyTree
+
+
+@stored("states", "attributes", "keys", "episodes", "spare", "has_spare")
 @jax.tree_util.register_dataclass
 @dataclasses.dataclass(frozen=True)
 class CompiledState:
     """Everything that determines a compiled batch's future."""
 
-    states: Any  # [B, ...]: each row's own state, as `env.step` takes it
+    states: PyTree  # [B, ...]: each row's own state, as `env.step` takes it
     attributes: Attributes
     keys: jax.Array  # key[B]: row i's episode e starts from fold_in(keys[i], e)
     episodes: jax.Array  # uint32[B]: the number of the episode under way
     # Drawing starts costs more than most dynamics, so each row keeps its next one ready, and all are
     # drawn together only when a row finishes without one. None where `restart` makes the start.
-    spare: Any  # (obs, state), [B, ...]
+    spare: Start | None
     has_spare: jax.Array  # bool[B]
 
 
@@ -52,7 +67,7 @@ class _Plan:
 
 
 @jax.tree_util.register_pytree_node_class
-class CompiledBatch:
+class CompiledBatch(Batch):
     """A batch of `ww.Env`s. It is a pytree, so it may be an argument of a compiled function."""
 
     def __init__(self, envs: Sequence[Env], rows: int, devices: Sequence[Any] | None = None) -> None:
@@ -60,7 +75,9 @@ class CompiledBatch:
         validate(envs[0])
         blueprint, self._attributes = stack(envs)
         self._plan = _Plan(blueprint, rows, _mesh(rows, devices))
-        self._spaces = Static(tuple(covering([space_of(env, name) for env in envs]) for name in SPACES))
+        spaces = {name: covering([space_of(env, name) for env in envs]) for name in SPACES}
+        spec = spec_of(envs[0])
+        self._spec = static_spec(dataclasses.replace(spec, **spaces, can_look_ahead=True))
         self._first: Env | None = envs[0]
 
     @property
@@ -75,26 +92,28 @@ class CompiledBatch:
         return self._plan.rows
 
     @property
-    def observation_space(self) -> Any:
-        return self._spaces.value[0]
+    def spec(self) -> EnvSpec:
+        return self._spec.value
 
     @property
-    def action_space(self) -> Any:
-        return self._spaces.value[1]
-
-    @property
-    def groups(self) -> Mapping[str, int] | None:
-        return self.env.groups
-
-    @property
-    def _mesh(self) -> Mesh | None:
-        """The devices that share the rows, or None for the default device alone."""
+    def mesh(self) -> Mesh | None:
         return self._plan.mesh
 
-    def reset(self, key: jax.Array) -> tuple[Any, CompiledState]:
+    @property
+    def reentrant(self) -> bool:
+        return self.mesh is None
+
+    @property
+    def rows_differ(self) -> bool:
+        return bool(self._attributes.per_row)
+
+    def reset(self, key: jax.Array) -> tuple[PyTree, CompiledState]:
         return _reset(self._plan, self._attributes, as_key(key))
 
-    def step(self, state: CompiledState, actions: Any) -> tuple[CompiledState, Step]:
+    def reset_rows(self, bits: jax.Array) -> tuple[PyTree, CompiledState]:
+        return _reset_rows(self._plan, self._attributes, bits)
+
+    def step(self, state: CompiledState, actions: PyTree) -> tuple[CompiledState, Step]:
         if not isinstance(state, CompiledState) or state.episodes.shape != (self.num_envs,):
             raise UsageError(
                 "step(state, actions) takes the state that this batch last gave. Mind the order: "
@@ -107,31 +126,25 @@ class CompiledBatch:
         changed = updated(self._plan.blueprint, state.attributes, attributes, self.num_envs)
         return _discard_spares(self._plan, dataclasses.replace(state, attributes=changed))
 
-    def _map_envs(self, fn: Callable[..., Any], state: CompiledState, *rows: Any) -> Any:
-        """`fn(env, *row)` for each row, with that row's environment under the current attributes."""
-        return _map_envs(self._plan.blueprint, fn, state.attributes, *rows)
+    def lookahead(self, state: CompiledState) -> Lookahead:
+        map_envs = functools.partial(_map_envs, self._plan.blueprint, state.attributes)
+        return over_states(map_envs, state.states, self.num_envs, self.action_space)
 
-    def _lookahead(self, state: CompiledState) -> Lookahead:
-        """For trying moves from where a game's rows stand."""
-        return over_states(
-            lambda fn, *rows: self._map_envs(fn, state, *rows), state.states, self.num_envs, self.action_space
-        )
+    def relabel(self, state: CompiledState, rows: jax.Array, steps: GoalSteps) -> tuple[jax.Array, jax.Array]:
+        return jax.vmap(lambda row, step: relabel_step(self.env_at(state, row), step))(rows, steps)
 
-    def _env_at(self, state: CompiledState, row: jax.Array) -> Env:
+    def env_at(self, state: CompiledState, row: jax.Array | int) -> Env:
         """One row's environment under the current attributes. `row` may be traced."""
         own = {name: values[row] for name, values in state.attributes.per_row.items()}
         return self._plan.blueprint.build(state.attributes.shared | own)
 
-    def close(self) -> None:
-        """A compiled batch holds nothing to free."""
-
     def tree_flatten(self) -> tuple[tuple[Attributes], tuple[_Plan, Static]]:
-        return (self._attributes,), (self._plan, self._spaces)
+        return (self._attributes,), (self._plan, self._spec)
 
     @classmethod
     def tree_unflatten(cls, static: tuple[_Plan, Static], children: tuple[Attributes]) -> Self:
         batch = object.__new__(cls)
-        (batch._plan, batch._spaces), (batch._attributes,), batch._first = static, children, None
+        (batch._plan, batch._spec), (batch._attributes,), batch._first = static, children, None
         return batch
 
 
@@ -144,7 +157,9 @@ def _mesh(rows: int, devices: Sequence[Any] | None) -> Mesh | None:
     return None if list(devices) == jax.local_devices()[:1] else Mesh(np.array(devices), (_ROWS,))
 
 
-def _map_envs(blueprint: Blueprint, fn: Callable[..., Any], attributes: Attributes, *rows: Any) -> Any:
+def _map_envs(blueprint: Blueprint, attributes: Attributes, fn: Callable[..., PyTree], *rows: PyTree) -> PyTree:
+    """`fn(env, *row)` for each row, with that row's environment."""
+
     def one_row(own: dict[str, jax.Array], *row: Any) -> Any:
         return fn(blueprint.build(attributes.shared | own), *row)
 
@@ -170,18 +185,30 @@ def _placed(plan: _Plan, state: CompiledState) -> CompiledState:
     return jax.lax.with_sharding_constraint(state, layout)
 
 
-def _draw(env: Env, key: jax.Array, episode: jax.Array, previous: Any = None) -> tuple[Any, Any]:
-    return begin(env, fold_in(key, episode), previous)
+def _draw(env: Env, key: jax.Array, episode: jax.Array, previous: PyTree = None) -> Start:
+    return Start(*begin(env, fold_in(key, episode), previous))
 
 
 @functools.partial(jax.jit, static_argnums=0)
-def _reset(plan: _Plan, attributes: Attributes, key: jax.Array) -> tuple[Any, CompiledState]:
+def _reset(plan: _Plan, attributes: Attributes, key: jax.Array) -> tuple[PyTree, CompiledState]:
     keys = fold_in(key, jnp.arange(plan.rows, dtype=jnp.uint32))
-    episodes = jnp.zeros(plan.rows, jnp.uint32)
-    obs, states = _sharded(plan, functools.partial(_map_envs, plan.blueprint, _draw), attributes, keys, episodes)
-    restarts = hook(plan.blueprint.build(attributes.shared | attributes.per_row), "restart")
-    spare = None if restarts else (obs, states)
-    return obs, _placed(plan, CompiledState(states, attributes, keys, episodes, spare, jnp.zeros(plan.rows, bool)))
+    return _started(plan, attributes, keys, lambda env, key: _draw(env, key, jnp.uint32(0)))
+
+
+@functools.partial(jax.jit, static_argnums=0)
+def _reset_rows(plan: _Plan, attributes: Attributes, bits: jax.Array) -> tuple[PyTree, CompiledState]:
+    obs, state = _started(plan, attributes, key_from_bits(bits), lambda env, key: Start(*begin(env, key)))
+    later = jax.vmap(lambda key: fold_in(key, 2))(state.keys)  # the first episode has used 0 and 1
+    return obs, _placed(plan, dataclasses.replace(state, keys=later))
+
+
+def _started(
+    plan: _Plan, attributes: Attributes, keys: jax.Array, first: Callable[[Env, jax.Array], Start]
+) -> tuple[PyTree, CompiledState]:
+    start = _sharded(plan, lambda own, keys: _map_envs(plan.blueprint, own, first, keys), attributes, keys)
+    spare = None if hook(plan.blueprint.build(attributes.shared | attributes.per_row), "restart") else start
+    episodes, has_spare = jnp.zeros(plan.rows, jnp.uint32), jnp.zeros(plan.rows, bool)
+    return start.obs, _placed(plan, CompiledState(start.state, attributes, keys, episodes, spare, has_spare))
 
 
 @functools.partial(jax.jit, static_argnums=0)
@@ -190,29 +217,30 @@ def _discard_spares(plan: _Plan, state: CompiledState) -> CompiledState:
 
 
 @functools.partial(jax.jit, static_argnums=0)
-def _step(plan: _Plan, state: CompiledState, actions: Any) -> tuple[CompiledState, Step]:
-    def step_rows(attributes: Attributes, old: CompiledState, actions: Any) -> tuple[Any, ...]:
-        over_rows = functools.partial(_map_envs, plan.blueprint)
-        states, outcome = over_rows(advance, attributes, old.states, actions)
+def _step(plan: _Plan, state: CompiledState, actions: PyTree) -> tuple[CompiledState, Step]:
+    def step_rows(attributes: Attributes, old: CompiledState, actions: PyTree) -> tuple[CompiledState, Step]:
+        over_rows = functools.partial(_map_envs, plan.blueprint, attributes)
+        states, outcome = over_rows(advance, old.states, actions)
         done = outcome.terminated | outcome.truncated
-        going_on = (outcome.obs, states)
+        going_on = Start(outcome.obs, states)
 
-        def draw(*previous: Any) -> Any:
-            fresh = over_rows(_draw, attributes, old.keys, old.episodes + 1, *previous)
-            return like(going_on, fresh, "The state of a new episode")
+        def draw(*previous: PyTree) -> Start:
+            return like(going_on, over_rows(_draw, old.keys, old.episodes + 1, *previous), "The state of a new episode")
 
         if old.spare is None:
             spare, has_spare = None, old.has_spare
-            obs, states = jax.lax.cond(done.any(), lambda: select(done, draw(states), going_on), lambda: going_on)
+            now = jax.lax.cond(done.any(), lambda: select(done, draw(states), going_on), lambda: going_on)
         else:
             # A start depends only on its row and episode, so drawing an unused spare again changes nothing.
             needed = (done & ~old.has_spare).any()
             spare = jax.lax.cond(needed, draw, lambda: old.spare)
             has_spare = (old.has_spare | needed) & ~done
-            obs, states = select(done, spare, going_on)
-        step = Step(obs, outcome.reward, outcome.terminated, outcome.truncated, outcome.obs, *outcome[4:8])
-        return states, old.episodes + done, spare, has_spare, step
+            now = select(done, spare, going_on)
+        shared = ("reward", "terminated", "truncated", "info", "alive", "acted", "passed")
+        step = Step(obs=now.obs, final_obs=outcome.obs, **{name: getattr(outcome, name) for name in shared})
+        changes = {"states": now.state, "episodes": old.episodes + done, "spare": spare, "has_spare": has_spare}
+        return dataclasses.replace(old, **changes), step
 
     rows = dataclasses.replace(state, attributes=None)  # type: ignore[arg-type]
-    states, episodes, spare, has_spare, step = _sharded(plan, step_rows, state.attributes, rows, actions)
-    return _placed(plan, CompiledState(states, state.attributes, state.keys, episodes, spare, has_spare)), step
+    rows, step = _sharded(plan, step_rows, state.attributes, rows, actions)
+    return _placed(plan, dataclasses.replace(rows, attributes=state.attributes)), step

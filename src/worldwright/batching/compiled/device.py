@@ -4,23 +4,25 @@ import copy
 import dataclasses
 import functools
 import inspect
-from typing import Any, ClassVar, NamedTuple, Self
+from typing import Any, ClassVar, Self
 
 import jax
 import jax.numpy as jnp
 import numpy as np
-from gymnasium import spaces
 
-from worldwright.batching.protocol import Step
-from worldwright.core.env import Env, State, hook
-from worldwright.core.errors import ContractError, UsageError, suggest
+from worldwright.batching.protocol import Batch, Step
+from worldwright.core.errors import UsageError, suggest
 from worldwright.core.fingerprint import Static
-from worldwright.core.keys import as_key, fold_in, split
+from worldwright.core.keys import as_key, split
+from worldwright.core.naming import stored
 from worldwright.core.spaces.traced import conform
 from worldwright.core.trees import select
 from worldwright.core.values import whole_number
+from worldwright.sources.device_row import DeviceRules, device_spaces
+from worldwright.sources.spec import EnvSpec
 
 
+@stored("states", "shared", "key")
 @jax.tree_util.register_dataclass
 @dataclasses.dataclass(frozen=True)
 class DeviceState:
@@ -29,49 +31,18 @@ class DeviceState:
     key: jax.Array
 
 
-class _Rules(NamedTuple):
-    """An author's functions for `rows` rows, with defaults filled in and results checked."""
+@dataclasses.dataclass(frozen=True)
+class _Plan:
+    """What a batch's compilation depends on."""
 
     env: Any
     rows: int
-
-    def start(self, key: jax.Array) -> jax.Array:
-        reset, size = self.env.reset, self.env.STATE_SIZE
-        states = reset(key, self.rows) if len(inspect.signature(reset).parameters) > 1 else reset(key)
-        if np.shape(states) != (self.rows, size) and (reset_where := hook(self.env, "reset_where")):
-            states = reset_where(jnp.zeros((self.rows, size), jnp.float32), jnp.ones(self.rows, bool), key)
-        return self._checked(states, "reset", "states", size)
-
-    def restart(self, states: jax.Array, done: jax.Array, key: jax.Array) -> jax.Array:
-        reset_where = hook(self.env, "reset_where")
-        fresh = reset_where(states, done, key) if reset_where else select(done, self.start(key), states)
-        return self._checked(fresh, "reset_where", "states", self.env.STATE_SIZE)
-
-    def observe(self, states: jax.Array) -> jax.Array:
-        observe, size = hook(self.env, "observe"), self.env.OBS_DIM
-        return self._checked(observe(states) if observe else states[:, :size], "observe", "obs", size)
-
-    def step(self, states: jax.Array, actions: jax.Array, key: jax.Array) -> list[jax.Array]:
-        result = self.env.step(states, actions, key)
-        parts = {"states": [self.env.STATE_SIZE], "obs": [self.env.OBS_DIM], "reward": [], "done": [], "terminated": []}
-        if not isinstance(result, tuple) or len(result) != len(parts):
-            raise ContractError(f"{type(self.env).__name__}.step must return ({', '.join(parts)}).")
-        *floats, done, ended = (self._checked(x, "step", n, *parts[n]) for n, x in zip(parts, result, strict=True))
-        return [*floats, done != 0, ended != 0]
-
-    def _checked(self, value: Any, method: str, name: str, *shape: int) -> jax.Array:
-        if np.shape(value) != (self.rows, *shape):
-            raise ContractError(
-                f"{type(self.env).__name__}.{method} gave {name} of shape {np.shape(value)}, but {self.rows} rows "
-                f"need {(self.rows, *shape)}. To be told the number of rows, write reset(self, key, n_envs)."
-            )
-        return jnp.asarray(value, jnp.float32)
+    spec: EnvSpec
 
 
-class DeviceBatch:
+class DeviceBatch(Batch):
     """A `Batch` of a hand-written one. Finished rows restart in the same step, and no other is touched."""
 
-    groups = None
     _actions: ClassVar[str | None] = None  # the size that its kind of environment must declare
 
     def __init_subclass__(cls) -> None:
@@ -80,8 +51,8 @@ class DeviceBatch:
     def __init__(self, env: Any, n_envs: int) -> None:
         env = env() if isinstance(env, type) else env
         n_envs = whole_number(n_envs, "n_envs", 1)
-        observation_space, action_space = _spaces(env, self._actions)
-        self._plan = Static((copy.copy(env), n_envs, observation_space, action_space))
+        spec = EnvSpec(*device_spaces(env, self._actions), name=type(env).__name__)
+        self._plan = Static(_Plan(copy.copy(env), n_envs, spec))
         self._shared = _float_attributes(env)
         try:
             self._trace()
@@ -91,19 +62,15 @@ class DeviceBatch:
 
     @property
     def env(self) -> Any:
-        return self._plan.value[0]
+        return self._plan.value.env
 
     @property
     def num_envs(self) -> int:
-        return self._plan.value[1]
+        return self._plan.value.rows
 
     @property
-    def observation_space(self) -> Any:
-        return self._plan.value[2]
-
-    @property
-    def action_space(self) -> Any:
-        return self._plan.value[3]
+    def spec(self) -> EnvSpec:
+        return self._plan.value.spec
 
     def reset(self, key: jax.Array) -> tuple[jax.Array, DeviceState]:
         return _reset(self._plan, self._shared, as_key(key))
@@ -125,9 +92,6 @@ class DeviceBatch:
                 raise UsageError(f"`{name}` was given shape {np.shape(value)}, but has shape {shared[name].shape}.")
             shared[name] = jnp.asarray(value, shared[name].dtype)
         return dataclasses.replace(state, shared=shared)
-
-    def close(self) -> None:
-        """It holds nothing to free."""
 
     def tree_flatten(self) -> tuple[tuple[Any], Static]:
         return (self._shared,), self._plan
@@ -155,66 +119,6 @@ class BatchedGpuEnv(DeviceBatch):
     _actions = "ACTION_DIM"
 
 
-class DeviceRow(Env):
-    """One row of a hand-written batch, for rollouts, exports and the checker."""
-
-    def __init__(self, env: Any) -> None:
-        self.observation_space, self.action_space = _spaces(env, None)
-        self._rules: Any = Static(_Rules(env, 1))
-        try:
-            jax.eval_shape(
-                lambda: self.step(self.reset()[1], np.zeros(self.action_space.shape, self.action_space.dtype))
-            )
-        except (TypeError, ValueError):  # it may work only with the number of rows that it was built for
-            if len(inspect.signature(env.reset).parameters) > 1:
-                raise
-            self._rules = Static(_Rules(env, len(jax.eval_shape(env.reset, jax.random.key(0)))))
-
-    @property
-    def unwrapped(self) -> Any:
-        return self._rules.value.env
-
-    def make_batch(self, n: int) -> DeviceBatch:
-        discrete = isinstance(self.action_space, spaces.Discrete)
-        return (BatchedGpuDiscreteEnv if discrete else BatchedGpuEnv)(self.unwrapped, n)
-
-    def initial(self, key: jax.Array) -> jax.Array:
-        return self._rules.value.start(key)[0]
-
-    def observe(self, world: jax.Array) -> jax.Array:
-        return self._rules.value.observe(self._repeated(world))[0]
-
-    def step(self, state: State, action: Any) -> tuple[Any, Any, Any, jax.Array]:
-        action, key = conform(action, self.action_space, "action"), fold_in(state.key, state.step_count)
-        results = self._rules.value.step(self._repeated(state.world), self._repeated(action), key)
-        world, obs, reward, done, terminated = (result[0] for result in results)
-        after = (world, state.step_count + 1, done, terminated)
-        obs, reward, after = select(state.done, (self.observe(state.world), 0.0, state[:4]), (obs, reward, after))
-        return obs, State(*after, state.key), reward, after[2]  # type: ignore[call-arg]
-
-    def _repeated(self, row: Any) -> jax.Array:
-        return jnp.broadcast_to(row, (self._rules.value.rows, *np.shape(row)))
-
-
-def _spaces(env: Any, actions: str | None) -> tuple[spaces.Box, spaces.Box | spaces.Discrete]:
-    actions = actions or ("ACTION_DIM" if hasattr(env, "ACTION_DIM") else "NUM_ACTIONS")
-    for name in ("STATE_SIZE", "OBS_DIM", actions):
-        if not isinstance(size := getattr(env, name, None), int | np.integer) or size < 1:
-            raise ContractError(
-                f"{type(env).__name__}.{name} must be a positive int, but is {size!r}. A GPUDiscreteEnv, for "
-                "BatchedGpuDiscreteEnv, has NUM_ACTIONS; a GPUContinuousEnv, for BatchedGpuEnv, has ACTION_DIM."
-            )
-    for signature in ("reset(key)", "step(states, actions, key)"):
-        if not hook(env, signature.partition("(")[0]):
-            raise ContractError(f"{type(env).__name__} needs the method {signature}.")
-    observations = spaces.Box(-np.inf, np.inf, (env.OBS_DIM,))
-    if actions == "NUM_ACTIONS":
-        return observations, spaces.Discrete(env.NUM_ACTIONS)
-    bounds = (env.action_low(), env.action_high()) if hook(env, "action_low") else (-1.0, 1.0)
-    low, high = (np.full(env.ACTION_DIM, bound, np.float32) for bound in bounds)
-    return observations, spaces.Box(low, high)
-
-
 def _float_attributes(env: Any) -> dict[str, jax.Array]:
     names = [name for name in dir(env) if not name.startswith("_")] if hasattr(env, "__dict__") else []
     values = {name: inspect.getattr_static(env, name) for name in names}
@@ -225,11 +129,11 @@ def _float_attributes(env: Any) -> dict[str, jax.Array]:
     return {name: jax.device_put(np.asarray(value, np.float32)) for name, value in floats.items()}
 
 
-def _rules(plan: Static, shared: dict[str, jax.Array]) -> _Rules:
-    env = copy.copy(plan.value[0])
+def _rules(plan: Static, shared: dict[str, jax.Array]) -> DeviceRules:
+    env = copy.copy(plan.value.env)
     if shared:
         vars(env).update(shared)
-    return _Rules(env, plan.value[1])
+    return DeviceRules(env, plan.value.rows)
 
 
 @functools.partial(jax.jit, static_argnums=0)

@@ -13,10 +13,12 @@ from gymnasium import spaces
 from worldwright.core.env import Env
 from worldwright.core.errors import UsageError, suggest
 from worldwright.core.fingerprint import Static, fingerprint
+from worldwright.core.naming import stored
 from worldwright.core.pytree import Layout, attributes, flatten, path_name, unflatten, walk, with_bounds
 from worldwright.core.trees import is_key
 
 
+@stored("shared", "per_row")
 @jax.tree_util.register_dataclass
 @dataclasses.dataclass(frozen=True)
 class Attributes:

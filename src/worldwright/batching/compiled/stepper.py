@@ -10,7 +10,8 @@ import numpy as np
 from worldwright.batching.compiled._packing import Packer
 from worldwright.batching.compiled.stacking import Blueprint, blueprint_of
 from worldwright.core.advance import Outcome, advance, alive_agents, begin
-from worldwright.core.env import Env, hook
+from worldwright.core.env import Env
+from worldwright.core.hooks import hook
 from worldwright.core.keys import key_from_bits
 from worldwright.core.spaces.traced import shapes_of
 from worldwright.core.xla_options import UNOPTIMISED

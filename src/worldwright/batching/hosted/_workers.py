@@ -16,7 +16,7 @@ from typing import Any
 
 import cloudpickle
 
-from worldwright.batching.hosted.shard import Shard
+from worldwright.batching.hosted._shard import Shard
 from worldwright.core.errors import RunError, UsageError
 
 _START = f"import pickle, sys; sys.path[:] = pickle.load(sys.stdin.buffer); import {__name__}; {__name__}.serve()"

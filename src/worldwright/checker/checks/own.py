@@ -6,8 +6,8 @@ from worldwright.checker.player import Player
 from worldwright.checker.report import Finding
 from worldwright.checker.session import Session
 from worldwright.checker.trials import Trial
-from worldwright.core.env import hook
 from worldwright.core.errors import suggest
+from worldwright.core.hooks import hook
 
 
 def check_own(session: Session, player: Player, trials: list[Trial]) -> None:

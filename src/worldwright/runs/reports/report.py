@@ -1,7 +1,6 @@
 """What a finished run shows: a GIF of an episode, and one self-contained page."""
 
 import base64
-import contextlib
 import html
 import importlib.resources
 import json
@@ -10,53 +9,26 @@ import warnings
 from pathlib import Path
 from typing import Any
 
-import gymnasium
-
-from worldwright.batching.batch import factory_of, one_of
-from worldwright.core.env import Env
+from worldwright.agents.policy import Policy
 from worldwright.core.files import PARTIAL, write_file
 from worldwright.playing.evaluate import Evaluation
-from worldwright.playing.rollout import Episode, rollout
+from worldwright.playing.film import film
 from worldwright.runs.reports.charts import Rows, learning_curve, matches, sparkline
 from worldwright.runs.store.folder import Description, RunFolder
 from worldwright.runs.store.format import writing_to
+from worldwright.sources.source import Source
 
 LONGEST_SHOWN_EPISODE = 2000
 _MOST_METRICS = 60
 
 
-def film(env: Any, policy: Any, seed: int, sample: bool = False) -> tuple[Episode, str]:
-    """One episode that can be drawn, and a remark if the environment's own pictures were not to be had."""
-    source = env[0] if isinstance(env, list | tuple) else env
-    built = one_of(source) if isinstance(source, Env) else factory_of(source)()
-    options: dict[str, Any] = {"sample": sample, "max_steps": LONGEST_SHOWN_EPISODE, "jit": True}
-    if not isinstance(built, gymnasium.Env):
-        return rollout(built, policy, seed, **options), ""
-    with contextlib.closing(built):
-        if "rgb_array" not in built.metadata.get("render_modes", ()):
-            return rollout(built, policy, seed, **options), ""
-        try:
-            # An environment made by gymnasium.make may read its render mode only when it is built.
-            with warnings.catch_warnings(action="ignore"), contextlib.closing(_with_pictures(built)) as shown:
-                return rollout(shown, policy, seed, **options), ""
-        except Exception as error:  # most often a missing drawing library
-            built.unwrapped.render_mode = None
-            return rollout(built, policy, seed, **options), f"The GIF plots numbers, since rendering failed: {error}"
-
-
-def _with_pictures(env: gymnasium.Env[Any, Any]) -> gymnasium.Env[Any, Any]:
-    if env.spec is not None and env.spec.entry_point and not env.spec.additional_wrappers:
-        return gymnasium.make(env.spec, render_mode="rgb_array")
-    env.unwrapped.render_mode = "rgb_array"
-    return env
-
-
-def write_episode(folder: RunFolder, env: Any, policy: Any, seed: int) -> str:
+def write_episode(folder: RunFolder, source: Source, policy: Policy, seed: int) -> str:
     """Write the run's GIF. A fault in drawing must not cost the report, so it comes back as a remark."""
     partial = folder.gif.with_name(folder.gif.name + PARTIAL)
     try:
-        episode, remark = film(env, policy, seed)
-        episode.save_gif(partial)
+        shown = film(source, policy, seed, max_steps=LONGEST_SHOWN_EPISODE)
+        shown.save_gif(partial)
+        remark = shown.remark
         partial.replace(folder.gif)
     except Exception as error:
         partial.unlink(missing_ok=True)

@@ -19,7 +19,8 @@ from worldwright.core.errors import UsageError
 from worldwright.native.cores import usable_cores
 from worldwright.runs.store.checkpoints import Checkpoint, checkpoint_paths
 from worldwright.runs.store.format import read_versioned, write_versioned, writing_to
-from worldwright.sources.make import absolute, file_of
+from worldwright.sources.adapters.base import Recipe
+from worldwright.sources.make import absolute, file_of, public_target
 
 _PACKAGES = ("worldwright", "jax", "jaxlib", "equinox", "optax", "numba", "numpy", "gymnasium")
 _NEARBY = "env_from_here"  # its file from the run's folder, which still holds when a whole project is moved or copied
@@ -39,6 +40,8 @@ class Description:
     steps: int
     seed: int
     machine: dict[str, Any]
+    eval_env: Recipe | None = None  # None where the run is evaluated on its own environment
+    eval_episodes: int = 20
 
 
 def describe_machine() -> dict[str, Any]:
@@ -92,7 +95,7 @@ class RunFolder:
             lock.release()
 
     def write_description(self, description: Description) -> None:
-        data = dataclasses.asdict(description)
+        data = dataclasses.asdict(description) | {"eval_env": description.eval_env and description.eval_env._asdict()}
         if description.env and file_of(description.env):
             with contextlib.suppress(ValueError):  # on Windows, it may be on another drive
                 data[_NEARBY] = Path(os.path.relpath(description.env, self.path.resolve())).as_posix()
@@ -108,8 +111,10 @@ class RunFolder:
             if nearby := data.pop(_NEARBY, None):
                 file = file_of(beside := self.path.resolve() / nearby)
                 data["env"] = absolute(beside) if file and file.is_file() else data["env"]
+            data["env"] = data["env"] and public_target(data["env"])  # format 1 named our classes by their modules
+            data["eval_env"] = data.get("eval_env") and Recipe(**data["eval_env"])
             return Description(**data)
-        except TypeError as error:
+        except (TypeError, KeyError) as error:
             raise UsageError(f"{self._description} is damaged ({error}). {cure}") from None
 
     def latest_checkpoint(self) -> Checkpoint | None:

@@ -39,8 +39,3 @@ class GPUContinuousEnv(_DeviceEnv, Protocol):
     """
 
     ACTION_DIM: int
-
-
-def has_device_traits(env: Any) -> bool:
-    """Whether `env` sets out to be written in this style, however much it still lacks."""
-    return hasattr(env, "STATE_SIZE") and not isinstance(env, type)

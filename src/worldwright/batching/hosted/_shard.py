@@ -5,85 +5,77 @@ import time
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any, NamedTuple
 
-import gymnasium
 import numpy as np
 from gymnasium import spaces
 
 from worldwright.batching.hosted._snapshots import OVER, Snapshots
 from worldwright.core.errors import ContractError, UsageError
-from worldwright.core.spaces.plain import NUMBERS, elements, leaves_of, random_action, stacked, write_row
-from worldwright.core.stateful import authored, has_turns, python_hook
-from worldwright.sources.styles import adapted
-from worldwright.sources.teams import Team
+from worldwright.core.hooks import hook
+from worldwright.core.spaces.plain import elements, leaf_spaces, random_action, stacked, write_row
+from worldwright.core.stateful import authored
+from worldwright.core.types import GymEnv
+from worldwright.sources.adapters import spec_of
+from worldwright.sources.infos import Counter, Numbers, Tally, is_flag, numbers_in
+from worldwright.sources.spec import EnvSpec
+from worldwright.sources.teams import Team, as_one
 
 _PROBE_SECONDS = 0.05
 _PROBE_STEPS = 300
 
 
-class Facts(NamedTuple):
-    """What a batch must know about its environment before anything is compiled."""
+class Probe(NamedTuple):
+    """What a short trial shows of an environment, before anything is compiled."""
 
-    info_names: tuple[str, ...]  # the numbers seen in `info` during a short trial
+    info_absent: dict[str, float]  # the numbers seen in `info`, with what stands in for each: 0 for a flag, else NaN
     step_seconds: float
-    turns: bool  # whether it is a two-player game
 
 
-def build(factory: Callable[[], Any]) -> gymnasium.Env[Any, Any]:
-    """The environment from `factory`, in Gymnasium's form. One with several agents becomes a `Team`."""
-    env = adapted(factory())
-    if not isinstance(env, gymnasium.Env):
-        return Team(env)
-    for name in () if isinstance(env, Team) else ("observation_space", "action_space"):
-        if not isinstance(getattr(env, name, None), spaces.Space):
-            raise ContractError(f"{type(authored(env)).__name__} has no {name}. Set it to one of Gymnasium's spaces.")
-    return env
-
-
-def groups_of(env: gymnasium.Env[Any, Any]) -> dict[str, int] | None:
-    return env.groups if isinstance(env, Team) else None
-
-
-def probe(env: gymnasium.Env[Any, Any]) -> Facts:
+def probe(env: GymEnv) -> Probe:
     """Play briefly at random, to time a step and to see which numbers `info` holds."""
-    names: set[str] = set()
+    absent: dict[str, float] = {}
     times: list[float] = []
     rng = np.random.default_rng(0)
     with contextlib.suppress(Exception):  # the real steps will report it, with their row
-        if declared := python_hook(env, "info_names"):  # those that a short trial would not reach
-            names.update(declared())
+        if declared := hook(env, "info_names"):  # those that a short trial would not reach
+            absent = dict.fromkeys(declared(), np.nan)
         obs, _ = env.reset(seed=0)
         while len(times) < _PROBE_STEPS and (len(times) < 3 or sum(times) < _PROBE_SECONDS):
             action = env.random_action(obs, rng) if isinstance(env, Team) else random_action(env.action_space, obs, rng)
             began = time.perf_counter()
             obs, _, terminated, truncated, info = env.step(action)
             times.append(time.perf_counter() - began)
-            names.update(key for key, value in info.items() if isinstance(key, str) and isinstance(value, NUMBERS))
+            absent |= {name: 0.0 if is_flag(name, value) else np.nan for name, value in numbers_in(info).items()}
             if terminated or truncated:
                 if len(times) >= 3:  # the first steps are slow, whatever the environment
                     break
                 obs, _ = env.reset()
-    return Facts(tuple(sorted(names)), float(np.quantile(times or [0.0], 0.25, method="lower")), has_turns(env))
+    return Probe(dict(sorted(absent.items())), float(np.quantile(times or [0.0], 0.25, method="lower")))
 
 
 class Shard:
     """Some rows of a hosted batch, in this process."""
 
     def __init__(self, factories: Sequence[Callable[[], Any]], first_row: int) -> None:
-        self.envs = [build(factory) for factory in factories]
+        self.envs: list[Any] = [as_one(factory()) for factory in factories]
         if len({id(authored(env)) for env in self.envs}) < len(self.envs):
             raise UsageError("Several rows are the very same environment object. Build a new one for each row.")
-        self._first_row, first = first_row, self.envs[0]
-        self._space = stacked(first.observation_space, groups_of(first))
-        self._action_space = stacked(first.action_space, groups_of(first))
-        self._columns = [((len(self.envs), *x.shape), x.dtype) for x in leaves_of(self._space, self._space)]
-        self._turns = has_turns(first)
-        self._teams = [env for env in self.envs if isinstance(env, Team)]
+        self._first_row, self._specs = first_row, [spec_of(env) for env in self.envs]
+        spec = self._specs[0]
+        self._space, self._action_space = (stacked(x, spec.groups) for x in (spec.observation_space, spec.action_space))
+        self._columns = [((len(self.envs), *leaf.shape), leaf.dtype) for leaf in leaf_spaces(self._space)]
+        self._lone_box = self._space.shape if type(self._space) is spaces.Box else None
+        self._players = [hook(env, "current_player") for env in self.envs] if spec.turns else []
+        self._teams = self.envs if spec.groups else []
+        # Each row's latest readings of `info`, in this episode and in its last one.
+        self._latest: list[Numbers] = [{} for _ in self.envs]
+        self._last: list[Numbers] = list(self._latest)
+        self._by_step, self._by_episode = Counter(), Counter()
 
-    def probe(self) -> Facts:
+    def probe(self) -> Probe:
         return probe(self.envs[0])
 
-    def spaces(self) -> list[tuple[Any, Any, Any]]:
-        return [(env.observation_space, env.action_space, groups_of(env)) for env in self.envs]
+    def specs(self) -> list[EnvSpec]:
+        return self._specs
 
     def reset(self, seeds: list[int]) -> list[np.ndarray]:
         obs = self._empty()
@@ -91,18 +83,17 @@ class Shard:
             self._start(obs, row, seed)
         return obs
 
-    def step(self, actions: list[np.ndarray], info_names: tuple[str, ...]) -> list[np.ndarray]:
+    def step(self, actions: list[np.ndarray], info_absent: dict[str, float]) -> list[np.ndarray]:
         """One step of n rows: the leaves of `obs`, those of `final_obs`, the numbers, and a team's standing.
 
-        The numbers are float[n, 3 + names + turns]: reward, terminated, truncated, info (NaN where it is absent) and
+        The numbers are float[n, 3 + names + turns]: reward, terminated, truncated, those of `info_absent`, and
         passed. The standing is float[n, 4, agents]: the fields of `Standing`.
         """
-        final_obs, finished, envs, turns = self._empty(), [], self.envs, self._turns
-        # A lone Box is the usual case, in which every call shows.
-        plain, shape = final_obs[0], self._columns[0][0][1:] if type(self._space) is spaces.Box else None
+        final_obs, finished, envs, players = self._empty(), [], self.envs, self._players
+        plain, shape = final_obs[0], self._lone_box  # the usual case, in which every call shows
         numbers: list[Any] = []
         for row, action in enumerate(elements(self._action_space, actions)):
-            mover = turns and self._player(row)
+            mover = players and players[row]()
             try:
                 result = envs[row].step(action)
             except Exception as error:
@@ -120,15 +111,31 @@ class Shard:
                 self._write(final_obs, row, seen)
             if terminated or truncated:
                 finished.append(row)
-            if info_names:
-                numbers += [v if isinstance(v := info.get(name), NUMBERS) else np.nan for name in info_names]
-            if turns:
-                numbers.append(self._player(row) != mover)
+            if readings := info and numbers_in(info):
+                self._latest[row].update(readings)
+                if not readings.keys() <= info_absent.keys():
+                    self._by_step.add(readings, readings.keys() - info_absent.keys())
+            if info_absent:
+                numbers += map((readings or {}).get, info_absent, info_absent.values())
+            if players:
+                numbers.append(players[row]() != mover)
+        self._by_step.periods += len(envs)
+        self._by_episode.periods += len(finished)
         standing = [np.array([team.standing for team in self._teams], float)] if self._teams else []
         obs = [column.copy() for column in final_obs] if finished else final_obs
         for row in finished:
+            self._by_episode.add(self._latest[row], self._latest[row])
             self._start(obs, row, None)
         return [*obs, *final_obs, np.array(numbers, float).reshape(len(envs), -1), *standing]
+
+    def episode_infos(self, ended: np.ndarray) -> list[Numbers]:
+        return [
+            dict(last if over else latest) for last, latest, over in zip(self._last, self._latest, ended, strict=True)
+        ]
+
+    def info_tallies(self) -> tuple[Tally, Tally]:
+        """Since the last call: by step, the readings that `step` leaves out; and by episode, all."""
+        return self._by_step.drain(), self._by_episode.drain()
 
     def save(self) -> None:
         """Make where the games stand the root of the positions that `try_moves` knows."""
@@ -160,13 +167,11 @@ class Shard:
             env.close()
 
     def _start(self, obs: list[np.ndarray], row: int, seed: int | None) -> None:
+        self._last[row], self._latest[row] = self._latest[row], {}
         result = self.envs[row].reset(seed=seed)
         if not isinstance(result, tuple) or len(result) != 2 or not isinstance(result[1], Mapping):
             raise self._fault(row, f"reset must return (obs, info), but gave {result!r:.200}")
         self._write(obs, row, result[0])
-
-    def _player(self, row: int) -> int:
-        return int(self.envs[row].current_player())  # type: ignore[attr-defined]
 
     def _empty(self) -> list[np.ndarray]:
         return [np.empty(shape, dtype) for shape, dtype in self._columns]

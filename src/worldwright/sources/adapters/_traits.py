@@ -2,7 +2,6 @@
 
 import functools
 import operator
-from collections.abc import Callable
 from typing import Any
 
 import gymnasium
@@ -11,25 +10,26 @@ from gymnasium import spaces
 
 from worldwright.core.errors import ContractError
 from worldwright.core.stateful import Forwarding, reseed_own_generators, takes
-from worldwright.traits._vectors import ContAction
+from worldwright.sources.adapters.base import Adapter
+from worldwright.traits import ContAction
 
 _INDEXED_STATE = ("num_states", "state_to_index")
 _INDEXED_ACTION = ("num_actions",)
 _VECTOR_ACTION = ("action_dim", "action_low", "action_high")
 
 
-def has_traits(env: Any) -> bool:
-    """Whether `env` sets out to be written in this style, however much it still lacks."""
-    marks = ("num_states", "obs_dim", "num_actions", "action_dim", "was_terminated")
-    return not isinstance(env, type) and any(_has(env, name) for name in marks)
+class Traits(Adapter):
+    def recognises(self, env: object) -> bool:
+        return any(_has(env, name) for name in ("num_states", "obs_dim", "num_actions", "action_dim", "was_terminated"))
+
+    def adapt(self, env: Any) -> "TraitsEnv":
+        return TraitsEnv(env)
+
+    def adapt_indexed(self, env: Any) -> "TraitsEnv | None":
+        return TraitsEnv(env, indexed=True) if _has(env, "obs_dim", *_INDEXED_STATE) else None
 
 
-def has_both_views(env: Any) -> bool:
-    """Whether `env` can be observed as an index and also as a vector."""
-    return _has(env, "obs_dim") and _has(env, *_INDEXED_STATE)
-
-
-class TraitsAdapter(Forwarding, gymnasium.Env[Any, Any]):
+class TraitsEnv(Forwarding, gymnasium.Env[Any, Any]):
     """Observations are vectors where `env` has them, unless `indexed` asks for the state's number.
 
     With `legal_action_mask` they are a Dict of "observation" and "action_mask".
@@ -50,11 +50,6 @@ class TraitsAdapter(Forwarding, gymnasium.Env[Any, Any]):
         self.render_mode = "rgb_array" if _has(env, "render") else None
         modes = [self.render_mode] if self.render_mode else []
         self.metadata = {"render_modes": modes, "render_fps": getattr(env, "render_fps", 30)}
-
-    @property
-    def current_player(self) -> Callable[[], int]:
-        """Present only where the environment has turns."""
-        return self.env.current_player
 
     def reset(self, *, seed: int | None = None, options: dict[str, Any] | None = None) -> tuple[Any, dict[str, Any]]:
         super().reset(seed=seed)

@@ -1,0 +1,188 @@
+"""One environment of any style, stepped from Python."""
+
+import contextlib
+import copy
+from collections.abc import Callable, Iterator
+from typing import Any
+
+import jax
+import numpy as np
+
+from worldwright.batching.compiled.stepper import Stepper, seed_bits
+from worldwright.core.advance import Outcome, advance, begin, player_of
+from worldwright.core.env import Env
+from worldwright.core.hooks import hook
+from worldwright.core.spaces.plain import to_numpy
+from worldwright.core.spaces.traced import conform
+from worldwright.core.stateful import authored
+from worldwright.core.types import PyTree
+from worldwright.core.validate import check_hooks, validate
+from worldwright.drawing.animation import as_frame
+from worldwright.sources.source import Source
+from worldwright.sources.spec import EnvSpec
+from worldwright.sources.teams import as_one, by_group
+
+Picture = Callable[[], np.ndarray]  # gives uint8[height, width, 3], of the moment at which it was made
+
+
+class Player:
+    """Values go in and come out as NumPy arrays. With groups they have the agent axis."""
+
+    spec: EnvSpec
+
+    @property
+    def state(self) -> PyTree:
+        """A `ww.Env`'s own state; None for a stateful environment."""
+        return None
+
+    @property
+    def draws(self) -> bool:
+        """Whether `picture` works."""
+        raise NotImplementedError
+
+    def reset(self, seed: int) -> PyTree:
+        """Start afresh, as `env.reset(jax.random.key(seed))` or Gymnasium's `reset(seed=seed)` does."""
+        raise NotImplementedError
+
+    def checked(self, action: PyTree, where: str) -> PyTree:
+        """`action` as `step` takes it, or an error that begins with `where`."""
+        space = self.spec.action_space
+        narrowed = conform(action := jax.device_get(action), space, where, groups=self.spec.groups)
+        return to_numpy(action, space) if self.spec.stateful else narrowed
+
+    def step(self, action: PyTree) -> Outcome:
+        raise NotImplementedError
+
+    def mover(self) -> int:
+        """In a game, who is to move."""
+        raise NotImplementedError
+
+    def position(self) -> dict[str, Any]:
+        """What a searching actor's `act` takes, to try moves from here."""
+        raise NotImplementedError
+
+    def text(self) -> str | None:
+        """What the `render_text` hook shows, if there is one."""
+        raise NotImplementedError
+
+    def picture(self) -> Picture:
+        raise NotImplementedError
+
+
+@contextlib.contextmanager
+def open_player(source: Source, jit: bool = True, render_mode: str | None = None) -> Iterator[Player]:
+    """A player of one environment of `source`. An instance that the user gave is played itself, and left open."""
+    source = source.first
+    if not source.spec.stateful:
+        yield FunctionalPlayer(source.borrow(), source.spec, jit)
+        return
+    env = as_one(source.build(render_mode) if render_mode else source.borrow())
+    with contextlib.closing(env) if render_mode or not source.is_instance else contextlib.nullcontext():
+        yield StatefulPlayer(env, source.spec)
+
+
+class FunctionalPlayer(Player):
+    """Plays a `ww.Env`: compiled, or else operation by operation, so that `print` works in its hooks."""
+
+    def __init__(self, env: Env, spec: EnvSpec, jit: bool) -> None:
+        (validate if jit else check_hooks)(env)
+        self.env, self.spec = env, spec
+        self._stepper = Stepper(env, brief=True) if jit else None
+        self._state: PyTree = None
+
+    @property
+    def state(self) -> PyTree:
+        if self._state is None and self._stepper:  # unpacking it costs more than a step
+            self._state = self._stepper.state
+        return self._state
+
+    @property
+    def draws(self) -> bool:
+        return "render" in self.spec.hooks
+
+    def reset(self, seed: int) -> PyTree:
+        if self._stepper:
+            (obs, _), self._state = self._stepper.reset(seed_bits(seed)), None
+        else:
+            obs, self._state = begin(self.env, jax.random.key(seed))
+        return _on_host(obs)
+
+    def step(self, action: PyTree) -> Outcome:
+        if self._stepper:
+            self._state = None
+            return self._stepper.step(action)
+        self._state, outcome = advance(self.env, self._state, action)
+        return _on_host(outcome)
+
+    def mover(self) -> int:
+        return int(player_of(self.env, self.env.world_of(self.state)))
+
+    def position(self) -> dict[str, Any]:
+        return {"state": self.state, "env": self.env}
+
+    def text(self) -> str | None:
+        describe = hook(self.env, "render_text")
+        return describe and describe(jax.device_get(self.env.world_of(self.state)))
+
+    def picture(self) -> Picture:
+        env, state = self.env, self.state
+        return lambda: draw(env, state)
+
+
+class StatefulPlayer(Player):
+    """Plays a Gymnasium environment or a `Team`, which can be drawn only as it goes."""
+
+    def __init__(self, env: Any, spec: EnvSpec) -> None:
+        self.env, self.spec = env, spec
+
+    @property
+    def draws(self) -> bool:
+        return self.env.render_mode == "rgb_array"
+
+    def reset(self, seed: int) -> PyTree:
+        obs, _ = self.env.reset(seed=seed)
+        return to_numpy(obs, self.spec.observation_space)
+
+    def step(self, action: PyTree) -> Outcome:
+        spec = self.spec
+        mover = self.mover() if spec.turns else None
+        obs, reward, terminated, truncated, info = self.env.step(copy.deepcopy(action))
+        reward, alive, acted = float(reward), None, None
+        if spec.groups:
+            standing = self.env.standing
+            reward, alive, acted = (
+                by_group(np.array(x), spec.groups) for x in (standing.reward, standing.alive, standing.acted)
+            )
+        return Outcome(
+            obs=to_numpy(obs, spec.observation_space),
+            reward=reward,
+            terminated=bool(terminated),
+            truncated=bool(truncated and not terminated),
+            info=dict(info),
+            alive=alive,
+            acted=acted,
+            passed=self.mover() != mover if spec.turns else None,
+        )
+
+    def mover(self) -> int:
+        return int(hook(self.env, "current_player")())
+
+    def position(self) -> dict[str, Any]:
+        return {"state": self.env}
+
+    def text(self) -> str | None:
+        describe = hook(authored(self.env), "render_text")
+        return describe and describe()
+
+    def picture(self) -> Picture:
+        frame = as_frame(self.env.render(), self.spec.name).copy()
+        return lambda: frame
+
+
+def draw(env: Env, state: PyTree) -> np.ndarray:
+    """uint8[height, width, 3]: the picture that `env.render` draws of a state."""
+    return as_frame(hook(env, "render")(jax.device_get(env.world_of(state))), type(env).__name__)
+
+
+def _on_host(tree: PyTree) -> PyTree:
+    return jax.tree.map(lambda leaf: np.asarray(leaf)[()], tree)
