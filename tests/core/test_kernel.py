@@ -3,11 +3,12 @@ from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
+import numba
 import numpy as np
 import pytest
 
 import worldwright as ww
-from worldwright.native import _row_program, host
+from worldwright.native import generators
 from worldwright.native import rows as native_rows
 
 KEYS = jax.random.split(jax.random.key(0), 64)
@@ -96,9 +97,9 @@ def test_draws_repeat_and_depend_on_the_rows_key_alone():
 
 
 def test_the_view_of_a_generators_state_is_the_whole_state():
-    generator, view = _row_program._generator(0)
+    generator, view = generators.thread_generator(0)
     generator.integers(10, dtype=np.uint32)
-    _row_program._reseed(view, np.uint32([1, 2]))
+    numba.njit(lambda state, key: generators.reseed(state, key))(view, np.uint32([1, 2]))
     state = generator.bit_generator.state
     assert (state["state"]["state"].tolist(), state["has_uint32"]) == (view[:4].tolist(), 0)
 
@@ -140,7 +141,7 @@ def test_gradients_come_from_the_twin_and_values_from_the_kernel():
 
 
 def test_the_route_for_accelerators_gives_the_same(monkeypatch):
-    monkeypatch.setattr(host.jax, "default_backend", lambda: "gpu")
+    monkeypatch.setattr(jax, "default_backend", lambda: "gpu")
     double = ww.kernel(lambda x, y: 2 * x + y)
     assert jax.vmap(double, (0, None))(jnp.arange(3), 1).tolist() == [1, 3, 5]
 

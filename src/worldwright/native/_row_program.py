@@ -1,7 +1,6 @@
 """Compile a function of one row with Numba, and write the loop that runs it over many."""
 
 import contextlib
-import ctypes
 import dis
 import inspect
 import itertools
@@ -13,28 +12,31 @@ from typing import Any
 import jax
 import numba
 import numpy as np
+from numba.core.dispatcher import Dispatcher
 from numba.core.errors import NumbaError, UnsupportedBytecodeError
 
 from worldwright.core.errors import ContractError
 from worldwright.core.trees import is_key
-from worldwright.native.kernel import Kernel
+from worldwright.core.types import PyTree
+from worldwright.native.backend import Function
+from worldwright.native.generators import reseed, thread_generator
 from worldwright.native.rows import Body
 
 _TRIAL_SECONDS = 5.0
 _LIBRARIES = {"numpy", "numba", "scipy", "jax", "random", "operator", "functools"}  # Numba knows them, or never will
-_local = threading.local()
+Unwrap = Callable[[object], object]  # from a value that a kernel names to its Python function, if it is a kernel
 
 
 class RowProgram:
     """A user's function, compiled for arguments of given shapes and dtypes."""
 
-    def __init__(self, fn: Callable[..., Any], arguments: tuple[Any, ...], check_bounds: bool) -> None:
+    def __init__(self, fn: Function, arguments: tuple[PyTree, ...], check_bounds: bool, unwrap: Unwrap) -> None:
         self._name, self._arguments = fn.__name__, arguments
         self._keys = [j for j, leaf in enumerate(jax.tree.leaves(arguments)) if is_key(leaf)]
         if any(leaf.shape for leaf in jax.tree.leaves(arguments) if is_key(leaf)):
             raise ContractError(f"The kernel {self._name} got an array of keys. Give it one, or use jax.vmap.")
-        compiled: dict[Any, Any] = {}
-        self._fn = _jit_with_helpers(fn, check_bounds, compiled)
+        compiled: dict[Function, Dispatcher] = {}
+        self._fn = _jit_with_helpers(fn, check_bounds, unwrap, compiled)
         self._seed_global = any(map(_uses_global_generator, compiled))
         if self._seed_global and not self._keys:
             raise ContractError(
@@ -55,7 +57,7 @@ class RowProgram:
                     ) from None
         self._result_type = self._fn.overloads[signature].signature.return_type
 
-    def infer_result(self) -> Any:
+    def infer_result(self) -> PyTree:
         """The result's shapes and dtypes: scalars from their types, and arrays from a trial call."""
         has_arrays = any(isinstance(leaf, numba.types.Array) for leaf in jax.tree.leaves(self._result_types()))
         trial = jax.tree.leaves(self._trial()) if has_arrays else itertools.repeat(0)
@@ -65,7 +67,7 @@ class RowProgram:
             structure, [jax.ShapeDtypeStruct(np.shape(y), d) for d, y in zip(dtypes, trial, strict=False)]
         )
 
-    def body(self, out: Any) -> Body:
+    def body(self, out: PyTree) -> Body:
         """The loop over a slice of rows, writing results shaped like `out`."""
         outputs = jax.tree.leaves(out)
         ranks = [getattr(leaf, "ndim", 0) for leaf in jax.tree.leaves(self._result_types())]
@@ -74,20 +76,20 @@ class RowProgram:
                 f"The kernel {self._name} returns {self._result_type}, but `out` or its twin gives the shapes "
                 f"{[y.shape for y in outputs]}. Make them agree."
             )
-        scope = {"fn": self._fn, "np": np, "reseed": _reseed}
+        scope = {"fn": self._fn, "np": np, "reseed": reseed}
         exec(self._loop_source(outputs, scope), scope)  # made here from shapes alone
         loop = numba.njit(scope["loop"], nogil=True)
 
-        def body(start: int, stop: int, index: np.ndarray, inputs: list[Any], results: list[Any]) -> None:
-            generators = [part for slot in range(len(self._keys)) for part in _generator(slot)]
+        def body(start: int, stop: int, index: np.ndarray, inputs: list[np.ndarray], results: list[np.ndarray]) -> None:
+            generators = [part for slot in range(len(self._keys)) for part in thread_generator(slot)]
             loop(start, stop, index, *inputs, *results, *generators)
 
         return body
 
-    def _loop_source(self, outputs: list[Any], scope: dict[str, Any]) -> str:
+    def _loop_source(self, outputs: list[jax.ShapeDtypeStruct], scope: dict[str, Any]) -> str:
         slots = itertools.count()
 
-        def argument(shape: Any) -> str:
+        def argument(shape: PyTree) -> str:
             if isinstance(shape, tuple):
                 parts = "".join(f"{argument(part)}, " for part in shape)
                 if not hasattr(shape, "_fields"):
@@ -114,7 +116,7 @@ class RowProgram:
         header = f"def loop(start, stop, index, {', '.join(names)}):\n  for row in range(start, stop):"
         return "\n    ".join([header, *lines])
 
-    def _result_types(self, result: Any = None) -> Any:
+    def _result_types(self, result: numba.types.Type = None) -> PyTree:
         result = self._result_type if result is None else result
         if isinstance(result, numba.types.BaseTuple):
             parts = [self._result_types(part) for part in result.types]
@@ -126,8 +128,8 @@ class RowProgram:
             )
         return result
 
-    def _examples(self, fill: int) -> tuple[Any, ...]:
-        def example(shape: Any) -> Any:
+    def _examples(self, fill: int) -> tuple[PyTree, ...]:
+        def example(shape: PyTree) -> PyTree:
             if is_key(shape):
                 return np.random.Generator(np.random.SFC64(0))
             array = np.full(shape.shape, fill, shape.dtype)
@@ -136,7 +138,7 @@ class RowProgram:
 
         return jax.tree.map(example, self._arguments)
 
-    def _trial(self) -> Any:
+    def _trial(self) -> PyTree:
         results = []
 
         def attempt() -> None:
@@ -155,7 +157,7 @@ class RowProgram:
         return results[0]
 
 
-def _parts(result_type: Any, expression: str) -> Iterator[str]:
+def _parts(result_type: numba.types.Type, expression: str) -> Iterator[str]:
     """An expression for each array in a nest of tuples."""
     if isinstance(result_type, numba.types.BaseTuple):
         for i, part in enumerate(result_type.types):
@@ -164,15 +166,15 @@ def _parts(result_type: Any, expression: str) -> Iterator[str]:
         yield expression
 
 
-def _jit_with_helpers(fn: Any, check_bounds: bool, compiled: dict[Any, Any]) -> Any:
+def _jit_with_helpers(fn: Any, check_bounds: bool, unwrap: Unwrap, compiled: dict[Function, Dispatcher]) -> Dispatcher:
     """Compile a copy of `fn` in which the plain functions and kernels that it names are compiled too."""
     if fn in compiled:
         return compiled[fn]
 
-    def resolved(value: Any) -> Any:
-        value = value.python if isinstance(value, Kernel) else value
+    def resolved(value: object) -> object:
+        value = unwrap(value)
         plain = isinstance(value, types.FunctionType) and str(value.__module__).split(".")[0] not in _LIBRARIES
-        return _jit_with_helpers(value, check_bounds, compiled) if plain else value
+        return _jit_with_helpers(value, check_bounds, unwrap, compiled) if plain else value
 
     scope, cells = dict(fn.__globals__), tuple(types.CellType() for _ in fn.__closure__ or ())
     copy = types.FunctionType(fn.__code__, scope, fn.__name__, fn.__defaults__, cells)
@@ -192,35 +194,10 @@ def _instructions(code: types.CodeType) -> Iterator[dis.Instruction]:
             yield from _instructions(constant)
 
 
-def _uses_global_generator(fn: Any) -> bool:
+def _uses_global_generator(fn: Function) -> bool:
     scope = fn.__globals__ | inspect.getclosurevars(fn).nonlocals
     for load, following in itertools.pairwise(_instructions(fn.__code__)):
         value = scope.get(load.argval) if load.opname in ("LOAD_GLOBAL", "LOAD_DEREF") else None
         if value is np.random or (value is np and following.argval == "random"):
             return True
     return False
-
-
-def _generator(slot: int) -> tuple[np.random.Generator, np.ndarray]:
-    """This thread's generator, and a view of its state through which compiled code reseeds it."""
-    generators = vars(_local).setdefault("generators", {})
-    if slot not in generators:
-        bits = np.random.SFC64(0)
-        state = np.ctypeslib.as_array((ctypes.c_uint64 * 5).from_address(bits.ctypes.state_address))
-        generators[slot] = np.random.Generator(bits), state
-    return generators[slot]
-
-
-@numba.njit(nogil=True)
-def _reseed(state: np.ndarray, key: np.ndarray) -> np.uint32:
-    """Fill SFC64's four words from a key with SplitMix64 (Steele, Lea and Flood, 2014)."""
-    seed = np.uint64(0)
-    for word in key:
-        seed = ((seed << np.uint64(32)) | (seed >> np.uint64(32))) ^ np.uint64(word)
-    for i in range(4):
-        seed += np.uint64(0x9E3779B97F4A7C15)
-        mixed = (seed ^ (seed >> np.uint64(30))) * np.uint64(0xBF58476D1CE4E5B9)
-        mixed = (mixed ^ (mixed >> np.uint64(27))) * np.uint64(0x94D049BB133111EB)
-        state[i] = mixed ^ (mixed >> np.uint64(31))
-    state[4] = 0  # half of a draw that NumPy keeps for the next 32-bit request
-    return np.uint32(state[0] >> np.uint64(32))

@@ -1,9 +1,9 @@
-"""What can be made again, kept on disk."""
+"""The disk cache of compiled code and generated files. It imports no JAX."""
 
 import contextlib
 import hashlib
 import os
-from collections.abc import Iterable
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
@@ -14,12 +14,13 @@ def cache_folder() -> Path:
     return Path(os.environ.get("WORLDWRIGHT_CACHE") or default)
 
 
-def compiled_once(function: Any, sources: Iterable[Path], **options: Any) -> Any:
-    """`function` under Numba, compiled once for this machine and for these `sources`, which hold all that it calls."""
+def compiled_once(function: Callable[..., Any], package: Path, **options: Any) -> Callable[..., Any]:
+    """`function` under Numba, cached on disk. All that it calls must be in the folder `package`, or in `native`."""
     import numba  # slow to import
 
     # Numba's cache notices changes to the function's own file alone, but it names its files after the function.
-    version = hashlib.sha256(b"".join(path.read_bytes() for path in sorted(sources))).hexdigest()
+    sources = sorted([*package.rglob("*.py"), *Path(__file__).parent.rglob("*.py")])
+    version = hashlib.sha256(b"".join(path.read_bytes() for path in sources)).hexdigest()
     function.__qualname__ = f"{function.__name__}_{version[:12]}"
     compiled = numba.njit(function, nogil=True, **options)
     with contextlib.suppress(RuntimeError):  # nowhere to write: compile in each process

@@ -1,21 +1,24 @@
-"""Leaving compiled code for Python, and bringing Python's exceptions back out."""
+"""Calling Python from compiled JAX code, and re-raising its exceptions outside."""
 
 import contextlib
+import math
 from collections import deque
 from collections.abc import Callable, Iterator, Sequence
-from typing import Any
 
 import jax
 import numpy as np
 from jax.experimental import io_callback
 from jax.experimental.buffer_callback import buffer_callback
+from jax.typing import ArrayLike
+
+from worldwright.native.backend import on_cpu
 
 Fill = Callable[[list[np.ndarray], list[np.ndarray]], None]  # (inputs, outputs to write in full)
 _raised: deque[Exception] = deque(maxlen=1)
 
 
 def call_host(
-    fill: Fill, outputs: Sequence[jax.ShapeDtypeStruct], inputs: Sequence[Any], *, side_effect: bool = False
+    fill: Fill, outputs: Sequence[jax.ShapeDtypeStruct], inputs: Sequence[ArrayLike], *, side_effect: bool = False
 ) -> list[jax.Array]:
     """Run `fill` on the host, from compiled code or not.
 
@@ -23,7 +26,7 @@ def call_host(
     input that is not mapped.
     """
 
-    def guarded(inputs: Sequence[Any], outputs: Sequence[Any]) -> None:
+    def guarded(inputs: Sequence[np.ndarray], outputs: Sequence[np.ndarray]) -> None:
         try:
             fill([np.asarray(x) for x in inputs], [np.asarray(y) for y in outputs])
         except Exception as error:
@@ -32,13 +35,13 @@ def call_host(
 
     ranks = [np.ndim(x) for x in inputs]  # the callback outlives the trace, so it must hold no tracer
 
-    def returning(*values: Any) -> list[np.ndarray]:
+    def returning(*values: np.ndarray) -> list[np.ndarray]:
         mapped = np.broadcast_shapes(*(v.shape[: v.ndim - rank] for v, rank in zip(values, ranks, strict=True)))
         results = [np.empty((*mapped, *out.shape), out.dtype) for out in outputs]
         guarded(values, results)
         return results
 
-    if jax.default_backend() == "cpu":  # a twenty-fifth of the others' cost, but it sees device memory
+    if on_cpu():  # 25 times cheaper than the other callbacks, but it passes device memory, which NumPy must read
         call = buffer_callback(
             lambda _, results, *values: guarded(values, results),
             list(outputs),
@@ -49,6 +52,13 @@ def call_host(
     if side_effect:
         return io_callback(returning, list(outputs), *inputs, ordered=True)
     return jax.pure_callback(returning, list(outputs), *inputs, vmap_method="expand_dims")
+
+
+def broadcast_rows(array: np.ndarray, mapped: tuple[int, ...], rank: int) -> np.ndarray:
+    """An input of `fill` with one leading axis and an entry for every row. `rank` is that of one row's value."""
+    shape = array.shape[array.ndim - rank :]
+    whole = array if array.shape == mapped + shape else np.broadcast_to(array, mapped + shape)
+    return whole.reshape(math.prod(mapped), *shape)
 
 
 @contextlib.contextmanager

@@ -2,7 +2,7 @@
 
 import functools
 import inspect
-from collections.abc import Callable
+from collections.abc import Callable, Hashable
 from typing import Any, overload
 
 import jax
@@ -11,21 +11,23 @@ import numpy as np
 
 from worldwright.core.errors import ContractError
 from worldwright.core.trees import is_key
+from worldwright.core.types import PyTree
+from worldwright.native.backend import Function, with_twin
 from worldwright.native.host import host_errors
-from worldwright.native.rows import RowMapper, with_twin
+from worldwright.native.rows import RowMapper
 
 
 class Kernel:
     """A function of one row that works under `jit`, `vmap` and `scan`. `python` is the original."""
 
-    def __init__(self, fn: Callable[..., Any], out: Any, twin: Callable[..., Any] | None, check_bounds: bool):
+    def __init__(self, fn: Function, out: PyTree, twin: Function | None, check_bounds: bool):
         functools.update_wrapper(self, fn)
         self.python = fn
         self._out, self._twin, self._check_bounds = out, twin, check_bounds
         self._signature = inspect.signature(fn)
-        self._specialised: dict[Any, Callable[..., Any]] = {}
+        self._specialised: dict[Hashable, Function] = {}
 
-    def __call__(self, *args: Any, **kwargs: Any) -> Any:
+    def __call__(self, *args: PyTree, **kwargs: PyTree) -> PyTree:
         bound = self._signature.bind(*args, **kwargs)
         bound.apply_defaults()
         values = tuple(self._argument(name, value) for name, value in bound.arguments.items())
@@ -41,7 +43,7 @@ class Kernel:
     def __reduce__(self) -> tuple[Any, ...]:
         return Kernel, (self.python, self._out, self._twin, self._check_bounds)
 
-    def _argument(self, name: str, value: Any) -> Any:
+    def _argument(self, name: str, value: Any) -> PyTree:
         if isinstance(value, tuple):
             parts = [self._argument(name, part) for part in value]
             return type(value)(*parts) if hasattr(value, "_fields") else tuple(parts)
@@ -53,10 +55,10 @@ class Kernel:
             )
         return value if is_key(value) else jnp.asarray(value, jnp.asarray(value).dtype)
 
-    def _specialise(self, shapes: tuple[Any, ...]) -> Callable[..., Any]:
+    def _specialise(self, shapes: tuple[PyTree, ...]) -> Function:
         from worldwright.native._row_program import RowProgram  # Numba is slow to import
 
-        program = RowProgram(self.python, shapes, self._check_bounds)
+        program = RowProgram(self.python, shapes, self._check_bounds, _undecorated)
         if self._out is not None:
             out = self._out(*shapes) if callable(self._out) else self._out
         else:
@@ -65,11 +67,11 @@ class Kernel:
         outputs, structure = jax.tree.flatten(out)
         mapper = RowMapper(program.body(out), outputs, [1 if is_key(x) else x.ndim for x in jax.tree.leaves(shapes)])
 
-        def on_cpu(*args: Any) -> Any:
+        def native(*args: PyTree) -> PyTree:
             inputs = [jax.random.key_data(x) if is_key(x) else x for x in jax.tree.leaves(args)]
             return jax.tree.unflatten(structure, mapper(*inputs))
 
-        def twin(*args: Any) -> Any:
+        def twin(*args: PyTree) -> PyTree:
             assert self._twin is not None
             results = jax.tree.leaves(self._twin(*args))
             if (got := [jnp.shape(y) for y in results]) != (wanted := [y.shape for y in outputs]):
@@ -78,24 +80,26 @@ class Kernel:
                 structure, [jnp.asarray(y, o.dtype) for y, o in zip(results, outputs, strict=True)]
             )
 
-        return jax.jit(with_twin(on_cpu, twin if self._twin else None, self.python.__name__))
+        return jax.jit(with_twin(native, twin if self._twin else None, self.python.__name__))
+
+
+def _undecorated(value: object) -> object:
+    return value.python if isinstance(value, Kernel) else value
 
 
 @overload
-def kernel(
-    fn: Callable[..., Any], *, out: Any = None, twin: Callable[..., Any] | None = None, check_bounds: bool = True
-) -> Kernel: ...
+def kernel(fn: Function, *, out: PyTree = None, twin: Function | None = None, check_bounds: bool = True) -> Kernel: ...
 @overload
 def kernel(
-    fn: None = None, *, out: Any = None, twin: Callable[..., Any] | None = None, check_bounds: bool = True
-) -> Callable[[Callable[..., Any]], Kernel]: ...
+    fn: None = None, *, out: PyTree = None, twin: Function | None = None, check_bounds: bool = True
+) -> Callable[[Function], Kernel]: ...
 def kernel(
-    fn: Callable[..., Any] | None = None,
+    fn: Function | None = None,
     *,
-    out: Any = None,
-    twin: Callable[..., Any] | None = None,
+    out: PyTree = None,
+    twin: Function | None = None,
     check_bounds: bool = True,
-) -> Any:
+) -> Kernel | Callable[[Function], Kernel]:
     """Turn a plain Python function, with loops and `if`s, into a JAX function.
 
     Numba compiles `fn` and the plain functions that it calls; under `vmap`, threads share the rows.

@@ -1,7 +1,4 @@
-"""The machinery under `ww.kernel`: host code spread over a batch's rows and cores, and its twin.
-
-Physics that works on a tile of rows at once, for SIMD, calls `map_rows` and `with_twin` directly.
-"""
+"""Running host code over the rows of a batch, on all cores."""
 
 import functools
 import itertools
@@ -10,12 +7,11 @@ import os
 import time
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor, wait
-from typing import Any
 
 import jax
 import numpy as np
+from jax.typing import ArrayLike
 
-from worldwright.core.errors import ContractError
 from worldwright.native.cores import usable_cores
 from worldwright.native.host import call_host
 
@@ -35,13 +31,13 @@ class RowMapper:
         self._body, self._outputs, self._ranks, self._tile = body, outputs, ranks, tile
         self._seconds_per_row = math.inf
 
-    def __call__(self, *inputs: Any) -> list[jax.Array]:
+    def __call__(self, *inputs: ArrayLike) -> list[jax.Array]:
         return call_host(self.fill, self._outputs, inputs)
 
     def fill(self, inputs: list[np.ndarray], outputs: list[np.ndarray]) -> None:
         """Compute `outputs` from `inputs`, both with any leading axes."""
         mapped = outputs[0].shape[: outputs[0].ndim - len(self._outputs[0].shape)]
-        if not mapped:  # a lone row has nothing to spread, and every microsecond shows
+        if not mapped:  # a single row skips the bookkeeping below, which would cost more than the row
             inputs = [np.asarray(x, order="C")[None] for x in inputs]
             for x in inputs:
                 x.setflags(write=False)
@@ -79,28 +75,11 @@ class RowMapper:
         self._seconds_per_row = (busy + sum(helper.result() for helper in helpers)) / rows
 
 
-def map_rows(body: Body, outputs: Sequence[jax.ShapeDtypeStruct], inputs: Sequence[Any], tile: int = 1) -> list[Any]:
+def map_rows(
+    body: Body, outputs: Sequence[jax.ShapeDtypeStruct], inputs: Sequence[ArrayLike], tile: int = 1
+) -> list[jax.Array]:
     """`body` as a JAX function of one row's `inputs`, giving arrays shaped like `outputs`."""
     return RowMapper(body, outputs, [np.ndim(x) for x in inputs], tile)(*inputs)
-
-
-def with_twin(on_cpu: Callable[..., Any], twin: Callable[..., Any] | None, name: str) -> Callable[..., Any]:
-    """`on_cpu`, with the pure-JAX `twin` standing in on accelerators and for derivatives."""
-
-    @jax.custom_jvp
-    def call(*args: Any) -> Any:
-        return on_cpu(*args) if twin is None else jax.lax.platform_dependent(*args, cpu=on_cpu, default=twin)
-
-    @call.defjvp
-    def derivative(primals: tuple[Any, ...], tangents: tuple[Any, ...]) -> tuple[Any, Any]:
-        if twin is None:
-            raise ContractError(
-                f"The kernel {name} has no derivative. Give it a pure-JAX equivalent with "
-                "@ww.kernel(twin=...), or pass its inputs through jax.lax.stop_gradient."
-            )
-        return call(*primals), jax.jvp(twin, primals, tangents)[1]
-
-    return call
 
 
 def _flat_rows(array: np.ndarray, lead: tuple[int, ...]) -> np.ndarray:
@@ -117,5 +96,5 @@ def _row_index(mapped: tuple[int, ...], leads: tuple[tuple[int, ...], ...]) -> n
 
 @functools.cache
 def _pool(process_id: int) -> ThreadPoolExecutor:
-    """Our own threads, one pool per process: Numba's lose exceptions, and abort if entered twice."""
+    """One pool per process, so that a fork gets its own. Numba's pools lose exceptions, and abort if entered twice."""
     return ThreadPoolExecutor(usable_cores(), thread_name_prefix="worldwright-kernel")

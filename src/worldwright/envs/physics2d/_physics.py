@@ -12,15 +12,15 @@ from numpy.typing import ArrayLike as NumpyArrayLike
 
 from worldwright.core.errors import UsageError
 from worldwright.core.trig import sincos
-from worldwright.core.values import choice
 from worldwright.drawing.canvas import Canvas, Color
 from worldwright.envs.physics2d import _checks
-from worldwright.envs.physics2d._machine.running import Engine, run
 from worldwright.envs.physics2d._picture import draw_scene, framing
 from worldwright.envs.physics2d._solver.ground import Lidar, Ray
 from worldwright.envs.physics2d._solver.records import Corner, Hinge, Material, Motor, Outline, Settings
 from worldwright.envs.physics2d._solver.step import Step
 from worldwright.envs.physics2d.state import Bodies, Contacts, Joints, PhysicsState, blank_state
+from worldwright.native.backend import Engine, check_engine
+from worldwright.native.simd.program import run
 
 GROUND = "ground"
 ArrayLike = JaxArrayLike | NumpyArrayLike | Sequence[Any]
@@ -96,11 +96,7 @@ class Physics:
             if name in ("mass", "inertia", "dt") and not _is_traced(value) and not np.all(np.greater(value, 0)):
                 raise UsageError(f"{name} must be positive, but is {value!r}.")
             changed[name] = _shaped(value, jnp.shape(getattr(self, name)), name, spread=name != "gravity")
-        design = (
-            self._design
-            if engine is None
-            else self._design._replace(engine=choice(engine, "The engine", ("auto", "jax")))
-        )
+        design = self._design if engine is None else self._design._replace(engine=check_engine(engine))
         return dataclasses.replace(self, **changed, _design=design)
 
     def initial(

@@ -10,14 +10,14 @@ from numpy.typing import ArrayLike
 from PIL import ImageColor
 
 from worldwright.core.errors import UsageError
-from worldwright.core.values import choice, whole_number
+from worldwright.core.values import whole_number
 from worldwright.drawing.canvas import BLUE, GREEN, ORANGE, RED, Color
 from worldwright.envs.physics2d import _checks
-from worldwright.envs.physics2d._machine.running import Engine
 from worldwright.envs.physics2d._physics import GROUND, Design, Geometry, Physics
 from worldwright.envs.physics2d._shapes import Shape, rotation
 from worldwright.envs.physics2d._solver.records import FAR, Corner, Outline, Topology
 from worldwright.envs.physics2d._solver.step import Step
+from worldwright.native.backend import Engine, check_engine
 
 _COLORS, _FIXED_COLOR = (BLUE, ORANGE, GREEN, RED), "#8b8d94"
 _MOST_BODIES, _MOST_SLOTS, _MOST_PASSES = 256, 16, 1000
@@ -95,7 +95,7 @@ class Scene:
         )
         self._slots = whole_number(contact_slots, "contact_slots", 1, _MOST_SLOTS)
         self._slots += self._slots % 2
-        self._ground, self._engine = bool(ground), choice(engine, "The engine", ("auto", "jax"))
+        self._ground, self._engine = bool(ground), check_engine(engine)
         self._bodies: dict[str, _Body] = {}
         self._joints: dict[str, _Joint] = {}
         self._pairs: set[tuple[int, int]] = set()

@@ -13,7 +13,7 @@ from mujoco import mjx
 from worldwright.core.errors import UsageError
 from worldwright.envs.physics3d._layout import BODY_FORCES, STATE, SUBTREE_MOTION, Layout
 from worldwright.envs.physics3d.model import ModelDefFromXML, set_constants
-from worldwright.native.host import call_host
+from worldwright.native.host import broadcast_rows, call_host
 
 _CONSEQUENCES = (
     *("body_subtreemass", "body_invweight0", "dof_invweight0", "dof_M0", "tendon_invweight0", "tendon_length0"),
@@ -66,9 +66,9 @@ def with_consequences(model: ModelDefFromXML, changes: dict[str, jax.Array]) -> 
     def fill(inputs: list[np.ndarray], outputs: list[np.ndarray]) -> None:
         mapped = outputs[0].shape[:-1]
         own, data = copy.copy(base), mujoco.MjData(base)
-        given = [np.broadcast_to(x, mapped + x.shape[x.ndim - rank :]) for x, rank in zip(inputs, ranks, strict=True)]
-        for row in np.ndindex(mapped):
-            set_constants(own, data, {name: values[row] for name, values in zip(names, given, strict=True)})
+        given = [broadcast_rows(x, mapped, rank) for x, rank in zip(inputs, ranks, strict=True)]
+        for row, *values in zip(np.ndindex(mapped), *given, strict=True):
+            set_constants(own, data, dict(zip(names, values, strict=True)))
             for name, output in zip(wanted, outputs, strict=True):
                 output[row] = getattr(own, name).ravel()
 

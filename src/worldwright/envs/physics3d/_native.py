@@ -18,7 +18,7 @@ from mujoco.batch import Batch, SimulationError
 
 from worldwright.envs.physics3d._layout import BODY_FORCES, SUBTREE_MOTION, WHOLE_STATE, Layout
 from worldwright.native.cores import usable_cores
-from worldwright.native.host import call_host
+from worldwright.native.host import broadcast_rows, call_host
 from worldwright.native.rows import RowMapper
 
 # On meeting a bad number, MuJoCo counts one of these and quietly starts again from the model's defaults.
@@ -34,7 +34,7 @@ def run(
     def fill(inputs: list[np.ndarray], outputs: list[np.ndarray]) -> None:
         mapped = outputs[2].shape
         if count := math.prod(mapped):
-            given = [_rows(x, mapped, rank) for x, rank in zip(inputs, ranks, strict=True)]
+            given = [broadcast_rows(x, mapped, rank) for x, rank in zip(inputs, ranks, strict=True)]
             results = [y.reshape(count, *y.shape[len(mapped) :]) for y in outputs]
             simulators = _simulators(layout, names, count)
             with simulators.lock, np.errstate(all="ignore"):
@@ -44,12 +44,6 @@ def run(
 
     shapes = [jax.ShapeDtypeStruct(x.shape, x.dtype) for x in (row, bits, jnp.zeros((), bool))]
     return call_host(fill, shapes, [row, bits, *changes.values()])
-
-
-def _rows(array: np.ndarray, mapped: tuple[int, ...], rank: int) -> np.ndarray:
-    own = array.shape[array.ndim - rank :]
-    whole = array if array.shape == mapped + own else np.broadcast_to(array, mapped + own)
-    return whole.reshape(math.prod(mapped), *own)
 
 
 class _Simulators:

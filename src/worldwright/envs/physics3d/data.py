@@ -16,7 +16,7 @@ from worldwright.envs.physics3d._layout import DERIVED, STATE, Layout
 from worldwright.envs.physics3d.model import ModelDefFromXML
 
 if TYPE_CHECKING:
-    from worldwright.envs.physics3d._engine import Engine
+    from worldwright.envs.physics3d.engine import Engine
 
 # By kind of object: what its fields' names begin with.
 _PREFIXES = {"body": "body", "joint": "jnt", "geom": "geom", "site": "site", "camera": "cam", "sensor": "sensor"}

@@ -22,11 +22,11 @@ from worldwright.core.trees import as_arrays, like, select
 from worldwright.core.validate import explaining_traced_values
 from worldwright.core.values import whole_number
 from worldwright.core.xla_options import UNOPTIMISED
-from worldwright.envs.physics3d._engine import Engine, choose_engine
 from worldwright.envs.physics3d._layout import DERIVED, Layout, Requests
 from worldwright.envs.physics3d._pictures import picture
 from worldwright.envs.physics3d.config import Physics3dEnvConfig, check_config
 from worldwright.envs.physics3d.data import Data, Model
+from worldwright.envs.physics3d.engine import Engine, choose_engine
 from worldwright.envs.physics3d.model import ModelDefFromXML
 
 

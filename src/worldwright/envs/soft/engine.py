@@ -1,14 +1,13 @@
 """Stepping a world: actuators' goals, then substeps on the kernel or on its twin."""
 
 import functools
-from typing import Any, Literal
+from typing import Any
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 
 from worldwright.core.errors import UsageError
-from worldwright.core.values import choice
 from worldwright.envs.soft import _twin
 from worldwright.envs.soft._kernel.layout import Arguments
 from worldwright.envs.soft._twin import Problem, Solution
@@ -24,9 +23,9 @@ from worldwright.envs.soft.types import (
     SpringTopology,
     StaticColliderData,
 )
-from worldwright.native.rows import RowMapper, with_twin
-
-Engine = Literal["auto", "jax"]
+from worldwright.native.backend import Engine, check_engine, with_twin
+from worldwright.native.rows import RowMapper
+from worldwright.native.simd.vectors import LANES
 
 
 def env_step(
@@ -93,11 +92,6 @@ def set_per_axis_goals(state: SimState, per_axis_info: PerAxisActuatorInfo, h_ac
     return _driven(state, per_axis_info, jnp.concatenate(per_axis_info[:2]), jnp.concatenate(actions))
 
 
-def check_engine(engine: Engine) -> Engine:
-    choice(engine, "The engine", ("auto", "jax"))
-    return engine
-
-
 def _checked(action: Any, size: int, name: str, each: str, state: SimState) -> jax.Array:
     if (action := jnp.asarray(action)).shape != (size,):
         raise UsageError(f"{name} has shape {action.shape}, but must have shape ({size},): one entry for each {each}.")
@@ -134,9 +128,8 @@ def _advance(
     primed = (untouched | ~moving.first_watched[:, None]).all() & (moving.first_signature == static.signature)
     first = constants.collision_const_obj * (constants.collision_base_dist * moving.first_normals + moving.first_depths)
 
-    solve: Any = functools.partial(_twin.solve, substeps)
-    if engine == "auto":
-        solve = with_twin(functools.partial(_solve_on_kernel, substeps), solve, "env_step")
+    kernel, twin = (functools.partial(solve, substeps) for solve in (_solve_on_kernel, _twin.solve))
+    solve = with_twin(kernel, twin, "env_step", engine)
     solution = solve(Problem(state, topology, constants, moving, static, primed, first))._asdict()
     unstable = solution.pop("unstable")
     return state._replace(**solution), unstable
@@ -165,8 +158,7 @@ def _solve_on_kernel(substeps: int, problem: Problem) -> Solution:
 
 @functools.lru_cache(maxsize=256)
 def _mapper(substeps: int, points: int, springs: int, dtype: Any, ranks: tuple[int, ...]) -> RowMapper:
-    from worldwright.envs.soft._kernel.simd import LANES  # Numba takes a while to import
-    from worldwright.envs.soft._kernel.stepping import advance_rows
+    from worldwright.envs.soft._kernel.stepping import advance_rows  # Numba takes a while to import
 
     shapes = [((4, points, 2), dtype), ((springs,), dtype), ((), bool)]
     outputs = [jax.ShapeDtypeStruct(shape, kind) for shape, kind in shapes]

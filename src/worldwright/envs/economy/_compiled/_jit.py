@@ -23,18 +23,7 @@ for _module in (formulas, saez):
 @functools.cache
 def entry(function: Any) -> Any:
     """A function of `part`s as one that Python calls, compiled once for this machine."""
-    folder = Path(__file__).parent
-    shared = [folder.parent / f"{name}.py" for name in ("_formulas", "_saez", "_scenarios/_layouts")]
-    return compiled_once(function, [*folder.glob("*.py"), *shared], **_OPTIONS)
-
-
-@part
-def uniform(state: np.ndarray) -> float:
-    """A draw from [0, 1) by SplitMix64 (Steele, Lea and Flood, 2014), whose `state` is uint64[1]."""
-    state[0] += np.uint64(0x9E3779B97F4A7C15)
-    mixed = (state[0] ^ (state[0] >> np.uint64(30))) * np.uint64(0xBF58476D1CE4E5B9)
-    mixed = (mixed ^ (mixed >> np.uint64(27))) * np.uint64(0x94D049BB133111EB)
-    return np.int64((mixed ^ (mixed >> np.uint64(31))) >> np.uint64(11)) * 2.0**-53
+    return compiled_once(function, Path(__file__).parents[1], **_OPTIONS)
 
 
 @part

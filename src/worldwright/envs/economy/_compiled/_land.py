@@ -3,9 +3,10 @@
 import math
 from typing import Any
 
-from worldwright.envs.economy._compiled._jit import part, uniform
+from worldwright.envs.economy._compiled._jit import part
 from worldwright.envs.economy._compiled._plan import BUILDING, MOVING
 from worldwright.envs.economy._scenarios.layouts import LAND, STONE, WATER, WOOD
+from worldwright.native.generators import uniform
 
 
 @part

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from worldwright.envs.economy._compiled._jit import part, uniform
+from worldwright.envs.economy._compiled._jit import part
 from worldwright.envs.economy._compiled._state import (
     AVERAGE_RATE,
     CUTOFF,
@@ -14,6 +14,7 @@ from worldwright.envs.economy._compiled._state import (
 )
 from worldwright.envs.economy.formulas import annealed_share, bracket_of, levels_allowed, marginal_rate, tax_due
 from worldwright.envs.economy.saez import SAMPLES, bracket_rate, rates_by_bin, updated_elasticity
+from worldwright.native.generators import uniform
 
 
 @part

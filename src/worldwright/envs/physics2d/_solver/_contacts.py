@@ -7,9 +7,9 @@ Slots are solved two at a time: one after the other, the two corners of a box wo
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
-from worldwright.envs.physics2d._machine.language import Flag, Index, Machine, Number, Table, Vec
 from worldwright.envs.physics2d._solver.records import Frame, Lightness, Motion, Settings, Topology, Touch
 from worldwright.envs.physics2d.state import Contacts
+from worldwright.native.simd.language import Flag, Index, Machine, Number, Table, Vec
 
 _BOUNCE_PASSES = 8.0
 _BOUNCE_STEPS = 2.0  # an impact slower than gravity gives in this many steps is resting, and does not bounce

@@ -2,9 +2,9 @@
 
 from typing import Any, NamedTuple
 
-from worldwright.envs.physics2d._machine.language import Index, Machine, Number, Table, Vec
 from worldwright.envs.physics2d._solver.records import Lightness, Motion, Settings, Topology
 from worldwright.envs.physics2d.state import Joints
+from worldwright.native.simd.language import Index, Machine, Number, Table, Vec
 
 _MOST_TURN = 0.15  # radians that one position pass may give a joint outside its limits
 

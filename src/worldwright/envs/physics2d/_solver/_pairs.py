@@ -3,8 +3,8 @@
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
-from worldwright.envs.physics2d._machine.language import ZERO, Flag, Index, Number, Vec
 from worldwright.envs.physics2d._solver.records import FAR, NO_TOUCH, Corner, Shapes, Touch
+from worldwright.native.simd.language import ZERO, Flag, Index, Number, Vec
 
 _TINY = 1e-12
 _PREFERENCE = 5e-4  # for the first shape's side, or a resting pair would swap roles and forget its impulses

@@ -4,10 +4,10 @@ import dataclasses
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
-from worldwright.envs.physics2d._machine.language import ZERO, Flag, Index, Machine, Number, T, Table, Vec
-from worldwright.envs.physics2d._machine.running import Program
 from worldwright.envs.physics2d._solver._pairs import nearest
 from worldwright.envs.physics2d._solver.records import FAR, NO_TOUCH, Corner, Shapes, Touch
+from worldwright.native.simd.language import ZERO, Flag, Index, Machine, Number, T, Table, Vec
+from worldwright.native.simd.program import Program
 
 _HAIR = 1e-4  # a length, or the sine of an angle, that is only rounding
 _LEAN = 0.1  # how far a side may lean off a peak's slopes and still rest on the peak

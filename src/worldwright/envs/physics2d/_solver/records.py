@@ -5,7 +5,7 @@ import functools
 from collections.abc import Callable
 from typing import NamedTuple
 
-from worldwright.envs.physics2d._machine.language import ZERO, Index, Links, Machine, Number, T, Table, Vec
+from worldwright.native.simd.language import ZERO, Index, Links, Machine, Number, T, Table, Vec
 
 FAR = 1e9  # farther than anything; finite, so that nothing times it is nothing
 

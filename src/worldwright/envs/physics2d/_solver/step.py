@@ -7,8 +7,6 @@ from typing import Any
 
 import numpy as np
 
-from worldwright.envs.physics2d._machine.language import ZERO, Index, Machine, Number, Table
-from worldwright.envs.physics2d._machine.running import Program
 from worldwright.envs.physics2d._solver._contacts import ContactSolver
 from worldwright.envs.physics2d._solver._joints import JointSolver
 from worldwright.envs.physics2d._solver._pairs import polygon_touches, round_touches
@@ -23,6 +21,8 @@ from worldwright.envs.physics2d._solver.records import (
     Shapes,
     Topology,
 )
+from worldwright.native.simd.language import ZERO, Index, Machine, Number, Table
+from worldwright.native.simd.program import Program
 
 _LEAST_MARGIN = 2.0  # in slops
 

@@ -19,6 +19,7 @@ from worldwright.envs.physics3d._tasks._family import SHIPPED, family_of
 from worldwright.envs.physics3d._tasks._placement import parked
 from worldwright.envs.physics3d._tasks._scene import compile_scene
 from worldwright.envs.physics3d._tasks._task import compile_task, read_task_file, shaping_of
+from worldwright.envs.physics3d.engine import wants_mjx
 from worldwright.envs.physics3d.env import Physics3dEnv, World
 
 MOST_STARTS = 1_000_000
@@ -58,7 +59,7 @@ class TaskEnv(Physics3dEnv):
         words = {"task": table.text("task"), **{key: table.text(key, "") for key in ("suite", "instruction")}}
         set_note(self, "words", words)
         shaping, own = shaping_of(table, reward), family_of(table, family)
-        scene = compile_scene(own, by_geom=engine == "mjx" or (engine == "auto" and jax.default_backend() != "cpu"))
+        scene = compile_scene(own, by_geom=wants_mjx(engine))
         frozen = None if starts is None else _table_of_starts(starts, scene.mj.nq)
         limit = own.horizon if max_steps is None else max_steps
         super().__init__(

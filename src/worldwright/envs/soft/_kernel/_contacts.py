@@ -7,8 +7,9 @@ import math
 from typing import Any
 
 from worldwright.envs.soft._kernel import layout as L
-from worldwright.envs.soft._kernel.simd import LANES, at, compiled, inlined, lane, least, lowest_lane, most
 from worldwright.envs.soft.types import COLLAPSED_DEPTH, COLLAPSED_LENGTH, PARALLEL
+from worldwright.native.simd.numba import at, compiled, inlined, lane, lowest_lane, maximum, minimum
+from worldwright.native.simd.vectors import LANES
 
 Quad = tuple[complex, complex, complex, complex]
 
@@ -23,9 +24,9 @@ def push(tile: L.Tile, geometry: L.Geometry, count: int) -> None:
         x0, y0, x1, y1 = xs[candidate[0]] - x, ys[candidate[0]] - y, xs[candidate[1]] - x, ys[candidate[1]] - y
         x2, y2, x3, y3 = xs[candidate[2]] - x, ys[candidate[2]] - y, xs[candidate[3]] - x, ys[candidate[3]] - y
         turn = x2 * y0 - y2 * x0
-        upper = least(turn * (x0 * y1 - y0 * x1), turn * (x1 * y2 - y1 * x2))
-        lower = least(turn * (x0 * y3 - y0 * x3), turn * (x3 * y2 - y3 * x2))
-        inside = candidate[L.CANDIDATE_LANES] & (most(upper, lower) >= 0.0)
+        upper = minimum(turn * (x0 * y1 - y0 * x1), turn * (x1 * y2 - y1 * x2))
+        lower = minimum(turn * (x0 * y3 - y0 * x3), turn * (x3 * y2 - y3 * x2))
+        inside = candidate[L.CANDIDATE_LANES] & (maximum(upper, lower) >= 0.0)
         while inside:
             _touch(tile, geometry, candidate, lowest_lane(inside))
             inside &= inside - 1

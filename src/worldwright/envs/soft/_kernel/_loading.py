@@ -6,8 +6,9 @@ from typing import Any
 import numpy as np
 
 from worldwright.envs.soft._kernel import layout as L
-from worldwright.envs.soft._kernel.simd import LANES, at, compiled, inlined, lane, pointer
 from worldwright.envs.soft.types import RIGID_STRAIN, STRAIN
+from worldwright.native.simd.numba import at, compiled, inlined, lane, pointer
+from worldwright.native.simd.vectors import LANES
 
 
 @compiled

@@ -3,8 +3,9 @@
 from typing import Any
 
 from worldwright.envs.soft._kernel import layout as L
-from worldwright.envs.soft._kernel.simd import LANES, at, compiled, inlined, lane, least, lowest_lane, magnitude, most
 from worldwright.envs.soft.types import VOXEL_SIZE
+from worldwright.native.simd.numba import at, compiled, fabs, inlined, lane, lowest_lane, maximum, minimum
+from worldwright.native.simd.vectors import LANES
 
 REACH = 0.015
 _MARGIN = REACH + 1e-3  # with room for rounding
@@ -16,7 +17,7 @@ def search(tile: L.Tile, counts: L.Counts, geometry: L.Geometry, lanes: int) -> 
     """Count the candidates, and the pairs to watch for instability. Past the capacity, they are not all stored."""
     for i in range(counts.live):
         point = at(tile.points, tile.live[i])
-        lanes &= magnitude(point[L.X]) + magnitude(point[L.X + 1]) < _FAR
+        lanes &= fabs(point[L.X]) + fabs(point[L.X + 1]) < _FAR
     _bound_voxels(tile, counts.voxels)
     found = _among_moving(tile, counts, lanes)
     if geometry.static_count:
@@ -33,18 +34,18 @@ def _bound_voxels(tile: L.Tile, count: int) -> None:
         for axis in range(2):
             along = at(tile.points, L.X + axis)
             a, b, c, d = along[voxel[0]], along[voxel[1]], along[voxel[2]], along[voxel[3]]
-            low, high = least(least(a, b), least(c, d)), most(most(a, b), most(c, d))
+            low, high = minimum(minimum(a, b), minimum(c, d)), maximum(maximum(a, b), maximum(c, d))
             box[L.LOW + axis], box[L.HIGH + axis] = low, high
             if k % L.CHUNK:
-                low, high = least(low, chunk[L.LOW + axis]), most(high, chunk[L.HIGH + axis])
+                low, high = minimum(low, chunk[L.LOW + axis]), maximum(high, chunk[L.HIGH + axis])
             chunk[L.LOW + axis], chunk[L.HIGH + axis] = low, high
 
 
 @inlined
 def _gap(box: Any, low: Any, high: Any) -> Any:
     """How far the box from `low` to `high` is from `box`, along the axis on which it is further."""
-    across = most(box[L.LOW] - high[0], low[0] - box[L.HIGH])
-    return most(across, most(box[L.LOW + 1] - high[1], low[1] - box[L.HIGH + 1]))
+    across = maximum(box[L.LOW] - high[0], low[0] - box[L.HIGH])
+    return maximum(across, maximum(box[L.LOW + 1] - high[1], low[1] - box[L.HIGH + 1]))
 
 
 @inlined

@@ -8,20 +8,20 @@ import math
 from typing import Any
 
 from worldwright.envs.soft._kernel import layout as L
-from worldwright.envs.soft._kernel.simd import (
-    LANES,
+from worldwright.envs.soft.types import RIGID_GAIN, STRAIN_GAIN
+from worldwright.native.simd.numba import (
     at,
     compiled,
-    divided,
+    divide,
+    fabs,
     fma,
     inlined,
     lane,
-    least,
-    magnitude,
-    most,
+    maximum,
+    minimum,
     sqrt,
 )
-from worldwright.envs.soft.types import RIGID_GAIN, STRAIN_GAIN
+from worldwright.native.simd.vectors import LANES
 
 _TINY = 1e-30  # under every root, since a spring that a lane lacks may join coincident points there
 
@@ -43,7 +43,7 @@ def substep(tile: L.Tile, counts: L.Counts) -> Any:
             point = at(tile.points, tile.live[i] + axis)
             shift = point[L.X] - point[L.START]
             point[L.U] = shift * rate
-            moved = most(moved, magnitude(shift))
+            moved = maximum(moved, fabs(shift))
             prepare(point, half)
     return moved
 
@@ -96,7 +96,7 @@ def _first_stages(tile: L.Tile, count: int) -> None:
     half = h * 0.5
     for i in range(count):
         both = at(tile.points, tile.live[i])
-        if least(both[L.X + 1], both[L.X2 + 1]) < ground:
+        if minimum(both[L.X + 1], both[L.X2 + 1]) < ground:
             _press_on_ground(tile.settings, both, True)
         for axis in range(2):
             point = at(both, axis)
@@ -115,7 +115,7 @@ def _last_stages(tile: L.Tile, count: int) -> None:
     twice = h * 2.0
     for i in range(count):
         both = at(tile.points, tile.live[i])
-        if least(both[L.X + 1], both[L.X2 + 1]) < ground:
+        if minimum(both[L.X + 1], both[L.X2 + 1]) < ground:
             _press_on_ground(tile.settings, both, False)
         for axis in range(2):
             point = at(both, axis)
@@ -124,8 +124,8 @@ def _last_stages(tile: L.Tile, count: int) -> None:
             dv3 = (fma(drag, v3, point[L.FORCE]) + push) * gain
             v4 = v + dv3
             dv4 = (fma(drag, v4, point[L.FORCE2]) + push) * gain
-            dx = divided(fma(h, v4, fma(twice, v3, fma(twice, v2, h * v))), 6.0)
-            dv = divided(fma(2.0, dv3, fma(2.0, dv2, dv1)) + dv4, 6.0)
+            dx = divide(fma(h, v4, fma(twice, v3, fma(twice, v2, h * v))), 6.0)
+            dv = divide(fma(2.0, dv3, fma(2.0, dv2, dv1)) + dv4, 6.0)
             point[L.X], point[L.V] = fma(point[L.FREE], dx, point[L.START]), fma(point[L.FREE], dv, v)
             point[L.FORCE] = 0.0
 
@@ -150,7 +150,7 @@ def _press_on_ground(settings: Any, points: Any, first: bool) -> None:
 @inlined
 def _excess(limit: Any, length: Any) -> Any:
     """The fraction of its length by which a spring falls short of its limits; exactly 0 within them."""
-    return (least(most(length, limit[L.SHORTEST]), limit[L.LONGEST]) - length) / length
+    return (minimum(maximum(length, limit[L.SHORTEST]), limit[L.LONGEST]) - length) / length
 
 
 @inlined
@@ -184,4 +184,4 @@ def _limit_rigid(tile: L.Tile, count: int) -> None:
 def _may_exceed(limit: Any, squared: Any) -> int:
     """The lanes at or past a limit. The root of a rounded square is the number itself, so none is missed."""
     shortest, longest = limit[L.SHORTEST], limit[L.LONGEST]
-    return least(squared - shortest * shortest, longest * longest - squared) <= 0.0
+    return minimum(squared - shortest * shortest, longest * longest - squared) <= 0.0

@@ -19,8 +19,9 @@ from worldwright.envs.soft._kernel._loading import (
 )
 from worldwright.envs.soft._kernel._search import REACH, search, unstable_lanes
 from worldwright.envs.soft._kernel._springs import prepare, substep
-from worldwright.envs.soft._kernel.simd import LANES, at, inlined, lane, pointer, vectors
 from worldwright.native.cache import compiled_once
+from worldwright.native.simd.numba import at, inlined, lane, pointer, vectors
+from worldwright.native.simd.vectors import LANES
 
 
 def advance_rows(
@@ -34,8 +35,7 @@ def advance_rows(
 
 @functools.cache
 def _entry() -> Any:
-    folder = Path(__file__).parent
-    return compiled_once(_advance, [*folder.glob("*.py"), folder.parent / "types.py"], error_model="numpy")
+    return compiled_once(_advance, Path(__file__).parents[1], error_model="numpy")
 
 
 def _advance(substeps: int, start: int, stop: int, capacity: int, index: Any, *arrays: Any) -> int:

@@ -12,13 +12,14 @@ from worldwright.core.errors import UsageError
 from worldwright.core.pytree import note, set_note
 from worldwright.core.values import whole_number
 from worldwright.envs.soft.building import build, on_device
-from worldwright.envs.soft.engine import Engine, check_engine, checked_env_step
+from worldwright.envs.soft.engine import checked_env_step
 from worldwright.envs.soft.pictures import picture
 from worldwright.envs.soft.terrains import Terrain, load_terrain
 from worldwright.envs.soft.types import LEAST_ACTION, MOST_ACTION, SimState
 from worldwright.envs.soft.worlds.bodies import ROBOT, read_body
 from worldwright.envs.soft.worlds.templates import compile_world_template
 from worldwright.envs.soft.worlds.voxels import has_actuator
+from worldwright.native.backend import Engine, check_engine
 
 
 class EvoGymBaseEnv(Env):

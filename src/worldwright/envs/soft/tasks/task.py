@@ -12,7 +12,6 @@ from worldwright.core.errors import UsageError
 from worldwright.core.keys import as_key
 from worldwright.core.trees import select
 from worldwright.envs.soft.building import on_device
-from worldwright.envs.soft.engine import Engine
 from worldwright.envs.soft.observations import heights_by_column
 from worldwright.envs.soft.pictures import picture
 from worldwright.envs.soft.tasks._default_bodies import DEFAULT_BODIES
@@ -23,6 +22,7 @@ from worldwright.envs.soft.terrains import Terrain, load_terrain
 from worldwright.envs.soft.types import SimState, StepOutput
 from worldwright.envs.soft.worlds.bodies import ROBOT
 from worldwright.envs.soft.worlds.world import EvoWorld
+from worldwright.native.backend import Engine
 
 Endings = list[tuple[jax.Array, float]]  # a condition that terminates, and what it adds to the reward
 PENALTY = -3.0  # for falling, tipping over, folding up or going non-finite

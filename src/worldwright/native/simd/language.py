@@ -1,21 +1,27 @@
-"""What the physics is written in: one world's numbers, tables of records, and a few kinds of loop.
+"""What a program is written in: the numbers of one row of a batch, tables of records, and a few kinds of loop.
 
 A program is a Python function that takes a `Machine`. It runs once, to build code, so it cannot branch
 on a number: it uses `where`. A record is a NamedTuple of numbers and `Vec`s.
 """
 
+import collections
 import dataclasses
 import functools
 import math
 from collections.abc import Callable, Sequence
-from typing import Any, NamedTuple, Protocol, TypeVar
+from typing import Any, NamedTuple, Protocol, TypeAlias, TypeVar
 
 import jax
+from jax.tree_util import PyTreeDef
 
-Number = Any  # a float32 of one world, with arithmetic and comparisons
-Flag = Any  # what a comparison gives, with & | ~
-Index = Any  # an integer that is the same in every world, with +
-Table = Any  # records, read by `table[index]`; the program's arguments can also be read at a Number
+from worldwright.core.types import PyTree
+
+Number: TypeAlias = Any  # a float32 of one row, with arithmetic and comparisons
+Flag: TypeAlias = Any  # what a comparison gives, with & and |
+Index: TypeAlias = Any  # an integer that is the same in every row, with +
+Table: TypeAlias = Any  # records, read by `table[index]`; the program's arguments can also be read at a Number
+Solve = Callable[[Index, PyTree, PyTree, PyTree], tuple[PyTree, ...]]
+Live = Callable[[Index], Flag] | None
 T = TypeVar("T")
 
 
@@ -55,31 +61,43 @@ class Vec(NamedTuple):
 ZERO = Vec(0.0, 0.0)
 
 
+def is_vec(part: object) -> bool:
+    return isinstance(part, Vec)
+
+
+def record_structure(columns: PyTree) -> PyTreeDef:
+    """The structure of one record of a table that is given as [n] and [n, 2] arrays."""
+    return jax.tree.structure(jax.tree.map(lambda x: ZERO if x.ndim == 2 else 0, columns))
+
+
 @dataclasses.dataclass(frozen=True)
 class Links:
-    """The two bodies that each constraint acts on."""
+    """The edges of a graph whose nodes are the records of a table, such as the joints between bodies."""
 
     a: tuple[int, ...]
     b: tuple[int, ...]
-    still: frozenset[int]  # bodies that nothing moves
-    sink: int  # a spare row, which takes what would be written to those
+    constant: frozenset[int]  # nodes that are never changed
+    sink: int  # a spare node, which takes what would be written to those
 
     @functools.cached_property
     def rounds(self) -> list[list[int]]:
-        """The constraints in the order of solving, in groups within which none share a moving body."""
-        rounds: list[tuple[list[int], set[int]]] = []
+        """The links in the order of solving: a greedy colouring, in which no two of a round change the same node."""
+        rounds: list[list[int]] = []
+        rounds_of: dict[int, set[int]] = collections.defaultdict(set)  # by node
         for link, ends in enumerate(zip(self.a, self.b, strict=True)):
-            moved = set(ends) - self.still
-            if (free := next((one for one in rounds if not one[1] & moved), None)) is None:
-                rounds.append(free := ([], set()))
-            free[0].append(link)
-            free[1].update(moved)
-        return [links for links, _ in rounds]
+            taken = [rounds_of[node] for node in set(ends) - self.constant]
+            first_free = min(set(range(len(rounds) + 1)).difference(*taken))
+            if first_free == len(rounds):
+                rounds.append([])
+            rounds[first_free].append(link)
+            for own in taken:
+                own.add(first_free)
+        return rounds
 
-    def row(self, link: int) -> tuple[int, ...]:
-        """The constraint, the two bodies to read, and the two to write."""
+    def indices(self, link: int) -> tuple[int, ...]:
+        """The link, the two nodes to read, and the two to write."""
         ends = self.a[link], self.b[link]
-        return link, *ends, *(self.sink if body in self.still else body for body in ends)
+        return link, *ends, *(self.sink if node in self.constant else node for node in ends)
 
 
 class Machine(Protocol):
@@ -93,30 +111,25 @@ class Machine(Protocol):
     def pick(self, values: Sequence[int], index: Index) -> Index:
         """`values[index]`."""
 
-    def each(self, count: int, make: Callable[[Index], Any]) -> Table:
-        """The table of `make(i)`. Where that is a list of records, each is a row."""
+    def each(self, count: int, make: Callable[[Index], PyTree]) -> Table:
+        """The table of `make(i)`. Where that is a list of records, each is an entry."""
 
     def join(self, tables: Sequence[Table]) -> Table:
-        """One table after another."""
+        """The tables concatenated."""
 
     def fold(self, count: int | Index, step: Callable[[Index, T], T], carried: T) -> T:
         """`carried = step(i, carried)`, `count` times."""
 
     def loop(self, going: Callable[[T], Flag], step: Callable[[T], T], carried: T) -> T:
-        """`step` while `going`. A world that has finished keeps its numbers, but not its tables."""
+        """`step` while `going`. A row that has finished keeps its numbers, but not its tables."""
 
     def when(self, flag: Flag, make: Callable[[], T], otherwise: T) -> T:
         """`where(flag, make(), otherwise)`, for work that is worth skipping."""
 
     def sweep(
-        self,
-        links: Links,
-        solve: Callable[[Index, Any, Any, Any], tuple[Any, Any, Any]],
-        bodies: Table,
-        memory: Table | None = None,
-        live: Callable[[Index], Flag] | None = None,
+        self, links: Links, solve: Solve, nodes: Table, memory: Table = None, live: Live = None
     ) -> tuple[Table, Table]:
-        """`a, b, memory[i] = solve(i, a, b, memory[i])` for each link in turn. It uses up both tables.
+        """Gauss-Seidel: `a, b, memory[i] = solve(i, a, b, memory[i])` for each link. It may overwrite both tables.
 
         A link may be skipped where it is not `live`, so solving it must then change nothing.
         """

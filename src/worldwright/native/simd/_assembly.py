@@ -1,4 +1,7 @@
-"""Writing LLVM's assembly for vectors that hold one number for each of eight worlds, and compiling it."""
+"""Building one LLVM function from Python's operators, and compiling it for this CPU.
+
+It is written as text: llvmlite's IRBuilder would more than double the time that a program takes to compile.
+"""
 
 import ctypes
 import itertools
@@ -8,16 +11,21 @@ from typing import Any
 
 import llvmlite.binding as llvm
 
-LANES = 8
+from worldwright.native.simd.vectors import ARITHMETIC, COMPARISONS, LANES, intrinsic_name
+
 NUMBERS, FLAGS, INTEGER = f"<{LANES} x float>", f"<{LANES} x i1>", "i64"
-_INTRINSICS = "".join(f"declare {NUMBERS} @llvm.{name}.v{LANES}f32({NUMBERS})\n" for name in ("sqrt", "floor", "fabs"))
+_INTRINSICS = "".join(f"declare {NUMBERS} @{intrinsic_name(name)}({NUMBERS})\n" for name in ("sqrt", "floor", "fabs"))
 
 
-def _operator(instruction: str, gives: str | None = None, swapped: bool = False) -> Callable[..., "Value"]:
-    def apply(self: "Value", other: Any) -> "Value":
-        a, b = (other, self) if swapped else (self, other)
-        name = instruction.removeprefix("f").removesuffix(" contract") if self.kind == INTEGER else instruction
-        return self.code.value(gives or self.kind, f"{name} {self.kind} {text(a, self.kind)}, {text(b, self.kind)}")
+def _operator(name: str, swapped: bool = False) -> Callable[["Value", "Operand"], "Value"]:
+    def apply(self: "Value", other: "Operand") -> "Value":
+        (a, b), kind = (other, self) if swapped else (self, other), self.kind
+        operands = f"{kind} {text(a, kind)}, {text(b, kind)}"
+        if kind != NUMBERS:
+            return self.code.value(kind, f"{name} {operands}")
+        if name in COMPARISONS:
+            return self.code.value(FLAGS, f"fcmp {COMPARISONS[name]} {operands}")
+        return self.code.value(kind, f"{ARITHMETIC[name]} {'' if name == 'truediv' else 'contract'} {operands}")
 
     return apply
 
@@ -34,13 +42,12 @@ class Value:
     def __bool__(self) -> bool:
         raise TypeError("A program cannot branch on a number. Use Machine.where.")
 
-    __add__ = __radd__ = _operator("fadd contract")
-    __mul__ = __rmul__ = _operator("fmul contract")
-    __sub__, __rsub__ = _operator("fsub contract"), _operator("fsub contract", swapped=True)
-    __truediv__, __rtruediv__ = _operator("fdiv"), _operator("fdiv", swapped=True)
-    __lt__, __le__ = _operator("fcmp olt", FLAGS), _operator("fcmp ole", FLAGS)
-    __gt__, __ge__ = _operator("fcmp ogt", FLAGS), _operator("fcmp oge", FLAGS)
-    __and__, __or__, __xor__ = _operator("and"), _operator("or"), _operator("xor")
+    __add__ = __radd__ = _operator("add")
+    __mul__ = __rmul__ = _operator("mul")
+    __sub__, __rsub__ = _operator("sub"), _operator("sub", swapped=True)
+    __truediv__, __rtruediv__ = _operator("truediv"), _operator("truediv", swapped=True)
+    __lt__, __le__, __gt__, __ge__ = _operator("lt"), _operator("le"), _operator("gt"), _operator("ge")
+    __and__, __or__ = _operator("and"), _operator("or")
 
     def __neg__(self) -> "Value":
         return self.code.value(NUMBERS, f"fneg {NUMBERS} {self}")
@@ -48,11 +55,11 @@ class Value:
     def __abs__(self) -> "Value":
         return self.code.call("fabs", self)
 
-    def __invert__(self) -> "Value":
-        return self ^ f"<{', '.join(['i1 true'] * LANES)}>"
+
+Operand = Value | float | str  # a register, a constant, or the name of an argument
 
 
-def text(value: Any, kind: str = NUMBERS) -> str:
+def text(value: Operand, kind: str = NUMBERS) -> str:
     """A register's name, or a constant of that kind."""
     if kind != NUMBERS or isinstance(value, Value):
         return str(value)
@@ -72,15 +79,15 @@ class Code:
         return Value(self, kind, name)
 
     def call(self, intrinsic: str, x: Value) -> Value:
-        return self.value(NUMBERS, f"call {NUMBERS} @llvm.{intrinsic}.v{LANES}f32({NUMBERS} {x})")
+        return self.value(NUMBERS, f"call {NUMBERS} @{intrinsic_name(intrinsic)}({NUMBERS} {x})")
 
-    def address(self, base: Any, kind: str, index: Any) -> Value:
+    def address(self, base: Operand, kind: str, index: Operand) -> Value:
         return self.value("ptr", f"getelementptr {kind}, ptr {base}, i64 {index}")
 
-    def load(self, base: Any, kind: str, index: Any) -> Value:
+    def load(self, base: Operand, kind: str, index: Operand) -> Value:
         return self.value(kind, f"load {kind}, ptr {self.address(base, kind, index)}")
 
-    def store(self, base: Any, kind: str, index: Any, value: Any) -> None:
+    def store(self, base: Operand, kind: str, index: Operand, value: Operand) -> None:
         self.lines.append(f"store {kind} {text(value, kind)}, ptr {self.address(base, kind, index)}")
 
     def constant(self, values: Sequence[int]) -> str:
@@ -90,7 +97,7 @@ class Code:
         return self.value("float", f"extractelement {NUMBERS} {vector}, i32 {lane}")
 
     def vector(self, numbers: Sequence[Value]) -> Value:
-        vector: Any = "poison"
+        vector = Value(self, NUMBERS, "poison")
         for lane, number in enumerate(numbers):
             vector = self.value(NUMBERS, f"insertelement {NUMBERS} {vector}, float {number}, i32 {lane}")
         return vector
@@ -98,12 +105,12 @@ class Code:
     def any(self, flags: Value) -> Value:
         return self.value("i1", f"icmp ne i{LANES} {self.value('', f'bitcast {FLAGS} {flags} to i{LANES}')}, 0")
 
-    def below(self, index: Any, bound: Any) -> Value:
+    def below(self, index: Operand, bound: Operand) -> Value:
         return self.value("i1", f"icmp slt i64 {index}, {bound}")
 
-    def repeat(
-        self, going: Callable[..., Value], step: Callable[..., Sequence[Any]], first: Sequence[Any]
-    ) -> list[Any]:
+    def while_loop(
+        self, going: Callable[..., Value], step: Callable[..., Sequence[Operand]], first: Sequence[Operand]
+    ) -> list[Value]:
         """A while loop over the values `first`."""
         before, (head, body, after) = self._block, self._labels(3)
         self._jump(f"label %{head}", head)
@@ -114,7 +121,9 @@ class Code:
         self._jump(f"label %{head}", after)
         return values
 
-    def branch(self, taken: Value, make: Callable[[], Sequence[Any]], otherwise: Sequence[Any] = ()) -> list[Value]:
+    def branch(
+        self, taken: Value, make: Callable[[], Sequence[Operand]], otherwise: Sequence[Operand] = ()
+    ) -> list[Value]:
         """`make()` if `taken`, else `otherwise`."""
         before, (body, after) = self._block, self._labels(2)
         self._jump(f"i1 {taken}, label %{body}, label %{after}", body)
@@ -154,9 +163,9 @@ class Code:
         self._block = next_block
 
 
-def _kind(value: Any) -> str:
+def _kind(value: Operand) -> str:
     return value.kind if isinstance(value, Value) else INTEGER if isinstance(value, int) else NUMBERS
 
 
-def _merge(kind: str, by_block: dict[str, Any]) -> str:
+def _merge(kind: str, by_block: dict[str, Operand]) -> str:
     return f"phi {kind} " + ", ".join(f"[{text(value, kind)}, %{block}]" for block, value in by_block.items())

@@ -15,6 +15,7 @@ from worldwright.envs.physics3d import _native
 from worldwright.envs.physics3d._layout import Layout
 from worldwright.envs.physics3d.data import Data
 from worldwright.envs.physics3d.model import ModelDefFromXML
+from worldwright.native.backend import uses_twin
 
 ENGINES = ("auto", "mujoco", "mjx")
 Changes = dict[str, jax.Array]  # the model's fields that a row has altered
@@ -69,11 +70,16 @@ def _run(engine: Engine, substeps: int, changes: Changes, row: jax.Array, bits: 
     return row, bits, failed | ~(jnp.abs(row) < mujoco.mjMAXVAL).all()
 
 
+def wants_mjx(name: str) -> bool:
+    """MJX is the C engine's twin. Unlike other twins, it can also be refused, by naming "mujoco"."""
+    return name != "mujoco" and uses_twin("jax" if name == "mjx" else "auto")
+
+
 def choose_engine(name: str, model: ModelDefFromXML) -> str:
     """The engine that `name` means for this model on this machine, or an error if it cannot run it."""
     if name not in ENGINES:
         raise UsageError(f"There is no engine {name!r}.{suggest(str(name), ENGINES)} Use one of {ENGINES}.")
-    if name == "mjx" or (name == "auto" and jax.default_backend() != "cpu"):
+    if wants_mjx(name):
         try:
             _mjx().on_device(model)
             return "mjx"

@@ -1,6 +1,6 @@
-"""The machine for CPUs: a program becomes machine code that takes eight worlds at once, one in each SIMD lane.
+"""The machine for CPUs: a program becomes machine code that takes eight rows at once, one in each SIMD lane.
 
-No lane reads another, so a world's result does not depend on its neighbours or on the size of the batch.
+No lane reads another, so a row's result does not depend on its neighbours or on the size of the batch.
 """
 
 import dataclasses
@@ -12,26 +12,29 @@ from typing import Any
 import jax
 import jax.numpy as jnp
 import numpy as np
+from jax.tree_util import PyTreeDef
 
-from worldwright.envs.physics2d._machine._assembly import FLAGS, INTEGER, LANES, NUMBERS, Code, Value, text
-from worldwright.envs.physics2d._machine.language import Links, Machine, Vec
+from worldwright.core.types import PyTree
 from worldwright.native.rows import RowMapper
+from worldwright.native.simd._assembly import FLAGS, INTEGER, NUMBERS, Code, Operand, Value, text
+from worldwright.native.simd.language import Links, Live, Machine, Solve, T, Table, is_vec, record_structure
+from worldwright.native.simd.vectors import LANES
 
-_NEGLIGIBLE = 1e-30  # XLA's threads flush denormals and ours do not, which must not show
+_NEGLIGIBLE = 1e-30  # smaller results become 0, since XLA's threads flush denormals and ours do not
 
 
 @dataclasses.dataclass
 class _Table:
     machine: "_Lanes"
     count: int
-    record: Any  # a treedef
+    record: PyTreeDef
     columns: list[tuple[int, int]]  # where each number of the first record lies, and the stride to the next
     argument: int | None = None  # if it lies in an argument; otherwise it is in scratch memory
 
     def __len__(self) -> int:
         return self.count
 
-    def __getitem__(self, index: Any) -> Any:
+    def __getitem__(self, index: Value) -> PyTree:
         m = self.machine
         if isinstance(index, Value) and index.kind == NUMBERS:
             return self.record.unflatten(m.gather(self, index))
@@ -40,7 +43,7 @@ class _Table:
             m.code.load("%scratch", NUMBERS, index * stride + (start + first)) for first, stride in self.columns
         )
 
-    def __setitem__(self, index: Any, record: Any) -> None:
+    def __setitem__(self, index: Value, record: PyTree) -> None:
         for (first, stride), number in zip(self.columns, jax.tree.leaves(record), strict=True):
             self.machine.code.store("%scratch", NUMBERS, index * stride + first, number)
 
@@ -49,24 +52,24 @@ class _Lanes(Machine):
     def __init__(self, sizes: Sequence[int]) -> None:
         self.code, self.scratch, self._sizes = Code(), 0, sizes
         self.staged: list[int] = []  # by argument, where scratch memory holds a copy in lanes; the last has none
-        self._rows: list[list[Value]] = []  # by argument and lane, where the world's numbers start
+        self._rows: list[list[Value]] = []  # by argument and lane, where the row's numbers start
 
-    def choose(self, flag: Any, a: Any, b: Any) -> Any:
+    def choose(self, flag: Value, a: Operand, b: Operand) -> Value:
         return self.code.value(NUMBERS, f"select {FLAGS} {flag}, {NUMBERS} {text(a)}, {NUMBERS} {text(b)}")
 
-    def sqrt(self, x: Any) -> Any:
+    def sqrt(self, x: Value) -> Value:
         return self.code.call("sqrt", x)
 
-    def floor(self, x: Any) -> Any:
+    def floor(self, x: Value) -> Value:
         return self.code.call("floor", x)
 
-    def number(self, index: Any) -> Any:
+    def number(self, index: Value) -> Value:
         return self.code.vector([self.code.value("float", f"sitofp i64 {index} to float")] * LANES)
 
-    def pick(self, values: Sequence[int], index: Any) -> Any:
+    def pick(self, values: Sequence[int], index: Value) -> Value:
         return self.code.load(self.code.constant(values), INTEGER, index)
 
-    def each(self, count: int, make: Callable[[Any], Any]) -> _Table:
+    def each(self, count: int, make: Callable[[Value], PyTree]) -> _Table:
         tables = []
 
         def fill(index: Value) -> None:
@@ -87,37 +90,41 @@ class _Lanes(Machine):
             start += len(table)
         return whole
 
-    def fold(self, count: Any, step: Callable[[Any, Any], Any], carried: Any) -> Any:
-        def advance(index: Value, *numbers: Value) -> list[Any]:
+    def fold(self, count: Operand, step: Callable[[Value, T], T], carried: T) -> T:
+        def advance(index: Value, *numbers: Value) -> list[Value]:
             return [index + 1, *_numbers(step(index, _refilled(carried, numbers)))]
 
-        _, *last = self.code.repeat(lambda index, *_: self.code.below(index, count), advance, [0, *_numbers(carried)])
+        _, *last = self.code.while_loop(
+            lambda index, *_: self.code.below(index, count), advance, [0, *_numbers(carried)]
+        )
         return _refilled(carried, last)
 
-    def loop(self, going: Callable[[Any], Any], step: Callable[[Any], Any], carried: Any) -> Any:
+    def loop(self, going: Callable[[T], Value], step: Callable[[T], T], carried: T) -> T:
         flags = []
 
         def test(*numbers: Value) -> Value:
             flags.append(going(_refilled(carried, numbers)))
             return self.code.any(flags[0])
 
-        def advance(*numbers: Value) -> list[Any]:
+        def advance(*numbers: Value) -> list[Value]:
             return self.where(flags[0], _numbers(step(_refilled(carried, numbers))), list(numbers))
 
-        return _refilled(carried, self.code.repeat(test, advance, _numbers(carried)))
+        return _refilled(carried, self.code.while_loop(test, advance, _numbers(carried)))
 
-    def when(self, flag: Any, make: Callable[[], Any], otherwise: Any) -> Any:
+    def when(self, flag: Value, make: Callable[[], T], otherwise: T) -> T:
         skipped = _numbers(otherwise)
         made = self.code.branch(self.code.any(flag), lambda: self.where(flag, _numbers(make()), skipped), skipped)
         return _refilled(otherwise, made)
 
-    def sweep(self, links: Links, solve: Any, bodies: Any, memory: Any = None, live: Any = None) -> tuple[Any, Any]:
-        order = list(zip(*(links.row(link) for one in links.rounds for link in one), strict=True))
+    def sweep(
+        self, links: Links, solve: Solve, nodes: Table, memory: Table = None, live: Live = None
+    ) -> tuple[Table, Table]:
+        order = list(zip(*(links.indices(link) for one in links.rounds for link in one), strict=True))
 
         def one_link(turn: Value) -> None:
-            def work() -> list[Any]:
+            def work() -> list[Value]:
                 a, b, new_a, new_b = (self.pick(column, turn) for column in order[1:])
-                bodies[new_a], bodies[new_b], kept = solve(link, bodies[a], bodies[b], memory and memory[link])
+                nodes[new_a], nodes[new_b], kept = solve(link, nodes[a], nodes[b], memory and memory[link])
                 if memory:
                     memory[link] = kept
                 return []
@@ -126,7 +133,7 @@ class _Lanes(Machine):
             self.code.branch(self.code.any(live(link)), work) if live else work()
 
         self._times(len(links.a), one_link)
-        return bodies, memory
+        return nodes, memory
 
     def gather(self, table: _Table, place: Value) -> list[Value]:
         """The record at a different place in each lane, read straight from the argument."""
@@ -140,9 +147,9 @@ class _Lanes(Machine):
             for first, stride in table.columns
         ]
 
-    def write(self, program: Callable[..., Sequence[_Table]], tables: Sequence[_Table]) -> list[Any]:
-        """Write the loop over tiles of worlds, and give the shapes of the program's results."""
-        code, shapes = self.code, list[Any]()
+    def write(self, program: Callable[..., Sequence[_Table]], tables: Sequence[_Table]) -> list[PyTree]:
+        """Write the loop over tiles of rows, and give the shapes of the program's results."""
+        code, shapes = self.code, list[PyTree]()
 
         def tile(first: Value) -> list[Value]:
             last = Value(code, INTEGER, "%stop") - 1  # spare lanes repeat it
@@ -156,10 +163,10 @@ class _Lanes(Machine):
                 self._stage(argument)
             made = program(self, *tables)
             shapes.extend(_shapes(table) for table in made)
-            self._give(made, rows)
+            self._write_results(made, rows)
             return [first + LANES]
 
-        code.repeat(lambda first: code.below(first, "%stop"), tile, [Value(code, INTEGER, "%start")])
+        code.while_loop(lambda first: code.below(first, "%stop"), tile, [Value(code, INTEGER, "%start")])
         return shapes
 
     def _stage(self, argument: int) -> None:
@@ -172,10 +179,10 @@ class _Lanes(Machine):
 
         self._times(self._sizes[argument], copy)
 
-    def _give(self, tables: Sequence[_Table], rows: Sequence[Value]) -> None:
+    def _write_results(self, tables: Sequence[_Table], rows: Sequence[Value]) -> None:
         code, places = self.code, list[int]()
         for table in tables:
-            for part in jax.tree.leaves(table.record.unflatten(range(len(table.columns))), is_leaf=_is_vec):
+            for part in jax.tree.leaves(table.record.unflatten(range(len(table.columns))), is_leaf=is_vec):
                 columns = [table.columns[column] for column in jax.tree.leaves(part)]
                 places += [first + stride * i for i in range(len(table)) for first, stride in columns]
         starts = [code.address("%out", "float", row * len(places)) for row in rows]
@@ -195,33 +202,29 @@ class _Lanes(Machine):
         self.scratch += size
         return self.scratch - size
 
-    def _new_table(self, count: int, record: Any) -> _Table:
+    def _new_table(self, count: int, record: PyTreeDef) -> _Table:
         start, width = self._reserve(count * record.num_leaves), record.num_leaves
         return _Table(self, count, record, [(start + column, width) for column in range(width)])
 
 
-def _is_vec(part: Any) -> bool:
-    return isinstance(part, Vec)
-
-
-def _numbers(tree: Any) -> list[Any]:
+def _numbers(tree: PyTree) -> list[Value]:
     """What a loop has to carry. Tables change in place."""
     return [leaf for leaf in jax.tree.leaves(tree) if not isinstance(leaf, _Table)]
 
 
-def _refilled(tree: Any, numbers: Sequence[Any]) -> Any:
+def _refilled(tree: PyTree, numbers: Sequence[Value]) -> PyTree:
     remaining = iter(numbers)
     return jax.tree.map(lambda leaf: leaf if isinstance(leaf, _Table) else next(remaining), tree)
 
 
-def _shapes(table: _Table) -> Any:
-    def shape(part: Any) -> jax.ShapeDtypeStruct:
-        return jax.ShapeDtypeStruct((len(table), 2) if _is_vec(part) else (len(table),), np.float32)
+def _shapes(table: _Table) -> PyTree:
+    def shape(part: PyTree) -> jax.ShapeDtypeStruct:
+        return jax.ShapeDtypeStruct((len(table), 2) if is_vec(part) else (len(table),), np.float32)
 
-    return jax.tree.map(shape, table.record.unflatten(range(len(table.columns))), is_leaf=_is_vec)
+    return jax.tree.map(shape, table.record.unflatten(range(len(table.columns))), is_leaf=is_vec)
 
 
-def run_on_lanes(program: Any, groups: Sequence[Sequence[Any]]) -> list[Any]:
+def run_on_lanes(program: Any, groups: Sequence[Sequence[PyTree]]) -> list[PyTree]:
     """As `run_on_arrays`, but each group of records crosses to the host as one array, which saves microseconds.
 
     The last group may be large: it is never copied, and can be read only at a Number.
@@ -234,7 +237,9 @@ def run_on_lanes(program: Any, groups: Sequence[Sequence[Any]]) -> list[Any]:
 
 
 @functools.lru_cache(maxsize=256)
-def _compiled(program: Any, structure: Any, shapes: tuple[tuple[int, ...], ...]) -> tuple[RowMapper, list[Any]]:
+def _compiled(
+    program: Any, structure: PyTreeDef, shapes: tuple[tuple[int, ...], ...]
+) -> tuple[RowMapper, list[PyTree]]:
     groups = structure.unflatten(jax.ShapeDtypeStruct(shape, np.float32) for shape in shapes)
     machine, tables = _Lanes([sum(leaf.size for leaf in jax.tree.leaves(group)) for group in groups]), []
     for argument, group in enumerate(groups):
@@ -245,8 +250,7 @@ def _compiled(program: Any, structure: Any, shapes: tuple[tuple[int, ...], ...])
                 width = math.prod(leaf.shape[1:])
                 columns += [(start + column, width) for column in range(width)]
                 start += leaf.size
-            example = jax.tree.map(lambda x: Vec(0, 0) if x.ndim == 2 else 0, record)
-            tables.append(_Table(machine, leaf.shape[0], jax.tree.structure(example), columns, argument))
+            tables.append(_Table(machine, leaf.shape[0], record_structure(record), columns, argument))
     results = machine.write(program, tables)
     inputs = [f"%in{argument}" for argument in range(len(groups))]
     function = machine.code.compile(["%start", "%stop", "%rows"], ["%index", "%scratch", "%out", *inputs])

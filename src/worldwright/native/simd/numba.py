@@ -4,24 +4,33 @@ Arithmetic mixes vectors and scalars. A comparison gives an int with one bit for
 is fused or reordered unless `fma` asks for it, so a lane's result never depends on its neighbours.
 """
 
+import functools
 import operator
-from collections.abc import Callable
-from typing import Any
+from collections.abc import Callable, Sequence
+from typing import Any, TypeAlias
 
 import numba
 from llvmlite import ir
 from numba import types
 from numba.core import cgutils
+from numba.core.base import BaseContext
+from numba.core.datamodel import DataModelManager
+from numba.core.typing import Signature
 from numba.extending import intrinsic, lower_builtin, models, register_model, type_callable
 
-LANES = 8
+from worldwright.native.simd.vectors import ARITHMETIC, COMPARISONS, LANES, intrinsic_name
+
+Pointer: TypeAlias = Any  # to scalars or to vectors: `p[i]` reads and writes, and `at` moves it
+Floats: TypeAlias = Any  # a vector, or a scalar that stands for one
+Lowering = Callable[..., ir.Value]
+Typed = tuple[Signature, Lowering] | None  # what an intrinsic gives for its arguments' types
 
 compiled = numba.njit(error_model="numpy", no_cpython_wrapper=True, no_cfunc_wrapper=True)
 inlined = numba.njit(error_model="numpy", no_cpython_wrapper=True, no_cfunc_wrapper=True, forceinline=True)
 
 
 class Vector(types.Type):  # type: ignore[misc]
-    def __init__(self, dtype: Any) -> None:
+    def __init__(self, dtype: types.Type) -> None:
         self.dtype = dtype
         super().__init__(f"Vector({dtype})")
 
@@ -29,24 +38,26 @@ class Vector(types.Type):  # type: ignore[misc]
 class Vectors(types.Type):  # type: ignore[misc]
     """A pointer to consecutive vectors. With `one_lane`, indexing gives that lane alone, as a float64."""
 
-    def __init__(self, dtype: Any, one_lane: bool = False) -> None:
+    def __init__(self, dtype: types.Type, one_lane: bool = False) -> None:
         self.dtype, self.one_lane = dtype, one_lane
         super().__init__(f"Vectors({dtype}, {one_lane})")
 
 
 @register_model(Vector)
 class _VectorModel(models.PrimitiveModel):  # type: ignore[misc]
-    def __init__(self, manager: Any, kind: Vector) -> None:
+    def __init__(self, manager: DataModelManager, kind: Vector) -> None:
         super().__init__(manager, kind, ir.VectorType(manager.lookup(kind.dtype).get_value_type(), LANES))
 
 
 @register_model(Vectors)
 class _VectorsModel(models.PrimitiveModel):  # type: ignore[misc]
-    def __init__(self, manager: Any, kind: Vectors) -> None:
+    def __init__(self, manager: DataModelManager, kind: Vectors) -> None:
         super().__init__(manager, kind, manager.lookup(kind.dtype).get_value_type().as_pointer())
 
 
-def _as_vector(context: Any, builder: Any, value: Any, given: Any, wanted: Vector) -> Any:
+def _as_vector(
+    context: BaseContext, builder: ir.IRBuilder, value: ir.Value, given: types.Type, wanted: Vector
+) -> ir.Value:
     if isinstance(given, Vector):
         return value
     empty = context.get_value_type(wanted)(ir.Undefined)
@@ -54,13 +65,13 @@ def _as_vector(context: Any, builder: Any, value: Any, given: Any, wanted: Vecto
     return builder.shuffle_vector(first, empty, ir.VectorType(ir.IntType(32), LANES)(None))
 
 
-def _vector_among(kinds: Any) -> Vector | None:
+def _vector_among(kinds: Sequence[types.Type]) -> Vector | None:
     numbers = all(isinstance(kind, Vector | types.Float | types.Integer) for kind in kinds)
     return next((kind for kind in kinds if isinstance(kind, Vector)), None) if numbers else None
 
 
-def _lowered(emit: Callable[..., Any]) -> Callable[..., Any]:
-    def lower(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+def _lowered(emit: Lowering) -> Lowering:
+    def lower(context: BaseContext, builder: ir.IRBuilder, signature: Signature, values: list[ir.Value]) -> ir.Value:
         wanted = _vector_among(signature.args)
         assert wanted is not None
         given = zip(values, signature.args, strict=True)
@@ -69,85 +80,75 @@ def _lowered(emit: Callable[..., Any]) -> Callable[..., Any]:
     return lower
 
 
-def _operator(symbol: Any, emit: Callable[..., Any], result: Any = None) -> None:
+def _operator(symbol: object, emit: Lowering, result: types.Type = None) -> None:
     type_callable(symbol)(lambda _: lambda a, b: (found := _vector_among((a, b))) and (result or found))
     for kinds in ((Vector, Vector), (Vector, types.Number), (types.Number, Vector)):
         lower_builtin(symbol, *kinds)(_lowered(emit))
 
 
-def _comparison(symbol: str) -> Callable[..., Any]:
-    def emit(builder: Any, a: Any, b: Any) -> Any:
-        return builder.zext(builder.bitcast(builder.fcmp_ordered(symbol, a, b), ir.IntType(LANES)), ir.IntType(64))
-
-    return emit
+def _compare(symbol: str, builder: ir.IRBuilder, a: ir.Value, b: ir.Value) -> ir.Value:
+    return builder.zext(builder.bitcast(builder.fcmp_ordered(symbol, a, b), ir.IntType(LANES)), ir.IntType(64))
 
 
-def _llvm(name: str) -> Callable[..., Any]:
-    def emit(builder: Any, *values: Any) -> Any:
-        kind = values[0].type
-        full_name = f"llvm.{name}.v{LANES}{kind.element.intrinsic_name}"
-        signature = ir.FunctionType(kind, [kind] * len(values))
-        return builder.call(cgutils.get_or_insert_function(builder.module, signature, full_name), values)
-
-    return emit
+def _call(function: str, builder: ir.IRBuilder, *values: ir.Value) -> ir.Value:
+    kind = values[0].type
+    signature, name = ir.FunctionType(kind, [kind] * len(values)), intrinsic_name(function, kind.element.intrinsic_name)
+    return builder.call(cgutils.get_or_insert_function(builder.module, signature, name), values)
 
 
-for _name, _emit in (("add", "fadd"), ("sub", "fsub"), ("mul", "fmul"), ("truediv", "fdiv")):
-    _operator(getattr(operator, _name), getattr(ir.IRBuilder, _emit))
-    _operator(getattr(operator, f"i{_name}"), getattr(ir.IRBuilder, _emit))
-for _name, _symbol in (("lt", "<"), ("le", "<="), ("gt", ">"), ("ge", ">=")):
-    _operator(getattr(operator, _name), _comparison(_symbol), types.int64)
+for _name, _instruction in ARITHMETIC.items():
+    _operator(getattr(operator, _name), getattr(ir.IRBuilder, _instruction))
+    _operator(getattr(operator, f"i{_name}"), getattr(ir.IRBuilder, _instruction))
+for _name, _symbol in COMPARISONS.items():
+    _operator(getattr(operator, _name), functools.partial(_compare, _symbol), types.int64)
 
 
 @intrinsic
-def sqrt(_: Any, a: Any) -> Any:
-    return a(a), _lowered(_llvm("sqrt"))
+def sqrt(_: object, a: types.Type) -> Typed:
+    return a(a), _lowered(functools.partial(_call, "sqrt"))
 
 
 @intrinsic
-def magnitude(_: Any, a: Any) -> Any:
-    return a(a), _lowered(_llvm("fabs"))
+def fabs(_: object, a: types.Type) -> Typed:
+    return a(a), _lowered(functools.partial(_call, "fabs"))
 
 
 @intrinsic
-def fma(_: Any, a: Any, b: Any, c: Any) -> Any:
+def fma(_: object, a: types.Type, b: types.Type, c: types.Type) -> Typed:
     """a * b + c. In float64 the product is rounded, as in Evolution Gym, where the last bit can decide a landing."""
     if (kind := _vector_among((a, b, c))) is None:
         return None
     if kind.dtype == types.float32:
-        return kind(a, b, c), _lowered(_llvm("fmuladd"))
+        return kind(a, b, c), _lowered(functools.partial(_call, "fmuladd"))
     return kind(a, b, c), _lowered(lambda builder, a, b, c: builder.fadd(builder.fmul(a, b), c))
 
 
 @intrinsic
-def divided(_: Any, a: Any, constant: Any) -> Any:
+def divide(_: object, a: types.Type, constant: types.Type) -> Typed:
     """a / constant, which float32 may take as a product with the reciprocal."""
     flags = ("arcp",) if a.dtype == types.float32 else ()
     return a(a, constant), _lowered(lambda builder, a, b: builder.fdiv(a, b, flags=flags))
 
 
-@intrinsic
-def least(_: Any, a: Any, b: Any) -> Any:
-    emit = _lowered(lambda builder, a, b: builder.select(builder.fcmp_ordered("<", a, b), a, b))
-    return (kind := _vector_among((a, b))) and (kind(a, b), emit)
+def _extreme(comparison: str, a: types.Type, b: types.Type) -> Typed:
+    emit = _lowered(lambda builder, a, b: builder.select(builder.fcmp_ordered(comparison, a, b), a, b))
+    return None if (kind := _vector_among((a, b))) is None else (kind(a, b), emit)
+
+
+minimum = intrinsic(lambda _, a, b: _extreme("<", a, b))
+maximum = intrinsic(lambda _, a, b: _extreme(">", a, b))
 
 
 @intrinsic
-def most(_: Any, a: Any, b: Any) -> Any:
-    emit = _lowered(lambda builder, a, b: builder.select(builder.fcmp_ordered(">", a, b), a, b))
-    return (kind := _vector_among((a, b))) and (kind(a, b), emit)
-
-
-@intrinsic
-def lowest_lane(_: Any, bits: Any) -> Any:
+def lowest_lane(_: object, bits: types.Type) -> Typed:
     return types.int64(types.int64), lambda _, builder, __, values: builder.cttz(values[0], ir.IntType(1)(0))
 
 
 @intrinsic
-def pointer(_: Any, array: Any, row: Any) -> Any:
+def pointer(_: object, array: types.Type, row: types.Type) -> Typed:
     """The address of `array[row]`, which costs no reference counting. The caller keeps the array alive."""
 
-    def lower(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+    def lower(context: BaseContext, builder: ir.IRBuilder, signature: Signature, values: list[ir.Value]) -> ir.Value:
         held = context.make_array(array)(context, builder, values[0])
         return cgutils.pointer_add(builder, held.data, builder.mul(values[1], builder.extract_value(held.strides, 0)))
 
@@ -155,30 +156,32 @@ def pointer(_: Any, array: Any, row: Any) -> Any:
 
 
 @intrinsic
-def vectors(_: Any, address: Any) -> Any:
+def vectors(_: object, address: types.Type) -> Typed:
     return Vectors(address.dtype)(address), lambda _, __, ___, values: values[0]
 
 
 @intrinsic
-def lane(_: Any, address: Any, index: Any) -> Any:
+def lane(_: object, address: types.Type, index: types.Type) -> Typed:
     """One lane of the vectors at `address`."""
     signature = Vectors(address.dtype, one_lane=True)(address, types.int64)
     return signature, lambda _, builder, __, values: builder.gep(values[0], [values[1]])
 
 
 @intrinsic
-def at(_: Any, address: Any, count: Any) -> Any:
+def at(_: object, address: types.Type, count: types.Type) -> Typed:
     """`address` moved on by `count` items."""
     stride = ir.IntType(64)(LANES if isinstance(address, Vectors) else 1)
     signature = address(address, types.int64)
     return signature, lambda _, builder, __, values: builder.gep(values[0], [builder.mul(values[1], stride)])
 
 
-def _item_type(address: Vectors) -> Any:
+def _item_type(address: Vectors) -> types.Type:
     return types.float64 if address.one_lane else Vector(address.dtype)
 
 
-def _item_address(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+def _item_address(
+    context: BaseContext, builder: ir.IRBuilder, signature: Signature, values: list[ir.Value]
+) -> ir.Value:
     address, index = signature.args[0], context.cast(builder, values[1], signature.args[1], types.int64)
     item = builder.gep(values[0], [builder.mul(index, index.type(LANES))])
     return item if address.one_lane else builder.bitcast(item, context.get_value_type(_item_type(address)).as_pointer())
@@ -189,14 +192,14 @@ type_callable(operator.setitem)(lambda _: lambda a, index, value: types.none if 
 
 
 @lower_builtin(operator.getitem, Vectors, types.Integer)
-def _load(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+def _load(context: BaseContext, builder: ir.IRBuilder, signature: Signature, values: list[ir.Value]) -> ir.Value:
     address = signature.args[0]
     item = builder.load(_item_address(context, builder, signature, values), align=4)
     return context.cast(builder, item, address.dtype, types.float64) if address.one_lane else item
 
 
 @lower_builtin(operator.setitem, Vectors, types.Integer, types.Any)
-def _store(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+def _store(context: BaseContext, builder: ir.IRBuilder, signature: Signature, values: list[ir.Value]) -> ir.Value:
     address, _, given = signature.args
     if address.one_lane:
         item = context.cast(builder, values[2], given, address.dtype)
