@@ -54,8 +54,9 @@ def open_and_save(designer):
 
 @pytest.fixture
 def _cut_short(monkeypatch):
-    def briefly(env, checks, ignore, seed, effort, *times):
-        return run_checks(env, checks, ignore, seed, min(effort, 0.03), *times)
+    def briefly(context, checks, ignore):
+        context.effort = min(context.effort, 0.03)
+        return run_checks(context, checks, ignore)
 
     loop, run_checks, evolve = _train.Loop, _check.run_checks, _evolve.evolve
     monkeypatch.setattr(

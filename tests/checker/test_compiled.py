@@ -13,6 +13,7 @@ from team_worlds import Candles
 import worldwright as ww
 from worldwright.checker.brief import check_briefly
 from worldwright.envs.classic import CartPole, MountainCar, Pendulum
+from worldwright.sources.source import resolve
 
 COUNTER = itertools.count()
 
@@ -93,7 +94,7 @@ class KeepsItsKey(Slider):
 )
 def test_the_cheap_checks_see_keys_and_hidden_state_without_compiling(env, kind, compilations):
     with pytest.warns(UserWarning, match=kind):
-        check_briefly(env)
+        check_briefly(resolve(env))
     assert not compilations
 
 
@@ -109,7 +110,7 @@ def test_the_cheap_checks_see_keys_and_hidden_state_without_compiling(env, kind,
     ],
 )
 def test_sound_uses_of_keys_pass(noise):
-    check_briefly(slider(noise=noise))
+    check_briefly(resolve(slider(noise=noise)))
 
 
 def mixing_rows(self, world, key):

@@ -16,7 +16,7 @@ from trait_worlds import BothWays, Grid
 
 import worldwright as ww
 from worldwright.agents import Rainbow
-from worldwright.checker.survey import DISCOUNT, SUPPORT
+from worldwright.checker.collect import RAINBOW_GAMMA, RAINBOW_SUPPORT
 from worldwright.cli import main
 
 
@@ -171,7 +171,7 @@ def test_training_warns_of_a_fault_before_compiling_unless_told_not_to(tmp_path,
 
 
 def test_returns_are_compared_with_rainbows_support():
-    assert (Rainbow().v_min, Rainbow().v_max, Rainbow().gamma) == (-SUPPORT, SUPPORT, DISCOUNT)
+    assert (Rainbow().v_min, Rainbow().v_max, Rainbow().gamma) == (-RAINBOW_SUPPORT, RAINBOW_SUPPORT, RAINBOW_GAMMA)
     report = check(variant(altered=lambda self, obs, reward, *rest: (obs, 20 * reward, *rest)))
     assert (report.ok, [finding.kind for finding in report.findings]) == (True, ["beyond-support"])
 

@@ -7,6 +7,7 @@ from worlds import Slider
 import worldwright as ww
 from worldwright.checker.brief import check_briefly
 from worldwright.multiagent import Agent, Environment
+from worldwright.sources.source import resolve
 
 
 class Bare(ww.Env):
@@ -61,13 +62,15 @@ def test_the_checker_files_those_under_their_own_kind():
 )
 def test_training_warns_of_a_member_that_would_be_passed_over(members, words):
     with pytest.warns(UserWarning, match=words):
-        check_briefly(tank(**members))
+        check_briefly(resolve(tank(**members)))
 
 
 def test_such_a_name_is_free_where_it_is_read_or_the_real_one_is_there(recwarn):
-    check_briefly(tank(is_done=lambda self, world: world > 0, reward=lambda self, w, a, n: 1.0 * self.is_done(n)))
-    check_briefly(tank(max_steps=5, time_limit=3.0))
-    check_briefly(ww.wrappers.TimeLimit(Slider(), 5))
+    check_briefly(
+        resolve(tank(is_done=lambda self, world: world > 0, reward=lambda self, w, a, n: 1.0 * self.is_done(n)))
+    )
+    check_briefly(resolve(tank(max_steps=5, time_limit=3.0)))
+    check_briefly(resolve(ww.wrappers.TimeLimit(Slider(), 5)))
     assert not recwarn.list
 
 

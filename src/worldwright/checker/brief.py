@@ -4,14 +4,13 @@ import contextlib
 import warnings
 from typing import Any
 
-from worldwright.batching.protocol import Batch
 from worldwright.checker._running import run_checks
 from worldwright.checker.checks import tracing
-from worldwright.checker.session import Session
-from worldwright.checker.subject import player_of
-from worldwright.checker.survey import glance
-from worldwright.core.env import Env
+from worldwright.checker.collect import play_randomly
+from worldwright.checker.context import CheckContext
+from worldwright.checker.runner import Runner
 from worldwright.core.errors import RunError
+from worldwright.sources.source import Source
 
 _LEFT_TO_TRAINING = (
     *("raises", "bad-space", "bad-reset", "bad-step", "obs-shape", "obs-nonfinite", "reward-nonfinite"),
@@ -20,28 +19,27 @@ _LEFT_TO_TRAINING = (
 )
 
 
-def check_briefly(env: Any, in_process: bool = True) -> None:
-    """The cheap checks, before training: they compile nothing, and play a Python environment for a moment.
+def check_briefly(source: Source, in_process: bool = True) -> None:
+    """Trace a `ww.Env` without compiling it, or play a Python environment for a moment if `in_process`.
 
-    Faults become warnings, since training may succeed in spite of them. Those that training itself meets at once
-    are left to it. Without `in_process`, Python environments are not stepped.
+    Faults become warnings, since training may succeed in spite of them. Those that training itself raises at once
+    are left to it.
     """
-    source = env[0] if isinstance(env, list | tuple) and env else env
-    if isinstance(source, Batch) and not isinstance(source, type):
+    if source.batch is not None:
         return
 
-    def checks(session: Session, built: Any) -> None:
-        if isinstance(built, Env):
-            tracing.check_names(session, built)
-            tracing.check_traces(session, built, thorough=False)
-        elif in_process:
-            with contextlib.closing(player_of(session, built)) as player:
-                session.as_actions = player.as_actions
-                glance(session, player, 200)
-        elif callable(close := getattr(built, "close", None)):
-            close()
+    def checks(context: CheckContext, built: object, env: Any) -> None:
+        if not context.spec.stateful:
+            tracing.check_names(context, env)
+            tracing.check_traces(context, env, thorough=False)
+            return
+        with contextlib.closing(Runner(context, env)) as runner:
+            if in_process:
+                play_randomly(context, runner, 200)
 
-    report = run_checks(source, checks, _LEFT_TO_TRAINING, 0, 1.0, 0.25, 60.0)
+    report = run_checks(
+        CheckContext(source.first, seed=0, effort=1.0, seconds=0.25, timeout=60.0), checks, _LEFT_TO_TRAINING
+    )
     for finding in report.faults:
         advice = "`worldwright check` (ww.check) looks further; --no-check (check=False) skips this."
         if finding.kind == "hangs":

@@ -1,34 +1,37 @@
 """`ww.check`: which checks run, and in what order."""
 
 import contextlib
+import dataclasses
 import math
 from collections.abc import Callable, Collection
+from pathlib import Path
 from typing import Any
 
 from worldwright.checker import _compiled
-from worldwright.checker._running import contained, run_checks
-from worldwright.checker.checks import effects, repeats, tracing
-from worldwright.checker.checks.endings import check_endings
-from worldwright.checker.checks.games import check_game
-from worldwright.checker.checks.goals import check_goals
-from worldwright.checker.checks.masks import check_masks
-from worldwright.checker.checks.observations import check_variation
-from worldwright.checker.checks.own import check_own
+from worldwright.checker._running import run_checks
+from worldwright.checker.checks import effects, endings, games, goals, masks, observations, own, repeats, tracing
+from worldwright.checker.collect import collect_episodes, play_randomly, record_statistics
+from worldwright.checker.context import AbortCheck, CheckContext
+from worldwright.checker.episode import Episode
+from worldwright.checker.instances import adapt, build_instance, record_traits
 from worldwright.checker.kinds import KINDS
-from worldwright.checker.player import Player
 from worldwright.checker.report import Report
-from worldwright.checker.session import Session, Stop
-from worldwright.checker.subject import construct, describe, player_of, task_of
-from worldwright.checker.survey import glance, summarise, survey
-from worldwright.checker.trials import Trial
+from worldwright.checker.runner import Runner
+from worldwright.checker.watchdog import SLOW_COMPILE
 from worldwright.core.env import Env
 from worldwright.core.errors import UsageError, suggest
 from worldwright.core.stateful import authored
 from worldwright.core.values import positive_number, whole_number
-from worldwright.sources.requirements import Task
-from worldwright.traits.adapter import TraitsAdapter, has_both_views
+from worldwright.sources.adapters import adapted
+from worldwright.sources.source import resolve
 
-Check = Callable[[Session, Player, list[Trial]], None]
+Check = Callable[[CheckContext, Runner, list[Episode]], None]
+_FOR_EVERY_STYLE = (
+    *(goals.check_goals, repeats.check_determinism, endings.check_endings),
+    *(repeats.check_seed_variety, masks.check_masks, games.check_game),
+)
+_ON_NEW_INSTANCES = (repeats.check_shared_rngs, repeats.check_isolation, repeats.check_rendering)
+_COMPILED = (_compiled.check_after_the_end, _compiled.check_picture, _compiled.check_batch)
 
 
 def check(
@@ -61,80 +64,65 @@ def check(
         if value != math.inf:
             positive_number(value, name)
     seed = whole_number(seed, "seed", 0, 2**32 - 1)
-    return run_checks(env, _check_everything, ignore, seed, effort, seconds, timeout)
+    if (source := resolve(env)).rows or source.batch is not None:
+        raise UsageError("A list or a batch is not an environment. Check each environment by itself.")
+    context = CheckContext(source, seed=seed, effort=effort, seconds=seconds, timeout=timeout)
+    report = run_checks(context, _check_everything, ignore)
+    return dataclasses.replace(report, name=str(env)) if isinstance(env, str | Path) else report
 
 
-def _check_everything(session: Session, built: Any) -> None:
-    if isinstance(built, Env):
-        _check_compiled(session, built)
+def _check_everything(context: CheckContext, built: object, env: Any) -> None:
+    if not context.spec.stateful:
+        _check_compiled(context, env)
         return
-    if session.copyable and authored(another := construct(session)) is authored(built):
-        session.copyable = False
-    elif session.copyable:
-        player_of(session, another).close()
-    with contextlib.closing(player_of(session, built)) as player:
-        describe(session, task_of(player))
-        trials = _check_by_playing(session, player)
-        if not session.copyable:
-            session.report("unchecked", "There was only one instance, so leaks, sharing and render were not checked.")
-        elif not session.found("seed-ignored"):
-            _each(
-                session,
-                player,
-                trials,
-                repeats.check_common_generators,
-                repeats.check_neighbours,
-                repeats.check_rendering,
-            )
-        if isinstance(player.env, TraitsAdapter) and has_both_views(own := authored(player.env)):
-            indexed = Player(session, TraitsAdapter(own, indexed=True))
-            session.as_actions = indexed.as_actions
-            glance(session, indexed, 4000)
+    if context.copyable and authored(another := build_instance(context)) is authored(built):
+        context.copyable = False
+    elif context.copyable:
+        Runner(context, adapt(context, another)).close()
+    with contextlib.closing(Runner(context, env)) as runner:
+        for agent_id in runner.possible_agents:
+            runner.spaces(agent_id)
+        record_traits(context, env)
+        episodes = _check_by_playing(context, runner)
+        if not context.copyable:
+            context.report("unchecked", "There was only one instance, so leaks, sharing and render were not checked.")
+        elif not context.found("seed-ignored"):
+            _run_each(context, runner, episodes, *_ON_NEW_INSTANCES)
+        if context.spec.indexed:
+            play_randomly(context, Runner(context, adapted(built, indexed=True)), 4000)
 
 
-def _check_compiled(session: Session, env: Env) -> None:
-    tracing.check_contract(session, env)
-    tracing.check_names(session, env)
-    describe(session, Task(env.observation_space, env.action_space, env.groups, env))
-    with contained(session, "unchecked"):
-        tracing.check_traces(session, env)
-        tracing.check_retracing(session, env, construct(session))
-    session.factory = _compiled.playable(session, env)
-    session.effort /= 2  # a compiled step of one row is slow, and there is less to look for
-    player = Player(session, session.factory(), tracing.SLOW_COMPILE)  # kernels compile at their first call
-    trials = _check_by_playing(session, player)
-    _each(session, player, trials, _compiled.check_after_the_end, _compiled.check_picture, _compiled.check_batch)
+def _check_compiled(context: CheckContext, env: Env) -> None:
+    tracing.check_contract(context, env)
+    tracing.check_names(context, env)
+    record_traits(context, env)
+    with context.reporting_errors("unchecked"):
+        tracing.check_traces(context, env)
+        tracing.check_retracing(context, env, adapt(context, build_instance(context)))
+    context.factory = _compiled.stateful_factory(context, env)
+    context.effort /= 2  # a compiled step of one row is slow, and there is less to look for
+    runner = Runner(context, context.factory(), SLOW_COMPILE)  # kernels compile at their first call
+    _run_each(context, runner, _check_by_playing(context, runner), *_COMPILED)
 
 
-def _check_by_playing(session: Session, player: Player) -> list[Trial]:
-    """The checks that every style shares."""
-    session.as_actions = player.as_actions
-    trials = survey(session, player)
-    if all(trial.error and len(trial) <= 1 for trial in trials):
-        raise Stop
-    summarise(session, player, trials)
-    check_variation(session, player, trials)
-    _each(
-        session,
-        player,
-        trials,
-        check_goals,
-        repeats.check_repeats,
-        check_endings,
-        repeats.check_variety,
-        check_masks,
-        check_game,
-    )
-    if session.found("seed-ignored"):
-        session.report("unchecked", "Episodes do not repeat, so the checks that compare two were left out.")
+def _check_by_playing(context: CheckContext, runner: Runner) -> list[Episode]:
+    """Run the checks that every style shares, and return the episodes that they were based on."""
+    episodes = collect_episodes(context, runner)
+    if all(episode.error and len(episode) <= 1 for episode in episodes):
+        raise AbortCheck
+    record_statistics(context, runner, episodes)
+    observations.check_variation(context, runner, episodes)
+    _run_each(context, runner, episodes, *_FOR_EVERY_STYLE)
+    if context.found("seed-ignored"):
+        context.report("unchecked", "Episodes do not repeat, so the checks that compare two were left out.")
     else:
-        _each(session, player, trials, effects.check_dead_actions, effects.check_lag)
-    effects.check_wild_actions(session, player)
-    _each(session, player, trials, check_own)
-    return trials
+        _run_each(context, runner, episodes, effects.check_dead_actions, effects.check_lag)
+    effects.play_out_of_bounds(context, runner)
+    _run_each(context, runner, episodes, own.check_own)
+    return episodes
 
 
-def _each(session: Session, player: Player, trials: list[Trial], *checks: Check) -> None:
+def _run_each(context: CheckContext, runner: Runner, episodes: list[Episode], *checks: Check) -> None:
     for one in checks:
-        with contained(session, "unchecked"):
-            one(session, player, trials)
+        with context.reporting_errors("unchecked"):
+            one(context, runner, episodes)

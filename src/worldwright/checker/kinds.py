@@ -1,4 +1,4 @@
-"""Every kind of finding: how grave it is, why it hurts and how to mend it."""
+"""Every kind of finding: its severity, why it hurts and how to mend it."""
 
 import importlib.resources
 import tomllib

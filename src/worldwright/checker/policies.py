@@ -1,124 +1,117 @@
-"""Ways of playing that reach states which random play does not."""
+"""Exploration policies, which reach states that uniform random play does not."""
 
+import functools
 import itertools
 from collections.abc import Callable, Iterator
-from typing import Any
 
 import numpy as np
 
-from worldwright.checker.layouts import Actions
-from worldwright.checker.trials import Policy, Script, Track
+from worldwright.checker.episode import AgentId, AgentSpec, JointAction, Policy, Trajectory
+from worldwright.checker.layouts import ActionLayout
 
 _BLOCK = 64
-_MOST_STEADY = 12
-_MOST_FEEDBACK_INPUTS = 64
-Draw = Callable[[Actions, np.random.Generator], np.ndarray]  # some rows to play in turn
+_MOST_CONSTANTS = 12
+_MOST_CONTROLLER_INPUTS = 64
+Sampler = Callable[[ActionLayout, np.random.Generator], np.ndarray]  # gives [n, columns]: actions to play in turn
 
 
-def drawing(draw: Draw, rng: np.random.Generator) -> Policy:
-    """Plays rows from `draw`, and draws more when they run out."""
-    queues: dict[Any, list[np.ndarray]] = {}
+def sampling(sampler: Sampler, rng: np.random.Generator) -> Policy:
+    """Play the actions that `sampler` gives, and sample again when they run out."""
+    queues: dict[AgentId, list[np.ndarray]] = {}
 
-    def policy(step: int, track: Track) -> np.ndarray:
-        if not (queue := queues.get(track.role.agent)):
-            queue = queues[track.role.agent] = list(draw(track.role.actions, rng))
+    def policy(step: int, traj: Trajectory) -> np.ndarray:
+        if not (queue := queues.get(traj.agent.id)):
+            queue = queues[traj.agent.id] = list(sampler(traj.agent.actions, rng))
         return queue.pop()
 
     return policy
 
 
-def uniform(actions: Actions, rng: np.random.Generator) -> np.ndarray:
-    return actions.at(rng.random((_BLOCK, actions.size)))
+def uniform(layout: ActionLayout, rng: np.random.Generator) -> np.ndarray:
+    return layout.from_unit(rng.random((_BLOCK, layout.size)))
 
 
-def held(actions: Actions, rng: np.random.Generator) -> np.ndarray:
-    """Random actions, each kept up for a while."""
-    return np.repeat(uniform(actions, rng)[:8], rng.geometric(1 / rng.choice([3, 10, 30]), 8), axis=0)
+def sticky(layout: ActionLayout, rng: np.random.Generator) -> np.ndarray:
+    """Random actions, each repeated for a random number of steps."""
+    return np.repeat(uniform(layout, rng)[:8], rng.geometric(1 / rng.choice([3, 10, 30]), 8), axis=0)
 
 
-def edges(actions: Actions, rng: np.random.Generator) -> np.ndarray:
-    """Each column at a bound or at zero, for a while."""
-    rows = np.choose(rng.integers(3, size=(8, actions.size)), [actions.least, actions.zero, actions.most])
-    return np.repeat(rows, rng.geometric(1 / rng.choice([1, 8, 30]), 8), axis=0)
+def bang_bang(layout: ActionLayout, rng: np.random.Generator) -> np.ndarray:
+    """Actions with each column at a bound or at zero, each repeated for a random number of steps."""
+    actions = np.choose(rng.integers(3, size=(8, layout.size)), [layout.min_action, layout.zero, layout.max_action])
+    return np.repeat(actions, rng.geometric(1 / rng.choice([1, 8, 30]), 8), axis=0)
 
 
-def steady(row_of: Callable[[Actions], np.ndarray]) -> Policy:
-    rows: dict[Any, np.ndarray] = {}
-
-    def policy(step: int, track: Track) -> np.ndarray:
-        if track.role.agent not in rows:
-            rows[track.role.agent] = row_of(track.role.actions)
-        return rows[track.role.agent]
-
-    return policy
+def constant(choose: Callable[[ActionLayout], np.ndarray]) -> Policy:
+    """Choose one action for each agent, and repeat it."""
+    action_of = functools.cache(lambda agent: choose(agent.actions))
+    return lambda step, traj: action_of(traj.agent)
 
 
-def replaying(script: Script) -> Policy:
-    def policy(step: int, track: Track) -> np.ndarray:
-        return script[step].get(track.role.agent, track.role.actions.zero)
-
-    return policy
+def replaying(actions: list[JointAction]) -> Policy:
+    return lambda step, traj: actions[step].get(traj.agent.id, traj.agent.actions.zero)
 
 
-def feedback(rng: np.random.Generator) -> Policy:
-    """A random linear controller. Some of these balance, swing up or steer to a goal."""
-    gains: dict[Any, np.ndarray] = {}
+def linear_controller(rng: np.random.Generator) -> Policy:
+    """Linear feedback with random gains. Some of these balance, swing up or steer to a goal."""
+    gains: dict[AgentSpec, np.ndarray] = {}
     strength = rng.choice([1.0, 10.0, 1000.0])
 
-    def policy(step: int, track: Track) -> np.ndarray:
-        seen, actions = track.rows[-1][:_MOST_FEEDBACK_INPUTS], track.role.actions
-        if track.role.agent not in gains:
-            shape = (actions.size, len(seen))
-            gains[track.role.agent] = strength * rng.normal(size=shape) * (rng.random(shape) < rng.choice([0.5, 1]))
-        return actions.at(np.fmin(np.fmax(0.5 + gains[track.role.agent] @ seen, 0), 1))  # these two drop a NaN
+    def policy(step: int, traj: Trajectory) -> np.ndarray:
+        obs, layout = traj.flat_obs[-1][:_MOST_CONTROLLER_INPUTS], traj.agent.actions
+        if traj.agent not in gains:
+            shape = (layout.size, len(obs))
+            gains[traj.agent] = strength * rng.normal(size=shape) * (rng.random(shape) < rng.choice([0.5, 1]))
+        return layout.from_unit(np.fmin(np.fmax(0.5 + gains[traj.agent] @ obs, 0), 1))  # unlike clip, these drop a NaN
 
     return policy
 
 
-def climbing(rng: np.random.Generator) -> Policy:
-    """Repeats an action while things improve: the distance to a goal if there is one, or else the reward."""
-    explore, last = drawing(uniform, rng), {}
+def hill_climbing(rng: np.random.Generator) -> Policy:
+    """Repeat an action while it reduces the distance to the goal or, without a goal, raises the reward."""
+    explore, last = sampling(uniform, rng), {}
 
-    def improving(track: Track) -> bool:
-        columns = {part.path: part.columns for part in track.role.observations.parts}
-        if (achieved := columns.get("['achieved_goal']")) and (desired := columns.get("['desired_goal']")):
-            gaps = [np.square(row[achieved] - row[desired].astype(float)).sum() for row in track.rows[-2:]]
+    def improving(traj: Trajectory) -> bool:
+        layout = traj.agent.observations
+        if (achieved := layout.achieved_goal) and (desired := layout.desired_goal):
+            gaps = [np.square(x[achieved.columns] - x[desired.columns].astype(float)).sum() for x in traj.flat_obs[-2:]]
             return gaps[-1] < gaps[0]
-        return len(track.rewards) > 1 and track.rewards[-1] > track.rewards[-2]
+        return len(traj.rewards) > 1 and traj.rewards[-1] > traj.rewards[-2]
 
-    def policy(step: int, track: Track) -> np.ndarray:
-        if not track.rewards or not improving(track):
-            last[track.role.agent] = explore(step, track)
-        return last[track.role.agent]
+    def policy(step: int, traj: Trajectory) -> np.ndarray:
+        if not traj.rewards or not improving(traj):
+            last[traj.agent] = explore(step, traj)
+        return last[traj.agent]
 
     return policy
 
 
-def steady_policies(actions: Actions, rng: np.random.Generator) -> list[Policy]:
-    """The lowest, highest and zero actions; then other choices, or single columns and corners."""
-    rows: list[Callable[[Actions], np.ndarray]] = [lambda a: a.least, lambda a: a.most, lambda a: a.zero]
-    if actions.size == 1:
-        count = int(min(actions.most[0] - actions.least[0] + 1, _MOST_STEADY)) if actions.whole[0] else 1
-        rows += [lambda a, i=i: a.at(np.full(a.size, (i + 0.5) / count)) for i in range(count)]
+def constant_policies(layout: ActionLayout, rng: np.random.Generator) -> list[Policy]:
+    """The lowest, highest and zero actions; then other choices, or single columns at a bound and random corners."""
+
+    def one_column(column: int, high: bool, a: ActionLayout) -> np.ndarray:
+        return np.where(np.arange(a.size) == column, a.max_action if high else a.min_action, a.zero)
+
+    choosers: list[Callable[..., np.ndarray]] = [lambda a: a.min_action, lambda a: a.max_action, lambda a: a.zero]
+    if layout.size == 1:
+        count = int(min(layout.max_action[0] - layout.min_action[0] + 1, _MOST_CONSTANTS)) if layout.integer[0] else 1
+        choosers += [lambda a, i=i: a.from_unit(np.full(a.size, (i + 0.5) / count)) for i in range(count)]
     else:
-        for column, end in itertools.product(rng.permutation(actions.size)[:4], ("least", "most")):
-            rows.append(lambda a, c=column, end=end: np.where(np.arange(a.size) == c, getattr(a, end), a.zero))  # type: ignore[misc]
-        rows += [lambda a: a.at(rng.integers(2, size=a.size).astype(float))] * 4
-    distinct = {
-        row_of(actions).tobytes() if i < len(rows) - 4 * (actions.size > 1) else i: row_of
-        for i, row_of in enumerate(rows)
-    }
-    return [steady(row_of) for row_of in distinct.values()]
+        columns = rng.permutation(layout.size)[:4]
+        choosers += [functools.partial(one_column, column, high) for column in columns for high in (False, True)]
+    distinct = {choose(layout).tobytes(): choose for choose in choosers}.values()
+    corners = [lambda a: a.from_unit(rng.integers(2, size=a.size).astype(float))] * (4 if layout.size > 1 else 0)
+    return [constant(choose) for choose in (*distinct, *corners)]
 
 
-def varied_policies(actions: Actions, rng: np.random.Generator) -> Iterator[Policy]:
-    """Random play, each steady action once, and then all kinds in turn for ever."""
-    constants = steady_policies(actions, rng)
-    yield drawing(uniform, rng)
-    for number, constant in enumerate(constants):
-        yield constant
+def varied_policies(layout: ActionLayout, rng: np.random.Generator) -> Iterator[Policy]:
+    """Random play, each constant action once, and then all kinds of policy in turn, without end."""
+    constants = constant_policies(layout, rng)
+    yield sampling(uniform, rng)
+    for number, policy in enumerate(constants):
+        yield policy
         if number % 3 == 2:
-            yield drawing(held, rng)
-    for constant in itertools.cycle(constants):
-        yield from (drawing(uniform, rng), feedback(rng), drawing(held, rng), climbing(rng))
-        yield from (drawing(edges, rng), feedback(rng), constant)
+            yield sampling(sticky, rng)
+    for policy in itertools.cycle(constants):
+        yield from (sampling(uniform, rng), linear_controller(rng), sampling(sticky, rng), hill_climbing(rng))
+        yield from (sampling(bang_bang, rng), linear_controller(rng), policy)

@@ -1,4 +1,4 @@
-"""What a check found, for people and for machines."""
+"""What a check found, as text and as JSON."""
 
 import dataclasses
 import json
@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 
 from worldwright.checker.kinds import KINDS, Severity
+from worldwright.core.types import PyTree
 
 _WIDTH = 100
 _ACTIONS_SHOWN = 6
@@ -28,8 +29,8 @@ class Finding:
     severity: Severity
     seen: str
     seed: int | None = None
-    actions: list[Any] = dataclasses.field(default_factory=list, repr=False)
-    before: list[tuple[int | None, list[Any]]] = dataclasses.field(default_factory=list, repr=False)
+    actions: list[PyTree] = dataclasses.field(default_factory=list, repr=False)
+    before: list[tuple[int | None, list[PyTree]]] = dataclasses.field(default_factory=list, repr=False)
 
     @property
     def why(self) -> str:
@@ -75,7 +76,7 @@ class Report:
     """The result of `ww.check`. Print it to read it."""
 
     name: str
-    findings: list[Finding]  # the gravest first
+    findings: list[Finding]  # the most severe first
     traits: list[str]
     agents: list[str]  # those that fit
     reward_range: tuple[float, float] | None
@@ -129,7 +130,7 @@ class Report:
         return f"{found or 'No fault'} found in {self.steps:,} steps."
 
 
-def _episode_in_words(seed: int | None, actions: list[Any]) -> str:
+def _episode_in_words(seed: int | None, actions: list[PyTree]) -> str:
     start = "reset()" if seed is None else f"reset(seed={seed})"
     shown = [json.dumps(_plain(action, digits=3)) for action in actions]
     if len(set(shown)) == 1 and len(shown) > 1:

@@ -1,9 +1,9 @@
-"""Copies and comparisons of whatever an environment hands out."""
+"""Snapshots and comparisons of whatever an environment returns."""
 
 import collections
 import types
 from collections.abc import Mapping
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -11,7 +11,7 @@ _ATOMS = {type(None), bool, int, float, str, bytes, np.bool_, np.int32, np.int64
 _DEEPEST = 5
 
 
-def snapshot(value: Any, depth: int = 0) -> Any:
+def snapshot(value: Any, depth: int = 0) -> object:
     """What `value` holds now, in a form that == compares, and in which NaN equals NaN."""
     if type(value) in _ATOMS or isinstance(value, np.generic):
         return value if value == value else "nan"
@@ -28,7 +28,7 @@ def snapshot(value: Any, depth: int = 0) -> Any:
     return snapshot(getattr(value, "__dict__", None), depth + 2)
 
 
-def changed_part(before: Any, after: Any) -> str:
+def changed_part(before: object, after: object) -> str:
     """Where two snapshots differ, as in `['stats']['sold']`."""
     if isinstance(before, dict) and isinstance(after, dict):
         for key in before | after:
@@ -37,14 +37,16 @@ def changed_part(before: Any, after: Any) -> str:
     return ""
 
 
-def unequal(a: np.ndarray, b: np.ndarray) -> np.ndarray:
-    """Element by element, with NaN equal to NaN."""
+def differs(a: np.ndarray, b: np.ndarray) -> np.ndarray:
+    """Elementwise `!=`, except that NaN equals NaN."""
     return (a != b) & ((a == a) | (b == b))
 
 
-def first_row(flags: np.ndarray) -> tuple[int, int] | None:
-    """The row and column of the first true entry in a table."""
-    if not flags.any():
-        return None
-    row, column = divmod(int(flags.argmax()), flags.shape[1])
-    return row, column
+class Index(NamedTuple):
+    step: int
+    column: int
+
+
+def first_true(flags: np.ndarray) -> Index | None:
+    """The first true entry of bool[steps, columns]."""
+    return Index(*divmod(int(flags.argmax()), flags.shape[1])) if flags.any() else None

@@ -5,10 +5,10 @@ import sys
 
 import tyro
 
-from worldwright.batching.batch import factory_of
 from worldwright.checker.check import check
-from worldwright.checker.watch import left_running
+from worldwright.checker.watchdog import left_running
 from worldwright.cli._parsing import EnvArgs, env_arguments, parse
+from worldwright.sources.source import resolve
 
 
 @dataclasses.dataclass
@@ -34,19 +34,12 @@ class Options:
 
 
 def run(args: list[str]) -> int:
-    options = parse(Options, "check", args)
-    source = factory_of(options.env, **env_arguments(options.env_args))
+    options = vars(parse(Options, "check", args))
+    env, as_json = options.pop("env"), options.pop("json")
+    source = resolve(env, env_arguments(options.pop("env_args")))
     with contextlib.redirect_stdout(sys.stderr):  # what the environment prints is no part of the report
-        report = check(
-            source,
-            options.seed,
-            ignore=options.ignore,
-            effort=options.effort,
-            seconds=options.seconds,
-            timeout=options.timeout,
-        )
-    report = dataclasses.replace(report, name=options.env)
-    print(report.to_json() if options.json else report, flush=True)
+        report = dataclasses.replace(check(source, **options), name=env)
+    print(report.to_json() if as_json else report, flush=True)
     if left_running():
         os._exit(int(not report.ok))  # an orderly exit would wait for it
     return int(not report.ok)

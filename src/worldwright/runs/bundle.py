@@ -9,6 +9,8 @@ from pathlib import Path
 from typing import NamedTuple, TypeVar
 
 from worldwright.core.errors import UsageError
+from worldwright.sources.make import file_of
+from worldwright.sources.source import Source
 
 T = TypeVar("T")
 LARGEST_BUNDLE = 100 * 2**20
@@ -18,6 +20,17 @@ Files = dict[str, bytes]  # by relative path
 class Bundle(NamedTuple):
     files: Files
     home: str  # the job's working directory, relative to the same root
+
+
+def files_of(source: Source) -> list[Path]:
+    """The file that defines `source`, if it is given as one, and then the files that its arguments name."""
+    named = [Path(os.path.abspath(x)) for x in source.arguments.values() if isinstance(x, str) and os.path.isfile(x)]
+    return [file, *named] if (file := file_of(source.given)) else named
+
+
+def with_modules(files: list[Path]) -> list[Path]:
+    """`files`, and the modules beside each Python file, which it may import."""
+    return [*files, *(module for file in files if file.suffix == ".py" for module in file.parent.glob("*.py"))]
 
 
 def files_in(paths: Iterable[Path]) -> Iterator[Path]:

@@ -1,4 +1,4 @@
-"""Where the keys of a traced function go.
+"""Tracks random keys through a jaxpr, by value numbering.
 
 Every value gets a number, equal for values that are computed in the same way from the same inputs. Two draws
 from keys with one number are draws from one key.
@@ -7,13 +7,14 @@ from keys with one number are draws from one key.
 import collections
 import hashlib
 import traceback
-from collections.abc import Sequence
+from collections.abc import Hashable, Sequence
 from typing import Any, NamedTuple
 
 import jax
 import numpy as np
+from jax.extend.core import JaxprEqn
 
-from worldwright.checker.session import place_in
+from worldwright.checker.context import source_location
 from worldwright.core.trees import is_key
 
 
@@ -26,31 +27,28 @@ class Value(NamedTuple):
 class Draw(NamedTuple):
     key: Value
     repeated: bool  # inside a loop in which the key stays the same
-    equation: Any
+    equation: JaxprEqn
 
     @property
-    def place(self) -> str:
-        trace = self.equation.source_info.traceback
-        return place_in(_frames(trace)) if trace else ""
+    def location(self) -> str:
+        frames = reversed(trace.frames) if (trace := self.equation.source_info.traceback) else ()
+        return source_location([traceback.FrameSummary(f.file_name, f.line_num, f.function_name) for f in frames])
 
 
 class Flow:
     """Numbers the values of several jaxprs alike, and lists their random draws."""
 
     def __init__(self) -> None:
-        self._numbers: dict[Any, int] = {}
+        self._numbers: dict[Hashable, int] = {}
 
-    def source(self, name: Any, keyed: bool = False) -> Value:
+    def source(self, name: Hashable, keyed: bool = False) -> Value:
         return Value(self._numbers.setdefault(name, len(self._numbers)), keyed, 0)
 
     def follow(self, closed: Any, inputs: Sequence[Value], depth: int = 0) -> tuple[list[Value], list[Draw]]:
         """A jaxpr's outputs, and its draws."""
         jaxpr, draws = getattr(closed, "jaxpr", closed), []
         values = dict(zip(jaxpr.invars, inputs, strict=True))
-        values |= {
-            var: self._constant(const)
-            for var, const in zip(jaxpr.constvars, getattr(closed, "consts", ()), strict=False)
-        }
+        values |= zip(jaxpr.constvars, map(self._constant, getattr(closed, "consts", ())), strict=False)
 
         def read(atom: Any) -> Value:
             return self._constant(atom.val) if hasattr(atom, "val") else values.get(atom) or self.source("unknown")
@@ -59,11 +57,11 @@ class Flow:
             outputs, own = self._apply(equation, [read(atom) for atom in equation.invars], depth)
             draws += own
             for var, value in zip(equation.outvars, outputs, strict=True):
-                # That a step was taken, or a branch chosen, by chance does not make a key random.
+                # A random condition does not make a key that it selects depend on the given key.
                 values[var] = value._replace(keyed=False) if getattr(var.aval, "dtype", None) == np.bool_ else value
         return [read(atom) for atom in jaxpr.outvars], draws
 
-    def _apply(self, equation: Any, inputs: list[Value], depth: int) -> tuple[list[Value], list[Draw]]:
+    def _apply(self, equation: JaxprEqn, inputs: list[Value], depth: int) -> tuple[list[Value], list[Draw]]:
         name, params, draws = equation.primitive.name, equation.params, []
         inner = [value for value in params.values() if hasattr(value, "eqns") or hasattr(value, "jaxpr")]
         parts = inputs
@@ -94,7 +92,7 @@ class Flow:
         settings = tuple(repr(value) for value in params.values() if _is_plain(value))
         return [self._joined((name, settings, i), parts) for i in range(len(equation.outvars))], draws
 
-    def _joined(self, label: Any, parts: Sequence[Value], loop: int = 0) -> Value:
+    def _joined(self, label: Hashable, parts: Sequence[Value], loop: int = 0) -> Value:
         number = self.source((label, *(part.number for part in parts))).number
         return Value(number, any(part.keyed for part in parts), max([loop, *(part.loop for part in parts)]))
 
@@ -109,13 +107,7 @@ def _scan_constants(params: dict[str, Any]) -> int:
     return params["num_consts"] if "num_consts" in params else len(params["ft_in"].unpack()[0])  # JAX 0.10, or 0.12
 
 
-def _is_plain(value: Any) -> bool:
-    return (
-        all(map(_is_plain, value))
-        if isinstance(value, tuple)
-        else isinstance(value, int | float | str | np.dtype | None)
-    )
-
-
-def _frames(trace: Any) -> list[Any]:
-    return [traceback.FrameSummary(f.file_name, f.line_num, f.function_name) for f in reversed(trace.frames)]
+def _is_plain(value: object) -> bool:
+    if isinstance(value, tuple):
+        return all(map(_is_plain, value))
+    return isinstance(value, int | float | str | np.dtype | None)

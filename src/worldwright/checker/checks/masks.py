@@ -2,156 +2,134 @@
 
 import collections
 import re
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
-from worldwright.checker.player import Player
-from worldwright.checker.session import Session, when
-from worldwright.checker.trials import Track, Trial
-from worldwright.checker.values import unequal
+from worldwright.checker.context import CheckContext, when
+from worldwright.checker.episode import Episode, Trajectory, by_spaces, trajectories_of
+from worldwright.checker.kinds import Severity
+from worldwright.checker.runner import Runner
+from worldwright.checker.values import differs
 
 _REFUSAL_WORDS = re.compile(r"illegal|not legal|invalid (action|move)|not allowed|masked", re.IGNORECASE)
 _FEWEST = 3
 
 
 class _Move(NamedTuple):
-    trial: Trial
+    episode: Episode
     step: int
     action: int
     allowed: bool
-    place: bytes  # the observation before it
-    moved: bool  # whether the observation changed, clocks apart
+    obs: bytes  # before it
+    moved: bool  # whether the observation changed, apart from columns that change at every step
     reward: float
 
 
-def check_masks(session: Session, player: Player, trials: list[Trial]) -> None:
-    """Try forbidden actions too, to learn how a refusal looks, and compare refusals with the mask."""
-    if not any(_is_masked(track) for trial in trials for track in trial.tracks.values()):
+def check_masks(context: CheckContext, runner: Runner, episodes: list[Episode]) -> None:
+    """Play forbidden actions too, to learn how the environment refuses one, and compare its refusals with the mask."""
+    if not any(map(_is_masked, trajectories_of(episodes))):
         return
 
-    def reckless(step: int, track: Track) -> np.ndarray:
-        actions, mask = track.role.actions, track.masks[-1]
-        row = actions.at(session.rng.random(actions.size))
-        return row if mask is None or session.rng.random() < 0.4 else actions.legal(row, mask, session.new_seed())
+    def policy(step: int, traj: Trajectory) -> np.ndarray:
+        layout, mask = traj.agent.actions, traj.masks[-1]
+        action = layout.from_unit(context.rng.random(layout.size))
+        if mask is None or context.rng.random() < 0.4:
+            return action
+        return layout.make_legal(action, mask, context.new_seed())
 
-    session.allow(3000, 0.08)
-    tried: list[Trial] = []
-    while session.may_go_on and len(tried) < 250:
-        tried.append(player.play(session.new_seed(), reckless, 200, quiet=True, heed_masks=False))
-    _check_exceptions(session, trials, tried)
-    by_role = collections.defaultdict(list)
-    for trial in trials[:200] + tried:
-        for track in filter(_is_masked, trial.tracks.values()):
-            by_role[track.role.observations].append((trial, track))
-    for played in by_role.values():
-        _judge(session, _moves(played))
+    context.start_budget(3000, 0.08)
+    unmasked: list[Episode] = []
+    while context.within_budget and len(unmasked) < 250:
+        unmasked.append(runner.play(context.new_seed(), policy, 200, quiet=True, obey_masks=False))
+    _check_exceptions(context, episodes, unmasked)
+    for trajs in by_spaces(filter(_is_masked, trajectories_of(episodes[:200] + unmasked))):
+        _check_refusals(context, _moves(trajs))
 
 
-def _is_masked(track: Track) -> bool:
-    return len(track.role.actions.choices) == 1 and len(track.masks) > 0 and track.masks[0] is not None
+def _is_masked(traj: Trajectory) -> bool:
+    return len(traj.agent.actions.choices) == 1 and len(traj.masks) > 0 and traj.masks[0] is not None
 
 
-def _check_exceptions(session: Session, legal: list[Trial], reckless: list[Trial]) -> None:
-    def signature(error: Any) -> tuple[type, str]:
+def _check_exceptions(context: CheckContext, legal: list[Episode], unmasked: list[Episode]) -> None:
+    """Detect an allowed action that raises as forbidden ones do."""
+
+    def signature(error: BaseException | None) -> tuple[type, str]:
         return type(error), re.sub(r"\d+", "", str(error))
 
-    refusals = {signature(trial.error) for trial in reckless if trial.error and not _last_was_allowed(trial)}
-    for trial in legal:
-        words = str(trial.error or "")
-        if words and len(trial) and (_REFUSAL_WORDS.search(words) or signature(trial.error) in refusals):
-            seen = f"An action that the mask allows was refused {when(len(trial))}: {words:.200}"
-            session.report("bad-action-mask", seen, trial)
+    refusals = {signature(episode.error) for episode in unmasked if episode.error and _last_was_forbidden(episode)}
+    for episode in legal:
+        words = str(episode.error or "")
+        if words and len(episode) and (_REFUSAL_WORDS.search(words) or signature(episode.error) in refusals):
+            seen = f"An action that the mask allows was refused {when(len(episode))}: {words:.200}"
+            context.report("bad-action-mask", seen, episode)
 
 
-def _last_was_allowed(trial: Trial) -> bool:
-    for agent, row in trial.script[-1].items() if trial.script else ():
-        track = trial.tracks[agent]
-        if (
-            _is_masked(track)
-            and (mask := track.masks[-1]) is not None
-            and not mask[int(row[0] - track.role.actions.low[0])]
-        ):
-            return False
-    return True
+def _last_was_forbidden(episode: Episode) -> bool:
+    acted = filter(_is_masked, (episode.trajectories[id] for joint in episode.actions[-1:] for id in joint))
+    return any((mask := t.masks[-1]) is not None and not mask[t.choice(len(episode) - 1 - t.start)] for t in acted)
 
 
-def _moves(played: list[tuple[Trial, Track]]) -> list[_Move]:
-    tables = [track.features[:201] for _, track in played]
-    changes = [unequal(table[1:], table[:-1]) for table in tables]
-    restless = np.concatenate(changes).mean(axis=0) > 0.97 if any(map(len, changes)) else np.False_
-    moves = []
-    for (trial, track), table, changed in zip(played, tables, changes, strict=True):
-        for i, moved in enumerate((changed & ~restless).any(axis=1).tolist()):
-            if (mask := track.masks[i]) is not None:
-                action = int(trial.script[track.start + i][track.role.agent][0] - track.role.actions.low[0])
-                move = _Move(
-                    trial, track.start + i + 1, action, bool(mask[action]), table[i].tobytes(), moved, track.rewards[i]
-                )
-                moves.append(move)
-    return moves
+def _moves(trajs: list[Trajectory]) -> list[_Move]:
+    features = [traj.features[:201] for traj in trajs]
+    changes = [differs(obs[1:], obs[:-1]) for obs in features]
+    clocks = np.concatenate(changes).mean(axis=0) > 0.97 if any(map(len, changes)) else np.False_
+    return [
+        _Move(traj.episode, traj.start + i + 1, action := traj.choice(i), mask[action], obs[i].tobytes(), moved, reward)
+        for traj, obs, changed in zip(trajs, features, changes, strict=True)
+        for i, (moved, reward) in enumerate(zip((changed & ~clocks).any(axis=1).tolist(), traj.rewards, strict=False))
+        if (mask := traj.masks[i]) is not None
+    ]
 
 
-def _judge(session: Session, moves: list[_Move]) -> None:
+def _check_refusals(context: CheckContext, moves: list[_Move]) -> None:
+    """Detect allowed actions that are refused, and forbidden ones that are carried out."""
     allowed, forbidden = [m for m in moves if m.allowed], [m for m in moves if not m.allowed]
     effective = {move.action for move in moves if move.moved}
-    ordinary = {move.reward for move in moves if move.moved}
-    outcomes = collections.Counter((move.moved, move.reward) for move in forbidden)
-
-    def report(refused: list[_Move], accepted: list[_Move]) -> None:
-        move, parts = (refused or accepted)[0], []
-        if refused:
-            parts.append(
-                f"The mask allowed action {move.action} {when(move.step)}, but it was refused, "
-                f"for a reward of {move.reward:.4g}."
-            )
-        if accepted:
-            parts.append(
-                f"The mask forbade {len(accepted):,} of the actions tried that were carried out like any other."
-            )
-        session.report(
-            "bad-action-mask",
-            " ".join(parts),
-            move.trial,
-            move.step,
-            severity="error" if refused and accepted else "warning",
-        )
-
-    # A penalty that is only ever paid for doing nothing marks a refusal beyond doubt.
-    idle = collections.defaultdict(set)
+    ordinary_rewards = {move.reward for move in moves if move.moved}
+    # A penalty that is only ever paid when nothing changes is certain to mark a refusal.
+    states_by_penalty = collections.defaultdict(set)
     for move in moves:
-        if not move.moved and move.reward < 0 and move.reward not in ordinary:
-            idle[move.reward].add(move.place)
-    fines = {
-        reward
-        for reward, places in idle.items()
-        if len(places) >= _FEWEST and (not forbidden or outcomes[False, reward])
-    }
-    refused = [m for m in allowed if m.reward in fines and m.action in effective]
-    always_fined = all(m.moved or m.reward in fines for m in forbidden)
-    accepted = [m for m in forbidden if m.moved and m.reward > max(fines)] if fines and always_fined else []
+        if not move.moved and move.reward < 0 and move.reward not in ordinary_rewards:
+            states_by_penalty[move.reward].add(move.obs)
+    penalties = {reward for reward, states in states_by_penalty.items() if len(states) >= _FEWEST}
+    penalties &= {m.reward for m in forbidden if not m.moved} if forbidden else penalties
+    refused = [m for m in allowed if m.reward in penalties and m.action in effective]
+    always_penalized = penalties and all(m.moved or m.reward in penalties for m in forbidden)
+    accepted = [m for m in forbidden if m.moved and m.reward > max(penalties)] if always_penalized else []
     if len(refused) >= _FEWEST or len(accepted) >= _FEWEST:
-        report(refused, accepted)
+        _report(context, refused, accepted)
         return
     # Otherwise one action must be seen both ways: refused when allowed, and carried out when forbidden.
     lowest = min((move.reward for move in moves), default=0.0)
-    for moved, reward in dict(collections.Counter((m.moved, m.reward) for m in moves).most_common(20)):
+    for (moved, reward), _ in collections.Counter((m.moved, m.reward) for m in moves).most_common(20):
         if (moved and not reward == lowest < 0) or reward > 0:
             continue
         refused = [m for m in allowed if (m.moved, m.reward) == (moved, reward)]
         accepted = [m for m in forbidden if m.moved and (not moved or m.reward > reward)]
         for action in effective:
             pair = [[m for m in some if m.action == action] for some in (refused, accepted)]
-            if min(map(len, pair)) >= _FEWEST and _decided_by_state(moves, action, moved, reward):
-                report(*pair)
+            if min(map(len, pair)) >= _FEWEST and _is_deterministic(moves, action, moved, reward):
+                _report(context, *pair)
                 return
 
 
-def _decided_by_state(moves: list[_Move], action: int, moved: bool, reward: float) -> bool:
-    """Whether this outcome of `action` follows from the observation, as a refusal does and a slip does not."""
+def _report(context: CheckContext, refused: list[_Move], accepted: list[_Move]) -> None:
+    move, parts = (refused or accepted)[0], []
+    if refused:
+        parts.append(f"The mask allowed action {move.action} {when(move.step)}, but it was refused,")
+        parts.append(f"for a reward of {move.reward:.4g}.")
+    if accepted:
+        parts.append(f"The mask forbade {len(accepted):,} of the actions tried that were carried out like any other.")
+    severity: Severity = "error" if refused and accepted else "warning"
+    context.report("bad-action-mask", " ".join(parts), move.episode, move.step, severity=severity)
+
+
+def _is_deterministic(moves: list[_Move], action: int, moved: bool, reward: float) -> bool:
+    """Whether the observation decides if `action` has this outcome, as for a refusal but not for a random slip."""
     results = collections.defaultdict(list)
     for move in moves:
         if move.action == action:
-            results[move.place].append((move.moved, move.reward) == (moved, reward))
+            results[move.obs].append((move.moved, move.reward) == (moved, reward))
     repeated = [set(seen) for seen in results.values() if len(seen) > 1]
     return all(len(seen) == 1 for seen in repeated) and (not moved or len(repeated) >= 10)

@@ -1,72 +1,64 @@
 """Observations, or features of them, that never vary."""
 
-import collections
-
 import numpy as np
 from gymnasium import spaces
 
-from worldwright.checker.layouts import Observations, Part
-from worldwright.checker.player import Player
-from worldwright.checker.session import Session
-from worldwright.checker.trials import Track, Trial
+from worldwright.checker.context import CheckContext
+from worldwright.checker.episode import Episode, Trajectory, by_spaces, group_by, trajectories_of
+from worldwright.checker.layouts import Leaf, ObservationLayout
+from worldwright.checker.runner import Runner
 from worldwright.core.stateful import authored
 
-_LARGEST_VECTOR = 64  # beyond this, or with two axes, an array is a map, in which some cells stay as they are
+_LARGEST_VECTOR = 64  # a larger array, or one with two axes, is taken for a map, in which some cells never change
 _FEWEST_STEPS = 500
 _NAMES_SHOWN = 5
 
 
-def check_variation(session: Session, player: Player, trials: list[Trial]) -> None:
-    own = authored(player.env)
+def check_variation(context: CheckContext, runner: Runner, episodes: list[Episode]) -> None:
+    own = authored(runner.env)
     by_design = getattr(getattr(own, "env", own), "has_constant_features", False)  # a ww.Env is one level down
-    by_agent, by_layout = collections.defaultdict(list), collections.defaultdict(list)
-    for track in [track for trial in trials for track in trial.tracks.values() if len(track.rows) > 1]:
-        by_agent[track.role.agent].append(track)
-        by_layout[track.role.observations].append(track)
-    if sum(map(len, trials)) < _FEWEST_STEPS:
+    if sum(map(len, episodes)) < _FEWEST_STEPS:
         return
-    for tracks in by_agent.values():
-        role, (low, high) = tracks[0].role, _extremes(tracks)
-        declared = _declared_to_vary(role.observations)
+    played = [traj for traj in trajectories_of(episodes) if len(traj.obs) > 1]
+    for trajs in group_by(played, lambda traj: traj.agent.id):
+        agent, (low, high) = trajs[0].agent, _extremes(trajs)
+        declared = _declared_to_vary(agent.observations)
         if declared.any() and (low == high)[declared].all():
-            one_step = all(len(track.rewards) == 1 for track in tracks)  # a bandit has nothing to show
-            seen = f"The observation{role.whose} was the same in all of {len(tracks):,} episodes."
-            session.report("constant-obs", seen, trials[0], 10, severity="note" if one_step else "error")
-    for layout, tracks in by_layout.items():
-        low, high = _extremes(tracks)
-        still = (low == high) & _declared_to_vary(layout)
-        if (still == _declared_to_vary(layout)).all():
+            one_step = all(len(traj.rewards) == 1 for traj in trajs)  # a bandit has nothing to show
+            seen = f"The observation{agent.whose} was the same in all of {len(trajs):,} episodes."
+            context.report("constant-obs", seen, episodes[0], 10, severity="note" if one_step else "error")
+    for trajs in by_spaces(played):
+        layout, (low, high) = trajs[0].agent.observations, _extremes(trajs)
+        constant = (low == high) & _declared_to_vary(layout)
+        if (constant == _declared_to_vary(layout)).all():
             continue
-        for part in layout.parts:
-            if (columns := part.columns.start + np.flatnonzero(still[part.columns])).size:
-                is_map = not part.opaque and (
-                    len(part.low) > _LARGEST_VECTOR or np.squeeze(np.empty(part.space.shape)).ndim > 1
-                )
-                if is_map and len(columns) < len(part.low):
+        for leaf in layout.leaves:
+            if (columns := leaf.columns.start + np.flatnonzero(constant[leaf.columns])).size:
+                is_map = len(leaf.low) > _LARGEST_VECTOR or sum(n != 1 for n in leaf.space.shape or ()) > 1
+                if is_map and len(columns) < len(leaf.low):
                     continue
                 names = ", ".join(f"{layout.describe(c)} = {low[c]:.4g}" for c in columns[:_NAMES_SHOWN])
                 more = f" and {len(columns) - _NAMES_SHOWN} more" if len(columns) > _NAMES_SHOWN else ""
-                excusable = np.ptp(low[columns]) > 0 if is_map else _holds_flags(part, tracks, low[columns])
-                excusable = excusable or part.path == "['desired_goal']"  # a goal task must show even a fixed goal
-                seen = f"In {len(trials):,} episodes these never varied, though their bounds allow it: {names}{more}."
-                session.report("constant-obs", seen, trials[0], 10, severity="note" if excusable or by_design else None)
+                excusable = np.ptp(low[columns]) > 0 if is_map else _holds_flags(leaf, trajs, low[columns])
+                excusable = excusable or by_design or leaf is layout.desired_goal  # even a fixed goal must be shown
+                seen = f"In {len(episodes):,} episodes these never varied, though their bounds allow it: {names}{more}."
+                context.report("constant-obs", seen, episodes[0], 10, severity="note" if excusable else None)
 
 
-def _declared_to_vary(layout: Observations) -> np.ndarray:
+def _declared_to_vary(layout: ObservationLayout) -> np.ndarray:
     return (layout.low < layout.high) & layout.features
 
 
-def _extremes(tracks: list[Track]) -> tuple[np.ndarray, np.ndarray]:
-    lows, highs = zip(*((track.table.min(axis=0), track.table.max(axis=0)) for track in tracks), strict=True)
+def _extremes(trajs: list[Trajectory]) -> tuple[np.ndarray, np.ndarray]:
+    lows, highs = zip(*((traj.obs.min(axis=0), traj.obs.max(axis=0)) for traj in trajs), strict=True)
     return np.min(lows, axis=0), np.max(highs, axis=0)
 
 
-def _holds_flags(part: Part, tracks: list[Track], constants: np.ndarray) -> bool:
+def _holds_flags(leaf: Leaf, trajs: list[Trajectory], constants: np.ndarray) -> bool:
     """Whether these look like flags, or one-hot entries, for states that play did not reach."""
-    values = np.concatenate([track.table[:, part.columns] for track in tracks[:50]])
+    values = np.concatenate([traj.obs[:, leaf.columns] for traj in trajs[:50]])
     varying = values[:, np.ptp(values.astype(float), axis=0) > 0]
     flags = np.isin(varying, (-1, 0, 1)).all(axis=0)
     mostly_flags = flags.sum() >= 2 and flags.mean() >= 0.5
-    return np.isin(constants, (-1, 0, 1)).all() and (
-        mostly_flags or (isinstance(part.space, spaces.MultiBinary) and flags.any())
-    )  # type: ignore[return-value]
+    binary = mostly_flags or (isinstance(leaf.space, spaces.MultiBinary) and flags.any())
+    return bool(binary and np.isin(constants, (-1, 0, 1)).all())

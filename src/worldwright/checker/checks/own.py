@@ -1,21 +1,22 @@
-"""Faults that only the environment knows how to look for."""
+"""Runs the environment's own checks."""
 
-from worldwright.checker.checks.tracing import SLOW_COMPILE, guarded
+from worldwright.checker.checks.tracing import guarded
+from worldwright.checker.context import CheckContext
+from worldwright.checker.episode import Episode
 from worldwright.checker.kinds import KINDS
-from worldwright.checker.player import Player
 from worldwright.checker.report import Finding
-from worldwright.checker.session import Session
-from worldwright.checker.trials import Trial
+from worldwright.checker.runner import Runner
+from worldwright.checker.watchdog import SLOW_COMPILE
 from worldwright.core.errors import suggest
 from worldwright.core.hooks import hook
 
 
-def check_own(session: Session, player: Player, trials: list[Trial]) -> None:
-    """`find_faults(seed)` yields a dict for each: its `kind`, what was `seen`, and any other field of a Finding."""
-    if not (find := player.attribute("find_faults") or hook(player.env, "find_faults")):
-        return
-    with guarded(session, "find_faults", "raises", 2 * SLOW_COMPILE):
-        for fault in find(session.new_seed()):
-            if (kind := fault["kind"]) not in KINDS:
-                raise ValueError(f"there is no kind of finding {kind!r}.{suggest(kind, KINDS)} 'task-fault' fits any.")
-            session.keep(Finding(**{"severity": KINDS[kind].severity, **fault}))
+def check_own(context: CheckContext, runner: Runner, episodes: list[Episode]) -> None:
+    """`find_faults(seed)` yields a dict for each fault: `kind`, `seen`, and any other field of a Finding."""
+    if find_faults := hook(runner.env, "find_faults"):
+        with guarded(context, "find_faults", "raises", 2 * SLOW_COMPILE):
+            for fault in find_faults(context.new_seed()):
+                if (kind := fault["kind"]) not in KINDS:
+                    near = suggest(kind, KINDS)
+                    raise ValueError(f"there is no kind of finding {kind!r}.{near} 'task-fault' fits any.")
+                context.add(Finding(**{"severity": KINDS[kind].severity, **fault}))

@@ -1,275 +1,248 @@
-"""Whether a seed and some actions always give the same episode, and what gets in the way."""
+"""Whether the same seed and actions always give the same episode, and if not, why."""
 
 import contextlib
+import functools
+import itertools
 import math
 from collections.abc import Callable
-from typing import Any
 
 import gymnasium
 import numpy as np
 
-from worldwright.checker.generators import GENERATORS, common_data, own_generators, state_of
-from worldwright.checker.player import Player
-from worldwright.checker.policies import drawing, held, replaying, uniform
-from worldwright.checker.session import Session, Stop, when
-from worldwright.checker.subject import fresh
-from worldwright.checker.trials import Difference, Trial, first_difference
-from worldwright.checker.values import snapshot
+from worldwright.checker.context import AbortCheck, CheckContext, when
+from worldwright.checker.episode import Difference, Episode, first_difference
+from worldwright.checker.instances import fresh_runner
+from worldwright.checker.policies import replaying, sampling, sticky, uniform
+from worldwright.checker.rngs import Rng, generators_of, shared_data, states_of
+from worldwright.checker.runner import Runner
 from worldwright.core.stateful import authored, reseed
 
-_LONGEST_REPLAY = 1000
+_LONGEST_REPLAY = 500
 _MOST_REPLAYS = 80
 _SEEDS_COMPARED = 12
 _BY_CHANCE = 1e-6
-_QUIET_MODES = ("rgb_array", "ansi")
+_WINDOWLESS_MODES = ("rgb_array", "ansi")
+Disturbance = Callable[[Runner, contextlib.ExitStack], Callable[[], None]]  # gives what to do before each step
 
 
-def replay(player: Player, trial: Trial, limit: int = _LONGEST_REPLAY, **options: Any) -> Trial:
-    return player.play(trial.seed, replaying(trial.script), min(limit, len(trial)), **options)
-
-
-def check_repeats(session: Session, used: Player, trials: list[Trial]) -> None:
+def check_determinism(context: CheckContext, used: Runner, episodes: list[Episode]) -> None:
     """Replay the used instance's episodes on new ones."""
-    session.allow(3000, 0.12)
-    with_zero = [used.play(0, drawing(uniform, session.rng), 50)]  # `if seed:` misses this one
-    sound = [trial for trial in trials[:4] + trials[:3:-1][:8] if not trial.error]
-    rest = [trials[i] for i in session.rng.permutation(len(trials))[:_MOST_REPLAYS] if not trials[i].error]
-    for trial in dict.fromkeys(with_zero + sound + rest):
-        if not session.may_go_on:
+    context.start_budget(3000, 0.12)
+    with_zero = [used.play(0, sampling(uniform, context.rng), 50)]  # `if seed:` misses this one
+    sound = [episode for episode in episodes[:4] + episodes[:3:-1][:8] if not episode.error]
+    rest = [episodes[i] for i in context.rng.permutation(len(episodes))[:_MOST_REPLAYS] if not episodes[i].error]
+    for episode in dict.fromkeys(with_zero + sound + rest):
+        if not context.within_budget:
             return
-        with fresh(session) if session.copyable else contextlib.nullcontext(used) as new:
-            again = replay(new, trial, _LONGEST_REPLAY // 2)
-        if difference := first_difference(trial, again):
-            session.leaks = True
-            _explain(session, used, trial, again, difference)
+        with fresh_runner(context, used) as new:
+            again = new.replay(episode, _LONGEST_REPLAY)
+        if difference := first_difference(episode, again):
+            context.leaks = True
+            _diagnose(context, used, episode, again, difference)
             return
 
 
-def _explain(session: Session, used: Player, trial: Trial, again: Trial, difference: Difference) -> None:
-    """Find why `trial`, from the used instance, differs from its replay on a new one."""
-    session.allow(6000, 0.1)
+def _diagnose(context: CheckContext, used: Runner, episode: Episode, again: Episode, difference: Difference) -> None:
+    """Find why `episode`, from the used instance, differs from its replay on a new one."""
+    context.start_budget(6000, 0.1)
     limit, found = difference.step + 20, f"{when(difference.step)}, {difference.what}"
-    twice = f"Two episodes with the seed {trial.seed} and the same actions differ"
-    if not session.copyable:
-        session.report(
-            "seed-ignored", f"{twice}, by chance or by what the first left behind: {found}.", trial, difference.step
-        )
+    twice = f"Two episodes with the seed {episode.seed} and the same actions differ"
+    report = functools.partial(context.report, episode=episode, steps=difference.step)
+    if not context.copyable:
+        report("seed-ignored", f"{twice}, by chance or by what the first left behind: {found}.")
         return
-    with fresh(session) as first, fresh(session) as second:
-        common = common_data(first.env, second.env)
-        before = _states(common)
-        replays = [replay(first, trial, limit), replay(second, trial, limit)]
-        after = _states(common_data(first.env, second.env))
+    with fresh_runner(context) as first, fresh_runner(context) as second:
+        common = shared_data(first.env, second.env)
+        before = states_of(common)
+        replays = [first.replay(episode, limit), second.replay(episode, limit)]
+        after = states_of(shared_data(first.env, second.env))
     altered = [name for name in before if before[name] != after.get(name)]
-    for _ in range(4):  # a coin may well fall the same way twice
-        with fresh(session) as new:
-            replays.append(replay(new, trial, limit))
-    if shared := [name for name in altered if isinstance(common[name], GENERATORS)]:
-        session.report("global-rng", f"Every instance draws from one generator, {shared[0]}.", trial)
+    for _ in range(4):  # two unseeded replays can agree by chance
+        with fresh_runner(context) as new:
+            replays.append(new.replay(episode, limit))
+    if shared := [name for name in altered if isinstance(common[name], Rng)]:
+        context.report("global-rng", f"Every instance draws from one generator, {shared[0]}.", episode)
     if any(first_difference(again, other) for other in replays):
-        session.report("seed-ignored", f"{twice}, even on new instances: {found}.", trial, difference.step)
-    elif unseeded := _unseeded_generator(session, again, limit):
-        session.report(
-            "seed-ignored",
-            f"{twice}: {found}. It draws from {unseeded} before or without seeding it.",
-            trial,
-            difference.step,
-            history=1,
-        )
+        report("seed-ignored", f"{twice}, even on new instances: {found}.")
+    elif unseeded := _unseeded_generator(context, again, limit):
+        report("seed-ignored", f"{twice}: {found}. It draws from {unseeded} before or without seeding it.", history=1)
     else:
-        kind = "bad-action-mask" if difference.mask_alone else "reset-leak"
-        declared = getattr(authored(used.env), "outlives_episode", False)
+        severity = "note" if getattr(authored(used.env), "outlives_episode", False) else None
         seen = f"A used instance differs from a new one, given the same seed and actions: {found}."
-        for reported in dict.fromkeys([kind, "reset-leak"]):
-            session.report(
-                reported,
-                seen,
-                trial,
-                difference.step,
-                history=_history_needed(session, trial, again, limit),
-                severity="note" if declared else None,
-            )
+        for kind in ("bad-action-mask", "reset-leak") if difference.mask_alone else ("reset-leak",):
+            report(kind, seen, history=_history_needed(context, episode, again, limit), severity=severity)
     if data := [name for name in altered if name not in shared]:
-        seen = (
-            f"Playing one instance changes {data[0]}, which all instances share, and episodes do not repeat: {found}."
-        )
-        session.report("shared-instance-state", seen, trial, difference.step, history=1)
+        seen = f"Playing one instance changes {data[0]}, which all instances share, and episodes do not repeat"
+        report("shared-instance-state", f"{seen}: {found}.", history=1)
 
 
-def _states(data: dict[str, Any]) -> dict[str, Any]:
-    return {name: state_of(value) if isinstance(value, GENERATORS) else snapshot(value) for name, value in data.items()}
-
-
-def _unseeded_generator(session: Session, reference: Trial, limit: int) -> str | None:
+def _unseeded_generator(context: CheckContext, reference: Episode, limit: int) -> str | None:
     """The name of a generator whose state before the reset changes the episode."""
-    with fresh(session) as new:
-        replay(new, reference, 0)
-        names = list(own_generators(new.env))
-    for name, attempt in [(name, attempt) for name in names[:8] for attempt in range(4)]:
+    with fresh_runner(context) as new:
+        new.replay(reference, 0)
+        names = list(generators_of(new.env))
+    for name, attempt in itertools.product(names[:8], range(4)):
         differing = []
         for scrambled in (False, True):
-            with fresh(session) as new:
-                if name not in own_generators(new.env):  # the first reset makes it
-                    replay(new, reference, 0)
-                if scrambled and name in (generators := own_generators(new.env)):
-                    reseed(generators[name], [session.new_seed(), attempt])
-                differing.append(replay(new, reference, limit))
+            with fresh_runner(context) as new:
+                if name not in generators_of(new.env):  # the first reset makes it
+                    new.replay(reference, 0)
+                if scrambled and name in (generators := generators_of(new.env)):
+                    reseed(generators[name], [context.new_seed(), attempt])
+                differing.append(new.replay(reference, limit))
         if first_difference(differing[0], differing[1]):
             return name
     return None
 
 
-def _history_needed(session: Session, trial: Trial, clean: Trial, limit: int) -> int:
-    """How many of the episodes before `trial` it takes to show the leak."""
-    earlier = [trial]
+def _history_needed(context: CheckContext, episode: Episode, clean: Episode, limit: int) -> int:
+    """How many of the episodes before `episode` it takes to show the leak."""
+    earlier = [episode]
     while (previous := earlier[0].previous) is not None:
         earlier.insert(0, previous)
     count = 1
-    while count < len(earlier) - 1 and session.may_go_on:
-        with fresh(session) as new:
-            for episode in earlier[-count - 1 : -1]:
-                replay(new, episode, len(episode))
-            if first_difference(clean, replay(new, trial, limit)):
+    while count < len(earlier) - 1 and context.within_budget:
+        with fresh_runner(context) as new:
+            for before in earlier[-count - 1 : -1]:
+                new.replay(before, len(before))
+            if first_difference(clean, new.replay(episode, limit)):
                 return count
         count *= 4
     return len(earlier)
 
 
-def check_common_generators(session: Session, used: Player, trials: list[Trial]) -> None:
-    """A generator in a module or on a class is process-wide, even if each reset seeds it."""
-    session.allow(1000, 0.03)
-    with fresh(session) as first, fresh(session) as second:
-        replay(second, trials[0], 0)
-        before = {n: state_of(g) for n, g in common_data(first.env, second.env).items() if isinstance(g, GENERATORS)}
-        trial = replay(first, trials[-1], 300)
-        for name, generator in common_data(first.env, second.env).items():
-            if name in before and state_of(generator) != before[name]:
-                session.report("global-rng", f"Every instance draws from or reseeds one generator, {name}.", trial)
+def check_shared_rngs(context: CheckContext, used: Runner, episodes: list[Episode]) -> None:
+    """Detect a generator in a module or on a class, which all instances share even if each reset seeds it."""
+    context.start_budget(1000, 0.03)
+    with fresh_runner(context) as first, fresh_runner(context) as second:
+        second.replay(episodes[0], 0)
+        before = states_of({n: rng for n, rng in shared_data(first.env, second.env).items() if isinstance(rng, Rng)})
+        episode = first.replay(episodes[-1], 300)
+        after = states_of({n: rng for n, rng in shared_data(first.env, second.env).items() if n in before})
+    if changed := [name for name, state in after.items() if state != before[name]]:
+        context.report("global-rng", f"Every instance draws from or reseeds one generator, {changed[0]}.", episode)
 
 
-def check_neighbours(session: Session, used: Player, trials: list[Trial]) -> None:
-    """Build, reset, step and close other instances between the steps of an episode."""
+def check_isolation(context: CheckContext, used: Runner, episodes: list[Episode]) -> None:
+    """Detect shared state, by building, playing and closing other instances between the steps of an episode."""
 
-    def disturbance(player: Player, stack: contextlib.ExitStack) -> Callable[[], None]:
-        neighbour, calls = stack.enter_context(fresh(session)), iter(range(10**9))
-        policy = drawing(held, session.rng)
+    def disturbance(runner: Runner, stack: contextlib.ExitStack) -> Callable[[], None]:
+        neighbour, calls = stack.enter_context(fresh_runner(context)), itertools.count()
+        policy = sampling(sticky, context.rng)
 
         def disturb() -> None:
             if (call := next(calls)) == 5:
-                with fresh(session) as passing:
-                    passing.play(session.new_seed(), policy, 30)
+                with fresh_runner(context) as passing:
+                    passing.play(context.new_seed(), policy, 30)
             if call < 10 or call % 10 == 0:
-                neighbour.play(session.new_seed(), policy, 3)
+                neighbour.play(context.new_seed(), policy, 3)
 
         return disturb
 
-    if not session.uses_globals:  # that is reported already, and is sure to couple instances
-        session.allow(1500, 0.08)
-        _compare_disturbed(
-            session, trials, disturbance, "shared-instance-state", "another instance is used between its steps"
-        )
+    if not context.uses_global_rng:  # that is reported already, and is sure to couple instances
+        context.start_budget(1500, 0.08)
+        _compare_disturbed(context, episodes, disturbance, "shared-instance-state", "another instance is used")
 
 
-def check_rendering(session: Session, used: Player, trials: list[Trial]) -> None:
-    def disturbance(player: Player, stack: contextlib.ExitStack) -> Callable[[], None]:
-        inner = getattr(player.env, "unwrapped", player.env)
+def check_rendering(context: CheckContext, used: Runner, episodes: list[Episode]) -> None:
+    """Check what `render` returns, and that calling it changes nothing."""
+
+    def disturbance(runner: Runner, stack: contextlib.ExitStack) -> Callable[[], None]:
+        inner = getattr(runner.env, "unwrapped", runner.env)
         chosen = getattr(inner, "render_mode", None)
-        offered = [mode for mode in _QUIET_MODES if mode in getattr(player.env, "metadata", {}).get("render_modes", ())]
+        modes = getattr(runner.env, "metadata", {}).get("render_modes", ())
+        offered = [mode for mode in _WINDOWLESS_MODES if mode in modes]
         if chosen == "human" or not (chosen or offered):
-            raise Stop
+            raise AbortCheck
         inner.render_mode = mode = chosen or offered[0]
 
-        def render() -> Any:
+        def render() -> object:
             try:
-                return player.env.render()
+                return runner.env.render()
             except Exception as error:
                 if chosen and not isinstance(error, ImportError | gymnasium.error.DependencyNotInstalled):
                     raise
                 return error
 
         def disturb() -> None:
-            if isinstance(frame := player.call("render", render), Exception):
-                session.report("unchecked", f"render was not checked, since it gave: {frame!s:.200}")
-                raise Stop
+            if isinstance(frame := runner.call("render", render), Exception):
+                context.report("unchecked", f"render was not checked, since it gave: {frame!s:.200}")
+                raise AbortCheck
             is_picture = np.ndim(frame) == 3 and np.shape(frame)[2] in (3, 4) and np.asarray(frame).dtype == np.uint8
             if mode == "rgb_array" and not is_picture:
                 got = f"{frame.dtype}{list(frame.shape)}" if isinstance(frame, np.ndarray) else f"{frame!r:.80}"
-                player.fault(
-                    "bad-render", f"render gave {got}, not an RGB picture.", severity="note" if frame is None else None
-                )
+                runner.fault("bad-render", f"render gave {got}, not an RGB picture.", "note" if frame is None else None)
 
         return disturb
 
-    session.allow(800, 0.05)
-    _compare_disturbed(session, trials, disturbance, "render-side-effect", "render is called between its steps")
+    context.start_budget(800, 0.05)
+    _compare_disturbed(context, episodes, disturbance, "render-side-effect", "render is called")
 
 
 def _compare_disturbed(
-    session: Session,
-    trials: list[Trial],
-    disturbance: Callable[[Player, contextlib.ExitStack], Callable[[], None]],
-    kind: str,
-    cause: str,
+    context: CheckContext, episodes: list[Episode], disturbance: Disturbance, kind: str, cause: str
 ) -> None:
-    for trial in [trial for trial in trials if not trial.error][:12]:
+    """Report `kind` if an episode differs with and without `disturbance`."""
 
-        def two_episodes(disturbed: bool, trial: Trial = trial) -> list[Trial]:
-            """The second has no seed, and so shows a generator that was moved on."""
-            with fresh(session) as player, contextlib.ExitStack() as stack:
-                between = disturbance(player, stack) if disturbed else None
-                first = replay(player, trial, 150, between=between)
-                return [first, player.play(None, replaying(trial.script), min(10, len(trial)), between=between)]
+    def play_twice(episode: Episode, disturbed: bool = False) -> list[Episode]:
+        """The second episode has no seed, and so reveals a generator that was advanced."""
+        with fresh_runner(context) as runner, contextlib.ExitStack() as stack:
+            disturb = disturbance(runner, stack) if disturbed else None
+            first = runner.replay(episode, 150, before_step=disturb)
+            return [first, runner.play(None, replaying(episode.actions), min(10, len(episode)), before_step=disturb)]
 
-        if not session.may_go_on or (disturbed := two_episodes(True))[0].error:
+    for episode in [episode for episode in episodes if not episode.error][:12]:
+        if not context.within_budget or (disturbed := play_twice(episode, disturbed=True))[0].error:
             return
-        for number, (calm, other) in enumerate(zip(two_episodes(False), disturbed, strict=True)):
+        for number, (undisturbed, other) in enumerate(zip(play_twice(episode), disturbed, strict=True)):
             # An episode without a seed need not repeat even when left alone.
-            if (difference := first_difference(calm, other)) and not any(
-                first_difference(calm, two_episodes(False)[number]) for _ in range(8 if number else 1)
+            if (difference := first_difference(undisturbed, other)) and not any(
+                first_difference(undisturbed, play_twice(episode)[number]) for _ in range(8 if number else 1)
             ):
-                if not session.in_time:  # the first episodes were cut short unequally, so the second ones differ
+                if not context.in_time:  # the first episodes were cut short unequally, so the second ones differ
                     return
-                seen = f"An episode goes otherwise when {cause}: {when(difference.step)}, {difference.what}."
-                session.report(kind, seen, other, difference.step)
+                seen = f"An episode goes otherwise when {cause} between its steps: {when(difference.step)}, "
+                seen += f"{difference.what}."
+                context.report(kind, seen, other, difference.step)
                 return
 
 
-def check_variety(session: Session, player: Player, trials: list[Trial]) -> None:
-    """Different seeds should give different episodes, and so should resets without a seed."""
-    session.allow(5000, 0.08)
-    model = max(trials[:8], key=lambda trial: len(trial) * (not trial.error))
-    policy, limit = replaying(model.script), min(len(model), 100)
-    starts = {tuple(t.table[:1].tobytes() for t in trial.tracks.values()) for trial in trials if not trial.error}
-    if len(starts) == 1 and len(trials) > 3:
-        session.report("fixed-start", f"All {len(trials):,} seeds gave the same first observation.")
-    seeded = [player.play(session.new_seed(), policy, limit) for _ in range(_SEEDS_COMPARED)]
-    if any(trial.error for trial in seeded) or not session.in_time:
+def check_seed_variety(context: CheckContext, runner: Runner, episodes: list[Episode]) -> None:
+    """Check that different seeds give different episodes, and that resets without a seed do too."""
+    context.start_budget(5000, 0.08)
+    model = max(episodes[:8], key=lambda episode: len(episode) * (not episode.error))
+    policy, limit = replaying(model.actions), min(len(model), 100)
+    starts = {tuple(t.obs[:1].tobytes() for t in e.trajectories.values()) for e in episodes if not e.error}
+    if len(starts) == 1 and len(episodes) > 3:
+        context.report("fixed-start", f"All {len(episodes):,} seeds gave the same first observation.")
+    seeded = [runner.play(context.new_seed(), policy, limit) for _ in range(_SEEDS_COMPARED)]
+    if any(episode.error for episode in seeded) or not context.in_time:
         return
     alike = max(sum(not first_difference(one, other) for other in seeded) for one in seeded[:3])
     if alike == len(seeded):
-        _check_fixed_stream(session, player, seeded[0])
+        _check_fixed_stream(context, runner, seeded[0])
         return
     needed = max(4, math.ceil(math.log(_BY_CHANCE) / math.log((alike + 1) / (len(seeded) + 1))))
-    with fresh(session) if session.copyable else contextlib.nullcontext(player) as never_seeded:
-        for subject in (player, never_seeded):
-            subject.play(None, policy, limit)
-            first = subject.play(None, policy, limit)
-            later = (subject.play(None, policy, limit) for _ in range(needed))
-            if all(not trial.error and not first_difference(first, trial) for trial in later) and session.in_time:
+    with fresh_runner(context, runner) as never_seeded:
+        for instance in (runner, never_seeded):
+            instance.play(None, policy, limit)
+            first = instance.play(None, policy, limit)
+            later = (instance.play(None, policy, limit) for _ in range(needed))
+            if all(not episode.error and not first_difference(first, episode) for episode in later) and context.in_time:
                 seen = f"Episodes differ by seed, yet {needed + 1} resets without a seed all gave the same one."
-                session.report("constant-reseed", seen, first)
+                context.report("constant-reseed", seen, first)
 
 
-def _check_fixed_stream(session: Session, player: Player, trial: Trial) -> None:
-    """All seeds give one episode. That is a fault if its steps draw from a generator that reset always rewinds."""
+def _check_fixed_stream(context: CheckContext, runner: Runner, episode: Episode) -> None:
+    """Where all seeds give one episode, detect steps that draw from a generator which every reset rewinds."""
 
-    def states(seed: int | None, steps: int) -> dict[str, Any]:
-        player.play(seed, trial.policy, steps)
-        return _states(own_generators(player.env))
+    def states(seed: int | None, steps: int) -> dict[str, object]:
+        runner.play(seed, episode.policy, steps)
+        return states_of(generators_of(runner.env))
 
-    start, other_seed, unseeded, end = states(1, 0), states(2, 0), states(None, 0), states(1, len(trial))
+    start, other_seed, unseeded, end = states(1, 0), states(2, 0), states(None, 0), states(1, len(episode))
     for name, state in start.items():
         if state == other_seed.get(name) == unseeded.get(name) and state != end.get(name, state):
             seen = f"Its steps draw from {name}, which every reset puts back to the same state, whatever the seed."
             for kind in ("constant-reseed", "seed-ignored"):
-                session.report(kind, seen, trial)
+                context.report(kind, seen, episode)

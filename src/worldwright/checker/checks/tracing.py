@@ -3,23 +3,25 @@
 import contextlib
 import functools
 from collections.abc import Iterator
-from typing import Any
+from typing import NamedTuple
 
 import jax
 import numpy as np
+from jax.extend.core import ClosedJaxpr
 
 from worldwright.checker.checks._dataflow import Draw, Flow, Value
-from worldwright.checker.generators import global_states, moved_global
-from worldwright.checker.session import Session, Stop, described
+from worldwright.checker.context import AbortCheck, CheckContext, describe_error
+from worldwright.checker.rngs import changed_global_rng, global_rng_states
+from worldwright.checker.watchdog import SLOW_COMPILE
 from worldwright.core.env import Env, start
 from worldwright.core.errors import WorldwrightError
 from worldwright.core.fingerprint import fingerprint
 from worldwright.core.hooks import PARAMETERS, misnamed, signature, wrong_arguments
 from worldwright.core.pytree import attributes, flatten, path_name, space_of, walk
 from worldwright.core.spaces.traced import shapes_of
-from worldwright.core.validate import check_declarations, check_hooks, validate
+from worldwright.core.types import PyTree
+from worldwright.core.validate import check_hooks, validate
 
-SLOW_COMPILE = 9.0  # how much longer tracing or compiling may take than a step
 _KIND_BY_WORDS = {
     "cannot be compiled": "not-jittable",
     "must keep its structure": "state-drift",
@@ -30,125 +32,133 @@ _KIND_BY_WORDS = {
 
 
 @contextlib.contextmanager
-def guarded(session: Session, name: str, kind: str | None = None, patience: float = SLOW_COMPILE) -> Iterator[None]:
-    """Turn what is raised inside into a finding: of `kind`, or else of the kind that its words suggest."""
-    session.watch.enter(name, patience)
+def guarded(
+    context: CheckContext, name: str, kind: str | None = None, patience: float = SLOW_COMPILE
+) -> Iterator[None]:
+    """Time the block, and report what it raises: as `kind`, or else as the kind that its message suggests."""
     try:
-        yield
-    except Stop:
+        with context.watchdog.timing(name, patience):
+            yield
+    except AbortCheck:
         raise
     except (Exception, SystemExit) as error:
         ours = isinstance(error, WorldwrightError)
         fitting = [found for words, found in _KIND_BY_WORDS.items() if words in str(error)] if ours else ["raises"]
         if isinstance(error, jax.errors.UnexpectedTracerError):
             kind = "hidden-state"
-        session.report(kind or [*fitting, "bad-step"][0], str(error) if ours else f"{name} raised {described(error)}")
-        raise Stop from None
-    finally:
-        session.watch.call = None
+        context.report(
+            kind or [*fitting, "bad-step"][0], str(error) if ours else f"{name} raised {describe_error(error)}"
+        )
+        raise AbortCheck from None
 
 
-def check_contract(session: Session, env: Env) -> None:
-    with guarded(session, "Reading the spaces", "bad-space"):
-        check_declarations(env)
-    with guarded(session, "Reading the hooks", "bad-hook"):
+def check_contract(context: CheckContext, env: Env) -> None:
+    with guarded(context, "Reading the hooks", "bad-hook"):
         check_hooks(env)
-    with guarded(session, "Tracing reset and step"):
+    with guarded(context, "Tracing reset and step"):
         validate(env)
 
 
-def check_names(session: Session, env: Env) -> None:
-    """Slips in optional members, which training passes over or meets only at its end."""
+def check_names(context: CheckContext, env: Env) -> None:
+    """Detect misnamed optional members, which training ignores, and a `render` with the wrong arguments."""
     name = type(env).__name__
-    slips = [
+    mistakes = [
         f"Nothing reads {name}.{given}. Did you mean {signature(meant) if meant in PARAMETERS else meant}?"
         for given, meant in misnamed(env, Env)
     ]
-    if slips := [*slips, *filter(None, [wrong_arguments(env, "render")])]:
-        session.report("bad-hook", "\n".join(slips), severity="warning")
+    if mistakes := [*mistakes, *filter(None, [wrong_arguments(env, "render")])]:
+        context.report("bad-hook", "\n".join(mistakes), severity="warning")
 
 
-def check_traces(session: Session, env: Env, thorough: bool = True) -> None:
-    """Follow the state and the keys through a reset and two steps."""
-    flow, globals_before = Flow(), global_states()
-    with guarded(session, "Tracing reset and step"):
+class _Traces(NamedTuple):
+    """Both programs give the state first, and `step` takes it first."""
+
+    reset: ClosedJaxpr
+    step: ClosedJaxpr
+    state: PyTree  # its shapes
+
+
+class _Followed(NamedTuple):
+    outputs: list[Value]
+    draws: list[list[Draw]]  # of the reset, and of each of two steps
+
+
+def check_traces(context: CheckContext, env: Env, thorough: bool = True) -> None:
+    """Detect hidden state, weak types and misused keys, by tracing a reset and two steps."""
+    flow, globals_before = Flow(), global_rng_states()
+    with guarded(context, "Tracing reset and step"):
         twin = jax.tree.map(lambda leaf: leaf, env)  # hooks that write to `self` must not spoil the caller's
         before = {name: fingerprint(value) for name, value in attributes(twin).items()}
-        key = jax.eval_shape(jax.random.key, 0)
-        action = shapes_of(space_of(env, "action_space"), groups=env.groups)
-
-        def trace() -> tuple[Any, Any, Any]:
-            first, state = jax.make_jaxpr(lambda key: start(twin, key)[::-1], return_shape=True)(key)
-            step = jax.make_jaxpr(lambda state, action: _state_first(twin.step(state, action)))(state[0], action)
-            return first, step, state[0]
-
-        first, step, state = trace()
-        again = trace()[:2] if thorough else None
-    fields = len(jax.tree.leaves(state))
-    outputs, draws = _follow(flow, first, step, fields)
-    if again and outputs != _follow(flow, *again, fields)[0]:
-        session.report("hidden-state", "Tracing reset and step twice gives two different programs.")
+        traces = _trace(twin)
+        again = _trace(twin) if thorough else None
+    followed = _follow(flow, traces)
+    if again and followed.outputs != _follow(flow, again).outputs:
+        context.report("hidden-state", "Tracing reset and step twice gives two different programs.")
     for name, value in attributes(twin).items():
         cached = isinstance(getattr(type(env), name, None), functools.cached_property)
         if not cached and before.get(name, ...) != fingerprint(value):
-            session.report("hidden-state", f"reset or step changes self.{name}.")
-    if touched := moved_global(globals_before):
-        session.report("global-rng", f"Its hooks use {touched} generator, so one draw is compiled in for ever.")
-    _check_weak_types(session, first, step, state)
-    _check_keys(session, *draws)
+            context.report("hidden-state", f"reset or step changes self.{name}.")
+    if touched := changed_global_rng(globals_before):
+        context.report("global-rng", f"Its hooks use {touched} generator, so one draw is compiled in for ever.")
+    _check_weak_types(context, traces)
+    _check_keys(context, *followed.draws)
 
 
-def _state_first(result: tuple[Any, ...]) -> tuple[Any, ...]:
-    return result[1], result[0], *result[2:]
+def _trace(env: Env) -> _Traces:
+    def step(state: PyTree, action: PyTree) -> PyTree:
+        obs, state, reward, done = env.step(state, action)
+        return state, obs, reward, done
+
+    key, action = jax.eval_shape(jax.random.key, 0), shapes_of(space_of(env, "action_space"), groups=env.groups)
+    reset, (state, _) = jax.make_jaxpr(lambda key: start(env, key)[::-1], return_shape=True)(key)
+    return _Traces(reset, jax.make_jaxpr(step)(state, action), state)
 
 
-def _follow(flow: Flow, first: Any, step: Any, fields: int) -> tuple[list[Value], list[list[Draw]]]:
-    outputs, draws = flow.follow(first, [flow.source("key", keyed=True)])
-    everything, by_call = list(outputs), [draws]
+def _follow(flow: Flow, traces: _Traces) -> _Followed:
+    outputs, draws = flow.follow(traces.reset, [flow.source("key", keyed=True)])
+    followed, fields = _Followed(list(outputs), [draws]), len(jax.tree.leaves(traces.state))
     for number in range(2):
-        action = [flow.source(("action", number, i)) for i in range(len(step.in_avals) - fields)]
-        outputs, draws = flow.follow(step, outputs[:fields] + action)
-        everything += outputs
-        by_call.append(draws)
-    return everything, by_call
+        action = [flow.source(("action", number, i)) for i in range(len(traces.step.in_avals) - fields)]
+        outputs, draws = flow.follow(traces.step, outputs[:fields] + action)
+        followed.outputs.extend(outputs)
+        followed.draws.append(draws)
+    return followed
 
 
-def _check_weak_types(session: Session, first: Any, step: Any, state: Any) -> None:
-    for (path, _), old, new in zip(jax.tree.leaves_with_path(state), first.out_avals, step.out_avals, strict=False):
+def _check_weak_types(context: CheckContext, traces: _Traces) -> None:
+    leaves = jax.tree.leaves_with_path(traces.state)
+    for (path, _), old, new in zip(leaves, traces.reset.out_avals, traces.step.out_avals, strict=False):
         if old.weak_type != new.weak_type or old.dtype != new.dtype:
             kinds = [f"{'a Python number or weakly typed ' * aval.weak_type}{aval.dtype}" for aval in (old, new)]
             seen = f"state{jax.tree_util.keystr(path)} is {kinds[0]} after reset, and {kinds[1]} after step."
-            session.report("state-drift", seen, severity="warning")
+            context.report("state-drift", seen, severity="warning")
 
 
-def _check_keys(session: Session, at_reset: list[Draw], *at_steps: list[Draw]) -> None:
+def _check_keys(context: CheckContext, at_reset: list[Draw], *at_steps: list[Draw]) -> None:
     # A fixed key may rightly lay out a fixed level, so at a reset it counts only if nothing else is drawn.
     fixed_start = [] if any(draw.key.keyed for draw in at_reset) else at_reset
     for name, draws in (("reset", fixed_start), ("step", at_steps[0])):
         if unkeyed := [draw for draw in draws if not draw.key.keyed]:
-            session.report(
-                "key-ignored", f"{name} draws from a key that does not come from the one given.{unkeyed[0].place}"
-            )
+            seen = f"{name} draws from a key that does not come from the one given.{unkeyed[0].location}"
+            context.report("key-ignored", seen)
     earlier: dict[int, tuple[int, Draw]] = {}
-    for call, draw in [
-        (call, draw) for call, draws in enumerate((at_reset, *at_steps)) for draw in draws if draw.key.keyed
-    ]:
+    keyed = [(call, draw) for call, draws in enumerate((at_reset, *at_steps)) for draw in draws if draw.key.keyed]
+    for call, draw in keyed:
         if draw.repeated:
-            session.report("key-reused", f"Each pass of a loop draws from the same key.{draw.place}")
+            context.report("key-reused", f"Each pass of a loop draws from the same key.{draw.location}")
         elif draw.key.number in earlier:
             other_call, other = earlier[draw.key.number]
-            how = (
-                "Two draws use one key." if other_call == call else "A step draws from a key that an earlier call used."
-            )
-            session.report("key-reused", how + "".join(dict.fromkeys([other.place, draw.place])))
+            same_call = other_call == call
+            how = "Two draws use one key." if same_call else "A step draws from a key that an earlier call used."
+            context.report("key-reused", how + "".join(dict.fromkeys([other.location, draw.location])))
         earlier.setdefault(draw.key.number, (call, draw))
 
 
-def check_retracing(session: Session, env: Env, another: Any) -> None:
-    """Two instances that were built alike must share a compilation."""
+def check_retracing(context: CheckContext, env: Env, another: object) -> None:
+    """Detect two instances that were built alike but cannot share a compilation."""
     if not isinstance(another, Env) or type(another) is not type(env):
         return
-    with guarded(session, "Flattening the environment"):
+    with guarded(context, "Flattening the environment"):
         (leaves, layout), (other_leaves, other_layout) = flatten(env), flatten(another)
     if layout != other_layout:
         theirs = dict(walk(other_layout))
@@ -156,4 +166,4 @@ def check_retracing(session: Session, env: Env, another: Any) -> None:
     else:
         names = [path_name(path) for path in leaves if np.shape(leaves[path]) != np.shape(other_leaves[path])]
     if names:
-        session.report("retracing", f"Two instances that were built alike differ in self.{names[0]}, which is static.")
+        context.report("retracing", f"Two instances that were built alike differ in self.{names[0]}, which is static.")

@@ -24,7 +24,7 @@ from worldwright.playing.evaluate import evaluate
 from worldwright.runs.evolution._genomes import Gait, action_at
 from worldwright.runs.process import persistent_compilations
 from worldwright.runs.train import Run, train
-from worldwright.sources.make import make
+from worldwright.sources.source import Source, resolve
 
 GAITS = 8  # for each body: they fill one of the kernel's tiles, which then holds that body's springs alone
 UNFIT = -1e9  # the score of a body that cannot be placed in the world
@@ -33,13 +33,12 @@ UNFIT = -1e9  # the score of a body that cannot be placed in the world
 class BodyTask(NamedTuple):
     """What a worker needs to build the task for any body."""
 
-    source: str
-    arguments: dict[str, Any]
+    source: Source
     shape: tuple[int, int]
     seed: int
 
-    def build(self, body: np.ndarray) -> EvoGymBaseEnv:
-        return make(self.source, body=body, pad_to=self.shape, **self.arguments)
+    def with_body(self, body: np.ndarray) -> Source:
+        return resolve(self.source, {"body": body, "pad_to": self.shape})
 
 
 @persistent_compilations()
@@ -59,12 +58,12 @@ def _extremes(task: BodyTask) -> list[EvoGymBaseEnv]:
     """The task with the smallest body, and with the largest if that fits."""
     small, large = np.zeros(task.shape, int), np.full(task.shape, RIGID)
     small[-1, 0], large[0, -1] = H_ACT, V_ACT
-    return [task.build(small), *filter(None, [_build_if_fits(task, large)])]
+    return [task.with_body(small).construct(), *filter(None, [_build_if_fits(task, large)])]
 
 
 def _build_if_fits(task: BodyTask, body: np.ndarray) -> EvoGymBaseEnv | None:
     try:
-        return task.build(body)
+        return task.with_body(body).construct()
     except UsageError:  # it overlaps the terrain
         return None
 
@@ -96,10 +95,9 @@ def _returns(blueprint: Blueprint, attributes: Attributes, gaits: Gait, seed: ja
 
 
 def train_policy(task: BodyTask, body: np.ndarray, steps: int, out: str | Path) -> Run:
-    arguments = {"body": body.tolist(), "pad_to": list(task.shape), **task.arguments}
     agent = PPO(rollout_steps=min(PPO.rollout_steps, math.ceil(steps / PPO.num_envs)))
-    options: dict[str, Any] = {"resume": True, "eval_episodes": 0, "progress": False, "check": False}
-    return train(task.source, agent, steps, task.seed, out, env_args=arguments, **options)
+    source = task.with_body(body)
+    return train(source, agent, steps, task.seed, out, resume=True, eval_episodes=0, progress=False, check=False)
 
 
 @persistent_compilations()

@@ -20,7 +20,7 @@ from worldwright.core.values import choice, whole_number
 from worldwright.envs.soft.tasks.base import EvoGymBaseEnv
 from worldwright.envs.soft.worlds.voxels import sample_robot
 from worldwright.playing.rollout import rollout
-from worldwright.runs.bundle import Bundle, packed
+from worldwright.runs.bundle import Bundle, files_of, packed, with_modules
 from worldwright.runs.evolution import _gallery
 from worldwright.runs.evolution._genomes import (
     Gait,
@@ -38,7 +38,8 @@ from worldwright.runs.monitor import Display
 from worldwright.runs.process import persistent_compilations
 from worldwright.runs.store.folder import RunFolder
 from worldwright.runs.store.format import read_versioned, write_versioned, writing_to
-from worldwright.sources.make import absolute, file_of, make
+from worldwright.sources.make import file_of
+from worldwright.sources.source import Source, resolve
 
 CONTROLLERS = ("open-loop", "ppo")
 _BODIES_PER_BATCH = 32  # also on a cluster, so that results are the same there
@@ -108,13 +109,13 @@ def evolve(
         raise UsageError(f"minutes must be above 0, but is {minutes!r}.")
     rows, columns = (whole_number(side, "Each side of shape", 1, 16) for side in shape)
     generations, arguments = whole_number(generations, "generations", 1, 10**6), _plain(env_args or {})
-    body_task = BodyTask(str(task), arguments, (rows, columns), whole_number(seed, "seed", 0, 2**32 - 1))
+    body_task = BodyTask(source := resolve(task, arguments), (rows, columns), whole_number(seed, "seed", 0, 2**32 - 1))
     population = whole_number(population, "population", 2, 10**5)
     steps = whole_number(ppo_steps, "ppo_steps", 1, 10**9) if controller == "ppo" else None
     search = _Search(algorithm, controller, population, steps)
-    settings = {"task": absolute(task), "arguments": arguments, "shape": [rows, columns], "seed": body_task.seed}
+    settings = {"task": source.given, "arguments": arguments, "shape": [rows, columns], "seed": body_task.seed}
     settings |= {name: value for name, value in search._asdict().items() if value is not None}
-    _require_soft_task(body_task)
+    _require_soft_task(source, str(task))
     folder = RunFolder.unused(f"{Path(task).stem}-evolution") if out is None else RunFolder(out)
     display, began = Display(progress), time.monotonic()
 
@@ -156,11 +157,11 @@ def _plain(value: Any) -> Any:
     return json.loads(json.dumps(value, default=converted))
 
 
-def _require_soft_task(task: BodyTask) -> None:
-    if taken := {"body", "connections", "pad_to"} & set(task.arguments):
+def _require_soft_task(source: Source, name: str) -> None:
+    if taken := {"body", "connections", "pad_to"} & set(source.arguments):
         raise UsageError(f"Evolution chooses {taken.pop()!r} itself. Remove it from env_args.")
-    if not isinstance(make(task.source, **task.arguments), EvoGymBaseEnv):
-        raise UsageError(f"{task.source} has no body to evolve. Give a soft-robot task, such as Walker-v0.")
+    if not isinstance(source.construct(), EvoGymBaseEnv):
+        raise UsageError(f"{name} has no body to evolve. Give a soft-robot task, such as Walker-v0.")
 
 
 def _load_state(folder: RunFolder, settings: dict[str, Any]) -> tuple[list[Individual], list[dict[str, float]]]:
@@ -189,12 +190,11 @@ def _load_state(folder: RunFolder, settings: dict[str, Any]) -> tuple[list[Indiv
 
 def _portable(task: BodyTask) -> tuple[BodyTask, Bundle]:
     """`task` with its paths relative to the working directory, and a bundle of the files that they name."""
-    files = {key: Path(x).resolve() for key, x in task.arguments.items() if isinstance(x, str) and os.path.isfile(x)}
-    task = task._replace(arguments=task.arguments | {key: os.path.relpath(file) for key, file in files.items()})
-    modules: list[Path] = []
-    if file := file_of(task.source):
-        task, modules = task._replace(source=os.path.relpath(absolute(task.source))), [file, *file.parent.glob("*.py")]
-    return task, packed([*files.values(), *modules], Path.cwd())
+    source = task.source
+    paths = {key: os.path.relpath(x) for key, x in source.arguments.items() if isinstance(x, str) and os.path.isfile(x)}
+    given = os.path.relpath(source.given) if file_of(source.given) else source.given
+    relative = task._replace(source=Source(given, {**source.arguments, **paths}))
+    return relative, packed(with_modules(files_of(source)), Path.cwd())
 
 
 def _results(executor: Executor, jobs: Sequence[Callable[[], T]]) -> list[T]:
@@ -236,7 +236,7 @@ def _write_results(
     folder: RunFolder, task: BodyTask, search: _Search, ranked: list[Individual], history: list[dict[str, float]]
 ) -> np.ndarray:
     """Write the pictures and the bodies, and give the winner's actions."""
-    best, title = ranked[0], f"{Path(task.source).name}, {search.algorithm}"
+    best, title = ranked[0], f"{Path(task.source.given).name}, {search.algorithm}"
     write_file(folder.curve, _gallery.fitness_curve(history, title))
     write_file(folder.path / "gallery.png", _gallery.gallery(ranked[:_BODIES_SHOWN]))
     if search.algorithm == "map-elites":
@@ -246,7 +246,7 @@ def _write_results(
     for name, one in [("best.json", best), *zip(names, ranked, strict=False)]:
         write_file(folder.path / name, json.dumps({"body": one.body.tolist(), "return": one.score}).encode() + b"\n")
 
-    env = task.build(best.body)
+    env = task.with_body(best.body).construct()
     if search.ppo_steps:  # the same seed trains the same policy again
         place = folder.path / f"policy-{len(history)}"
         episode = rollout(env, train_policy(task, best.body, search.ppo_steps, place).policy, task.seed, jit=True)

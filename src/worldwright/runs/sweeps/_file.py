@@ -14,15 +14,15 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from worldwright.agents.agent import agent_class, make_agent
-from worldwright.agents.loop import task_of
 from worldwright.agents.settings import plain_fields
-from worldwright.batching.batch import borrowed_batch, factory_of
+from worldwright.batching.batch import open_batch
 from worldwright.core.errors import WorldwrightError
 from worldwright.core.files import read_toml
 from worldwright.core.toml_table import Table
-from worldwright.runs.bundle import files_in
-from worldwright.sources.make import absolute, file_of
+from worldwright.runs.bundle import files_in, files_of, with_modules
+from worldwright.sources.make import file_of
 from worldwright.sources.requirements import AGENTS, require_fit
+from worldwright.sources.source import resolve
 
 MOST_TRIALS = 10_000
 _KEYS = ("envs", "agents", "seeds", "steps", "eval_episodes", "search", "samples", "search_seed", "settings", "files")
@@ -79,7 +79,7 @@ def read_sweep(file: Path) -> Sweep:
             raise entry.error("", f"is a second {label!r}. Remove it, or give it a `name`.")
         labels.add(label)
         sources = hashlib.sha256(b"".join(path.read_bytes() for path in files_in([*own, *extra]))).hexdigest()
-        files += [*own, *(module for path in own if path.suffix == ".py" for module in path.parent.glob("*.py"))]
+        files += with_modules(own)
         for (agent, settings), seed in itertools.product(configs, seeds):
             trials.append(Trial(label, env, arguments, sources, agent, settings, steps, episodes, seed))
     return Sweep(home, trials, list(dict.fromkeys(files)))
@@ -111,25 +111,20 @@ def _seeds(table: Table) -> list[int]:
 
 
 def _environment(entry: Table, home: Path, agents: list[str]) -> tuple[str, str, dict[str, Any], list[Path]]:
-    """Its label, source, arguments and files."""
+    """Its label, its id or relative path, its arguments and its files."""
     entry.allow("env", "args", "name")
-    source, arguments = entry.text("env").replace("\\", "/"), dict(entry.table("args").values)
+    env, arguments = entry.text("env").replace("\\", "/"), dict(entry.table("args").values)
     with contextlib.chdir(home):
         try:
             shown = json.dumps(arguments, ensure_ascii=False)
-            with borrowed_batch(factory_of(source, **arguments), 1, workers=0) as envs:
+            with open_batch(source := resolve(env, arguments), 1, workers=0):
                 for agent in agents:
-                    require_fit(agent, task_of(envs))
+                    require_fit(agent, source.spec)
         except Exception as error:  # the environment is the user's own code
             cause = error if isinstance(error, WorldwrightError) else f"{type(error).__name__}: {error}"
             raise entry.error("", f"cannot be used: {cause}") from None
-        own = [
-            Path(value).absolute() for value in arguments.values() if isinstance(value, str) and os.path.isfile(value)
-        ]
-        if file := file_of(source):
-            own, source = [file, *own], os.path.relpath(absolute(source), home)
-    label = entry.text("name", f"{source} {shown}" if arguments else source)
-    return label, source, arguments, [Path(os.path.normpath(path)) for path in own]
+        env = os.path.relpath(source.given, home) if file_of(env) else env
+        return entry.text("name", f"{env} {shown}" if arguments else env), env, arguments, files_of(source)
 
 
 def _settings(table: Table, agent: str, agents: list[str], most: int) -> list[dict[str, Any]]:

@@ -1,5 +1,6 @@
 """Several seeds of one training, in parallel, with a plot of their spread."""
 
+import dataclasses
 import functools
 import threading
 import warnings
@@ -9,13 +10,11 @@ from typing import Any
 
 import numpy as np
 
-from worldwright.agents.agent import Agent
-from worldwright.batching.protocol import Batch
 from worldwright.core.errors import UsageError
 from worldwright.core.files import write_file
 from worldwright.core.values import whole_number
 from worldwright.native.cores import usable_cores
-from worldwright.runs.choice import described
+from worldwright.runs.config import RunConfig, resolve_run
 from worldwright.runs.jobs import run_jobs
 from worldwright.runs.monitor import Display
 from worldwright.runs.process import deferred_interrupt, persistent_compilations
@@ -23,7 +22,7 @@ from worldwright.runs.record import Record
 from worldwright.runs.reports.charts import seed_spread
 from worldwright.runs.store.folder import RunFolder
 from worldwright.runs.store.format import write_versioned, writing_to
-from worldwright.runs.train import Run, train
+from worldwright.runs.train import Run, run_training
 
 MOST_SEEDS = 1000
 
@@ -39,53 +38,37 @@ def seed_folders(out: str | Path) -> dict[int, RunFolder]:
 
 
 def train_seeds(
-    env: Any,
-    agent: str | Agent | None = None,
-    steps: int | None = None,
-    *,
-    seeds: int,
-    seed: int = 0,
-    out: str | Path | None = None,
-    progress: bool = True,
-    **options: Any,
+    seeds: int | None, *, seed: int | None = None, out: str | Path | None = None, **options: Any
 ) -> list[Run]:
-    """Train `seeds` runs, from `seed` upwards, each as `ww.train` would, in the folders `out/seed-N`.
+    """Train `seeds` runs, from `seed` upwards, in the folders `out/seed-N`. `options` are those of `resolve_run`.
 
     They share one compilation, and as many run at once as there are cores. `out` also gets `seeds.png`, their
-    learning curves with the median and range, and `seeds.json`. Other options are those of `ww.train`.
+    learning curves with the median and range, and `seeds.json`. On resuming, the first stored run gives the defaults.
     """
-    first = whole_number(seed, "seed", 0, 2**32 - 1)
-    numbers = range(first, first + whole_number(seeds, "seeds", 1, MOST_SEEDS))
-    if any(isinstance(x, Batch) and not isinstance(x, type) for x in (env, options.get("eval_env"))):
-        raise UsageError("Each seed needs a batch of its own. Give the environment, not a batch of it.")
-    if out is None and options.get("resume"):
-        raise UsageError("Resuming needs the run's folder: give it as `out` (--out).")
-    if out is not None and (RunFolder(out).holds_run() or (seed_folders(out) and not options.get("resume"))):
+    begun = {} if out is None else seed_folders(out)
+    if out is not None and (RunFolder(out).holds_run() or (begun and not options.get("resume"))):
         raise UsageError(
             f"{out} already holds a run. Resume it as it was started, or choose another folder with --out."
         )
-    display = Display(progress)
-    if agent is None or out is None:
-        name, chosen, reason = described(env, options.get("env_args"))
-        if agent is None and not (out and seed_folders(out)):
-            display.say(reason)
-            agent = chosen
-        out = RunFolder.unused(name).path if out is None else out
-    folder = RunFolder(out).path
-    display.say(f"Training seeds {first} to {numbers[-1]} in {folder}")
-    runs = _train_in_threads(numbers, folder, display, options | {"env": env, "agent": agent, "steps": steps})
+    count = whole_number(max(begun) - min(begun) + 1 if seeds is None else seeds, "seeds", 1, MOST_SEEDS)
+    config = resolve_run(seed=seed, out=begun[min(begun)].path if begun else out, **options)
+    numbers = range(config.seed, whole_number(config.seed + count - 1, "seed", 0, 2**32 - 1) + 1)
+    display = Display(config.progress)
+    if config.agent_reason:
+        display.say(config.agent_reason)
+    folder = (RunFolder.unused(config.source.name) if out is None else RunFolder(out)).path
+    display.say(f"Training seeds {numbers[0]} to {numbers[-1]} in {folder}")
+    runs = _train_in_threads(dataclasses.replace(config, progress=False), numbers, folder, display)
     _write_summary(folder, dict(zip(numbers, runs, strict=True)), display)
     return runs
 
 
-def _train_in_threads(seeds: range, folder: Path, display: Display, options: dict[str, Any]) -> list[Run]:
+def _train_in_threads(config: RunConfig, seeds: range, folder: Path, display: Display) -> list[Run]:
     """The first seed compiles, and the rest reuse its programs. Compiled code releases the GIL, so threads suffice."""
-    compiled, own_callback = threading.Event(), options.pop("callback", None)
+    compiled = threading.Event()
 
     def on_record(record: Record) -> None:
         compiled.set()
-        if own_callback:
-            own_callback(record)
         if halt.is_set():
             raise _Halted
 
@@ -95,7 +78,9 @@ def _train_in_threads(seeds: range, folder: Path, display: Display, options: dic
         try:
             if halt.is_set():
                 raise _Halted
-            run = train(seed=seed, out=folder / f"seed-{seed}", callback=on_record, progress=False, **options)
+            own = RunFolder(folder / f"seed-{seed}")
+            before = own.description() if own.holds_run() else None
+            run = run_training(dataclasses.replace(config, seed=seed, folder=own, before=before), on_record)
         except BaseException:
             halt.set()
             raise

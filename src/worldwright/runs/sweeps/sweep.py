@@ -11,15 +11,15 @@ import time
 import traceback
 from concurrent.futures import Future
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
-from worldwright.agents.agent import make_agent
-from worldwright.batching.batch import borrowed_batch, factory_of
+from worldwright.batching.batch import open_batch
 from worldwright.core.errors import RunError, UsageError
 from worldwright.core.values import whole_number
 from worldwright.native.cores import usable_cores
 from worldwright.playing.evaluate import evaluate
 from worldwright.runs.bundle import Files, packed, unpack
+from worldwright.runs.config import resolve_run
 from worldwright.runs.jobs import ProcessExecutor, RayExecutor, cause_of, run_jobs
 from worldwright.runs.monitor import Display
 from worldwright.runs.process import persistent_compilations
@@ -27,9 +27,8 @@ from worldwright.runs.store.folder import RunFolder
 from worldwright.runs.store.format import read_versioned, write_versioned, writing_to
 from worldwright.runs.sweeps._file import Trial, read_sweep
 from worldwright.runs.sweeps._report import Result, write_sweep_report
-from worldwright.runs.train import train
+from worldwright.runs.train import run_training
 from worldwright.sources.make import absolute
-from worldwright.sources.views import as_seen_by
 
 _RESULT = "result.json"
 
@@ -100,12 +99,10 @@ def _run_trial(trial: Trial, path: Path, home: Path) -> _Outcome:
     sys.path.append(str(home))  # for package.module:Class
     try:
         with contextlib.chdir(home), persistent_compilations():
-            agent, env = make_agent(trial.agent, trial.settings), absolute(trial.env)
-            options: dict[str, Any] = {"env_args": trial.env_args, "workers": 0, "progress": False, "check": False}
-            run = train(env, agent, trial.steps, trial.seed, path, resume=True, eval_episodes=0, **options)
-            with borrowed_batch(
-                as_seen_by(agent, factory_of(env, **trial.env_args)), agent.num_envs, workers=0
-            ) as envs:
+            own = {name: getattr(trial, name) for name in ("env", "env_args", "agent", "settings", "steps", "seed")}
+            config = resolve_run(**own, out=path, resume=True, eval_episodes=0, workers=0, progress=False, check=False)
+            run = run_training(config)
+            with open_batch(config.source, config.agent.num_envs, workers=0) as envs:
                 score = evaluate(envs, run.policy, trial.eval_episodes, seed=trial.seed).mean_return
         if not math.isfinite(score):
             raise RunError(f"The evaluation's mean return is {score}.")

@@ -7,6 +7,7 @@ from worldwright.core.errors import UsageError
 from worldwright.sources.adapters._device import DeviceTraits
 from worldwright.sources.adapters._functional import Functional
 from worldwright.sources.adapters._gymnasium import Gymnasium
+from worldwright.sources.adapters._multiagent import MultiAgentEnvironment
 from worldwright.sources.adapters._pettingzoo import PettingZooAEC, PettingZooParallel
 from worldwright.sources.adapters._traits import Traits
 from worldwright.sources.adapters.base import Adapter, OwnAdapter
@@ -18,6 +19,7 @@ ADAPTERS: list[Adapter] = [
     Gymnasium(),
     PettingZooParallel(),
     DeviceTraits(),
+    MultiAgentEnvironment(),
     OwnAdapter(),
     PettingZooAEC(),
     Traits(),

@@ -24,8 +24,10 @@ class Gymnasium(Adapter):
     def inspect(self, env: GymEnv, spec_of: Inspect) -> EnvSpec:
         name, limit = type(authored(env)).__name__, None
         for attribute in ("observation_space", "action_space"):
-            if not isinstance(getattr(env, attribute, None), spaces.Space):
+            if (space := getattr(env, attribute, None)) is None:
                 raise ContractError(f"{name} has no {attribute}. Set it to one of Gymnasium's spaces.")
+            if not isinstance(space, spaces.Space):
+                raise ContractError(f"{name}'s {attribute} is {space!r:.100}, which is not one of Gymnasium's spaces.")
         with contextlib.suppress(AttributeError, TypeError, ValueError, OverflowError):
             limited = env.has_wrapper_attr("_max_episode_steps")  # TimeLimit has no public name for it
             limit = int(env.get_wrapper_attr("_max_episode_steps") if limited else authored(env).max_steps)

@@ -33,6 +33,10 @@ class Adapter:
         """`env` in one of the three forms."""
         return env
 
+    def adapt_for_check(self, env: Any, note: Callable[[str], None]) -> Any:
+        """As `adapt`, but hiding no fault from the checker. `note` tells the user what was left unchecked."""
+        return self.adapt(env)
+
     def adapt_indexed(self, env: Any) -> Any:
         """`env` observed by its state's number, if it can be observed both so and as a vector. Otherwise None."""
         return None

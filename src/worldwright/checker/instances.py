@@ -1,0 +1,88 @@
+"""Building instances under the watchdog, and describing the environment without playing it."""
+
+import contextlib
+import functools
+from typing import Any
+
+from gymnasium import spaces
+
+from worldwright import traits
+from worldwright.checker.context import AbortCheck, CheckContext, describe_error
+from worldwright.checker.rngs import changed_global_rng, global_rng_states, global_rngs_restored, seed_global_rngs
+from worldwright.checker.runner import Runner
+from worldwright.checker.watchdog import SLOW_START
+from worldwright.core.errors import ContractError, UsageError
+from worldwright.core.spaces.plain import unmasked
+from worldwright.core.stateful import authored
+from worldwright.sources.adapters import adapter_for
+from worldwright.sources.requirements import fitting_agents
+from worldwright.sources.spec import EnvSpec
+
+_UNUSUAL_SEED = 2**31 - 19
+_PROTOCOLS = (
+    *("DiscreteEnv", "BoxDiscreteActionEnv", "BoxContinuousActionEnv", "TwoPlayerDiscreteEnv"),
+    *("GPUDiscreteEnv", "GPUContinuousEnv", "Saveable"),
+)
+
+
+def build_instance(context: CheckContext, first: bool = False) -> object:
+    """A new instance. For the `first`, a UsageError is raised, and imports may use the global generators."""
+    with global_rngs_restored():
+        seed_global_rngs(_UNUSUAL_SEED)  # so that instances are alike, and a constructor that reseeds is detected
+        before = global_rng_states()
+        try:
+            with context.watchdog.timing("The constructor", SLOW_START):
+                built = context.factory()
+        except (Exception, SystemExit) as error:
+            if first and isinstance(error, UsageError):
+                raise
+            context.report("raises", f"Building {'it' if first else 'another instance'} raised {describe_error(error)}")
+            raise AbortCheck from None
+        if not first and (rng := changed_global_rng(before)):
+            context.report("global-rng", f"Building the environment draws from or reseeds {rng} generator.")
+    return built
+
+
+def adapt(context: CheckContext, built: object) -> Any:
+    """`built` as a `ww.Env`, a Gymnasium environment or a PettingZoo parallel one."""
+    try:
+        with context.watchdog.timing("Reading the spaces"):
+            return adapter_for(built).adapt_for_check(built, functools.partial(context.report, "unchecked"))
+    except UsageError:
+        raise
+    except Exception as error:
+        context.report("bad-space", str(error) if isinstance(error, ContractError) else describe_error(error))
+        raise AbortCheck from None
+
+
+def fresh_runner(context: CheckContext, fallback: Runner | None = None) -> contextlib.AbstractContextManager[Runner]:
+    """A runner on a new instance, which is closed afterwards; or `fallback`, if there is only one instance."""
+    if fallback and not context.copyable:
+        return contextlib.nullcontext(fallback)
+    return contextlib.closing(Runner(context, adapt(context, build_instance(context))))
+
+
+def record_traits(context: CheckContext, env: object) -> None:
+    """Put into the report the traits that the environment meets, and the agents that fit it."""
+    spec = context.spec
+    met = [name for name in _PROTOCOLS if isinstance(authored(env), getattr(traits, name))]
+    for view in filter(None, (spec, spec.indexed)):
+        met += [name for group in view.by_group().values() or [view] for name in _traits_by_spaces(group)]
+    if "render" in spec.hooks:
+        met.append("RenderableEnv")
+    context.summarize(traits=list(dict.fromkeys(met)), agents=fitting_agents(spec))
+
+
+def _traits_by_spaces(spec: EnvSpec) -> list[str]:
+    """The traits whose agents take these spaces, whatever methods the environment has."""
+    obs_space = unmasked(spec.observation_space)
+    parts = obs_space.values() if isinstance(obs_space, dict) else [obs_space]
+    indexed = all(isinstance(part, spaces.Discrete | spaces.MultiDiscrete | spaces.Tuple) for part in parts)
+    discrete, continuous = isinstance(spec.action_space, spaces.Discrete), isinstance(spec.action_space, spaces.Box)
+    holds = {
+        "DiscreteEnv": indexed and discrete,
+        "BoxDiscreteActionEnv": not indexed and discrete,
+        "BoxContinuousActionEnv": not indexed and continuous,
+        "TwoPlayerDiscreteEnv": discrete and spec.turns,
+    }
+    return [name for name, true in holds.items() if true] or ["DiscreteStateEnv" if indexed else "ContinuousStateEnv"]
