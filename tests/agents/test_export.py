@@ -10,7 +10,7 @@ from gymnasium import spaces
 
 import worldwright as ww
 from worldwright.agents import DDPG, DQN, PPO, SAC, TD3, MonteCarlo, QLearning, Rainbow, Sarsa, TileCoding
-from worldwright.agents.groups import for_task
+from worldwright.agents.groups import for_groups
 from worldwright.core.spaces.plain import map_space
 from worldwright.sources.requirements import Task
 
@@ -64,7 +64,7 @@ def random_policy(agent, task):
         noise = rng.normal(size=leaf.shape).astype(np.float32)
         return 4 + 50 * noise**2 if name.endswith("variance") else leaf + noise * (0.03 if "bias" in name else 0.3)
 
-    return jax.tree.map_with_path(scramble, for_task(agent, task)._new_policy(task, rng))
+    return jax.tree.map_with_path(scramble, for_groups(agent, task)._new_policy(task, rng))
 
 
 def observations(space, *lead):

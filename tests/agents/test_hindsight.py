@@ -58,9 +58,9 @@ def test_hindsight_works_on_a_wrapped_python_environment(tmp_path):
 @pytest.mark.parametrize("agent", [DDPG, TD3, SAC])
 def test_it_is_on_wherever_there_are_goals(agent):
     task = task_of(ww.batch(Reach(), 2))
-    assert agent()._fitted(task).hindsight
-    assert not agent()._fitted(task._replace(env=object())).hindsight
-    assert not agent()._fitted(Task(Reach.action_space, Reach.action_space, None, Reach())).hindsight
+    assert agent()._specialized(task).hindsight
+    assert not agent()._specialized(task._replace(env=object())).hindsight
+    assert not agent()._specialized(Task(Reach.action_space, Reach.action_space, None, Reach())).hindsight
 
 
 def judged(envs, state, rows):

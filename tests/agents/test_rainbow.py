@@ -12,10 +12,10 @@ from gymnasium import spaces
 
 import worldwright as ww
 from worldwright.agents import Rainbow
-from worldwright.agents.agent import Moment
-from worldwright.agents.algorithms._off_policy import Fit
-from worldwright.agents.algorithms.rainbow import NoisyDense, draw_noise, dueling, projected
-from worldwright.agents.replay.buffer import Experience, Sample
+from worldwright.agents.agent import StepContext
+from worldwright.agents.algorithms._off_policy import TrainState
+from worldwright.agents.algorithms.rainbow import NoisyDense, draw_noise, dueling, project_distribution
+from worldwright.agents.replay.buffer import Experience, Rollout, Sample
 from worldwright.sources.requirements import Task
 
 TASK = Task(spaces.Box(-1, 1, (1,)), spaces.Discrete(2))
@@ -23,6 +23,10 @@ SMALL = Rainbow(
     num_envs=1, rollout_steps=4, buffer_size=4, hidden=(4,), atoms=3, v_min=-1, v_max=1, warm_up=0, gamma=0.5
 )
 KEY = jax.random.key(0)
+
+
+def context(steps=0, progress=0):
+    return StepContext(KEY, jnp.float32(steps), jnp.float32(progress), False, None, None)
 
 
 def answering(*distributions):
@@ -37,9 +41,11 @@ def answering(*distributions):
 
 def test_double_the_online_network_picks_and_the_target_network_values():
     online, target = answering([0.1, 0.1, 0.8], [0.2, 0.7, 0.1]), answering([0.6, 0.3, 0.1], [0.1, 0.1, 0.8])
-    views = jax.vmap(online._view)(np.zeros((2, 1), np.float32))._replace(mask=np.array([[True, True], [False, True]]))
-    sample = Sample(None, None, np.zeros(2), np.ones(2), views, None)
-    found, means = jax.jit(SMALL._target)(Fit(online, SMALL._new_training(target)), sample, None, None)
+    inputs = jax.vmap(online._inputs)(np.zeros((2, 1), np.float32))._replace(
+        mask=np.array([[True, True], [False, True]])
+    )
+    sample = Sample(None, None, np.zeros(2), np.ones(2), inputs, None)
+    found, means = jax.jit(SMALL._target)(TrainState(online, SMALL._new_training(target)), sample, None, None)
     np.testing.assert_allclose(found, [[0.6, 0.3, 0.1], [0.1, 0.1, 0.8]], atol=1e-6)
     np.testing.assert_allclose(means, [-0.5, 0.7], atol=1e-6)
 
@@ -60,9 +66,7 @@ def after_one_burst():
 
     def burst():
         learner = agent._new_learner(TASK, policy, 1, KEY)
-        return agent._after_rollout(learner, (steps, ended, np.zeros(4, bool)), Moment(KEY, 0.0, jnp.zeros(())))[
-            0
-        ].replay
+        return agent._after_rollout(learner, Rollout(steps, ended, np.zeros(4, bool)), context())[0].replay
 
     return agent, jax.jit(burst)()
 
@@ -73,7 +77,7 @@ def test_priorities_are_roots_of_the_cross_entropy_and_weights_undo_them(after_o
     wanted = np.sqrt([-(math.log(0.5) + math.log(0.25)) / 2 + 1e-6, -math.log(0.125) + 1e-6])
     priorities = np.asarray(replay.priorities.levels[0][0, :4])
     np.testing.assert_allclose(priorities[:2], wanted, rtol=1e-5)
-    draw = jax.jit(lambda progress: agent._draw(replay, KEY, Moment(KEY, 0.0, progress)))
+    draw = jax.jit(lambda progress: agent._sample(replay, KEY, context(progress=progress)))
     for progress, exponent in ((0.0, 0.4), (1.0, 1.0)):
         slots, sample = draw(progress)
         np.testing.assert_allclose(np.bincount(slots), agent.batch_size * priorities / priorities.sum(), atol=2)
@@ -98,7 +102,7 @@ def test_multi_step_returns_have_their_own_discounts(after_one_burst):
     ],
 )
 def test_distributions_are_projected_onto_the_support(returns, wanted):
-    found = projected(jnp.array([0.2, 0.3, 0.5]), np.float32(returns), np.float32([-1, 0, 1]))
+    found = project_distribution(jnp.array([0.2, 0.3, 0.5]), np.float32(returns), np.float32([-1, 0, 1]))
     np.testing.assert_allclose(found, wanted, atol=1e-6)
 
 
@@ -115,8 +119,8 @@ def test_noisy_layers_have_the_stated_spread_and_use_their_means_without_noise()
 
 def test_each_row_explores_by_noise_of_its_own():
     def actions(policy):
-        views = jax.vmap(policy._view)(np.zeros((64, 1), np.float32))
-        return SMALL._explore(policy, views, 64, Moment(KEY, jnp.ones(()), 0.0))
+        inputs = jax.vmap(policy._inputs)(np.zeros((64, 1), np.float32))
+        return SMALL._explore(policy, inputs, 64, context(steps=1))
 
     quiet, noisy = (answering([0.3, 0.3, 0.4], [0.3, 0.4, 0.3]) for _ in range(2))
     noisy.network.head.bias_std[:] = 1

@@ -3,7 +3,7 @@ import jax.numpy as jnp
 import numpy as np
 import pytest
 
-from worldwright.agents.replay.buffer import Experience, Hindsight, Replay
+from worldwright.agents.replay.buffer import Experience, Hindsight, Replay, Rollout
 from worldwright.agents.replay.priorities import Priorities, importance_weights
 
 GAMMA, ROWS, LENGTH, BLOCK = 0.5, 3, 12, 4
@@ -21,10 +21,10 @@ def random_history(seed, count):
 
 
 def filled(steps, ended, fresh_at=None):
-    replay = Replay.empty(jax.tree.map(lambda x: x[0, 0], steps), ROWS, LENGTH, False)
+    replay = Replay.empty(jax.tree.map(lambda x: x[0, 0], steps), ROWS, ROWS * LENGTH, BLOCK)
     for t in range(0, len(ended), BLOCK):
         block = jax.tree.map(lambda x, t=t: x[t : t + BLOCK], (steps, ended))
-        replay = add(replay, *block, t == fresh_at)
+        replay = add(replay, Rollout(*block, np.full(BLOCK, t == fresh_at)))
     return replay
 
 
@@ -73,13 +73,13 @@ def test_hindsight_takes_goals_from_later_in_the_same_episode(seed):
 def test_slots_are_drawn_by_strata_in_proportion_to_their_priorities():
     slots, priorities = np.array([0, 17, 300, 999]), np.float32([1, 2, 0, 5])
     tree = jax.jit(lambda: Priorities.empty(1000).set(slots, priorities))()
-    draw = jax.jit(Priorities.draw)
+    draw = jax.jit(Priorities.sample)
     for uniform in (0.0, 0.5, 0.999):
         drawn, found = draw(tree, np.full(8, uniform, np.float32))
         assert drawn.tolist() == [0, 17, 17, *[999] * 5]
         assert found.tolist() == [1, 2, 2, *[5] * 5]
     assert draw(tree, np.ones(8, np.float32))[0][-1] == 999  # rounding may reach the very end
-    assert tree.highest == 5
+    assert tree.max_priority == 5
 
 
 def test_importance_weights_undo_the_bias():
@@ -90,7 +90,8 @@ def test_importance_weights_undo_the_bias():
 def test_new_steps_get_the_highest_priority_and_dead_agents_none():
     steps, ended = random_history(0, BLOCK)
     steps.active[0, 1] = False
-    replay = Replay.empty(jax.tree.map(lambda x: x[0, 0], steps), ROWS, LENGTH, True)
-    replay = add(replay._replace(priorities=replay.priorities._replace(highest=jnp.float32(7))), steps, ended, False)
+    replay = Replay.empty(jax.tree.map(lambda x: x[0, 0], steps), ROWS, ROWS * LENGTH, BLOCK, True)
+    replay = replay._replace(priorities=replay.priorities._replace(max_priority=jnp.float32(7)))
+    replay = add(replay, Rollout(steps, ended, np.zeros(BLOCK, bool)))
     assert replay.priorities.levels[0].ravel()[:13].tolist() == [7, 0, *[7] * 10, 0]
     assert sample(replay, np.arange(2), 1, GAMMA).weight.tolist() == [1, 0]

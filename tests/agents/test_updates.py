@@ -13,17 +13,18 @@ from scipy import stats
 
 import worldwright as ww
 from worldwright.agents import DDPG, DQN, SAC, TD3, MonteCarlo, QLearning, Rainbow, Sarsa, TileCoding
-from worldwright.agents.agent import Moment, Transition
-from worldwright.agents.algorithms._off_policy import Fit, Update, View
+from worldwright.agents.agent import StepContext, Transition
+from worldwright.agents.algorithms._inputs import Inputs
+from worldwright.agents.algorithms._off_policy import TrainState, UpdateContext
 from worldwright.agents.algorithms.sac import squashed_sample
 from worldwright.agents.greedy import epsilon_greedy
 from worldwright.agents.loop import Loop, task_of
-from worldwright.agents.normalizer import Moments
+from worldwright.agents.normalizer import RunningMeanStd
 from worldwright.agents.replay.buffer import Sample
-from worldwright.agents.tabular._base import moved
+from worldwright.agents.tabular._base import apply_td_updates
 from worldwright.sources.requirements import Task
 
-KEY, NOW = jax.random.key(0), Moment(jax.random.key(1), np.float32(0), np.float32(0))
+KEY, CONTEXT = jax.random.key(0), StepContext(jax.random.key(1), np.float32(0), np.float32(0), False, None, None)
 INDEXED = Task(spaces.Discrete(3), spaces.Discrete(4))
 STEERED = Task(spaces.Box(-1, 1, (2,)), spaces.Box(-1, 1, (1,)))
 
@@ -46,7 +47,7 @@ def test_updates_to_one_cell_are_averaged(states):
         np.float32([2, 4, 99, 5]),
         np.array([1, 1, 0, 1]) > 0,
     )
-    assert jax.jit(moved)(np.zeros((states, 2), np.float32), *given)[:2].tolist() == [[0, 5], [3, 0]]
+    assert jax.jit(apply_td_updates)(np.zeros((states, 2), np.float32), *given)[:2].tolist() == [[0, 5], [3, 0]]
 
 
 def test_sarsa_takes_the_action_in_its_target_unless_the_episode_ended():
@@ -57,10 +58,10 @@ def test_sarsa_takes_the_action_in_its_target_unless_the_episode_ended():
 
     @jax.jit
     def two_steps(policy):
-        learner, first, note = agent._act(agent._new_learner(None, policy, rows, KEY), np.arange(rows), NOW)
-        step = Transition(None, note, np.zeros(rows), cut & False, cut, there, {}, cut | True)
-        learner, _ = agent._after_step(learner, step, NOW._replace(key=KEY))
-        return learner.policy.table[np.arange(rows), first] - 10, agent._act(learner, there, NOW)[1]
+        learner, first, extras = agent._act(agent._new_learner(None, policy, rows, KEY), np.arange(rows), CONTEXT)
+        step = Transition(None, extras, np.zeros(rows), cut & False, cut, there, {}, cut | True)
+        learner, _ = agent._after_step(learner, step, CONTEXT._replace(key=KEY))
+        return learner.policy.table[np.arange(rows), first] - 10, agent._act(learner, there, CONTEXT)[1]
 
     targeted, taken = jax.device_get(two_steps(policy))
     assert set(targeted[cut]) == {0, 1, 2, 3}
@@ -78,36 +79,36 @@ def test_tilings_are_offset_by_odd_multiples():
 def test_the_squashed_density_has_the_tanh_term():
     actor = lambda _: jnp.array([0.3, 9.0, math.log(0.5), 0.0])  # noqa: E731
     action, log_density = jax.jit(
-        lambda: squashed_sample(actor, View(None, np.array([True, False])), np.float32([1.2, 0.1]))
+        lambda: squashed_sample(actor, Inputs(None, np.array([True, False])), np.float32([1.2, 0.1]))
     )()
     assert action.tolist() == pytest.approx([math.tanh(0.9), 0])
     assert log_density == pytest.approx(stats.norm.logpdf(0.9, 0.3, 0.5) - math.log(1 - math.tanh(0.9) ** 2), abs=1e-5)
 
 
 def constant_critics(agent, *values):
-    """The agent's fit with critics that give these values everywhere, and a sample to update it on."""
+    """The agent's train state with critics that give these values everywhere, and a sample to update it on."""
     policy = _new_policy(agent, STEERED)
     for critic, value in zip(policy.critics, values, strict=True):
         critic.head.weight[:], critic.head.bias[:] = 0, value
-    views = jax.vmap(policy._view)(np.zeros((500, 2), np.float32))
-    sample = Sample(views, np.zeros((500, 1), np.float32), np.ones(500), np.full(500, 0.5), views, np.ones(500))
-    return Fit(policy, agent._new_training(policy)), sample, Update(KEY, np.float32(0.1))
+    inputs = jax.vmap(policy._inputs)(np.zeros((500, 2), np.float32))
+    sample = Sample(inputs, np.zeros((500, 1), np.float32), np.ones(500), np.full(500, 0.5), inputs, np.ones(500))
+    return TrainState(policy, agent._new_training(policy)), sample, UpdateContext(KEY, np.float32(0.1))
 
 
 def test_td3_takes_the_lower_critic_smooths_its_action_and_delays_the_actor():
     agent = TD3(hidden=(), tau=0.5)
-    fit, sample, update = constant_critics(agent, 6, 2)
-    noise = jax.jit(agent._target_actions)(fit, sample.next_obs, KEY)
+    state, sample, update = constant_critics(agent, 6, 2)
+    noise = jax.jit(agent._target_actions)(state, sample.next_obs, KEY)
     assert (np.std(noise), np.abs(noise).max()) == pytest.approx((0.2, 0.5), abs=0.02)
     step = jax.jit(agent._update)
-    once, _, metrics = step(fit, sample, update)
+    once, _, metrics = step(state, sample, update)
     twice = step(once, sample, update)[0]
     assert metrics["value"] == 1 + 0.5 * 2
     assert once.training.target_critics[0].head.bias == 6
     assert twice.training.target_critics[0].head.bias[0] == pytest.approx(
         (6 + twice.policy.critics[0].head.bias[0]) / 2
     )
-    assert (once.training.actor_optimiser.count, twice.training.actor_optimiser.count) == (0, 1)
+    assert (once.training.actor_optimizer.count, twice.training.actor_optimizer.count) == (0, 1)
 
 
 def test_sac_adds_entropy_to_the_lower_critic_and_cools_when_too_random():
@@ -120,11 +121,13 @@ def test_sac_adds_entropy_to_the_lower_critic_and_cools_when_too_random():
 
 def test_the_target_network_is_copied_once_a_period():
     agent = DQN(num_envs=2, rollout_steps=4, target_period=20, hidden=())
-    fit = Fit(_new_policy(agent, INDEXED), agent._new_training(agent._new_policy(INDEXED, np.random.default_rng(1))))
-    targets = jax.jit(jax.vmap(lambda written: agent._before_updates(fit, written).training.target.head.weight))(
+    state = TrainState(
+        _new_policy(agent, INDEXED), agent._new_training(agent._new_policy(INDEXED, np.random.default_rng(1)))
+    )
+    targets = jax.jit(jax.vmap(lambda written: agent._before_updates(state, written).training.target.head.weight))(
         np.arange(4, 25, 4)
     )
-    assert [np.array_equal(t, fit.policy.network.head.weight) for t in targets] == [
+    assert [np.array_equal(t, state.policy.network.head.weight) for t in targets] == [
         False,
         False,
         True,
@@ -206,6 +209,6 @@ def test_replay_is_updated_in_place(agent):
 
 
 def test_tempered_moments_rescale_only_awkward_measurements():
-    moments = Moments(np.float32([0.5, 1000, 0, 0]), np.float32([1, 1, 1e-3, 100]) ** 2, np.float32(1))
+    moments = RunningMeanStd(np.float32([0.5, 1000, 0, 0]), np.float32([1, 1, 1e-3, 100]) ** 2, np.float32(1))
     one_spread_up = moments.mean + np.sqrt(moments.variance)
-    np.testing.assert_allclose(moments.tempered().normalise(one_spread_up), [1.5, 6, 0.3, 5], rtol=1e-3)
+    np.testing.assert_allclose(moments.tempered().normalize(one_spread_up), [1.5, 6, 0.3, 5], rtol=1e-3)

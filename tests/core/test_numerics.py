@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 from gymnasium import spaces
 
-from worldwright.agents.normalizer import Moments
+from worldwright.agents.normalizer import RunningMeanStd
 from worldwright.core import keys as _keys
 from worldwright.core import trig as _trig
 from worldwright.core.spaces import plain, stored, traced
@@ -35,9 +35,9 @@ def test_running_moments_equal_those_of_all_that_counted():
     rng = np.random.default_rng(0)
     values, counted = rng.normal(50, 3, (6, 10, 2)), rng.random((6, 10)) < 0.7
     counted[0] = False
-    moments = Moments.empty((2,))
+    moments = RunningMeanStd.empty((2,))
     for chunk, flags in zip(values, counted, strict=True):
-        moments = jax.jit(Moments.including)(moments, chunk, flags)
+        moments = jax.jit(RunningMeanStd.updated)(moments, chunk, flags)
     np.testing.assert_allclose(moments.mean, values[counted].mean(0), rtol=1e-5)
     np.testing.assert_allclose(moments.variance, values[counted].var(0), rtol=1e-4)
 

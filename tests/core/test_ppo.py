@@ -12,8 +12,8 @@ from worlds import Endless, Slider, Walk, same_tree, variant
 
 import worldwright as ww
 from worldwright.agents import PPO
-from worldwright.agents.networks.distributions import Choices
-from worldwright.agents.targets import advantages
+from worldwright.agents.networks.distributions import MultiCategorical
+from worldwright.agents.targets import gae
 
 QUICK = PPO(num_envs=16, rollout_steps=16, epochs=8, minibatches=1, hidden=(32,), learning_rate=0.01)
 
@@ -57,7 +57,7 @@ def test_an_endless_task_is_worth_one_over_one_minus_gamma(learn, hosted, limit_
 def test_advantages_bootstrap_at_a_cut_and_stop_at_either_end():
     column = lambda *values: jnp.array(values)[:, None]  # noqa: E731
     terminated, truncated = column(False, False, False, True, False), column(False, True, False, False, False)
-    found = advantages(column(*[1.0] * 5), column(*[2.0] * 5), column(*[8.0] * 5), terminated, truncated, 0.5, 0.5)
+    found = gae(column(*[1.0] * 5), column(*[2.0] * 5), column(*[8.0] * 5), terminated, truncated, 0.5, 0.5)
     assert found.ravel().tolist() == [3 + 3 / 4, 3, 3 - 1 / 4, -1, 3]
 
 
@@ -142,8 +142,8 @@ def test_the_first_probability_ratio_is_one(learn, env):
 
 def test_a_state_with_no_legal_action_gives_no_nan():
     def loss(logits, mask):
-        options = Choices.from_logits(logits, [3], mask)
-        return options.entropy() + options.log_probability(options.mode())
+        options = MultiCategorical.from_logits(logits, [3], mask)
+        return options.entropy() + options.log_prob(options.mode())
 
     for mask in ([False] * 3, [False, True, False]):
         assert all(np.isfinite(x).all() for x in jax.value_and_grad(loss)(jnp.array([30.0, -5, 1]), np.array(mask)))

@@ -16,10 +16,10 @@ from worldwright.runs.choice import described
 
 import worldwright as ww
 from worldwright.agents import AlphaZero, MuZero, TreeSearch
-from worldwright.agents.algorithms._self_play import Searched
-from worldwright.agents.algorithms.muzero import expected, squash, two_hot, unsquash
+from worldwright.agents.algorithms._self_play import SearchExtras
+from worldwright.agents.algorithms.muzero import expected_value, squash, two_hot, unsquash
 from worldwright.agents.networks.boards import board_shape
-from worldwright.agents.replay.buffer import Experience, Replay
+from worldwright.agents.replay.buffer import Experience, Replay, Rollout
 from worldwright.cli import main
 from worldwright.sources.requirements import Task
 
@@ -157,15 +157,15 @@ def test_what_alphazero_cannot_learn_is_refused_with_the_reason(compilations, tm
     assert [described(game, None)[1] for game in ("ConnectFour-v0", Nim, Unsaveable)] == ["alphazero"] * 2 + ["muzero"]
 
 
-def stored(rewards, terminated, ended, passed, wandered):
+def stored(rewards, terminated, ended, passed, random_move):
     def column(values, kind=np.float32):
         return np.array(values, kind)[:, None]
 
     count = len(rewards)
-    searched = Searched(
+    extras = SearchExtras(
         np.zeros((count, 1, 2), np.float32),
         column([0.5] * count),
-        column(wandered, bool),
+        column(random_move, bool),
         column(passed, bool),
         column([0.25] * count),
     )
@@ -176,9 +176,11 @@ def stored(rewards, terminated, ended, passed, wandered):
         column(terminated, bool),
         None,
         column([1] * count, bool),
-        searched,
+        extras,
     )
-    return Replay.empty(jax.tree.map(lambda x: x[0, 0], steps), 1, 8, False).add(steps, column(ended, bool), False)
+    return Replay.empty(jax.tree.map(lambda x: x[0, 0], steps), 1, 8, 8).add(
+        Rollout(steps, column(ended, bool), np.zeros(count, bool))
+    )
 
 
 def test_outcomes_are_seen_by_the_player_to_move_and_unfinished_games_are_masked():
@@ -196,14 +198,14 @@ def test_muzeros_targets_bootstrap_at_a_cut_and_absorb_after_an_end():
     agent = MuZero(gamma=0.5, n_step=2, unroll=2)
     values = jax.jit(agent._value_targets)(replay)
     assert values.tolist() == [1.625, 1.5, 1, 1.5625, 1.125, 1.25, 0.5, 1.125]
-    wanted = jax.jit(agent._unrolled)(replay, jnp.array([2, 4]), values, jnp.zeros((3, 2)))
+    wanted = jax.jit(agent._unroll_targets)(replay, jnp.array([2, 4]), values, jnp.zeros((3, 2)))
     assert wanted.known.T.tolist() == [[True, True, True], [True, False, False]]
     assert (wanted.value[:, 0].tolist(), wanted.reward[:, 0].tolist()) == ([1, 0, 0], [1, 0, 0])
 
 
 def test_two_hot_classes_keep_a_number():
     numbers = np.array([-100, -1, -0.01, 0, 0.3, 3, 110], np.float32)
-    back = jax.jit(lambda x: (unsquash(squash(x)), expected(jnp.log(two_hot(x, 51)))))(numbers)
+    back = jax.jit(lambda x: (unsquash(squash(x)), expected_value(jnp.log(two_hot(x, 51)))))(numbers)
     np.testing.assert_allclose(back, [numbers] * 2, rtol=1e-4, atol=1e-5)
 
 
@@ -211,7 +213,7 @@ def test_a_board_gets_a_convolution_and_its_policy_exports(tmp_path):
     game = ww.make("ConnectFour-v0")
     task = Task(game.observation_space, game.action_space, None, game)
     policy = AlphaZero(hidden=(16,))._new_policy(task, np.random.default_rng(0))
-    assert policy.network.torso.patterns.weight.shape == (4 * 4 * 2, 64)
+    assert policy.network.torso.convolution.weight.shape == (4 * 4 * 2, 64)
     assert AlphaZero()._steps_for(task) == 3 * AlphaZero._default_steps
     assert board_shape(ww.make("TicTacToe-v0").observation_space) is None
     assert board_shape(spaces.Box(0, 1, (3, 9, 9))) == (3, 9, 9)

@@ -9,38 +9,51 @@ import numpy as np
 
 from worldwright.agents.policy import Policy
 from worldwright.agents.settings import check_settings, plain_fields
+from worldwright.agents.types import Metrics, OwnNetwork
+from worldwright.batching.protocol import Batch
 from worldwright.core.errors import UsageError, suggest
+from worldwright.core.types import PyTree
 from worldwright.core.xla_options import QUICKLY
 from worldwright.sources.requirements import Task, agent_entry
 
 
-class Moment(NamedTuple):
-    """Where training stands."""
+class StepContext(NamedTuple):
+    """What the loop tells an agent at each call."""
 
     key: jax.Array  # used by this call alone
     steps: jax.Array  # float[]: environment steps taken before this call
-    progress: jax.Array  # float[]: the share of the run that is done, from 0 to 1
-    fresh: Any = False  # bool[]: every row has just begun an episode, as when a hosted run is resumed
-    envs: Any = None  # the batch and its state, for trying moves and for asking the environment's hooks
+    progress: jax.Array  # float[]: the fraction of the run that is done
+    just_reset: jax.Array  # bool[]: every row has just begun an episode, as when a hosted run is resumed
+    envs: Batch  # for searching, and for the rewards of other goals
+    env_state: PyTree
+
+    def annealing(self, enabled: bool = True) -> jax.Array:
+        """A factor that falls linearly from 1 to 0 over the run, or stays at 1."""
+        return 1 - self.progress * enabled
 
 
 class Transition(NamedTuple):
     """One step of B rows."""
 
-    obs: Any  # [B, ...]
-    note: Any  # [B, ...]: whatever `_act` wanted kept, such as the action in the agent's own units
-    reward: Any  # float[B]
-    terminated: Any  # bool[B]: only this zeroes the bootstrap
-    truncated: Any  # bool[B]
-    next_obs: Any  # [B, ...]: the true successor, from before any restart
-    info: dict[str, Any]
-    active: Any  # bool[B]: false for an agent that was dead already, whose step must leave the loss
-    alive: Any = None  # by group, where there are groups
-    passed: Any = None  # bool[B], in a game: the other player moves next
+    obs: PyTree  # [B, ...]
+    policy_extras: PyTree  # [B, ...]: what `_act` returned beside the actions, such as their log-probabilities
+    reward: jax.Array  # float[B]
+    terminated: jax.Array  # bool[B]: only this zeroes the bootstrap
+    truncated: jax.Array  # bool[B]
+    next_obs: PyTree  # [B, ...]: the true successor, from before any restart
+    info: dict[str, PyTree]
+    active: jax.Array  # bool[B]: false for an agent that was dead already, whose step is left out of the loss
+    alive: dict[str, jax.Array] | None = None  # by group, bool[B, agents]
+    passed: jax.Array | None = None  # bool[B], in a game: the other player moves next
+
+    @property
+    def done(self) -> jax.Array:
+        """bool[B]: the episode ended, for either reason."""
+        return self.terminated | self.truncated
 
 
 class Learner(Protocol):
-    """A pytree of arrays that holds everything an agent needs to go on. Checkpoints save it whole."""
+    """All of an agent's training state, as a pytree of arrays. Checkpoints save it whole."""
 
     @property
     def policy(self) -> Policy: ...
@@ -56,7 +69,8 @@ class Agent:
 
     name: ClassVar[str]
     _default_steps: ClassVar[int]
-    _searches_rules: ClassVar[bool] = False  # whether its policy has a use for the environment itself
+    _searches_rules: ClassVar[bool] = False  # its policy searches by the environment's own rules
+    _indexed: ClassVar[bool] = False  # it takes a state's index, where an environment offers a vector too
     _collect_options: ClassVar[dict[str, Any]] = QUICKLY  # for XLA, when it compiles `_act` and `_after_step`
     _update_options: ClassVar[dict[str, Any] | None] = None  # for XLA, when it compiles `_after_rollout`
 
@@ -70,12 +84,17 @@ class Agent:
         """The settings by name, as plain data."""
         return {field.name: getattr(self, field.name) for field in plain_fields(self)}
 
+    @property
+    def _own_network(self) -> OwnNetwork | None:
+        """The user's network, if this agent takes one and was given one."""
+        return getattr(self, "network", None)
+
     def _steps_for(self, task: Task) -> int:
-        """How long to train where the user does not say."""
+        """The default number of training steps."""
         return self._default_steps
 
-    def _fitted(self, task: Task) -> Self:
-        """This agent, with whatever depends on the environment's hooks settled before compiling."""
+    def _specialized(self, task: Task) -> Self:
+        """This agent, with the settings that depend on the environment resolved."""
         return self
 
     def _advice(self, metrics: dict[str, float]) -> str | None:
@@ -86,20 +105,20 @@ class Agent:
         """An untrained policy. It is built on the host, since compiling the draws would take longer."""
         raise NotImplementedError
 
-    def _new_learner(self, task: Task, policy: Any, rows: int, key: jax.Array) -> Learner:
-        """The state in which training starts from `policy`."""
+    def _new_learner(self, task: Task, policy: PyTree, rows: int, key: jax.Array) -> Learner:
+        """The initial training state, around `policy`."""
         raise NotImplementedError
 
-    def _act(self, learner: Any, obs: Any, now: Moment) -> tuple[Learner, Any, Any]:
-        """Choose exploring actions for a batch of observations: `(learner, actions, note)`."""
+    def _act(self, learner: PyTree, obs: PyTree, context: StepContext) -> tuple[Learner, PyTree, PyTree]:
+        """Choose exploring actions for a batch of observations: `(learner, actions, policy_extras)`."""
         raise NotImplementedError
 
-    def _after_step(self, learner: Any, transition: Transition, now: Moment) -> tuple[Learner, Any]:
-        """Learn from one step, or not: `(learner, what to keep for _after_rollout)`."""
+    def _after_step(self, learner: PyTree, transition: Transition, context: StepContext) -> tuple[Learner, PyTree]:
+        """Process one step: `(learner, that step's part of the rollout)`."""
         raise NotImplementedError
 
-    def _after_rollout(self, learner: Any, kept: Any, now: Moment) -> tuple[Learner, dict[str, jax.Array]]:
-        """Learn from what was kept, stacked over time: `(learner, scalar metrics)`. NaN means no reading."""
+    def _after_rollout(self, learner: PyTree, kept: PyTree, context: StepContext) -> tuple[Learner, Metrics]:
+        """Learn from what `_after_step` returned, stacked over time: `(learner, metrics)`."""
         raise NotImplementedError
 
 

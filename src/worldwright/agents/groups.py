@@ -1,20 +1,23 @@
 """Any agent on a multi-agent environment: one learner for each group, whose agents are extra rows."""
 
 import dataclasses
-from collections.abc import Mapping
-from typing import Any, NamedTuple
+from collections.abc import Callable, Iterable, Mapping
+from typing import NamedTuple
 
 import jax
-import jax.numpy as jnp
 import numpy as np
 
-from worldwright.agents.agent import Agent, Moment, Transition
+from worldwright.agents.agent import Agent, Learner, StepContext, Transition
 from worldwright.agents.policy import Policy, spaces_of
+from worldwright.agents.types import Metrics
 from worldwright.core.fingerprint import Static
+from worldwright.core.naming import stored
+from worldwright.core.types import PyTree
 from worldwright.sources.requirements import Task
 from worldwright.sources.teams import CUT
 
 
+@stored("policies")
 class GroupPolicy(Policy):
     """A policy for each group. `policy[group]` acts for one agent of it."""
 
@@ -23,21 +26,26 @@ class GroupPolicy(Policy):
     def __getitem__(self, group: str) -> Policy:
         return self.policies[group]
 
-    def initial_state(self) -> dict[str, Any]:
-        return {g: jax.vmap(self[g].initial_state, axis_size=n)() for g, n in self._spaces.value[2].items()}
+    @property
+    def _counts(self) -> Iterable[tuple[str, int]]:
+        return (self._groups or {}).items()
 
-    def _choose(self, obs: Any, memory: Any, key: jax.Array | None) -> tuple[Any, Any]:
+    def initial_state(self) -> dict[str, PyTree]:
+        return {g: jax.vmap(self[g].initial_state, axis_size=n)() for g, n in self._counts}
+
+    def _choose(self, obs: PyTree, memory: PyTree, key: jax.Array | None) -> tuple[PyTree, PyTree]:
         actions, memories = {}, {}
-        for i, (group, count) in enumerate(self._spaces.value[2].items()):
+        for i, (group, count) in enumerate(self._counts):
             keys = None if key is None else jax.random.split(jax.random.fold_in(key, i), count)
             actions[group], memories[group] = jax.vmap(self[group]._choose)(obs[group], memory and memory[group], keys)
         return actions, memories
 
 
+@stored("learners")
 @jax.tree_util.register_dataclass
 @dataclasses.dataclass(frozen=True)
 class GroupLearner:
-    learners: dict[str, Any]
+    learners: dict[str, Learner]
     spaces: Static = dataclasses.field(metadata={"static": True})
 
     @property
@@ -46,7 +54,7 @@ class GroupLearner:
 
 
 class ByGroup(NamedTuple):
-    """Has the steps of an `Agent`, and gives each group its own copy of `agent`."""
+    """An `Agent`'s methods for several groups. Each group has its own learner."""
 
     agent: Agent
     groups: Mapping[str, int]
@@ -61,40 +69,46 @@ class ByGroup(NamedTuple):
         }
         return GroupLearner(learners, spaces_of(task))
 
-    def _act(self, learner: GroupLearner, obs: Any, now: Moment) -> tuple[GroupLearner, Any, Any]:
-        learner, actions, notes = self._each("_act", learner, {g: _as_rows(obs[g]) for g in self.groups}, now)
-        return learner, {g: actions[g].reshape(-1, n, *actions[g].shape[1:]) for g, n in self.groups.items()}, notes
+    def _act(self, learner: GroupLearner, obs: PyTree, context: StepContext) -> tuple[GroupLearner, PyTree, PyTree]:
+        learner, actions, extras = self._each(
+            self.agent._act, learner, {g: _as_rows(obs[g]) for g in self.groups}, context
+        )
+        return learner, {g: actions[g].reshape(-1, n, *actions[g].shape[1:]) for g, n in self.groups.items()}, extras
 
-    def _after_step(self, learner: GroupLearner, step: Transition, now: Moment) -> tuple[GroupLearner, Any]:
+    def _after_step(self, learner: GroupLearner, step: PyTree, context: StepContext) -> tuple[GroupLearner, PyTree]:
+        """`step` is a `Transition` whose per-agent fields are dicts by group."""
+
         def own(group: str) -> Transition:
             terminated = step.terminated[:, None] | ~step.alive[group]  # death ends that agent's bootstrap
             cut = step.info[CUT][group] if CUT in step.info else False  # one may be cut off before the others
             truncated = (step.truncated[:, None] | cut) & ~terminated
-            parts = (step.obs[group], step.reward[group], terminated, truncated, step.next_obs[group])
-            obs, *outcome = _as_rows(parts)
-            return Transition(obs, step.note[group], *outcome, info={}, active=jnp.ravel(step.active[group]))  # type: ignore[misc]
+            obs, reward, next_obs = step.obs[group], step.reward[group], step.next_obs[group]
+            by_agent = Transition(obs, None, reward, terminated, truncated, next_obs, {}, step.active[group])
+            return _as_rows(by_agent)._replace(policy_extras=step.policy_extras[group])
 
-        return self._each("_after_step", learner, {group: own(group) for group in self.groups}, now)
+        return self._each(self.agent._after_step, learner, {group: own(group) for group in self.groups}, context)
 
-    def _after_rollout(self, learner: GroupLearner, kept: Any, now: Moment) -> tuple[GroupLearner, dict[str, Any]]:
-        learner, metrics = self._each("_after_rollout", learner, kept, now)
+    def _after_rollout(self, learner: GroupLearner, kept: PyTree, context: StepContext) -> tuple[GroupLearner, Metrics]:
+        learner, metrics = self._each(self.agent._after_rollout, learner, kept, context)
         return learner, {f"{name}/{group}": value for group in metrics for name, value in metrics[group].items()}
 
-    def _each(self, method: str, learner: GroupLearner, inputs: dict[str, Any], now: Moment) -> Any:
+    def _each(
+        self, method: Callable[..., PyTree], learner: GroupLearner, inputs: PyTree, context: StepContext
+    ) -> PyTree:
+        """Call an agent's method for each group, and give each of its results as a dict by group."""
         results = [
-            getattr(self.agent, method)(
-                learner.learners[g], inputs[g], now._replace(key=jax.random.fold_in(now.key, i))
-            )
+            method(learner.learners[g], inputs[g], context._replace(key=jax.random.fold_in(context.key, i)))
             for i, g in enumerate(self.groups)
         ]
         learners, *outputs = (dict(zip(self.groups, column, strict=True)) for column in zip(*results, strict=True))
         return GroupLearner(learners, learner.spaces), *outputs
 
 
-def for_task(agent: Agent, task: Task) -> Any:
+def for_groups(agent: Agent, task: Task) -> Agent | ByGroup:
     """`agent`, or one copy of it per group where `task` has groups."""
     return ByGroup(agent, task.groups) if task.groups else agent
 
 
-def _as_rows(tree: Any) -> Any:
+def _as_rows(tree: PyTree) -> PyTree:
+    """[B * agents, ...] from [B, agents, ...]."""
     return jax.tree.map(lambda x: x.reshape(x.shape[0] * x.shape[1], *x.shape[2:]), tree)

@@ -9,46 +9,62 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 from jax.sharding import NamedSharding, PartitionSpec
+from jax.typing import ArrayLike
 
-from worldwright.agents.agent import Agent, Moment, Transition
-from worldwright.agents.groups import for_task
+from worldwright.agents.agent import Agent, Learner, StepContext, Transition
+from worldwright.agents.groups import ByGroup, for_groups
 from worldwright.agents.policy import Policy
+from worldwright.agents.types import Array
 from worldwright.batching.batch import as_argument
 from worldwright.batching.protocol import Batch, Step, row_rewards, row_scalars
 from worldwright.core.errors import RunError
 from worldwright.core.fingerprint import Static
 from worldwright.core.keys import fold_in, key_from_bits, split
+from worldwright.core.naming import stored
 from worldwright.core.spaces.traced import shapes_of
 from worldwright.core.stateful import has_turns
+from worldwright.core.types import PyTree
 from worldwright.core.xla_options import UNOPTIMISED
 from worldwright.sources.requirements import Task
 
+_LEARNER_KEY, _RESET_KEY, _COLLECT_KEY, _UPDATE_KEY = range(4)
 Totals = dict[str, tuple[float, float]]  # by metric: the sum of its readings, and how many there were
-_SUSPECTS = ("observation", "reward")
+_CHECKED_FOR_NAN = ("observation", "reward")
 
 
+@stored("obs", "state", "returns", "lengths", "second_to_move")
 class Rows(NamedTuple):
-    """Where the environments stand."""
+    """The environments' state, and the totals of their episodes under way."""
 
-    obs: Any
-    state: Any
-    returns: jax.Array  # float[B]: of each row's episode so far
+    obs: PyTree
+    state: PyTree
+    returns: jax.Array  # float[B]; in a game, for the player who began
     lengths: jax.Array  # int32[B]
-    second: Any = None  # bool[B], in a game: the player who did not begin is to move. Returns are the other's.
+    second_to_move: jax.Array | None  # bool[B], in a game: the player who did not begin is to move
 
 
-class Clock(NamedTuple):
+class _Clock(NamedTuple):
     """An iteration's place in the run. All its randomness follows from this, so resuming repeats it."""
 
-    bits: Any  # uint32[2]: the seed and the iteration's number
-    steps: Any  # float[2]: environment steps taken so far, and planned in all
+    bits: Array  # uint32[2]: the seed and the iteration's number
+    steps: Array  # float[]: environment steps taken so far
+    total_steps: Array  # float[]: planned in all
 
-    def moment(self, key: jax.Array, more_steps: Any = 0) -> Moment:
-        steps = self.steps[0] + more_steps
-        return Moment(key, steps, jnp.minimum(steps / self.steps[1], 1))
+    def context(self, key: jax.Array, envs: Batch, rows: Rows, more_steps: ArrayLike = 0) -> StepContext:
+        steps = jnp.add(self.steps, more_steps)
+        progress = jnp.minimum(steps / self.total_steps, 1)
+        return StepContext(key, steps, progress, (rows.lengths == 0).all(), envs, rows.state)
 
-    def key(self, purpose: int) -> jax.Array:
-        return fold_in(key_from_bits(self.bits), purpose)
+    def key(self, stream: int) -> jax.Array:
+        return fold_in(key_from_bits(self.bits), stream)
+
+
+class _Plan(NamedTuple):
+    """What the loop's programs are compiled for, besides the batch."""
+
+    agent: Agent | ByGroup
+    rollout_steps: int
+    turns: bool
 
 
 @jax.tree_util.register_dataclass
@@ -70,7 +86,15 @@ class _Sums:
         return dict(zip(self.names, np.asarray(self.sums).tolist(), strict=True))
 
 
-class NotFinite(RunError):
+class _Collected(NamedTuple):
+    learner: Learner
+    rows: Rows
+    rollout: PyTree  # [T, ...]: what the agent's `_after_step` returned
+    totals: _Sums
+    non_finite_rows: jax.Array  # int32[2]: the first row with a non-finite observation, and reward; or -1
+
+
+class NonFiniteError(RunError):
     """A NaN or an infinity appeared."""
 
 
@@ -85,7 +109,7 @@ class Loop:
     def __init__(self, envs: Batch, agent: Agent, policy: Policy, seed: int, steps: int, iteration: int = 0) -> None:
         """Compile, and start every row on an episode."""
         self.envs, self.seed, self.iteration = envs, seed, iteration
-        self.agent = agent._fitted(task_of(envs))
+        self.agent = agent._specialized(task_of(envs))
         self.steps_per_iteration = envs.num_envs * agent.rollout_steps
         self.iterations = -(-steps // self.steps_per_iteration)
         self._argument = as_argument(envs)
@@ -93,7 +117,7 @@ class Loop:
         # Between calls every device holds everything, so a resumed run meets the very same program.
         self._sharding = None if mesh is None else NamedSharding(mesh, PartitionSpec())
         start, collect, update = _programs(self._sharding)
-        plan = Static((for_task(self.agent, task_of(envs)), agent.rollout_steps, has_turns(envs.env)))
+        plan = Static(_Plan(for_groups(self.agent, task_of(envs)), agent.rollout_steps, has_turns(envs.env)))
         clock = self._clock()
         policy = jax.tree.map(np.array, policy)
 
@@ -104,12 +128,9 @@ class Loop:
             learner, rows = self._shapes(starting.out_info)
             collecting = collect.lower(plan, self._argument, learner, rows, clock)
             jobs.append(pool.submit(collecting.compile, agent._collect_options))
-            kept = self._shapes(collecting.out_info[2])
-            jobs.append(
-                pool.submit(
-                    update.lower(plan, self._argument, learner, rows, kept, clock).compile, agent._update_options
-                )
-            )
+            rollout = self._shapes(collecting.out_info.rollout)
+            updating = update.lower(plan, self._argument, learner, rows, rollout, clock)
+            jobs.append(pool.submit(updating.compile, agent._update_options))
             begin, self._collect, self._update = (job.result() for job in jobs)
         self.learner, self.rows = jax.block_until_ready(begin(self._argument, policy, clock))
 
@@ -122,7 +143,7 @@ class Loop:
         """A copy of the current policy: the learner's own arrays are overwritten by the next iteration."""
         return jax.device_put(jax.tree.map(np.array, self.learner.policy))
 
-    def placed(self, tree: Any) -> Any:
+    def placed(self, tree: PyTree) -> PyTree:
         """`tree` on the devices where the loop keeps its state."""
         return jax.device_put(tree, self._sharding)
 
@@ -137,84 +158,107 @@ class Loop:
     def iterate(self) -> Totals:
         """Collect one rollout and learn from it."""
         clock = self._clock()
-        self.learner, self.rows, kept, totals, faults = self._collect(self._argument, self.learner, self.rows, clock)
-        self.learner, metrics, sound = self._update(self._argument, self.learner, self.rows, kept, clock)
-        for suspect, row in zip(_SUSPECTS, np.asarray(faults).tolist(), strict=True):
+        collected: _Collected = self._collect(self._argument, self.learner, self.rows, clock)
+        self.rows = collected.rows
+        self.learner, metrics, finite = self._update(
+            self._argument, collected.learner, self.rows, collected.rollout, clock
+        )
+        for part, row in zip(_CHECKED_FOR_NAN, np.asarray(collected.non_finite_rows).tolist(), strict=True):
             if row >= 0:
-                raise NotFinite(
-                    f"The environment gave a NaN or infinite {suspect} in row {row}, soon after step {self.steps:,}. "
+                raise NonFiniteError(
+                    f"The environment gave a NaN or infinite {part} in row {row}, soon after step {self.steps:,}. "
                     "Look for a division by zero, a log or root of a negative number, or a state that blows up."
                 )
-        if not sound:
-            raise NotFinite(
+        if not finite:
+            raise NonFiniteError(
                 f"The policy's weights became NaN or infinite soon after step {self.steps:,}. Lower the "
                 "learning rate, or scale down the rewards and observations."
             )
         self.iteration += 1
-        return totals.fetch() | metrics.fetch()
+        return collected.totals.fetch() | metrics.fetch()
 
-    def _clock(self) -> Clock:
-        steps = np.array([self.steps, self.iterations * self.steps_per_iteration], np.float32)
-        return Clock(np.array([self.seed, self.iteration], np.uint32), steps)
+    def _clock(self) -> _Clock:
+        steps = (np.array(n * self.steps_per_iteration, np.float32) for n in (self.iteration, self.iterations))
+        return _Clock(np.array([self.seed, self.iteration], np.uint32), *steps)
 
-    def _shapes(self, tree: Any) -> Any:
+    def _shapes(self, tree: PyTree) -> PyTree:
         return jax.tree.map(lambda x: jax.ShapeDtypeStruct(x.shape, x.dtype, sharding=self._sharding), tree)
 
 
 @functools.cache
-def _programs(sharding: NamedSharding | None) -> tuple[Any, Any, Any]:
+def _programs(sharding: NamedSharding | None) -> tuple[jax.stages.Wrapped, ...]:
     jit = functools.partial(jax.jit, static_argnums=0, **({"out_shardings": sharding} if sharding else {}))
     # The learner is donated, so that a replay buffer inside it is updated in place.
     return jit(_start), jit(_collect, donate_argnums=2), jit(_update, donate_argnums=2)
 
 
-def _start(plan: Static, envs: Batch, policy: Policy, clock: Clock) -> tuple[Any, Rows]:
-    obs, state = envs.reset(clock.key(1))
+def _start(static: Static, envs: Batch, policy: PyTree, clock: _Clock) -> tuple[Learner, Rows]:
+    plan: _Plan = static.value
+    obs, state = envs.reset(clock.key(_RESET_KEY))
 
-    def info_shapes() -> Any:
-        actions = shapes_of(envs.action_space, (envs.num_envs,), envs.groups)
-        return jax.eval_shape(lambda *given: jax.tree.map(lambda x: x[0], envs.step(*given)[1].info), state, actions)
+    def first_rows_info(state: PyTree, actions: PyTree) -> PyTree:
+        _, step = envs.step(state, actions)
+        return jax.tree.map(lambda x: x[0], step.info)
+
+    def info_shapes() -> PyTree:
+        return jax.eval_shape(first_rows_info, state, shapes_of(envs.action_space, (envs.num_envs,), envs.groups))
 
     task = Task(envs.observation_space, envs.action_space, envs.groups, None, info_shapes)
-    learner = plan.value[0]._new_learner(task, policy, envs.num_envs, clock.key(0))
-    second = jnp.zeros(envs.num_envs, bool) if plan.value[2] else None
+    learner = plan.agent._new_learner(task, policy, envs.num_envs, clock.key(_LEARNER_KEY))
+    second = jnp.zeros(envs.num_envs, bool) if plan.turns else None
     return learner, Rows(obs, state, jnp.zeros(envs.num_envs), jnp.zeros(envs.num_envs, jnp.int32), second)
 
 
-def _collect(plan: Static, envs: Batch, learner: Any, rows: Rows, clock: Clock) -> tuple[Any, ...]:
-    agent, length, turns = plan.value
+def _collect(static: Static, envs: Batch, learner: PyTree, rows: Rows, clock: _Clock) -> _Collected:
+    plan: _Plan = static.value
 
-    def one_step(carry: tuple[Any, Rows], given: tuple[jax.Array, jax.Array]) -> tuple[tuple[Any, Rows], Any]:
-        (learner, rows), (keys, elapsed) = carry, given
-        now = clock.moment(keys[0], elapsed)._replace(fresh=(rows.lengths == 0).all(), envs=(envs, rows.state))
-        learner, actions, note = agent._act(learner, rows.obs, now)
+    def one_step(carry: tuple[PyTree, Rows], given: tuple[jax.Array, Array]) -> tuple[tuple[PyTree, Rows], PyTree]:
+        (learner, rows), ((act_key, learn_key), elapsed) = carry, given
+        context = clock.context(act_key, envs, rows, elapsed)
+        learner, actions, extras = plan.agent._act(learner, rows.obs, context)
         state, step = envs.step(rows.state, actions)
-        active = jnp.ones(envs.num_envs, bool) if step.acted is None else step.acted
-        outcome = (step.reward, step.terminated, step.truncated, step.final_obs, step.info)
-        transition = Transition(rows.obs, note, *outcome, active, step.alive, step.passed)
-        learner, kept = agent._after_step(learner, transition, now._replace(key=keys[1]))
-        earned = jnp.where(rows.second, -step.reward, step.reward) if turns else row_rewards(step)
+        learner, kept = plan.agent._after_step(
+            learner, _transition(rows.obs, extras, step), context._replace(key=learn_key)
+        )
+        earned, second = row_rewards(step), rows.second_to_move
+        if second is not None:
+            earned, second = jnp.where(second, -earned, earned), (second ^ step.passed) & ~step.done
         returns, lengths = rows.returns + earned, rows.lengths + 1
-        second = (rows.second ^ step.passed) & ~step.done if turns else None
-        broken = jnp.stack([_not_finite((rows.obs, step.final_obs), envs), _not_finite(step.reward, envs)])
+        non_finite = jnp.stack([_non_finite((rows.obs, step.final_obs), envs), _non_finite(step.reward, envs)])
         rows = Rows(step.obs, state, jnp.where(step.done, 0, returns), jnp.where(step.done, 0, lengths), second)
-        return (learner, rows), (kept, _readings(step, returns, lengths), broken)
+        return (learner, rows), (kept, _readings(step, returns, lengths), non_finite)
 
-    schedule: Any = (
-        split(clock.key(2), 2 * length).reshape(length, 2),
-        np.arange(length, dtype=np.float32) * envs.num_envs,
+    keys = split(clock.key(_COLLECT_KEY), 2 * plan.rollout_steps).reshape(-1, 2)
+    elapsed = np.arange(plan.rollout_steps, dtype=np.float32) * envs.num_envs
+    (learner, rows), (rollout, readings, non_finite) = jax.lax.scan(one_step, (learner, rows), (keys, elapsed))
+    by_time = non_finite.swapaxes(0, 1).reshape(len(_CHECKED_FOR_NAN), -1)
+    first_rows = jnp.where(by_time.any(axis=1), by_time.argmax(axis=1) % envs.num_envs, -1)
+    return _Collected(learner, rows, rollout, _Sums.of(readings), first_rows)
+
+
+def _update(
+    static: Static, envs: Batch, learner: Learner, rows: Rows, rollout: PyTree, clock: _Clock
+) -> tuple[Learner, _Sums, jax.Array]:
+    context = clock.context(clock.key(_UPDATE_KEY), envs, rows)
+    learner, metrics = static.value.agent._after_rollout(learner, rollout, context)
+    finite = jnp.isfinite(jnp.concatenate([leaf.ravel() for leaf in jax.tree.leaves(learner.policy)])).all()
+    return learner, _Sums.of(metrics), finite
+
+
+def _transition(obs: PyTree, extras: PyTree, step: Step) -> Transition:
+    active = jnp.ones_like(step.terminated) if step.acted is None else step.acted
+    return Transition(
+        obs,
+        extras,
+        step.reward,
+        step.terminated,
+        step.truncated,
+        step.final_obs,
+        step.info,
+        active,
+        step.alive,
+        step.passed,
     )
-    (learner, rows), (kept, readings, broken) = jax.lax.scan(one_step, (learner, rows), schedule)
-    by_time = broken.swapaxes(0, 1).reshape(len(_SUSPECTS), -1)
-    faults = jnp.where(by_time.any(axis=1), by_time.argmax(axis=1) % envs.num_envs, -1)
-    return learner, rows, kept, _Sums.of(readings), faults
-
-
-def _update(plan: Static, envs: Batch, learner: Any, rows: Rows, kept: Any, clock: Clock) -> tuple[Any, ...]:
-    now = clock.moment(clock.key(3))._replace(envs=(envs, rows.state))
-    learner, metrics = plan.value[0]._after_rollout(learner, kept, now)
-    sound = jnp.isfinite(jnp.concatenate([leaf.ravel() for leaf in jax.tree.leaves(learner.policy)])).all()
-    return learner, _Sums.of(metrics), sound
 
 
 def _readings(step: Step, returns: jax.Array, lengths: jax.Array) -> dict[str, jax.Array]:
@@ -227,7 +271,7 @@ def _readings(step: Step, returns: jax.Array, lengths: jax.Array) -> dict[str, j
     return {name: jnp.where(step.done, x, jnp.nan) for name, x in at_end.items()} | always
 
 
-def _not_finite(tree: Any, envs: Batch) -> jax.Array:
+def _non_finite(tree: PyTree, envs: Batch) -> jax.Array:
     """bool[B]: whether a row holds a NaN or an infinity."""
     flags = [~jnp.isfinite(leaf.reshape(envs.num_envs, -1)).all(axis=1) for leaf in jax.tree.leaves(tree)]
     return functools.reduce(jnp.logical_or, flags)

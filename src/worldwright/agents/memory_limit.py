@@ -8,7 +8,7 @@ from worldwright.core.errors import UsageError
 _COPIES = 3  # writing a checkpoint holds the arrays, their bytes and the file's contents at once
 
 
-def require_room(size: int, what: str, cure: str) -> None:
+def require_memory(size: int, what: str, cure: str) -> None:
     """Raise unless `size` bytes fit on the device, and can be checkpointed from the host."""
     room = psutil.virtual_memory().total // _COPIES
     room = min(room, (jax.local_devices()[0].memory_stats() or {}).get("bytes_limit", room))

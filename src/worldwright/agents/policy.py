@@ -1,7 +1,7 @@
 """What training produces: a pytree that maps one observation to an action."""
 
 from pathlib import Path
-from typing import Any
+from typing import Any, ClassVar, NamedTuple
 
 import equinox as eqx
 import jax
@@ -11,7 +11,16 @@ from worldwright.core.fingerprint import Static
 from worldwright.core.keys import as_key
 from worldwright.core.spaces.plain import to_numpy
 from worldwright.core.spaces.traced import conform
+from worldwright.core.types import Groups, PyTree, Space
 from worldwright.sources.requirements import Task
+
+
+class Spaces(NamedTuple):
+    """What a policy keeps of its environment. With groups, each space is a dict of one agent's by group."""
+
+    observation: Space
+    action: Space
+    groups: Groups
 
 
 class Policy(eqx.Module):
@@ -21,25 +30,32 @@ class Policy(eqx.Module):
     are NumPy values, ready for any Gymnasium environment.
     """
 
-    _spaces: Static = eqx.field(static=True)
+    _spaces: Static = eqx.field(static=True)  # of `Spaces`
+    _indexed: ClassVar[bool] = False  # it takes a state's index, where an environment offers a vector too
+    _always_draws: ClassVar[bool] = False  # it has no greedy action, and so always needs a key
+    _searches: ClassVar[bool] = False  # it is a `Searcher`
 
     @property
     def observation_space(self) -> Any:
-        return self._spaces.value[0]
+        return self._spaces.value.observation
 
     @property
     def action_space(self) -> Any:
-        return self._spaces.value[1]
+        return self._spaces.value.action
 
-    def __call__(self, obs: Any) -> Any:
+    @property
+    def _groups(self) -> Groups:
+        return self._spaces.value.groups
+
+    def __call__(self, obs: PyTree) -> PyTree:
         """The greedy action for one observation."""
         return self.act(obs, self.initial_state())[0]
 
-    def initial_state(self) -> Any:
+    def initial_state(self) -> PyTree:
         """The memory with which an episode begins; None for a policy that has none."""
         return None
 
-    def act(self, obs: Any, memory: Any = None, key: jax.Array | None = None) -> tuple[Any, Any]:
+    def act(self, obs: PyTree, memory: PyTree = None, key: jax.Array | None = None) -> tuple[PyTree, PyTree]:
         """`(action, memory)` for one observation. With a key the action is drawn; without, it is greedy."""
         action, memory = _choose(self, self._checked(obs), memory, None if key is None else as_key(key))
         traced = any(isinstance(leaf, jax.core.Tracer) for leaf in jax.tree.leaves(action))
@@ -53,18 +69,19 @@ class Policy(eqx.Module):
             raise UsageError("Exporting a policy needs the onnx package: pip install onnx.") from error
         export(self, Path(path).expanduser())
 
-    def _checked(self, obs: Any) -> Any:
-        return conform(obs, self.observation_space, "observation given to the policy", groups=self._spaces.value[2])
+    def _checked(self, obs: PyTree) -> PyTree:
+        return conform(obs, self.observation_space, "observation given to the policy", groups=self._groups)
 
-    def _choose(self, obs: Any, memory: Any, key: jax.Array | None) -> tuple[Any, Any]:
+    def _choose(self, obs: PyTree, memory: PyTree, key: jax.Array | None) -> tuple[PyTree, PyTree]:
+        """`(action, memory)` for one observation that has been checked. It is compiled."""
         raise NotImplementedError
 
 
 def spaces_of(task: Task) -> Static:
-    """What a policy keeps of its task."""
-    return Static(tuple(task[:3]))
+    """The `Spaces` of a new policy."""
+    return Static(Spaces(task.observation_space, task.action_space, task.groups))
 
 
 @jax.jit
-def _choose(policy: Policy, obs: Any, memory: Any, key: jax.Array | None) -> tuple[Any, Any]:
+def _choose(policy: Policy, obs: PyTree, memory: PyTree, key: jax.Array | None) -> tuple[PyTree, PyTree]:
     return policy._choose(obs, memory, key)

@@ -8,7 +8,7 @@ import numpy as np
 
 from worldwright import agents
 from worldwright.agents.agent import make_agent
-from worldwright.agents.groups import for_task
+from worldwright.agents.groups import for_groups
 from worldwright.agents.policy import Policy
 from worldwright.core.errors import UsageError
 from worldwright.core.spaces.stored import space_from_json
@@ -41,7 +41,7 @@ def load(path: str | Path, *, like: Any = None) -> Policy:
         agent = make_agent(run.agent, run.settings | (own if run.own_network else {}))
         if agent._searches_rules and run.env in registered():  # an id runs only code that is installed
             task = task._replace(env=make(run.env, **run.env_args))
-        like = for_task(agent, task)._new_policy(task, np.random.default_rng(0))
+        like = for_groups(agent, task)._new_policy(task, np.random.default_rng(0))
     return jax.device_put(checkpoint.read("policy", like))
 
 

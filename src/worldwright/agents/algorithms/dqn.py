@@ -1,133 +1,147 @@
 """Deep Q-learning (Mnih et al., 2015)."""
 
 import dataclasses
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeAlias, TypeVar
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 import optax
 
-from worldwright.agents.agent import Moment
-from worldwright.agents.algorithms._off_policy import Fit, OffPolicy, Update, View, ViewingPolicy, new_moments
-from worldwright.agents.greedy import best_action, best_value, chosen, decayed, epsilon_greedy
-from worldwright.agents.networks.distributions import output_size, to_environment
+from worldwright.agents.agent import StepContext
+from worldwright.agents.algorithms._inputs import Inputs, NormalizingPolicy, new_observation_stats
+from worldwright.agents.algorithms._off_policy import OffPolicy, TrainState, UpdateContext
+from worldwright.agents.greedy import best_action, best_value, epsilon_greedy, linear_schedule
+from worldwright.agents.networks.distributions import at_action, output_size, to_environment
 from worldwright.agents.networks.features import Features, feature_shapes
 from worldwright.agents.networks.layers import Network, new_torso
 from worldwright.agents.noise import uniform
-from worldwright.agents.normalizer import Moments
-from worldwright.agents.optimizer import descend, new_optimiser
+from worldwright.agents.normalizer import RunningMeanStd
+from worldwright.agents.optimizer import AdamState, adam_step, new_optimizer
 from worldwright.agents.policy import spaces_of
 from worldwright.agents.replay.buffer import Sample
 from worldwright.agents.settings import setting
+from worldwright.agents.types import Metrics
+from worldwright.core.naming import stored
 from worldwright.core.trees import select
+from worldwright.core.types import PyTree
 from worldwright.sources.requirements import Task
 
 
-class QPolicy(ViewingPolicy):
+@stored("network")
+class QPolicy(NormalizingPolicy):
     """Takes the legal action that a network values most."""
 
-    network: Any
+    network: Any  # a Network, or a RainbowNetwork
 
-    def action_values(self, obs: Any) -> jax.Array:
+    def action_values(self, obs: PyTree) -> jax.Array:
         """float[actions]: the discounted return expected after each action, from one observation."""
-        return self._values(self._view(self._checked(obs)).features)
+        return self._values(self._inputs(self._checked(obs)).features)
 
-    def value(self, obs: Any) -> jax.Array:
+    def value(self, obs: PyTree) -> jax.Array:
         """The discounted return expected from one observation."""
-        view = self._view(self._checked(obs))
-        return best_value(self._values(view.features), view.mask)
+        inputs = self._inputs(self._checked(obs))
+        return best_value(self._values(inputs.features), inputs.mask)
 
-    def _moments(self) -> Moments | None:
-        # Where measurements keep their relative sizes, early play finds a distant goal more often.
-        return self.observations and self.observations.tempered()
+    def _normalizer(self) -> RunningMeanStd | None:
+        # Full normalisation makes early exploration find a distant goal less often.
+        return self.observation_stats and self.observation_stats.tempered()
 
     def _values(self, features: Features) -> jax.Array:
         return self.network(features)
 
-    def _choose(self, obs: Any, memory: None, key: jax.Array | None) -> tuple[Any, None]:
-        view = self._view(obs)
-        return to_environment(self.action_space, best_action(self._values(view.features), view.mask)), None
+    def _choose(self, obs: PyTree, memory: None, key: jax.Array | None) -> tuple[PyTree, None]:
+        inputs = self._inputs(obs)
+        return to_environment(self.action_space, best_action(self._values(inputs.features), inputs.mask)), None
 
 
-class Training(NamedTuple):
-    target: Any  # the network as it was when last copied
-    optimiser: optax.OptState
+@stored("target", "optimizer")
+class QTraining(NamedTuple):
+    target: Any  # the target network
+    optimizer: AdamState
+
+
+Q = TypeVar("Q", bound=QPolicy)
+QState: TypeAlias = TrainState[Q, QTraining]
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
-class DeepQ(OffPolicy):
-    """An agent with one network of action values, and a frozen copy for its targets."""
+class DeepQ(OffPolicy[Q, QTraining]):
+    """An agent with one network of action values, and a target network that is copied from it periodically."""
 
     _default_steps = 100_000
 
     batch_size: int = setting(64, 1, 2**20)
-    """Steps drawn from replay for each update."""
+    """Transitions sampled from the replay buffer for each gradient step."""
     hidden: tuple[int, ...] = setting((64, 64), 1, 2**14)
     """The widths of the hidden layers."""
     target_period: int = setting(256, 1)
-    """Environment steps between copies to the target network. It never moves within a burst of updates."""
+    """Environment steps between copies to the target network. It is copied only between rollouts."""
     max_grad_norm: float = setting(10.0, 1e-9)
-    """Longer gradients are shortened to this."""
+    """Clip the gradient's global norm to this."""
 
-    def _new_training(self, policy: QPolicy) -> Training:
-        return Training(policy.network, new_optimiser(policy.network))
+    def _new_training(self, policy: QPolicy) -> QTraining:
+        return QTraining(policy.network, new_optimizer(policy.network))
 
-    def _before_updates(self, fit: Fit, written: jax.Array) -> Fit:
+    def _before_updates(self, state: QState[Q], written: jax.Array) -> QState[Q]:
         period = min(-(-self.target_period // self.num_envs), 2**30)
         due = written // period > (written - self.rollout_steps) // period
-        return fit._replace(training=fit.training._replace(target=select(due, fit.policy.network, fit.training.target)))
-
-    def _descended(self, fit: Fit, gradient: Any, rate: jax.Array, epsilon: float = 1e-8) -> Fit:
-        network, optimiser = descend(
-            fit.policy.network, gradient, fit.training.optimiser, rate, self.max_grad_norm, epsilon
+        return state._replace(
+            training=state.training._replace(target=select(due, state.policy.network, state.training.target))
         )
-        return Fit(dataclasses.replace(fit.policy, network=network), Training(fit.training.target, optimiser))
+
+    def _apply_gradient(self, state: QState[Q], gradient: PyTree, rate: jax.Array, epsilon: float = 1e-8) -> QState[Q]:
+        network, optimizer = adam_step(
+            state.policy.network, gradient, state.training.optimizer, rate, self.max_grad_norm, epsilon
+        )
+        return TrainState(
+            dataclasses.replace(state.policy, network=network), QTraining(state.training.target, optimizer)
+        )
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
-class DQN(DeepQ):
+class DQN(DeepQ[QPolicy]):
     """Deep Q-learning, for Discrete actions."""
 
     name = "dqn"
     _metrics = ("value_loss", "value")
 
     epsilon: float = setting(1.0, 0, 1)
-    """The chance of a random action at the start."""
+    """The initial probability of a random action."""
     final_epsilon: float = setting(0.05, 0, 1)
-    """The chance of a random action once it has fallen."""
+    """The probability of a random action once it has decayed."""
     exploration_share: float = setting(0.2, 0, 1)
-    """The share of the run over which that chance falls."""
+    """The fraction of the run over which epsilon decays linearly."""
     huber: bool = False
-    """Count errors beyond 1 linearly, not squared. That tames wild rewards, but hides rare endings."""
+    """Use the Huber loss. It is robust to outlying rewards, but underweights rare endings."""
     double: bool = True
-    """Let the online network pick the next action, and the target network value it (van Hasselt et al., 2016)."""
+    """Double DQN (van Hasselt et al., 2016): the online network picks the action that the target network values."""
 
     def _new_policy(self, task: Task, rng: np.random.Generator) -> QPolicy:
         torso = new_torso(feature_shapes(task.observation_space), self.hidden, "relu", self.network, rng)
         return QPolicy(
             spaces_of(task),
-            new_moments(task, self.normalize_observations),
+            new_observation_stats(task, self.normalize_observations),
             Network(torso, output_size(task.action_space), 0.1, rng),
         )
 
-    def _explore(self, policy: QPolicy, views: View, rows: int, now: Moment) -> jax.Array:
-        epsilon = decayed(self.epsilon, self.final_epsilon, self.exploration_share, now.progress)
-        epsilon = jnp.where(now.steps < self.warm_up, 1, epsilon)
-        values = jax.vmap(policy.network)(views.features)
-        return epsilon_greedy(values, views.mask, epsilon, uniform(now.key, rows))
+    def _explore(self, policy: QPolicy, inputs: Inputs, rows: int, context: StepContext) -> jax.Array:
+        epsilon = linear_schedule(self.epsilon, self.final_epsilon, self.exploration_share, context.progress)
+        epsilon = jnp.where(context.steps < self.warm_up, 1, epsilon)
+        values = jax.vmap(policy.network)(inputs.features)
+        return epsilon_greedy(values, inputs.mask, epsilon, uniform(context.key, rows))
 
-    def _update(self, fit: Fit, sample: Sample, update: Update) -> tuple[Fit, jax.Array, dict[str, jax.Array]]:
-        features, mask = sample.next_obs
-        later = jax.vmap(fit.training.target)(features)
-        ranked = jax.vmap(fit.policy.network)(features) if self.double else later
-        target = sample.reward + sample.discount * chosen(later, best_action(ranked, mask))
+    def _update(self, state: QState, sample: Sample, update: UpdateContext) -> tuple[QState, jax.Array, Metrics]:
+        features, mask = sample.next_obs.features, sample.next_obs.mask
+        next_values = jax.vmap(state.training.target)(features)
+        ranked = jax.vmap(state.policy.network)(features) if self.double else next_values
+        target = sample.reward + sample.discount * at_action(next_values, best_action(ranked, mask))
 
         def loss(network: Network) -> tuple[jax.Array, jax.Array]:
-            values = chosen(jax.vmap(network)(sample.obs.features), sample.action)
+            values = at_action(jax.vmap(network)(sample.obs.features), sample.action)
             losses = (optax.huber_loss if self.huber else optax.l2_loss)(values, target)
             return (sample.weight * losses).mean(), values
 
-        (value_loss, values), gradient = jax.value_and_grad(loss, has_aux=True)(fit.policy.network)
+        (value_loss, values), gradient = jax.value_and_grad(loss, has_aux=True)(state.policy.network)
         metrics = {"value_loss": value_loss, "value": values.mean()}
-        return self._descended(fit, gradient, update.rate), jnp.abs(values - target), metrics
+        return self._apply_gradient(state, gradient, update.rate), jnp.abs(values - target), metrics

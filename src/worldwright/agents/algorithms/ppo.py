@@ -6,113 +6,131 @@ from typing import Any, Literal, NamedTuple
 import jax
 import jax.numpy as jnp
 import numpy as np
-import optax
 from gymnasium import spaces
 from jax.flatten_util import ravel_pytree
 
-from worldwright.agents.agent import Agent, Moment, Transition
+from worldwright.agents.agent import Agent, StepContext, Transition
+from worldwright.agents.algorithms._inputs import NormalizingPolicy, new_observation_stats
 from worldwright.agents.networks.distributions import (
-    Choices,
-    Gaussian,
+    DiagonalGaussian,
+    MultiCategorical,
     counts_of,
-    legal_actions,
     output_size,
     to_environment,
 )
-from worldwright.agents.networks.features import Features, feature_shapes, features_of
+from worldwright.agents.networks.features import Features, feature_shapes
 from worldwright.agents.networks.layers import Network, new_torso
 from worldwright.agents.networks.recurrent import RecurrentNetwork
-from worldwright.agents.normalizer import Moments
-from worldwright.agents.policy import Policy, spaces_of
+from worldwright.agents.normalizer import RunningMeanStd
+from worldwright.agents.optimizer import AdamState, adam_step, new_optimizer
+from worldwright.agents.policy import spaces_of
 from worldwright.agents.settings import code, setting
-from worldwright.agents.targets import advantages
+from worldwright.agents.targets import gae
+from worldwright.agents.types import Array, Metrics, OwnNetwork
 from worldwright.core.errors import UsageError
 from worldwright.core.keys import split
+from worldwright.core.naming import stored
 from worldwright.core.trees import select
+from worldwright.core.types import PyTree
 from worldwright.sources.requirements import Task
 
+_ADAM_EPSILON = 1e-5
 _METRICS = ("policy_loss", "value_loss", "entropy", "kl")
 
 
+@stored("actor", "critic", "log_std")
 class Weights(NamedTuple):
-    """What gradient descent changes."""
+    """The trained parameters."""
 
     actor: Any  # a Network, or a RecurrentNetwork
     critic: Any
-    log_std: Any  # float[dimensions] for Box actions, else None
+    log_std: Array | None  # float[dimensions] for Box actions, else None
 
 
-def _step(network: Any, features: Features, memory: jax.Array | None) -> tuple[jax.Array, jax.Array | None]:
+def _step(network: Any, features: Features, memory: Array | None) -> tuple[jax.Array, jax.Array | None]:
     """`(output, memory)` from either kind of network."""
     return (network(features), None) if memory is None else network.step(features, memory)
 
 
-class PPOPolicy(Policy):
+@stored("weights", "return_stats")
+class PPOPolicy(NormalizingPolicy):
     """An actor, with the critic that was trained beside it."""
 
     weights: Weights
-    observations: Moments | None  # of the measurements
-    returns: Moments | None  # of the discounted return; the critic works in units of its spread
+    return_stats: RunningMeanStd | None  # of the discounted return; rewards and values are divided by its scale
 
-    def value(self, obs: Any) -> jax.Array:
+    def value(self, obs: PyTree) -> jax.Array:
         """The discounted return that the critic expects from one observation, in the environment's units."""
-        value, _ = _step(self.weights.critic, self._features(self._checked(obs)), self.initial_state())
-        return value[0] * self._reward_unit()
+        value, _ = _step(self.weights.critic, self._inputs(self._checked(obs)).features, self.initial_state())
+        return value[0] * self._reward_scale()
 
-    def initial_state(self) -> Any:
+    def initial_state(self) -> np.ndarray | None:
         actor = self.weights.actor
         return np.zeros(actor.size, np.float32) if isinstance(actor, RecurrentNetwork) else None
 
-    def _choose(self, obs: Any, memory: Any, key: jax.Array | None) -> tuple[Any, Any]:
+    def _choose(self, obs: PyTree, memory: PyTree, key: jax.Array | None) -> tuple[PyTree, PyTree]:
         memory = self.initial_state() if memory is None else memory
-        outputs, memory = _step(self.weights.actor, self._features(obs), memory)
-        options = self._distribution(self.weights, outputs, legal_actions(self.action_space, obs))
-        return to_environment(self.action_space, options.mode() if key is None else options.sample(key)), memory
+        inputs = self._inputs(obs)
+        outputs, memory = _step(self.weights.actor, inputs.features, memory)
+        distribution = self._distribution(self.weights, outputs, inputs.mask)
+        return to_environment(
+            self.action_space, distribution.mode() if key is None else distribution.sample(key)
+        ), memory
 
-    def _features(self, obs: Any) -> Features:
-        return features_of(self.observation_space, obs).normalised(self.observations)
-
-    def _distribution(self, weights: Weights, outputs: jax.Array, mask: jax.Array | None) -> Choices | Gaussian:
+    def _distribution(
+        self, weights: Weights, outputs: jax.Array, mask: jax.Array | None
+    ) -> MultiCategorical | DiagonalGaussian:
         if weights.log_std is None:
-            return Choices.from_logits(outputs, counts_of(self.action_space), mask)
-        return Gaussian(outputs, weights.log_std, True if mask is None else mask)
+            return MultiCategorical.from_logits(outputs, counts_of(self.action_space), mask)
+        return DiagonalGaussian(outputs, jnp.asarray(weights.log_std), True if mask is None else mask)
 
-    def _reward_unit(self) -> jax.Array | float:
-        if self.returns is None:
+    def _reward_scale(self) -> jax.Array | float:
+        if (stats := self.return_stats) is None:
             return 1.0
-        return jnp.sqrt(self.returns.variance + 0.01 * self.returns.mean**2) + 1e-12  # a constant has no spread
+        return jnp.sqrt(stats.variance + 0.01 * stats.mean**2) + 1e-12  # a constant return has no variance
 
 
-class Memories(NamedTuple):
+@stored("actor", "critic")
+class HiddenStates(NamedTuple):
     """float[memory_size] each, or None where the networks are not recurrent."""
 
-    actor: Any = None
-    critic: Any = None
+    actor: PyTree = None
+    critic: PyTree = None
 
 
+@stored("policy", "discounted_return", "memories", optimizer="actor_critic_optimizer")
 class PPOLearner(NamedTuple):
     policy: PPOPolicy
-    optimiser: optax.OptState
+    optimizer: AdamState
     discounted_return: jax.Array  # float[B]: of each row's episode so far
-    memories: Memories  # [B, ...]
+    memories: HiddenStates  # [B, ...]
 
 
-class Decision(NamedTuple):
-    """What the actor saw and did. The update reuses it, so that its first probability ratio is 1."""
+class PolicyExtras(NamedTuple):
+    """The actor's inputs and action at one step. The update reuses them, so that its first probability ratio is 1."""
 
     features: Features
     mask: jax.Array | None
     action: jax.Array  # in the agent's units, and not clipped
-    log_probability: jax.Array
-    memories: Memories  # from before this observation
+    log_prob: jax.Array
+    memories: HiddenStates  # from before this observation
+
+
+class Rollout(NamedTuple):
+    """What the update needs of one step of B rows; [T, B] once the loop has stacked them."""
+
+    step: Transition  # without its observations and info
+    next_features: Features
+    next_memory: jax.Array | None  # the critic's
+    discounted_return: jax.Array
 
 
 class Sample(NamedTuple):
-    decision: Decision
+    extras: PolicyExtras
     advantage: jax.Array
     value_target: jax.Array
     active: jax.Array
-    ended: jax.Array
+    done: jax.Array
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
@@ -123,48 +141,48 @@ class PPO(Agent):
     _default_steps = 300_000
 
     num_envs: int = setting(16, 1, 2**20)
-    """Environments stepped together."""
+    """The number of environments stepped in parallel."""
     rollout_steps: int = setting(128, 1, 2**16)
     """Steps of each environment between updates."""
     epochs: int = setting(10, 1, 1000)
     """Passes over each rollout."""
     minibatches: int = setting(8, 1, 2**16)
-    """Gradient steps in each pass."""
+    """Minibatches, and so gradient steps, in each epoch."""
     learning_rate: float = setting(1e-3)
-    """Adam's step size at the start."""
+    """Adam's initial learning rate."""
     anneal_learning_rate: bool = True
-    """Lower the step size linearly to zero over the run."""
+    """Decay the learning rate linearly to zero over the run."""
     gamma: float = setting(0.99, 0, 1)
-    """The discount."""
+    """The discount factor."""
     gae_lambda: float = setting(0.95, 0, 1)
-    """How far advantages look ahead before they trust the critic."""
+    """The lambda of generalised advantage estimation: 0 uses one-step TD errors, and 1 whole returns."""
     clip: float = setting(0.2)
-    """How far an update may move an action's probability ratio from 1."""
+    """The surrogate objective clips the probability ratio to within this of 1."""
     anneal_clip: bool = False
-    """Lower the clip linearly to zero over the run."""
+    """Decay the clip range linearly to zero over the run."""
     entropy_weight: float = setting(0.0)
-    """The bonus for staying random."""
+    """The weight of the entropy bonus."""
     value_weight: float = setting(0.5)
     """The weight of the critic's squared error."""
     max_grad_norm: float = setting(0.5, 1e-9)
-    """Longer gradients are shortened to this."""
+    """Clip the gradient's global norm to this."""
     initial_log_std: float = setting(0.0, -20, 5)
-    """Exploration noise for Box actions at the start, where 0 is half the range."""
+    """The initial log standard deviation of Box actions, where a standard deviation of 1 is half their range."""
     normalize_observations: bool = True
-    """Standardise measurements by their running mean and variance."""
+    """Normalise Box observations by their running mean and variance."""
     normalize_rewards: bool = True
-    """Divide rewards by the running spread of the discounted return."""
+    """Divide rewards by the running standard deviation of the discounted return."""
     hidden: tuple[int, ...] = setting((64, 64), 1, 2**14)
     """The widths of the hidden layers of the actor, and of the critic."""
     activation: Literal["tanh", "relu"] = "tanh"
     """The hidden layers' nonlinearity."""
     recurrent: bool = False
-    """Give the actor and the critic a memory each, for tasks where one observation is not enough."""
+    """Give the actor and the critic a GRU each, for tasks where one observation is not enough."""
     memory_size: int = setting(32, 1, 2**14)
-    """The numbers in each memory."""
+    """The size of each GRU's hidden state."""
     sequence_steps: int = setting(32, 1, 2**16)
-    """How many steps back gradients reach through the memory. It must divide rollout_steps, or exceed it."""
-    network: Any = code()
+    """The length of backpropagation through time. It must divide rollout_steps, or exceed it."""
+    network: OwnNetwork | None = code()
     """Your own Equinox module, or a function from a key to one, in place of the hidden layers."""
 
     def __post_init__(self) -> None:
@@ -190,119 +208,119 @@ class PPO(Agent):
         continuous = isinstance(task.action_space, spaces.Box)
         return PPOPolicy(
             spaces_of(task),
+            new_observation_stats(task, self.normalize_observations),
             Weights(actor, critic, np.full(outputs, self.initial_log_std, np.float32) if continuous else None),
-            Moments.empty(shapes.measurements.shape) if self.normalize_observations else None,
-            Moments.empty() if self.normalize_rewards else None,
+            RunningMeanStd.empty() if self.normalize_rewards else None,
         )
 
     def _new_learner(self, task: Task, policy: PPOPolicy, rows: int, key: jax.Array) -> PPOLearner:
-        memories = Memories(*jnp.zeros((2, rows, self.memory_size), jnp.float32)) if self.recurrent else Memories()
-        return PPOLearner(policy, self._optimiser().init(ravel_pytree(policy.weights)[0]), jnp.zeros(rows), memories)
+        memories = (
+            HiddenStates(*jnp.zeros((2, rows, self.memory_size), jnp.float32)) if self.recurrent else HiddenStates()
+        )
+        return PPOLearner(policy, new_optimizer(policy.weights), jnp.zeros(rows), memories)
 
-    def _act(self, learner: PPOLearner, obs: Any, now: Moment) -> tuple[PPOLearner, Any, Decision]:
+    def _act(self, learner: PPOLearner, obs: PyTree, context: StepContext) -> tuple[PPOLearner, PyTree, PolicyExtras]:
         policy = learner.policy
 
-        def decide(obs: Any, before: Memories, key: jax.Array) -> tuple[Any, Decision, Memories]:
-            features, mask = policy._features(obs), legal_actions(policy.action_space, obs)
-            outputs, memory = _step(policy.weights.actor, features, before.actor)
-            after = Memories(memory, _step(policy.weights.critic, features, before.critic)[1])
-            options = policy._distribution(policy.weights, outputs, mask)
-            action = options.sample(key)
-            decision = Decision(features, mask, action, options.log_probability(action), before)
-            return to_environment(policy.action_space, action), decision, after
+        def act(obs: PyTree, before: HiddenStates, key: jax.Array) -> tuple[PyTree, PolicyExtras, HiddenStates]:
+            inputs = policy._inputs(obs)
+            outputs, actor_memory = _step(policy.weights.actor, inputs.features, before.actor)
+            _, critic_memory = _step(policy.weights.critic, inputs.features, before.critic)
+            distribution = policy._distribution(policy.weights, outputs, inputs.mask)
+            action = distribution.sample(key)
+            extras = PolicyExtras(inputs.features, inputs.mask, action, distribution.log_prob(action), before)
+            return to_environment(policy.action_space, action), extras, HiddenStates(actor_memory, critic_memory)
 
-        before = jax.tree.map(lambda memory: jnp.where(now.fresh, 0, memory), learner.memories)
-        actions, decisions, after = jax.vmap(decide)(obs, before, split(now.key, len(learner.discounted_return)))
-        return learner._replace(memories=after), actions, decisions
+        before = jax.tree.map(lambda memory: jnp.where(context.just_reset, 0, memory), learner.memories)
+        actions, extras, after = jax.vmap(act)(obs, before, split(context.key, len(learner.discounted_return)))
+        return learner._replace(memories=after), actions, extras
 
-    def _after_step(self, learner: PPOLearner, transition: Transition, now: Moment) -> tuple[PPOLearner, Any]:
-        policy = learner.policy
-        successor = (jax.vmap(policy._features)(transition.next_obs), learner.memories.critic)
-        if policy.observations is not None:
-            seen = jax.vmap(features_of, (None, 0))(policy.observation_space, transition.obs).measurements
-            policy = dataclasses.replace(policy, observations=policy.observations.including(seen, transition.active))
-        so_far = self.gamma * learner.discounted_return + transition.reward
+    def _after_step(self, learner: PPOLearner, step: Transition, context: StepContext) -> tuple[PPOLearner, Rollout]:
+        next_features = jax.vmap(learner.policy._inputs)(step.next_obs).features
+        policy = learner.policy._with_observations(step.obs, step.active)
+        so_far = self.gamma * learner.discounted_return + step.reward
+        kept = Rollout(step._replace(obs=None, next_obs=None, info={}), next_features, learner.memories.critic, so_far)
         carried = (so_far, learner.memories)
-        carried = select(transition.terminated | transition.truncated, jax.tree.map(jnp.zeros_like, carried), carried)
-        kept = transition._replace(obs=None, next_obs=successor, info={})
-        return PPOLearner(policy, learner.optimiser, *carried), (kept, so_far)
+        carried = select(step.done, jax.tree.map(jnp.zeros_like, carried), carried)
+        return PPOLearner(policy, learner.optimizer, *carried), kept
 
-    def _after_rollout(self, learner: PPOLearner, kept: Any, now: Moment) -> tuple[PPOLearner, dict[str, jax.Array]]:
-        rollout, discounted_returns = kept
+    def _after_rollout(self, learner: PPOLearner, rollout: Rollout, context: StepContext) -> tuple[PPOLearner, Metrics]:
         policy = learner.policy
-        if policy.returns is not None:
-            returns = policy.returns.including(discounted_returns.ravel(), rollout.active.ravel())
-            policy = dataclasses.replace(policy, returns=returns)
+        if policy.return_stats is not None:
+            stats = policy.return_stats.updated(rollout.discounted_return.ravel(), rollout.step.active.ravel())
+            policy = dataclasses.replace(policy, return_stats=stats)
         samples = self._samples(policy, rollout)
-        # One vector of weights gives the optimiser a few large operations, which compile and run sooner.
-        flat, unflatten = ravel_pytree(policy.weights)
-        rate = self.learning_rate * (1 - now.progress * self.anneal_learning_rate)
-        clip = self.clip * (1 - now.progress * self.anneal_clip)
+        flat, unflatten = ravel_pytree(policy.weights)  # one vector is also quicker to carry through the scan
+        rate = self.learning_rate * context.annealing(self.anneal_learning_rate)
+        clip = self.clip * context.annealing(self.anneal_clip)
 
-        def descend(carry: tuple[Any, Any], minibatch: Sample) -> tuple[tuple[Any, Any], jax.Array]:
-            flat, optimiser = carry
+        def update(
+            carry: tuple[jax.Array, AdamState], minibatch: Sample
+        ) -> tuple[tuple[jax.Array, AdamState], jax.Array]:
+            flat, optimizer = carry
             gradient, metrics = jax.grad(self._loss, has_aux=True)(unflatten(flat), policy, minibatch, clip)
-            direction, optimiser = self._optimiser().update(ravel_pytree(gradient)[0], optimiser)
-            return (flat - rate.astype(flat.dtype) * direction, optimiser), metrics
+            flat_gradient, _ = ravel_pytree(gradient)
+            return adam_step(flat, flat_gradient, optimizer, rate, self.max_grad_norm, _ADAM_EPSILON), metrics
 
         count = len(samples.advantage)
         minibatches = min(self.minibatches, count)
         if minibatches == 1:
-            (flat, optimiser), metrics = jax.lax.scan(
-                lambda carry, _: descend(carry, samples), (flat, learner.optimiser), length=self.epochs
+            (flat, optimizer), metrics = jax.lax.scan(
+                lambda carry, _: update(carry, samples), (flat, learner.optimizer), length=self.epochs
             )
         else:
-            orders = jax.vmap(jax.random.permutation, (0, None))(split(now.key, self.epochs), count)
+            orders = jax.vmap(jax.random.permutation, (0, None))(split(context.key, self.epochs), count)
             orders = orders[:, : count - count % minibatches].reshape(self.epochs * minibatches, -1)
-            (flat, optimiser), metrics = jax.lax.scan(
-                lambda carry, rows: descend(carry, jax.tree.map(lambda x: x[rows], samples)),
-                (flat, learner.optimiser),
+            (flat, optimizer), metrics = jax.lax.scan(
+                lambda carry, rows: update(carry, jax.tree.map(lambda x: x[rows], samples)),
+                (flat, learner.optimizer),
                 orders,
             )
         policy = dataclasses.replace(policy, weights=unflatten(flat))
-        return learner._replace(policy=policy, optimiser=optimiser), dict(zip(_METRICS, metrics.mean(0), strict=True))
+        return learner._replace(policy=policy, optimizer=optimizer), dict(zip(_METRICS, metrics.mean(0), strict=True))
 
-    def _samples(self, policy: PPOPolicy, rollout: Transition) -> Sample:
+    def _samples(self, policy: PPOPolicy, rollout: Rollout) -> Sample:
         """The rollout's [T, B] steps with their targets, as T * B samples, or as sequences of them where recurrent."""
-        seen = (rollout.note.features, rollout.note.memories.critic)
-        both = jax.tree.map(lambda *pair: jnp.concatenate(pair), seen, rollout.next_obs)
-        critic = jax.vmap(jax.vmap(lambda *given: _step(policy.weights.critic, *given)[0][0]))
-        values, next_values = jnp.split(critic(*both), 2)
-        rewards = rollout.reward / policy._reward_unit()
-        ends = (rollout.terminated, rollout.truncated)
-        estimates = advantages(rewards, values, next_values, *ends, self.gamma, self.gae_lambda)
-        samples = Sample(rollout.note, estimates, estimates + values, rollout.active, ends[0] | ends[1])
+
+        def value(features: Features, memory: jax.Array | None) -> jax.Array:
+            output, _ = _step(policy.weights.critic, features, memory)
+            return output[0]
+
+        step, extras = rollout.step, rollout.step.policy_extras
+        before, after = (extras.features, extras.memories.critic), (rollout.next_features, rollout.next_memory)
+        both = jax.tree.map(lambda *pair: jnp.concatenate(pair), before, after)
+        values, next_values = jnp.split(jax.vmap(jax.vmap(value))(*both), 2)
+        rewards = step.reward / policy._reward_scale()
+        advantages = gae(rewards, values, next_values, step.terminated, step.truncated, self.gamma, self.gae_lambda)
+        samples = Sample(extras, advantages, advantages + values, step.active, step.done)
         if self.recurrent:
             steps = min(self.sequence_steps, self.rollout_steps)
             return jax.tree.map(lambda x: x.swapaxes(0, 1).reshape(values.size // steps, steps, *x.shape[2:]), samples)
         return jax.tree.map(lambda x: x.reshape(values.size, *x.shape[2:]), samples)
 
     def _loss(self, weights: Weights, policy: PPOPolicy, batch: Sample, clip: jax.Array) -> tuple[jax.Array, jax.Array]:
-        def judge(decision: Decision, outputs: jax.Array) -> tuple[jax.Array, jax.Array]:
-            options = policy._distribution(weights, outputs, decision.mask)
-            return options.log_probability(decision.action) - decision.log_probability, options.entropy()
+        def log_ratio_and_entropy(extras: PolicyExtras, outputs: jax.Array) -> tuple[jax.Array, jax.Array]:
+            distribution = policy._distribution(weights, outputs, extras.mask)
+            return distribution.log_prob(extras.action) - extras.log_prob, distribution.entropy()
 
         def mean(x: jax.Array) -> jax.Array:
             return jnp.where(batch.active, x, 0).sum(-1) / jnp.maximum(batch.active.sum(), 1)
 
         batch, outputs, value = self._outputs(weights, batch)
-        log_ratio, entropy = jax.vmap(judge)(batch.decision, outputs)
+        log_ratio, entropy = jax.vmap(log_ratio_and_entropy)(batch.extras, outputs)
         ratio = jnp.exp(jnp.minimum(log_ratio, 20.0))
         centred = batch.advantage - mean(batch.advantage)
         advantage = centred / (jnp.sqrt(mean(centred**2)) + 1e-8)
-        gain = jnp.minimum(ratio * advantage, jnp.clip(ratio, 1 - clip, 1 + clip) * advantage)
+        surrogate = jnp.minimum(ratio * advantage, jnp.clip(ratio, 1 - clip, 1 + clip) * advantage)
         error = (value - batch.value_target) ** 2
-        loss = self.value_weight * error - gain - (self.entropy_weight * entropy if self.entropy_weight else 0)
-        return mean(loss), mean(jnp.stack([-gain, error, entropy, ratio - 1 - log_ratio]))  # in _METRICS' order
+        loss = self.value_weight * error - surrogate - (self.entropy_weight * entropy if self.entropy_weight else 0)
+        return mean(loss), mean(jnp.stack([-surrogate, error, entropy, ratio - 1 - log_ratio]))  # in _METRICS' order
 
     def _outputs(self, weights: Weights, batch: Sample) -> tuple[Sample, jax.Array, jax.Array]:
         """A minibatch as single steps, with the actor's outputs and the critic's values for them."""
-        features, memories = batch.decision.features, batch.decision.memories
+        features, memories = batch.extras.features, batch.extras.memories
         if not self.recurrent:
             return batch, jax.vmap(weights.actor)(features), jax.vmap(weights.critic)(features)[:, 0]
-        outputs = jax.vmap(weights.actor.unroll)(features, memories.actor[:, 0], batch.ended)
-        values = jax.vmap(weights.critic.unroll)(features, memories.critic[:, 0], batch.ended)[..., 0]
+        outputs = jax.vmap(weights.actor.unroll)(features, memories.actor[:, 0], batch.done)
+        values = jax.vmap(weights.critic.unroll)(features, memories.critic[:, 0], batch.done)[..., 0]
         return jax.tree.map(lambda x: x.reshape(values.size, *x.shape[2:]), (batch, outputs, values))
-
-    def _optimiser(self) -> optax.GradientTransformation:
-        return optax.chain(optax.clip_by_global_norm(self.max_grad_norm), optax.scale_by_adam(eps=1e-5))

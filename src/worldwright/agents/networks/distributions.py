@@ -9,41 +9,45 @@ import jax.numpy as jnp
 import numpy as np
 from gymnasium import spaces
 
+from worldwright.agents.noise import gumbel
 from worldwright.core.errors import UsageError
 from worldwright.core.keys import uniform
 from worldwright.core.spaces.plain import choice_counts, mask_of
 from worldwright.core.spaces.traced import flat_mask, jax_dtype
+from worldwright.core.trees import select
+from worldwright.core.types import PyTree, Space
+
+LOWEST_LOG_PROB = -100.0  # a masked logit would otherwise overflow in products and gradients
 
 
-class Choices(NamedTuple):
-    """Independent categorical choices. An action is int[components], counted from 0."""
+class MultiCategorical(NamedTuple):
+    """Independent categorical distributions. An action is int[components], counted from 0."""
 
-    log_probabilities: tuple[jax.Array, ...]  # float[choices] for each component
+    log_probs: tuple[jax.Array, ...]  # float[choices] for each component
 
     @classmethod
-    def from_logits(cls, logits: jax.Array, counts: list[int], mask: jax.Array | None) -> "Choices":
+    def from_logits(cls, logits: jax.Array, counts: list[int], mask: jax.Array | None) -> "MultiCategorical":
         edges = itertools.pairwise([0, *itertools.accumulate(counts)])
         return cls(tuple(jax.nn.log_softmax(masked(logits, mask)[start:stop]) for start, stop in edges))
 
     def mode(self) -> jax.Array:
-        return jnp.stack([part.argmax() for part in self.log_probabilities])
+        return jnp.stack([part.argmax() for part in self.log_probs])
 
     def sample(self, key: jax.Array) -> jax.Array:
-        counts = [len(part) for part in self.log_probabilities]
-        noise = jnp.split(-jnp.log(-jnp.log(uniform(key, sum(counts), 1e-20))), np.cumsum(counts)[:-1])  # Gumbel
-        return jnp.stack([(part + g).argmax() for part, g in zip(self.log_probabilities, noise, strict=True)])
+        counts = [len(part) for part in self.log_probs]
+        noise = jnp.split(gumbel(key, sum(counts)), np.cumsum(counts)[:-1])
+        return jnp.stack([(part + g).argmax() for part, g in zip(self.log_probs, noise, strict=True)])
 
-    def log_probability(self, action: jax.Array) -> jax.Array:
-        # A masked sum, since the gradient of indexing is a scatter, which is slow on CPUs.
-        picked = [jnp.where(jnp.arange(len(p)) == action[i], p, 0).sum() for i, p in enumerate(self.log_probabilities)]
+    def log_prob(self, action: jax.Array) -> jax.Array:
+        picked = [at_action(part, action[i]) for i, part in enumerate(self.log_probs)]
         return sum(picked[1:], picked[0])
 
     def entropy(self) -> jax.Array:
-        parts = jnp.maximum(jnp.concatenate(self.log_probabilities), -100.0)  # a masked logit would overflow gradients
+        parts = jnp.maximum(jnp.concatenate(self.log_probs), LOWEST_LOG_PROB)
         return -(jnp.exp(parts) * parts).sum()
 
 
-class Gaussian(NamedTuple):
+class DiagonalGaussian(NamedTuple):
     """Independent normals. An action is float[dimensions], where ±1 are the bounds."""
 
     mean: jax.Array
@@ -54,10 +58,11 @@ class Gaussian(NamedTuple):
         return jnp.where(self.used, self.mean, 0)
 
     def sample(self, key: jax.Array) -> jax.Array:
+        # Not `noise.normal`, whose draws differ in their last bits: a seed would give other weights.
         noise = math.sqrt(2) * jax.lax.erf_inv(uniform(key, len(self.mean), -1 + 2**-23))
         return jnp.where(self.used, self.mean + jnp.exp(self.log_std) * noise, 0)
 
-    def log_probability(self, action: jax.Array) -> jax.Array:
+    def log_prob(self, action: jax.Array) -> jax.Array:
         distance = (action - self.mean) * jnp.exp(-self.log_std)
         return -jnp.where(self.used, 0.5 * distance**2 + self.log_std + 0.5 * math.log(math.tau), 0).sum()
 
@@ -70,17 +75,24 @@ def masked(scores: jax.Array, mask: jax.Array | None) -> jax.Array:
     return scores if mask is None else jnp.where(mask, scores, jnp.finfo(scores.dtype).min)
 
 
+def at_action(values: jax.Array, actions: jax.Array) -> jax.Array:
+    """Each action's entry: [*n, ...] from `values`, [*n, actions, ...], and `actions`, int[*n]."""
+    # A masked sum, since the gradient of indexing is a scatter, which is slow on CPUs.
+    taken = np.arange(values.shape[actions.ndim]) == actions[..., None]
+    return select(taken, values, 0).sum(axis=actions.ndim)
+
+
 def counts_of(space: Any) -> list[int]:
     """How many choices each component of a discrete action has."""
     return [2] * math.prod(space.shape) if isinstance(space, spaces.MultiBinary) else choice_counts(space)
 
 
 def output_size(space: Any) -> int:
-    """How many numbers a network gives for an action from `space`."""
+    """The number of network outputs for an action from `space`."""
     return math.prod(space.shape) if isinstance(space, spaces.Box) else sum(counts_of(space))
 
 
-def legal_actions(space: Any, obs: Any) -> jax.Array | None:
+def legal_actions(space: Space, obs: PyTree) -> jax.Array | None:
     """bool[output_size]: the mask in one observation, or None where there is none."""
     if (mask := mask_of(obs)) is None:
         return None

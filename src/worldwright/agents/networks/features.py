@@ -8,44 +8,45 @@ import jax.numpy as jnp
 import numpy as np
 from gymnasium import spaces
 
-from worldwright.agents.normalizer import Moments
+from worldwright.agents.normalizer import RunningMeanStd
 from worldwright.core.errors import UsageError
 from worldwright.core.spaces.plain import MASK, choice_counts, map_space_named
 from worldwright.core.spaces.traced import one_hot, shapes_of
+from worldwright.core.types import PyTree, Space
 
 _SMALLEST_IMAGE_SIDE = 8
-_LARGEST_FLAT_PICTURE = 512  # a board this small learns faster without convolutions
+_LARGEST_FLATTENED_IMAGE = 512  # a board this small learns faster without convolutions
 _MOST_INPUTS = 2**20
 
 
 class Features(NamedTuple):
-    """One observation, sorted by how a network should take it."""
+    """One observation, split by how a network encodes each part."""
 
     measurements: jax.Array  # float[M]: from Boxes
     indicators: jax.Array  # float[I]: one-hot choices, binary flags and the action mask
     images: tuple[jax.Array, ...]  # [height, width, channels] each; uint8 stays uint8, to be stored small
 
-    def normalised(self, moments: Moments | None) -> "Features":
+    def normalized(self, stats: RunningMeanStd | None) -> "Features":
         """These features with their measurements standardised."""
-        return self if moments is None else self._replace(measurements=moments.normalise(self.measurements))
+        return self if stats is None else self._replace(measurements=stats.normalize(self.measurements))
 
     def vector(self) -> jax.Array:
         """float[M + I]: everything but the images."""
         return jnp.concatenate([self.measurements, self.indicators], axis=-1)
 
-    def pictures(self) -> list[jax.Array]:
+    def float_images(self) -> list[jax.Array]:
         """The images as floats, with bytes scaled to [0, 1]."""
         return [image / np.float32(255) if image.dtype == np.uint8 else image for image in self.images]
 
 
-def features_of(space: Any, obs: Any) -> Features:
+def features_of(space: Space, obs: PyTree) -> Features:
     """The features of one observation from `space`."""
     measurements, indicators, images = [jnp.zeros(0, jnp.float32)], [jnp.zeros(0, jnp.float32)], []
 
-    def sort(where: str, space: Any, value: jax.Array) -> None:
+    def classify(where: str, space: Any, value: jax.Array) -> None:
         value = jnp.asarray(value)
         if _is_image(space):
-            images.append(channels_last(value if _holds_bytes(space) else _unit_range(value, space)))
+            images.append(channels_last(value if _holds_bytes(space) else _scaled_by_bounds(value, space)))
         elif isinstance(space, spaces.MultiBinary) or space.dtype == bool or f"[{MASK!r}]" in where:
             indicators.append(value.ravel().astype(jnp.float32))
         elif isinstance(space, spaces.Box):
@@ -54,11 +55,11 @@ def features_of(space: Any, obs: Any) -> Features:
         else:
             indicators.append(one_hot(space, value))
 
-    map_space_named(sort, space, obs, where="observation")
+    map_space_named(classify, space, obs, where="observation")
     return Features(jnp.concatenate(measurements), jnp.concatenate(indicators), tuple(images))
 
 
-def feature_shapes(space: Any) -> Features:
+def feature_shapes(space: Space) -> Features:
     """The shapes of `features_of`."""
 
     def check_size(where: str, leaf: Any) -> None:
@@ -72,24 +73,24 @@ def feature_shapes(space: Any) -> Features:
 
 
 def _is_image(space: Any) -> bool:
-    """Two long sides, with channels or stacked frames beside them; a plain matrix only if it holds bytes."""
-    if not isinstance(space, spaces.Box | spaces.MultiBinary) or math.prod(space.shape) <= _LARGEST_FLAT_PICTURE:
+    """Whether it has two long axes, and either more axes (channels, stacked frames) or bytes as its values."""
+    if not isinstance(space, spaces.Box | spaces.MultiBinary) or math.prod(space.shape) <= _LARGEST_FLATTENED_IMAGE:
         return False
     enough_axes = len(space.shape) > 2 or (len(space.shape) == 2 and _holds_bytes(space))
     return enough_axes and sorted(space.shape)[-2] >= _SMALLEST_IMAGE_SIDE
 
 
-def _holds_bytes(space: Any) -> bool:
+def _holds_bytes(space: Space) -> bool:
     return isinstance(space, spaces.Box) and space.dtype == np.uint8 and space.high.max() == 255
 
 
-def _unit_range(image: jax.Array, space: Any) -> jax.Array:
+def _scaled_by_bounds(image: jax.Array, space: Space) -> jax.Array:
     largest = float(np.abs(np.array([space.low, space.high], float)).max()) if isinstance(space, spaces.Box) else 1.0
     return image.astype(jnp.float32) / (largest if 0 < largest < math.inf else 1.0)
 
 
 def channels_last(image: jax.Array) -> jax.Array:
-    """The longest pair of neighbouring axes is the picture, and all others become channels."""
+    """[height, width, channels]: the longest two neighbouring axes come first, and the others merge."""
     first = max(range(image.ndim - 1), key=lambda axis: min(image.shape[axis : axis + 2]))
     image = jnp.moveaxis(image, (first, first + 1), (0, 1))
     return image.reshape(*image.shape[:2], -1)

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Sequence
-from typing import Any
+from typing import Protocol
 
 import equinox as eqx
 import jax
@@ -10,8 +10,10 @@ import jax.numpy as jnp
 import numpy as np
 
 from worldwright.agents.networks.features import Features
+from worldwright.agents.types import Array, OwnNetwork
 from worldwright.core.errors import UsageError
 from worldwright.core.fingerprint import Static
+from worldwright.core.naming import stored
 from worldwright.core.trees import is_key
 
 _ACTIVATIONS = {"tanh": jnp.tanh, "relu": jax.nn.relu}
@@ -27,11 +29,12 @@ def orthogonal(rng: np.random.Generator, inputs: int, outputs: int, gain: float)
     return np.ascontiguousarray(gain * (q if inputs >= outputs else q.T), np.float32)
 
 
+@stored("weight", "bias")
 class Dense(eqx.Module):
     """An affine layer."""
 
-    weight: Any  # float[inputs, outputs]
-    bias: Any  # float[outputs]
+    weight: Array  # float[inputs, outputs]
+    bias: Array  # float[outputs]
 
     def __init__(self, inputs: int, outputs: int, rng: np.random.Generator, gain: float = _HIDDEN_GAIN) -> None:
         self.weight, self.bias = orthogonal(rng, inputs, outputs, gain), np.zeros(outputs, np.float32)
@@ -40,6 +43,7 @@ class Dense(eqx.Module):
         return x @ self.weight + self.bias
 
 
+@stored("convolutions", "dense")
 class ImageEncoder(eqx.Module):
     """Strided convolutions until the picture is small, then one dense layer."""
 
@@ -66,15 +70,16 @@ class ImageEncoder(eqx.Module):
 
 
 def _patches(image: jax.Array, stride: int) -> jax.Array:
-    """Every square of side 2 * stride, a stride apart. As a matrix product, its gradient is fast on CPUs too."""
+    """Square patches of side 2 * stride (im2col). A convolution as a matrix product has a fast gradient on CPUs."""
     image = jnp.pad(image, [(0, -image.shape[0] % stride), (0, -image.shape[1] % stride), (0, 0)])
     rows, columns = image.shape[0] // stride, image.shape[1] // stride
     tiles = image.reshape(rows, stride, columns, -1).swapaxes(1, 2).reshape(rows, columns, -1)
     return jnp.concatenate([tiles[:-1, :-1], tiles[:-1, 1:], tiles[1:, :-1], tiles[1:, 1:]], axis=-1)
 
 
+@stored("encoders", "layers")
 class Torso(eqx.Module):
-    """From an observation's features to a vector of `size` numbers."""
+    """Image encoders and an MLP, from an observation's features to float[size]."""
 
     encoders: tuple[ImageEncoder, ...]
     layers: tuple[Dense, ...]
@@ -88,21 +93,22 @@ class Torso(eqx.Module):
         self.activation, self.size = activation, sizes[-1]
 
     def __call__(self, features: Features) -> jax.Array:
-        seen = [encode(picture) for encode, picture in zip(self.encoders, features.pictures(), strict=True)]
+        seen = [encode(picture) for encode, picture in zip(self.encoders, features.float_images(), strict=True)]
         x = jnp.concatenate([features.vector(), *seen])
         for layer in self.layers:
             x = _ACTIVATIONS[self.activation](layer(x))
         return x
 
 
+@stored("weights")
 class OwnTorso(eqx.Module):
     """A user's Equinox network in the place of `Torso`. Its floating-point arrays are trained."""
 
-    weights: dict[str, Any]
-    rest: Static = eqx.field(static=True)  # such as the activation functions that Equinox keeps as leaves
+    weights: dict[str, Array]
+    static: Static = eqx.field(static=True)  # such as the activation functions that Equinox keeps as leaves
     size: int = eqx.field(static=True)
 
-    def __init__(self, shapes: Features, network: Any, rng: np.random.Generator) -> None:
+    def __init__(self, shapes: Features, network: OwnNetwork | None, rng: np.random.Generator) -> None:
         if not isinstance(network, eqx.Module) and callable(network):
             network = network(jax.random.key(rng.integers(2**31)))
         if not isinstance(network, eqx.Module) or not callable(network):
@@ -110,41 +116,51 @@ class OwnTorso(eqx.Module):
         named, structure = jax.tree.flatten_with_path(network)
         leaves = {jax.tree_util.keystr(path, simple=True, separator="."): leaf for path, leaf in named}
         self.weights = {name: np.array(x) for name, x in leaves.items() if eqx.is_inexact_array(x) and not is_key(x)}
-        self.rest = Static((structure, {name: None if name in self.weights else x for name, x in leaves.items()}))
+        self.static = Static((structure, {name: None if name in self.weights else x for name, x in leaves.items()}))
         try:
-            self.size = jax.eval_shape(lambda features: _apply(self.weights, self.rest, features), shapes).size
+            self.size = jax.eval_shape(lambda features: _apply(self.weights, self.static, features), shapes).size
         except Exception as error:
             given = jax.tree.map(lambda x: x.shape, jax.eval_shape(_own_input, shapes))
             raise UsageError(f"`network` must map an input of shape {given} to one array, but: {error}") from error
 
     def __call__(self, features: Features) -> jax.Array:
-        return _apply(self.weights, self.rest, features)
+        return _apply(self.weights, self.static, features)
 
 
-def _apply(weights: dict[str, Any], rest: Static, features: Features) -> jax.Array:
-    structure, leaves = rest.value
+def _apply(weights: dict[str, Array], static: Static, features: Features) -> jax.Array:
+    structure, leaves = static.value
     return jnp.ravel(structure.unflatten((leaves | weights).values())(_own_input(features)))
 
 
-def _own_input(features: Features) -> Any:
-    parts = [features.vector()] * bool(features.vector().size) + features.pictures()
+def _own_input(features: Features) -> jax.Array | tuple[jax.Array, ...]:
+    parts = [features.vector()] * bool(features.vector().size) + features.float_images()
     return parts[0] if len(parts) == 1 else tuple(parts)
 
 
 def new_torso(
-    shapes: Features, hidden: Sequence[int], activation: str, network: Any, rng: np.random.Generator
+    shapes: Features, hidden: Sequence[int], activation: str, network: OwnNetwork | None, rng: np.random.Generator
 ) -> Torso | OwnTorso:
     """The user's network if there is one, or else ours."""
     return Torso(shapes, hidden, activation, rng) if network is None else OwnTorso(shapes, network, rng)
 
 
-class Network(eqx.Module):
-    """A torso under a linear head."""
+class Encoder(Protocol):
+    """Any torso: it maps one observation's features to float[size]."""
 
-    torso: Any  # it takes `Features`, and has a `size`
+    @property
+    def size(self) -> int: ...
+
+    def __call__(self, features: Features) -> jax.Array: ...
+
+
+@stored("torso", "head")
+class Network(eqx.Module):
+    """A torso followed by a linear head."""
+
+    torso: Encoder
     head: Dense
 
-    def __init__(self, torso: Any, outputs: int, gain: float, rng: np.random.Generator) -> None:
+    def __init__(self, torso: Encoder, outputs: int, gain: float, rng: np.random.Generator) -> None:
         self.torso, self.head = torso, Dense(torso.size, outputs, rng, gain)
 
     def __call__(self, features: Features) -> jax.Array:

@@ -1,4 +1,4 @@
-"""A network with a memory."""
+"""A recurrent network."""
 
 import equinox as eqx
 import jax
@@ -7,31 +7,33 @@ import numpy as np
 
 from worldwright.agents.networks.features import Features
 from worldwright.agents.networks.layers import Dense, OwnTorso, Torso
+from worldwright.core.naming import stored
 
-_KEEP_BIAS = 2.0  # a new cell keeps most of its memory at each step, so that early cues reach late rewards
+_UPDATE_GATE_BIAS = 2.0  # so that an untrained cell keeps most of its memory, and can learn long dependencies
 
 
+@stored("torso", "input_gates", "memory_gates", "head")
 class RecurrentNetwork(eqx.Module):
-    """A torso, then a gated recurrent unit (Cho et al., 2014), under a linear head that reads both."""
+    """A torso, then a gated recurrent unit (Cho et al., 2014), then a linear head on the outputs of both."""
 
     torso: Torso | OwnTorso
-    from_input: Dense
-    from_memory: Dense
+    input_gates: Dense
+    memory_gates: Dense
     head: Dense
 
     def __init__(self, torso: Torso | OwnTorso, size: int, outputs: int, gain: float, rng: np.random.Generator) -> None:
         self.torso, self.head = torso, Dense(torso.size + size, outputs, rng, gain)
-        self.from_input, self.from_memory = Dense(torso.size, 3 * size, rng, 1.0), Dense(size, 3 * size, rng, 1.0)
+        self.input_gates, self.memory_gates = Dense(torso.size, 3 * size, rng, 1.0), Dense(size, 3 * size, rng, 1.0)
 
     @property
     def size(self) -> int:
-        """Of its memory."""
-        return len(self.from_memory.weight)
+        """The size of its memory."""
+        return len(self.memory_gates.weight)
 
     def step(self, features: Features, memory: jax.Array) -> tuple[jax.Array, jax.Array]:
         """`(output, memory)` after one observation."""
         seen = self.torso(features)
-        memory = self._remember(self.from_input(seen), memory)
+        memory = self._gru(self.input_gates(seen), memory)
         return self.head(jnp.concatenate([seen, memory])), memory
 
     def unroll(self, features: Features, memory: jax.Array, ended: jax.Array) -> jax.Array:
@@ -39,13 +41,16 @@ class RecurrentNetwork(eqx.Module):
         seen = jax.vmap(self.torso)(features)  # only the cell has to go step by step
 
         def advance(memory: jax.Array, step: tuple[jax.Array, jax.Array]) -> tuple[jax.Array, jax.Array]:
-            memory = self._remember(step[0], memory)
-            return jnp.where(step[1], 0, memory), memory
+            gates, done = step
+            memory = self._gru(gates, memory)
+            return jnp.where(done, 0, memory), memory
 
-        _, memories = jax.lax.scan(advance, memory, (self.from_input(seen), ended))
+        _, memories = jax.lax.scan(advance, memory, (self.input_gates(seen), ended))
         return self.head(jnp.concatenate([seen, memories], axis=1))
 
-    def _remember(self, incoming: jax.Array, memory: jax.Array) -> jax.Array:
-        new, old = jnp.split(incoming, 3), jnp.split(self.from_memory(memory), 3)
-        keep, recall = jax.nn.sigmoid(new[0] + old[0] + _KEEP_BIAS), jax.nn.sigmoid(new[1] + old[1])
-        return keep * memory + (1 - keep) * jnp.tanh(new[2] + recall * old[2])
+    def _gru(self, incoming: jax.Array, memory: jax.Array) -> jax.Array:
+        (x_update, x_reset, x_new), (h_update, h_reset, h_new) = (
+            jnp.split(x, 3) for x in (incoming, self.memory_gates(memory))
+        )
+        update, reset = jax.nn.sigmoid(x_update + h_update + _UPDATE_GATE_BIAS), jax.nn.sigmoid(x_reset + h_reset)
+        return update * memory + (1 - update) * jnp.tanh(x_new + reset * h_new)

@@ -4,7 +4,8 @@ from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
-from onnx import helper, numpy_helper
+from numpy.typing import DTypeLike
+from onnx import NodeProto, TensorProto, helper, numpy_helper
 
 Value = str | np.ndarray  # the name of a computed tensor, or a constant
 
@@ -13,8 +14,8 @@ class Graph:
     """Nodes in the order of their use, and the constants that they read."""
 
     def __init__(self) -> None:
-        self.nodes: list[Any] = []
-        self.constants: list[Any] = []
+        self.nodes: list[NodeProto] = []
+        self.constants: list[TensorProto] = []
 
     def add(self, operator: str, *inputs: Value, **attributes: Any) -> str:
         """Apply an operator, and give the name of its first result."""
@@ -22,7 +23,7 @@ class Graph:
         self.nodes.append(helper.make_node(operator, [self._named(x) for x in inputs], [name], **attributes))
         return name
 
-    def cast(self, value: Value, dtype: Any) -> str:
+    def cast(self, value: Value, dtype: DTypeLike) -> str:
         return self.add("Cast", value, to=helper.np_dtype_to_tensor_dtype(np.dtype(dtype)))
 
     def reshape(self, value: Value, shape: Iterable[int]) -> str:

@@ -1,4 +1,4 @@
-"""JAX's primitives in ONNX's operators: those that our policies and Equinox's usual layers are made of."""
+"""Translating JAX primitives to ONNX operators: those that our policies and Equinox's usual layers are made of."""
 
 import itertools
 import math
@@ -7,14 +7,14 @@ from typing import Any
 
 import jax
 import numpy as np
-from jax.extend.core import Literal
+from jax.extend.core import Jaxpr, JaxprEqn, Literal, Var
 
 from worldwright.agents.onnx._graph import Graph, Value, integers
 from worldwright.core.errors import UsageError
 
 _CALLS = {"jit": "jaxpr", "closed_call": "call_jaxpr", "custom_jvp_call": "call_jaxpr", "custom_vjp_call": "call_jaxpr"}
 _UNCHANGED = ("copy", "copy_p", "stop_gradient", "optimization_barrier", "name")
-_ALIKE = {
+_ELEMENTWISE = {
     **{name: name.capitalize() for name in ("abs", "add", "and", "ceil", "cos", "div", "erf", "exp", "floor", "log")},
     **{name: name.capitalize() for name in ("max", "min", "mul", "neg", "not", "or", "pow", "sign", "sin", "sqrt")},
     **{"sub": "Sub", "tanh": "Tanh", "logistic": "Sigmoid", "eq": "Equal", "lt": "Less", "gt": "Greater"},
@@ -27,42 +27,42 @@ class _Unsupported(Exception):
     """A form of a primitive that has no rule."""
 
 
-def translate(graph: Graph, jaxpr: Any, constants: Sequence[Any], inputs: Sequence[Value]) -> list[Value]:
-    """Add a jaxpr to `graph`, and give its results. What depends on no input is worked out here."""
+def translate(graph: Graph, jaxpr: Jaxpr, constants: Sequence[Any], inputs: Sequence[Value]) -> list[Value]:
+    """Add a jaxpr to `graph`, and give its results. Constants are folded."""
     values = dict(zip([*jaxpr.constvars, *jaxpr.invars], [*map(np.asarray, constants), *inputs], strict=True))
 
-    def read(variable: Any) -> Value:
+    def read(variable: Var | Literal) -> Value:
         dtype = variable.aval.dtype
         return np.asarray(variable.val, dtype) if isinstance(variable, Literal) else values[variable]
 
-    for step in jaxpr.eqns:
-        name, given, shapes = step.primitive.name, [read(v) for v in step.invars], [v.aval for v in step.outvars]
+    for eqn in jaxpr.eqns:
+        name, given, shapes = eqn.primitive.name, [read(v) for v in eqn.invars], [v.aval for v in eqn.outvars]
         if name in _CALLS:
-            inner = step.params[_CALLS[name]]
+            inner = eqn.params[_CALLS[name]]
             results = translate(graph, inner.jaxpr, inner.consts, given)
         elif name in _UNCHANGED:
             results = given
         elif not any(shape.size for shape in shapes):
             results = [np.zeros(shape.shape, shape.dtype) for shape in shapes]
         elif not any(isinstance(value, str) for value in given):
-            results = [np.asarray(x) for x in jax.tree.leaves(step.primitive.bind(*given, **step.params))]
+            results = [np.asarray(x) for x in jax.tree.leaves(eqn.primitive.bind(*given, **eqn.params))]
         else:
             try:
-                results = jax.tree.leaves(_RULES.get(name, _simple)(graph, step, *given))
+                results = jax.tree.leaves(_RULES.get(name, _simple)(graph, eqn, *given))
             except _Unsupported:
                 raise UsageError(
                     f"The policy uses JAX's `{name}` in a way that cannot be exported to ONNX. Build the network of "
                     "linear layers, convolutions, pooling, normalisation and the usual activations."
                 ) from None
-        values.update(zip(step.outvars, results, strict=True))
+        values.update(zip(eqn.outvars, results, strict=True))
     return [read(variable) for variable in jaxpr.outvars]
 
 
-def _simple(graph: Graph, step: Any, x: Value, *rest: Value) -> Value:
-    name, options, result = step.primitive.name, step.params, step.outvars[0].aval
+def _simple(graph: Graph, eqn: JaxprEqn, x: Value, *rest: Value) -> Value:
+    name, options, result = eqn.primitive.name, eqn.params, eqn.outvars[0].aval
     one = np.ones((), result.dtype)
-    if name in _ALIKE and (name not in ("and", "or", "not") or result.dtype == bool):
-        return graph.add(_ALIKE[name], x, *rest)
+    if name in _ELEMENTWISE and (name not in ("and", "or", "not") or result.dtype == bool):
+        return graph.add(_ELEMENTWISE[name], x, *rest)
     if operator := _REDUCTIONS.get(name.removeprefix("reduce_")):
         summed = graph.cast(x, np.int32) if result.dtype == bool else x
         reduced = graph.add(operator, summed, integers(options["axes"]), keepdims=0, noop_with_empty_axes=1)
@@ -96,7 +96,7 @@ def _simple(graph: Graph, step: Any, x: Value, *rest: Value) -> Value:
             operator = "ArgMax" if name == "argmax" else "ArgMin"
             return graph.cast(graph.add(operator, x, axis=options["axes"][0], keepdims=0), result.dtype)
         case "concatenate":
-            parts = [part for part, v in zip((x, *rest), step.invars, strict=True) if v.aval.size]
+            parts = [part for part, v in zip((x, *rest), eqn.invars, strict=True) if v.aval.size]
             return graph.add("Concat", *parts, axis=options["dimension"])
         case "stack":
             axis = options["axis"]
@@ -112,54 +112,54 @@ def _simple(graph: Graph, step: Any, x: Value, *rest: Value) -> Value:
     raise _Unsupported
 
 
-def _broadcast(graph: Graph, step: Any, x: Value) -> Value:
-    sizes = dict(zip(step.params["broadcast_dimensions"], step.invars[0].aval.shape, strict=True))
-    shape = step.outvars[0].aval.shape
+def _broadcast(graph: Graph, eqn: JaxprEqn, x: Value) -> Value:
+    sizes = dict(zip(eqn.params["broadcast_dimensions"], eqn.invars[0].aval.shape, strict=True))
+    shape = eqn.outvars[0].aval.shape
     return graph.add("Expand", graph.reshape(x, [sizes.get(axis, 1) for axis in range(len(shape))]), integers(shape))
 
 
-def _split(graph: Graph, step: Any, x: Value) -> list[Value]:
-    axis = step.params["axis"]
-    edges = itertools.pairwise([0, *itertools.accumulate(step.params.get("sizes") or [1] * len(step.outvars))])
+def _split(graph: Graph, eqn: JaxprEqn, x: Value) -> list[Value]:
+    axis = eqn.params["axis"]
+    edges = itertools.pairwise([0, *itertools.accumulate(eqn.params.get("sizes") or [1] * len(eqn.outvars))])
     parts = [graph.add("Slice", x, integers([start]), integers([stop]), integers([axis])) for start, stop in edges]
-    return [graph.reshape(part, v.aval.shape) for part, v in zip(parts, step.outvars, strict=True)]
+    return [graph.reshape(part, v.aval.shape) for part, v in zip(parts, eqn.outvars, strict=True)]
 
 
-def _dot(graph: Graph, step: Any, *operands: Value) -> Value:
+def _dot(graph: Graph, eqn: JaxprEqn, *operands: Value) -> Value:
     """Any contraction, as a product of stacked matrices."""
     matrices = []
-    for side, (x, summed, batch) in enumerate(zip(operands, *step.params["dimension_numbers"], strict=True)):
-        shape = step.invars[side].aval.shape
+    for side, (x, summed, batch) in enumerate(zip(operands, *eqn.params["dimension_numbers"], strict=True)):
+        shape = eqn.invars[side].aval.shape
         free = [axis for axis in range(len(shape)) if axis not in (*summed, *batch)]
         kinds = (batch, summed, free) if side else (batch, free, summed)
-        ordered = graph.transpose(graph.cast(x, step.outvars[0].aval.dtype), itertools.chain(*kinds))
+        ordered = graph.transpose(graph.cast(x, eqn.outvars[0].aval.dtype), itertools.chain(*kinds))
         matrices.append(graph.reshape(ordered, [math.prod(shape[axis] for axis in kind) for kind in kinds]))
-    return graph.reshape(graph.add("MatMul", *matrices), step.outvars[0].aval.shape)
+    return graph.reshape(graph.add("MatMul", *matrices), eqn.outvars[0].aval.shape)
 
 
-def _gather(graph: Graph, step: Any, x: Value, indices: Value) -> Value:
-    source, numbers = step.invars[0].aval, step.params["dimension_numbers"]
+def _gather(graph: Graph, eqn: JaxprEqn, x: Value, indices: Value) -> Value:
+    source, numbers = eqn.invars[0].aval, eqn.params["dimension_numbers"]
     if not isinstance(indices, str):  # any fixed selection: see where it takes each element from
-        places = step.primitive.bind(
-            np.arange(source.size, dtype=np.int32).reshape(source.shape), indices, **step.params | {"fill_value": 0}
+        places = eqn.primitive.bind(
+            np.arange(source.size, dtype=np.int32).reshape(source.shape), indices, **eqn.params | {"fill_value": 0}
         )
         return graph.add("Gather", graph.reshape(x, [source.size]), np.asarray(places))
-    depth, rank = len(numbers.start_index_map), step.outvars[0].aval.ndim
+    depth, rank = len(numbers.start_index_map), eqn.outvars[0].aval.ndim
     whole_rows = numbers.start_index_map == numbers.collapsed_slice_dims == tuple(range(depth))
     trailing = numbers.offset_dims == tuple(range(rank - source.ndim + depth, rank))
-    if not (whole_rows and trailing and step.params["slice_sizes"][depth:] == source.shape[depth:]):
+    if not (whole_rows and trailing and eqn.params["slice_sizes"][depth:] == source.shape[depth:]):
         raise _Unsupported
     return graph.add("GatherND", x, graph.cast(indices, np.int64))
 
 
-def _dynamic_slice(graph: Graph, step: Any, x: Value, *starts: Value) -> Value:
+def _dynamic_slice(graph: Graph, eqn: JaxprEqn, x: Value, *starts: Value) -> Value:
     first = graph.add("Concat", *(graph.reshape(graph.cast(start, np.int64), [1]) for start in starts), axis=0)
-    sliced = graph.add("Slice", x, first, graph.add("Add", first, integers(step.params["slice_sizes"])))
-    return graph.reshape(sliced, step.params["slice_sizes"])
+    sliced = graph.add("Slice", x, first, graph.add("Add", first, integers(eqn.params["slice_sizes"])))
+    return graph.reshape(sliced, eqn.params["slice_sizes"])
 
 
-def _convolution(graph: Graph, step: Any, x: Value, kernel: Value) -> Value:
-    options = step.params
+def _convolution(graph: Graph, eqn: JaxprEqn, x: Value, kernel: Value) -> Value:
+    options = eqn.params
     if set(options["lhs_dilation"]) != {1} or options["batch_group_count"] != 1:
         raise _Unsupported
     inputs, weights, outputs = options["dimension_numbers"]
@@ -175,15 +175,15 @@ def _convolution(graph: Graph, step: Any, x: Value, kernel: Value) -> Value:
     return graph.transpose(result, np.argsort(outputs))
 
 
-def _pooling(graph: Graph, step: Any, x: Value) -> Value:
+def _pooling(graph: Graph, eqn: JaxprEqn, x: Value) -> Value:
     """Over every axis but the first, which holds channels, as in Equinox."""
-    options, result = step.params, step.outvars[0].aval
+    options, result = eqn.params, eqn.outvars[0].aval
     window, strides, padding = options["window_dimensions"], options["window_strides"], options["padding"]
     if {window[0], strides[0], *options["base_dilation"], *options["window_dilation"]} != {1} or any(padding[0]):
         raise _Unsupported
     x = graph.add("Unsqueeze", x, integers([0]))
     sweep = {"kernel_shape": window[1:], "strides": strides[1:], "pads": _pads(padding[1:])}
-    if step.primitive.name == "reduce_window_max":
+    if eqn.primitive.name == "reduce_window_max":
         return graph.reshape(graph.add("MaxPool", x, **sweep), result.shape)
     means = graph.add("AveragePool", x, count_include_pad=1, **sweep)
     return graph.reshape(graph.add("Mul", means, np.array(math.prod(window), result.dtype)), result.shape)

@@ -1,7 +1,7 @@
 """A policy as an ONNX model. Its own code is traced and translated, so no agent describes itself twice."""
 
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import jax
 import numpy as np
@@ -11,29 +11,38 @@ from onnx import helper
 from worldwright.agents.onnx._graph import Graph
 from worldwright.agents.onnx._rules import translate
 from worldwright.core.errors import UsageError
-from worldwright.core.spaces.plain import map_space
+from worldwright.core.spaces.plain import leaf_spaces
 from worldwright.core.spaces.traced import shapes_of
+from worldwright.core.types import PyTree, Space
 
 _OPSET, _IR_VERSION = 18, 8  # runtimes from 2023 on read these
 _BATCH = "batch"
 
 
+class _Port(NamedTuple):
+    """An input or output of the model, without its batch axis."""
+
+    name: str
+    shape: tuple[int, ...]
+    dtype: np.dtype
+
+
 def export(policy: Any, path: Path) -> None:
     """Write `policy` to `path`, with inputs and outputs in the dtypes of its spaces."""
-    observation_space, action_space, groups = policy._spaces.value
-    obs, memory = shapes_of(observation_space, groups=groups), jax.eval_shape(policy.initial_state)
+    observation_space, action_space = policy.observation_space, policy.action_space
+    obs, memory = shapes_of(observation_space, groups=policy._groups), jax.eval_shape(policy.initial_state)
     traced, (action, _) = jax.make_jaxpr(lambda *given: policy._choose(*given, None), return_shape=True)(obs, memory)
     inputs = _ports("obs", obs, observation_space) + _ports("memory", memory)
     outputs = _ports("action", action, action_space) + _ports("next_memory", memory)
 
     # The traced code takes one observation, and Scan maps it over a batch of any size.
     graph = Graph()
-    given = [graph.cast(f"row/{name}", v.aval.dtype) for (name, *_), v in zip(inputs, traced.jaxpr.invars, strict=True)]
-    for (name, _, dtype), result in zip(outputs, translate(graph, traced.jaxpr, traced.consts, given), strict=True):
-        graph.nodes.append(helper.make_node("Identity", [graph.cast(result, dtype)], [f"row/{name}"]))
+    given = [graph.cast(f"row/{port.name}", v.aval.dtype) for port, v in zip(inputs, traced.jaxpr.invars, strict=True)]
+    for port, result in zip(outputs, translate(graph, traced.jaxpr, traced.consts, given), strict=True):
+        graph.nodes.append(helper.make_node("Identity", [graph.cast(result, port.dtype)], [f"row/{port.name}"]))
     row = helper.make_graph(graph.nodes, "row", _declared(inputs, "row/"), _declared(outputs, "row/"), graph.constants)
-    names = [[name for name, *_ in ports] for ports in (inputs, outputs)]
-    scan = helper.make_node("Scan", names[0], names[1], body=row, num_scan_inputs=len(inputs))
+    input_names, output_names = ([port.name for port in ports] for ports in (inputs, outputs))
+    scan = helper.make_node("Scan", input_names, output_names, body=row, num_scan_inputs=len(inputs))
     whole = helper.make_graph([scan], "policy", _declared(inputs, "", _BATCH), _declared(outputs, "", _BATCH))
     opsets = [helper.make_opsetid("", _OPSET)]
     model = helper.make_model(whole, opset_imports=opsets, ir_version=_IR_VERSION, producer_name="worldwright")
@@ -45,17 +54,19 @@ def export(policy: Any, path: Path) -> None:
         raise UsageError(f"{path} cannot be written: {error.strerror}. Give the path of a file.") from None
 
 
-def _ports(stem: str, shapes: Any, space: Any = None) -> list[tuple[str, tuple[int, ...], np.dtype]]:
-    """The name, shape and dtype of each array in a tree: "obs", or "obs.position" within a Dict."""
-    typed = shapes if space is None else map_space(lambda leaf: leaf, space)
+def _ports(stem: str, shapes: PyTree, space: Space | None = None) -> list[_Port]:
+    """A port for each array in a tree, named "obs", or "obs.position" within a Dict."""
+    typed = jax.tree.leaves(shapes) if space is None else leaf_spaces(space)
     return [
-        (f"{stem}.{jax.tree_util.keystr(path, simple=True, separator='.')}" if path else stem, x.shape, kind.dtype)
-        for (path, x), kind in zip(jax.tree.leaves_with_path(shapes), jax.tree.leaves(typed), strict=True)
+        _Port(f"{stem}.{jax.tree_util.keystr(path, simple=True, separator='.')}" if path else stem, x.shape, kind.dtype)
+        for (path, x), kind in zip(jax.tree.leaves_with_path(shapes), typed, strict=True)
     ]
 
 
-def _declared(ports: list[tuple[str, tuple[int, ...], np.dtype]], prefix: str, *lead: str) -> list[Any]:
+def _declared(ports: list[_Port], prefix: str, *lead: str) -> list[onnx.ValueInfoProto]:
     return [
-        helper.make_tensor_value_info(prefix + name, helper.np_dtype_to_tensor_dtype(dtype), [*lead, *shape])
-        for name, shape, dtype in ports
+        helper.make_tensor_value_info(
+            prefix + port.name, helper.np_dtype_to_tensor_dtype(port.dtype), [*lead, *port.shape]
+        )
+        for port in ports
     ]

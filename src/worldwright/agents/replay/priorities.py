@@ -1,4 +1,4 @@
-"""Drawing slots in proportion to their priorities, in logarithmic time (Schaul et al., 2016)."""
+"""Sampling slots in proportion to their priorities, in logarithmic time (Schaul et al., 2016)."""
 
 from typing import NamedTuple
 
@@ -6,14 +6,17 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
+from worldwright.core.naming import stored
+
 _BRANCHES = 16  # a wide tree has few levels, and each level costs several small operations
 
 
+@stored("levels", "max_priority")
 class Priorities(NamedTuple):
-    """A sum tree."""
+    """A sum tree of the slots' priorities."""
 
     levels: tuple[jax.Array, ...]  # float[nodes, branches] each, from the slots up to the root's children
-    highest: jax.Array  # float[]: the highest priority ever set, which new slots get
+    max_priority: jax.Array  # float[]: the highest priority ever set, which new slots get
 
     @classmethod
     def empty(cls, slots: int) -> "Priorities":
@@ -26,14 +29,14 @@ class Priorities(NamedTuple):
     def set(self, slots: jax.Array, priorities: jax.Array) -> "Priorities":
         """With new priorities for `slots`. Sums are taken afresh, so rounding errors never build up."""
         levels, sums = [], priorities.astype(jnp.float32)
-        highest = jnp.maximum(self.highest, sums.max())
+        max_priority = jnp.maximum(self.max_priority, sums.max())
         for level in self.levels:
             slots, branches = slots // _BRANCHES, slots % _BRANCHES
             levels.append(level.at[slots, branches].set(sums))
             sums = levels[-1][slots].sum(axis=1)
-        return Priorities(tuple(levels), highest)
+        return Priorities(tuple(levels), max_priority)
 
-    def draw(self, uniform: jax.Array) -> tuple[jax.Array, jax.Array]:
+    def sample(self, uniform: jax.Array) -> tuple[jax.Array, jax.Array]:
         """One slot from each of n equal strata of the total, and its priority. `uniform` is float[n] in [0, 1)."""
         branches = np.arange(_BRANCHES)
         left = (np.arange(len(uniform), dtype=np.float32) + uniform) * (self.levels[-1].sum() / len(uniform))
@@ -49,6 +52,6 @@ class Priorities(NamedTuple):
 
 
 def importance_weights(priorities: jax.Array, exponent: jax.Array | float) -> jax.Array:
-    """Weights that undo the bias of drawing by `priorities`, wholly at exponent 1. The largest is 1."""
+    """Weights that correct the bias of sampling by `priorities`, fully at exponent 1. The largest is 1."""
     lowest = jnp.min(priorities, where=priorities > 0, initial=jnp.inf)
     return jnp.where(priorities > 0, (lowest / priorities) ** exponent, 0)

@@ -1,15 +1,16 @@
-"""Choosing moves by tree search, with mctx. This file holds what depends on no particular network."""
+"""Choosing moves by tree search, with mctx. Nothing here depends on a particular network."""
 
 import dataclasses
 import functools
 from collections.abc import Callable
-from typing import Any, NamedTuple, Self
+from typing import Any, ClassVar, NamedTuple, Self
 
 import equinox as eqx
 import jax
 import jax.numpy as jnp
 import mctx
 import numpy as np
+from jax.typing import ArrayLike
 
 from worldwright.agents.networks.distributions import masked
 from worldwright.batching.hosted.batch import HostedBatch, hosting
@@ -19,6 +20,7 @@ from worldwright.core.errors import UsageError
 from worldwright.core.keys import as_key
 from worldwright.core.spaces.plain import to_numpy
 from worldwright.core.spaces.traced import conform
+from worldwright.core.types import PyTree
 from worldwright.core.values import whole_number
 from worldwright.native.host import host_errors
 from worldwright.sources.requirements import SAVEABLE, Task
@@ -28,82 +30,95 @@ MOST_SIMULATIONS = 10_000
 _LEAST_RANGE = 0.2
 
 
-class Manner(NamedTuple):
-    """How to search."""
+class SearchConfig(NamedTuple):
+    """The settings of one search."""
 
     simulations: int
-    noise: Any  # 1 to draw an action, or 0 for the best
-    trust: float  # the weight of the values found, against the prior
+    gumbel_scale: ArrayLike  # 1 to sample an action, or 0 for the best
+    value_scale: float  # the weight of the values found, against the prior's logits
     temperature: float  # divides the root's logits
 
 
-class Plan(NamedTuple):
+class SearchResult(NamedTuple):
     """What a search of B rows found."""
 
     action: jax.Array  # int32[B], counted from 0
-    weights: jax.Array  # float[B, A]: the improved policy
+    action_weights: jax.Array  # float[B, A]: the improved policy
     value: jax.Array  # float[B]: of playing by it, for the player to move
 
 
 def gumbel_search(
     root: mctx.RootFnOutput,
-    expand: Callable[..., tuple[mctx.RecurrentFnOutput, Any]],
+    expand: Callable[..., tuple[mctx.RecurrentFnOutput, PyTree]],
     legal: jax.Array | None,
-    manner: Manner,
+    config: SearchConfig,
     key: jax.Array,
-) -> Plan:
+) -> SearchResult:
     """Gumbel search (Danihelka et al., 2022). `expand(key, actions, embeddings)` gives the next nodes."""
-    values = functools.partial(mctx.qtransform_completed_by_mix_value, value_scale=manner.trust, epsilon=_LEAST_RANGE)
+    values = functools.partial(
+        mctx.qtransform_completed_by_mix_value, value_scale=config.value_scale, epsilon=_LEAST_RANGE
+    )
     found = mctx.gumbel_muzero_policy(
         (),
         key,
-        dataclasses.replace(root, prior_logits=root.prior_logits / manner.temperature),
+        dataclasses.replace(root, prior_logits=root.prior_logits / config.temperature),
         lambda _, key, actions, embeddings: expand(key, actions, embeddings),
-        manner.simulations,
+        config.simulations,
         None if legal is None else ~legal,
         qtransform=values,
-        gumbel_scale=manner.noise,
+        gumbel_scale=config.gumbel_scale,
     )
     # The root's own mean counts the bad moves that were tried, and so is too low.
     summary = found.search_tree.summary()
     weights = jnp.where(summary.visit_counts > 0, found.action_weights + 1e-12, 0)
-    return Plan(found.action, found.action_weights, (weights * summary.qvalues).sum(axis=1) / weights.sum(axis=1))
+    return SearchResult(
+        found.action, found.action_weights, (weights * summary.qvalues).sum(axis=1) / weights.sum(axis=1)
+    )
 
 
-def node(reward: Any, discount: Any, logits: Any, value: Any, legal: Any = None) -> mctx.RecurrentFnOutput:
+def node(
+    reward: ArrayLike, discount: ArrayLike, logits: jax.Array, value: ArrayLike, legal: jax.Array | None = None
+) -> mctx.RecurrentFnOutput:
     """A new node. mctx needs one dtype throughout, and masks only the root."""
     reward, discount, logits, value = (jnp.asarray(x, jnp.float32) for x in (reward, discount, logits, value))
     return mctx.RecurrentFnOutput(reward=reward, discount=discount, prior_logits=masked(logits, legal), value=value)
 
 
-def signed_discount(gamma: float, terminated: Any, passed: Any) -> jax.Array:
-    """What the next position's value is worth to whoever just moved."""
+def signed_discount(gamma: float, terminated: ArrayLike, passed: ArrayLike) -> jax.Array:
+    """The discount of the next position's value: 0 at the end, and negative where the turn has passed."""
     return jnp.where(terminated, 0, jnp.where(passed, -gamma, gamma)).astype(jnp.float32)
 
 
 class Searcher(eqx.Module):
-    """Something that chooses better moves when it may try them first."""
+    """A player that chooses its moves by tree search."""
 
     simulations: eqx.AbstractVar[int]
+    _searches: ClassVar[bool] = True
 
     def searching(self, simulations: int) -> Self:
         """A copy that makes this many simulations for each move."""
         return dataclasses.replace(self, simulations=whole_number(simulations, "simulations", 0, MOST_SIMULATIONS))
 
-    def __call__(self, obs: Any, state: Any = None, *, env: Env | None = None) -> Any:
+    def __call__(self, obs: PyTree, state: PyTree = None, *, env: Env | None = None) -> PyTree:
         """The best move for one observation; see `act`."""
         return self.act(obs, state=state, env=env)[0]
 
     def act(
-        self, obs: Any, memory: Any = None, key: jax.Array | None = None, *, state: Any = None, env: Env | None = None
-    ) -> tuple[Any, Any]:
+        self,
+        obs: PyTree,
+        memory: PyTree = None,
+        key: jax.Array | None = None,
+        *,
+        state: PyTree = None,
+        env: Env | None = None,
+    ) -> tuple[PyTree, PyTree]:
         """`(action, memory)` for one observation. With a key the action is drawn.
 
         With `state` it searches by the game's rules. That is a state of `env`, which by default is the game that was
         trained on, or else a stateful game itself, which is left as it was.
         """
         if state is None or not self._uses_rules():
-            return self._act_unaided(obs, memory, key)
+            return self._act_without_state(obs, memory, key)
         game: Any = hosting(state) if hasattr(state, "step") else env or self._own_game()
         if isinstance(game, HostedBatch):
             if not SAVEABLE.holds(Task(None, None, None, game.env)):
@@ -122,15 +137,17 @@ class Searcher(eqx.Module):
     def _own_game(self) -> Env | None:
         return None
 
-    def _act_unaided(self, obs: Any, memory: Any, key: jax.Array | None) -> tuple[Any, Any]:
+    def _act_without_state(self, obs: PyTree, memory: PyTree, key: jax.Array | None) -> tuple[PyTree, PyTree]:
         raise NotImplementedError
 
-    def _moves(self, obs: Any, look: Lookahead | None, key: jax.Array, noise: Any) -> jax.Array:
-        """An action for each of B rows, as the environment takes it."""
+    def _moves(self, obs: PyTree, look: Lookahead | None, key: jax.Array, gumbel_scale: ArrayLike) -> jax.Array:
+        """An element of the action space for each of B rows. `look` is None where the rules cannot be searched."""
         raise NotImplementedError
 
 
 @jax.jit
-def _search_one(searcher: Searcher, game: Any, state: Any, obs: Any, key: jax.Array, noise: Any) -> jax.Array:
+def _search_one(
+    searcher: Searcher, game: Any, state: PyTree, obs: PyTree, key: jax.Array, gumbel_scale: ArrayLike
+) -> jax.Array:
     look = from_one_state(game, state) if isinstance(game, Env) else game._lookahead(None)
-    return searcher._moves(jax.tree.map(lambda leaf: leaf[None], obs), look, key, noise)[0]
+    return searcher._moves(jax.tree.map(lambda leaf: leaf[None], obs), look, key, gumbel_scale)[0]

@@ -1,66 +1,81 @@
-"""What the agents that learn a table share: numbering states, exploring, and moving cells towards targets."""
+"""What the agents that learn a table share: indexing states, exploring, and TD updates."""
 
 import dataclasses
 import math
-from collections.abc import Mapping
-from typing import Any, ClassVar, NamedTuple
+from typing import ClassVar, NamedTuple
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 
-from worldwright.agents.agent import Agent, Moment
-from worldwright.agents.greedy import best_action, best_value, decayed, epsilon_greedy
-from worldwright.agents.memory_limit import require_room
-from worldwright.agents.networks.distributions import legal_actions, output_size, to_environment
+from worldwright.agents.agent import Agent, Learner, StepContext, Transition
+from worldwright.agents.greedy import best_action, best_value, epsilon_greedy, linear_schedule
+from worldwright.agents.memory_limit import require_memory
+from worldwright.agents.networks.distributions import at_action, legal_actions, output_size, to_environment
 from worldwright.agents.noise import uniform
 from worldwright.agents.policy import Policy, spaces_of
 from worldwright.agents.settings import setting
+from worldwright.agents.types import Array, Metrics
 from worldwright.core.errors import UsageError
-from worldwright.core.spaces.plain import MASK, map_space, unmasked
+from worldwright.core.naming import stored
+from worldwright.core.spaces.plain import map_space, unmasked
+from worldwright.core.types import PyTree, Space
 from worldwright.sources.requirements import Task, count_states, value_ranges
 
 _MOST_CELLS = 2**31 - 1
 
 
-class Lookup(NamedTuple):
-    """What a table says of one observation, or of many."""
+class TableLookup(NamedTuple):
+    """The action values of one observation, or of many."""
 
-    entries: jax.Array  # int32[K]: the rows of the table that it uses
+    entries: jax.Array  # int32[K]: the entries of the table that it uses
     values: jax.Array  # float[actions]: their sum
     mask: jax.Array | None
 
+    def best_value(self) -> jax.Array:
+        return best_value(self.values, self.mask)
 
+
+class Chosen(NamedTuple):
+    """A tabular agent's `policy_extras`."""
+
+    seen: TableLookup
+    action: jax.Array  # int32[B], counted from 0
+
+
+@stored("table")
 class TablePolicy(Policy):
     """Takes the legal action with the highest value in a table. Given a key, it breaks ties at random."""
 
-    _indexed: ClassVar[bool] = True  # it takes a state's number, where an environment also offers a vector
+    _indexed: ClassVar[bool] = True
 
-    table: Any  # float[states, actions]
+    table: Array  # float[states, actions]
 
-    def action_values(self, obs: Any) -> jax.Array:
+    def action_values(self, obs: PyTree) -> jax.Array:
         """float[actions]: the discounted return expected after each action, from one observation."""
         return self._look_up(self._checked(obs)).values
 
-    def value(self, obs: Any) -> jax.Array:
+    def value(self, obs: PyTree) -> jax.Array:
         """The discounted return expected from one observation."""
-        return best_value(*self._look_up(self._checked(obs))[1:])
+        return self._look_up(self._checked(obs)).best_value()
 
-    def _choose(self, obs: Any, memory: None, key: jax.Array | None) -> tuple[Any, None]:
-        _, values, mask = self._look_up(obs)
-        action = best_action(values, mask) if key is None else epsilon_greedy(values, mask, jnp.zeros(()), uniform(key))
+    def _choose(self, obs: PyTree, memory: None, key: jax.Array | None) -> tuple[PyTree, None]:
+        seen = self._look_up(obs)
+        if key is None:
+            action = best_action(seen.values, seen.mask)
+        else:
+            action = epsilon_greedy(seen.values, seen.mask, jnp.zeros(()), uniform(key))
         return to_environment(self.action_space, action), None
 
-    def _look_up(self, obs: Any) -> Lookup:
-        state = {name: part for name, part in obs.items() if name != MASK} if isinstance(obs, Mapping) else obs
-        entries = self._entries(unmasked(self.observation_space), state)
-        return Lookup(entries, jnp.asarray(self.table)[entries].sum(axis=0), legal_actions(self.action_space, obs))
+    def _look_up(self, obs: PyTree) -> TableLookup:
+        entries = self._entries(unmasked(self.observation_space), unmasked(obs))
+        return TableLookup(entries, jnp.asarray(self.table)[entries].sum(axis=0), legal_actions(self.action_space, obs))
 
-    def _entries(self, space: Any, state: Any) -> jax.Array:
-        """The state's number, with its components as digits: the last one counts fastest."""
+    def _entries(self, space: Space, state: PyTree) -> jax.Array:
+        """The state's index, as a mixed-radix number whose digits are its components."""
         number = jnp.zeros(1, jnp.int32)
 
-        def append(leaf: Any, value: jax.Array) -> None:
+        def append(leaf: Space, value: jax.Array) -> None:
             nonlocal number
             lowest, counts = value_ranges(leaf)
             digits = jnp.clip(jnp.ravel(value).astype(jnp.int32) - np.array(lowest), 0, np.array(counts) - 1)
@@ -75,16 +90,16 @@ def new_table(entries: int, task: Task, value: float, cure: str) -> np.ndarray:
     """float32[entries, actions] of `value`, or an error if that is too large."""
     actions = output_size(task.action_space)
     what = f"A table of {f'{entries:,}' if entries < 10**18 else 'over 10^18'} states by {actions:,} actions"
-    require_room(2 * 4 * entries * actions, what, cure)  # a checkpoint holds it as the policy and in the learner
+    require_memory(2 * 4 * entries * actions, what, cure)  # a checkpoint holds it as the policy and in the learner
     if entries * actions > _MOST_CELLS:
         raise UsageError(f"{what} is past the limit of {_MOST_CELLS:,} cells. {cure}")
     return np.full((entries, actions), value, np.float32)
 
 
-def moved(
+def apply_td_updates(
     table: jax.Array, entries: jax.Array, actions: jax.Array, changes: jax.Array, counted: jax.Array
 ) -> jax.Array:
-    """`table` with n changes made, each shared between its K `entries`.
+    """`table` with n `changes` added where `counted`, each shared between its K `entries`.
 
     Changes that hit one cell are averaged: their sum would multiply the step size.
     """
@@ -101,27 +116,27 @@ def moved(
 class Tabular(Agent):
     """An epsilon-greedy agent whose action values are a table."""
 
-    _indexed: ClassVar[bool] = True
+    _indexed = True
     _default_steps = 2_000_000
 
     num_envs: int = setting(64, 1, 2**20)
-    """Environments stepped together."""
+    """The number of environments stepped in parallel."""
     rollout_steps: int = setting(256, 1, 2**16)
     """Steps of each environment in one compiled call."""
     learning_rate: float = setting(0.5, 0, 1)
-    """How far a value moves towards its target, at the start."""
+    """The initial step size: the fraction of each TD error that is added to the table."""
     anneal_learning_rate: bool = True
-    """Lower the step size to zero over the run, quickly at first."""
+    """Decay the step size quadratically to zero over the run."""
     gamma: float = setting(0.99, 0, 1)
-    """The discount."""
+    """The discount factor."""
     epsilon: float = setting(1.0, 0, 1)
-    """The chance of a random action at the start."""
+    """The initial probability of a random action."""
     final_epsilon: float = setting(0.05, 0, 1)
-    """The chance of a random action once it has fallen."""
+    """The probability of a random action once it has decayed."""
     exploration_share: float = setting(0.5, 0, 1)
-    """The share of the run over which that chance falls."""
+    """The fraction of the run over which epsilon decays linearly."""
     initial_value: float = setting(0.0, -1e30, 1e30)
-    """What every action is worth at first. A high value explores."""
+    """The initial value of every action. An optimistic one encourages exploration."""
 
     def _new_policy(self, task: Task, rng: np.random.Generator) -> TablePolicy:
         cure = "Use an agent with a network, such as dqn or ppo, or observe less."
@@ -129,24 +144,45 @@ class Tabular(Agent):
             spaces_of(task), new_table(count_states(task.observation_space), task, self.initial_value, cure)
         )
 
-    def _explore(self, seen: Lookup, now: Moment) -> jax.Array:
-        epsilon = decayed(self.epsilon, self.final_epsilon, self.exploration_share, now.progress)
-        return epsilon_greedy(seen.values, seen.mask, epsilon, uniform(now.key, len(seen.values)))
+    def _explore(self, seen: TableLookup, context: StepContext) -> jax.Array:
+        epsilon = linear_schedule(self.epsilon, self.final_epsilon, self.exploration_share, context.progress)
+        return epsilon_greedy(seen.values, seen.mask, epsilon, uniform(context.key, len(seen.values)))
 
-    def _rate(self, now: Moment) -> jax.Array:
-        return self.learning_rate * (1 - now.progress * self.anneal_learning_rate) ** 2
+    def _act(self, learner: PyTree, obs: PyTree, context: StepContext) -> tuple[Learner, PyTree, Chosen]:
+        seen = look_up(learner.policy, obs)
+        actions = self._behaviour(learner, seen, context)
+        return learner, jax.vmap(to_environment, (None, 0))(learner.policy.action_space, actions), Chosen(seen, actions)
+
+    def _behaviour(self, learner: PyTree, seen: TableLookup, context: StepContext) -> jax.Array:
+        """The action that each row takes, counted from 0."""
+        return self._explore(seen, context)
+
+    def _after_rollout(self, learner: PyTree, errors: PyTree, context: StepContext) -> tuple[Learner, Metrics]:
+        return learner, {"value_error": jnp.nanmean(errors)}
+
+    def _td_update(
+        self, policy: TablePolicy, step: Transition, next_values: jax.Array, context: StepContext
+    ) -> tuple[TablePolicy, jax.Array]:
+        """One-step TD updates that bootstrap from `next_values`: `(policy, mean absolute error)`."""
+        chosen: Chosen = step.policy_extras
+        targets = step.reward + self.gamma * jnp.where(step.terminated, 0, next_values)
+        errors = targets - at_action(chosen.seen.values, chosen.action)
+        return self._updated(policy, chosen.seen.entries, chosen.action, errors, step.active, context)
+
+    def _updated(
+        self,
+        policy: TablePolicy,
+        entries: jax.Array,
+        actions: jax.Array,
+        errors: jax.Array,
+        counted: jax.Array,
+        context: StepContext,
+    ) -> tuple[TablePolicy, jax.Array]:
+        rate = self.learning_rate * context.annealing(self.anneal_learning_rate) ** 2
+        table = apply_td_updates(jnp.asarray(policy.table), entries, actions, rate * errors, counted)
+        return dataclasses.replace(policy, table=table), jnp.abs(errors).mean(where=counted)
 
 
-def look_up(policy: TablePolicy, obs: Any) -> Lookup:
-    """What the table says of each row's observation."""
+def look_up(policy: TablePolicy, obs: PyTree) -> TableLookup:
+    """The action values of each row's observation."""
     return jax.vmap(policy._look_up)(obs)
-
-
-def for_environment(policy: TablePolicy, actions: jax.Array) -> jax.Array:
-    """Each row's action as an element of the action space."""
-    return jax.vmap(to_environment, (None, 0))(policy.action_space, actions)
-
-
-def mean_error(errors: jax.Array, counted: jax.Array) -> jax.Array:
-    """The mean size of the errors that count."""
-    return jnp.abs(errors).mean(where=counted)

@@ -2,7 +2,7 @@
 
 import dataclasses
 import math
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator
 from typing import Any, ClassVar, NamedTuple, Protocol
 
 import gymnasium
@@ -10,27 +10,28 @@ import numpy as np
 from gymnasium import spaces
 from numpy.typing import ArrayLike
 
-from worldwright.agents.memory_limit import require_room
+from worldwright.agents.memory_limit import require_memory
 from worldwright.agents.settings import check_settings, setting
 from worldwright.agents.tabular.history import TrainingHistory
 from worldwright.batching.batch import one_of
 from worldwright.core.errors import ContractError, UsageError
-from worldwright.core.spaces.plain import mask_of, unmasked
+from worldwright.core.spaces.plain import leaf_spaces, leaves_of, mask_of, unmasked
+from worldwright.core.types import GymEnv
 from worldwright.core.values import whole_number
 from worldwright.export.gymnasium import to_gymnasium
+from worldwright.sources.inputs import as_seen_by
 from worldwright.sources.requirements import Task, require_fit
-from worldwright.sources.views import as_seen_by
 from worldwright.traits import DiscreteEnv
 
 
 class HasSpaces(Protocol):
-    """A `ww.Env` or a Gymnasium environment. Its spaces can be judged only when the program runs."""
+    """A `ww.Env` or a Gymnasium environment. Its spaces are checked at run time."""
 
     observation_space: Any
     action_space: Any
 
 
-Tabular = DiscreteEnv | HasSpaces | str | Callable[[], Any]
+TabularEnv = DiscreteEnv | HasSpaces | str | Callable[[], Any]
 
 
 class _Step(NamedTuple):
@@ -39,6 +40,11 @@ class _Step(NamedTuple):
     reward: float
     next_state: int
     terminated: bool
+
+
+class _Choice(NamedTuple):
+    state: int
+    action: int
 
 
 @dataclasses.dataclass(eq=False)
@@ -63,7 +69,7 @@ class _DirectAgent:
     def __post_init__(self) -> None:
         check_settings(self)
         what = f"A table of {self.num_states:,} states by {self.num_actions:,} actions"
-        require_room(8 * self.num_states * self.num_actions, what, "Use fewer states, or ww.train with dqn or ppo.")
+        require_memory(8 * self.num_states * self.num_actions, what, "Use fewer states, or ww.train with dqn or ppo.")
         self.q_table = np.zeros((self.num_states, self.num_actions))
         self._rng = np.random.default_rng(self.seed)
 
@@ -93,6 +99,9 @@ class _DirectAgent:
 
         `mask` is that of `next_state`.
         """
+        self._learn(self._checked(state, action, reward, next_state, terminated), mask)
+
+    def _learn(self, step: _Step, mask: ArrayLike | None) -> None:
         raise NotImplementedError
 
     def end_episode(self) -> None:
@@ -104,7 +113,7 @@ class _DirectAgent:
 
     def train(
         self,
-        env: Tabular,
+        env: TabularEnv,
         num_episodes: int,
         max_steps_per_episode: int = 100,
         verbose: bool = False,
@@ -115,26 +124,27 @@ class _DirectAgent:
         for total, length in self._play(env, num_episodes, max_steps_per_episode, self._rng, learn=True):
             episodes.append((total, length, self.epsilon))
             if verbose and len(episodes) % print_every == 0:
-                recent = np.mean([episode[0] for episode in episodes[-print_every:]])
+                recent = np.mean([earned for earned, _, _ in episodes[-print_every:]])
                 print(f"Episode {len(episodes):,}: mean return {recent:,.2f}, epsilon {self.epsilon:.3f}")
             self.decay_epsilon()
         return TrainingHistory(*map(np.array, zip(*episodes, strict=True)))
 
-    def evaluate(self, env: Tabular, num_episodes: int = 10, max_steps_per_episode: int = 100) -> float:
+    def evaluate(self, env: TabularEnv, num_episodes: int = 10, max_steps_per_episode: int = 100) -> float:
         """The mean return of greedy episodes. It leaves the agent as it is."""
         rng = np.random.default_rng([self.seed, 1])
         return float(np.mean([total for total, _ in self._play(env, num_episodes, max_steps_per_episode, rng, False)]))
 
     def _play(
-        self, env: Any, episodes: int, limit: int, rng: np.random.Generator, learn: bool
+        self, env: TabularEnv, episodes: int, limit: int, rng: np.random.Generator, learn: bool
     ) -> Iterator[tuple[float, int]]:
         episodes = whole_number(episodes, "num_episodes", 1, 10**12)
         limit = whole_number(limit, "max_steps_per_episode", 1, 10**12)
         world, first_state, first_action = self._fitting(env)
+        state_space = unmasked(world.observation_space)
         choose = self.select_action if learn else self.get_best_action
 
         def read(obs: Any) -> tuple[int, Any]:
-            (number,) = unmasked(obs).values() if isinstance(obs, Mapping) else (obs,)
+            (number,) = leaves_of(state_space, obs)
             return int(number) - first_state, mask_of(obs)
 
         for _ in range(episodes):
@@ -151,23 +161,21 @@ class _DirectAgent:
                 self.end_episode()
             yield total, length
 
-    def _fitting(self, env: Any) -> tuple[gymnasium.Env[Any, Any], int, int]:
+    def _fitting(self, env: TabularEnv) -> tuple[GymEnv, int, int]:
         """`env` in Gymnasium's form, with the numbers of its first state and action."""
         env = one_of(as_seen_by(self, env))
         world = env if isinstance(env, gymnasium.Env) else to_gymnasium(env)
         require_fit(self._name, Task(world.observation_space, world.action_space, None, world))
-        shown = unmasked(world.observation_space)
-        parts: list[Any] = [*(shown.values() if isinstance(shown, Mapping) else [shown]), world.action_space]
-        if [part.n if isinstance(part, spaces.Discrete) else None for part in parts] != [
-            self.num_states,
-            self.num_actions,
-        ]:
+        parts = [*leaf_spaces(unmasked(world.observation_space)), world.action_space]
+        sizes = [part.n if isinstance(part, spaces.Discrete) else None for part in parts]
+        if sizes != [self.num_states, self.num_actions]:
             raise UsageError(
                 f"This agent has {self.num_states:,} states and {self.num_actions:,} actions, but the environment has "
                 f"the observations {world.observation_space} and the actions {world.action_space}. Build the agent "
                 f"with its sizes; for observations of several parts, use ww.train(env, {self._name!r})."
             )
-        return world, int(parts[0].start), int(parts[1].start)
+        states, actions = parts
+        return world, int(states.start), int(actions.start)
 
     def _values(self, state: int, mask: ArrayLike | None) -> dict[int, float]:
         """The value of each legal action; of every action, if none is legal."""
@@ -181,9 +189,9 @@ class _DirectAgent:
         state, next_state = (_index(index, self.num_states, "state") for index in (state, next_state))
         return _Step(state, _index(action, self.num_actions, "action"), reward, next_state, bool(terminated))
 
-    def _move(self, step: _Step, later: float) -> float:
-        """Move the step's value towards its reward plus what comes later, and give that target."""
-        target = step.reward + (0.0 if step.terminated else self.discount_factor * later)
+    def _td_update(self, step: _Step, next_value: float) -> float:
+        """Move the step's value towards its reward plus the discounted `next_value`, and give that target."""
+        target = step.reward + (0.0 if step.terminated else self.discount_factor * next_value)
         self.q_table[step.state, step.action] += self.learning_rate * (target - self.q_table[step.state, step.action])
         return target
 
@@ -193,29 +201,19 @@ class QLearningAgent(_DirectAgent):
 
     _name = "q-learning"
 
-    def update(
-        self,
-        state: int,
-        action: int,
-        reward: float,
-        next_state: int,
-        terminated: bool,
-        *,
-        mask: ArrayLike | None = None,
-    ) -> None:
-        step = self._checked(state, action, reward, next_state, terminated)
-        self._move(step, max(self._values(next_state, mask).values()))
+    def _learn(self, step: _Step, mask: ArrayLike | None) -> None:
+        self._td_update(step, max(self._values(step.next_state, mask).values()))
 
 
 class SarsaAgent(_DirectAgent):
     """SARSA: `update` draws the next action for its target, and `select_action` then gives that same one."""
 
     _name = "sarsa"
-    _promised: tuple[int, int] | None = None  # a state, and the action drawn for it
+    _next_action: _Choice | None = None
 
     def select_action(self, state: int, mask: ArrayLike | None = None) -> int:
-        promised, self._promised = self._promised, None
-        return promised[1] if promised and promised[0] == state else super().select_action(state, mask)
+        chosen, self._next_action = self._next_action, None
+        return chosen.action if chosen and chosen.state == state else super().select_action(state, mask)
 
     def update(
         self,
@@ -231,17 +229,17 @@ class SarsaAgent(_DirectAgent):
         """Learn from one step. Give `next_action` if you have already chosen it."""
         step = self._checked(state, action, reward, next_state, terminated)
         drawn = super().select_action(next_state, mask) if next_action is None else next_action
-        self._move(step, self.q_table[step.next_state, _index(drawn, self.num_actions, "action")])
-        self._promised = None if terminated or next_action is not None else (step.next_state, drawn)
+        self._td_update(step, self.q_table[step.next_state, _index(drawn, self.num_actions, "action")])
+        self._next_action = None if terminated or next_action is not None else _Choice(step.next_state, drawn)
 
     def end_episode(self) -> None:
-        self._promised = None
+        self._next_action = None
 
 
 class MonteCarloAgent(_DirectAgent):
     """Every-visit Monte Carlo: `update` keeps the step, and the table moves when the episode ends.
 
-    An episode that is cut off takes the best value of its last state as its tail.
+    An episode that is cut off bootstraps from the best value of its last state.
     """
 
     _name = "monte-carlo"
@@ -249,33 +247,23 @@ class MonteCarloAgent(_DirectAgent):
     def __post_init__(self) -> None:
         super().__post_init__()
         self._episode: list[_Step] = []
-        self._tail = 0.0
+        self._bootstrap_value = 0.0
 
-    def update(
-        self,
-        state: int,
-        action: int,
-        reward: float,
-        next_state: int,
-        terminated: bool,
-        *,
-        mask: ArrayLike | None = None,
-    ) -> None:
-        step = self._checked(state, action, reward, next_state, terminated)
+    def _learn(self, step: _Step, mask: ArrayLike | None) -> None:
         if self._episode and self._episode[-1].next_state != step.state:  # a new episode began unannounced
             self.end_episode()
         self._episode.append(step)
-        self._tail = max(self._values(next_state, mask).values())
-        if terminated:
+        self._bootstrap_value = max(self._values(step.next_state, mask).values())
+        if step.terminated:
             self.end_episode()
 
     def end_episode(self) -> None:
-        later = self._tail
+        next_value = self._bootstrap_value
         while self._episode:
-            later = self._move(self._episode.pop(), later)
+            next_value = self._td_update(self._episode.pop(), next_value)
 
 
-def _index(index: Any, count: int, kind: str) -> int:
+def _index(index: object, count: int, kind: str) -> int:
     if not isinstance(index, int | np.integer) or not 0 <= index < count:
         raise UsageError(f"A {kind} index is a whole number from 0 to {count - 1:,}, but this one is {index!r:.60}.")
     return int(index)

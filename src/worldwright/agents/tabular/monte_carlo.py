@@ -1,31 +1,35 @@
 """Every-visit Monte Carlo control with a step size (Sutton and Barto, 2018, chapter 5)."""
 
 import dataclasses
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 
-from worldwright.agents.agent import Moment, Transition
-from worldwright.agents.greedy import best_value
-from worldwright.agents.memory_limit import require_room
+from worldwright.agents.agent import Learner, StepContext, Transition
+from worldwright.agents.memory_limit import require_memory
 from worldwright.agents.settings import setting
-from worldwright.agents.tabular._base import TablePolicy, Tabular, for_environment, look_up, mean_error, moved
+from worldwright.agents.tabular._base import TablePolicy, Tabular, look_up
+from worldwright.agents.types import Metrics
+from worldwright.core.naming import stored
+from worldwright.core.types import PyTree
 from worldwright.sources.requirements import Task
 
 
+@stored("state", "action", "reward", "bootstrap_value", "ended", "pending")
 class Visits(NamedTuple):
     """Steps of B rows, [T, B] each, oldest first."""
 
     state: jax.Array
     action: jax.Array
     reward: jax.Array
-    tail: jax.Array  # what follows is worth this, should the return be cut here: 0 after a terminal state
+    bootstrap_value: jax.Array  # the next state's value, used if the return is cut here; 0 if it is terminal
     ended: jax.Array
-    waiting: jax.Array  # its return is yet to be learned from
+    pending: jax.Array  # the table has not been updated with its return yet
 
 
+@stored("policy", "recent")
 class MonteCarloLearner(NamedTuple):
     policy: TablePolicy
     recent: Visits  # the last `horizon` steps, so that an episode may outlast a rollout
@@ -36,7 +40,7 @@ class MonteCarlo(Tabular):
     """Monte Carlo control, for finitely many states and Discrete actions.
 
     After each rollout, every cell moves towards the mean return of its visits in the episodes that ended.
-    A truncated episode's tail is the best value of its last observation.
+    A truncated episode bootstraps from the best value of its last observation.
     """
 
     name = "monte-carlo"
@@ -44,43 +48,36 @@ class MonteCarlo(Tabular):
     rollout_steps: int = setting(64, 1, 2**16)
     """Steps of each environment between updates."""
     horizon: int = setting(512, 1, 2**20)
-    """A visit whose episode is still going so many steps later is learned from as if it were truncated."""
+    """A visit whose episode is still going this many steps later gets a truncated return."""
 
     def _new_learner(self, task: Task, policy: TablePolicy, rows: int, key: jax.Array) -> MonteCarloLearner:
-        require_room(18 * self.horizon * rows, "The unfinished episodes", "Lower horizon or num_envs.")
+        require_memory(18 * self.horizon * rows, "The unfinished episodes", "Lower horizon or num_envs.")
         kinds = (jnp.int32, jnp.int32, jnp.float32, jnp.float32, bool, bool)
         return MonteCarloLearner(policy, Visits(*(jnp.zeros((self.horizon, rows), kind) for kind in kinds)))
 
-    def _act(self, learner: MonteCarloLearner, obs: Any, now: Moment) -> tuple[MonteCarloLearner, Any, Any]:
-        seen = look_up(learner.policy, obs)
-        actions = self._explore(seen, now)
-        return learner, for_environment(learner.policy, actions), (seen.entries[:, 0], actions)
+    def _after_step(self, learner: MonteCarloLearner, step: Transition, context: StepContext) -> tuple[Learner, PyTree]:
+        chosen, reward = step.policy_extras, step.reward.astype(jnp.float32)
+        bootstrap = jnp.where(step.terminated, 0, look_up(learner.policy, step.next_obs).best_value())
+        visits = Visits(chosen.seen.entries[:, 0], chosen.action, reward, bootstrap, step.done, step.active)
+        return learner, (visits, context.just_reset)
 
-    def _after_step(self, learner: MonteCarloLearner, step: Transition, now: Moment) -> tuple[MonteCarloLearner, Any]:
-        later = look_up(learner.policy, step.next_obs)
-        tail = jnp.where(step.terminated, 0, best_value(later.values, later.mask))
-        (state, action), ended = step.note, step.terminated | step.truncated
-        return learner, (Visits(state, action, step.reward.astype(jnp.float32), tail, ended, step.active), now.fresh)
-
-    def _after_rollout(
-        self, learner: MonteCarloLearner, kept: Any, now: Moment
-    ) -> tuple[MonteCarloLearner, dict[str, jax.Array]]:
-        (policy, recent), (rollout, fresh) = learner, kept
-        recent = recent._replace(ended=recent.ended.at[-1].max(fresh[0]))
+    def _after_rollout(self, learner: MonteCarloLearner, kept: PyTree, context: StepContext) -> tuple[Learner, Metrics]:
+        rollout, just_reset = kept
+        recent = learner.recent._replace(ended=learner.recent.ended.at[-1].max(just_reset[0]))
         visits = jax.tree.map(lambda old, new: jnp.concatenate([old, new]), recent, rollout)
 
-        def backwards(after: tuple[jax.Array, jax.Array], visit: Visits) -> tuple[Any, Any]:
-            returns, whole = after
-            here = visit.reward + self.gamma * jnp.where(visit.ended, visit.tail, returns), whole | visit.ended
+        def backwards(after: tuple[jax.Array, jax.Array], visit: Visits) -> tuple[PyTree, PyTree]:
+            returns, complete = after
+            returns = visit.reward + self.gamma * jnp.where(visit.ended, visit.bootstrap_value, returns)
+            here = returns, complete | visit.ended
             return here, here
 
-        _, (returns, whole) = jax.lax.scan(backwards, (visits.tail[-1], visits.ended[-1]), visits, reverse=True)
-        leaving = (np.arange(len(returns)) < self.rollout_steps)[:, None]
-        due = visits.waiting & (whole | leaving)
-        errors = (returns - policy.table[visits.state, visits.action]).ravel()
-        table = moved(
-            policy.table, visits.state.reshape(-1, 1), visits.action.ravel(), self._rate(now) * errors, due.ravel()
-        )
-        recent = jax.tree.map(lambda x: x[self.rollout_steps :], visits._replace(waiting=visits.waiting & ~due))
-        learner = MonteCarloLearner(dataclasses.replace(policy, table=table), recent)
-        return learner, {"value_error": mean_error(errors, due.ravel())}
+        last = (visits.bootstrap_value[-1], visits.ended[-1])
+        _, (returns, complete) = jax.lax.scan(backwards, last, visits, reverse=True)
+        past_horizon = (np.arange(len(returns)) < self.rollout_steps)[:, None]
+        due = visits.pending & (complete | past_horizon)
+        errors = (returns - learner.policy.table[visits.state, visits.action]).ravel()
+        entries, actions = visits.state.reshape(-1, 1), visits.action.ravel()
+        policy, error = self._updated(learner.policy, entries, actions, errors, due.ravel(), context)
+        recent = jax.tree.map(lambda x: x[self.rollout_steps :], visits._replace(pending=visits.pending & ~due))
+        return MonteCarloLearner(policy, recent), {"value_error": error}

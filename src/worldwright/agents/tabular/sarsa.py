@@ -1,21 +1,23 @@
 """Tabular SARSA (Rummery and Niranjan, 1994)."""
 
 import dataclasses
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
 
-from worldwright.agents.agent import Moment, Transition
-from worldwright.agents.greedy import chosen
+from worldwright.agents.agent import Learner, StepContext, Transition
+from worldwright.agents.networks.distributions import at_action
 from worldwright.agents.settings import setting
-from worldwright.agents.tabular._base import TablePolicy, Tabular, for_environment, look_up, mean_error, moved
+from worldwright.agents.tabular._base import TableLookup, TablePolicy, Tabular, look_up
+from worldwright.core.naming import stored
 from worldwright.sources.requirements import Task
 
 
+@stored("policy", "next_action")
 class SarsaLearner(NamedTuple):
     policy: TablePolicy
-    promised: jax.Array  # int32[B]: the action in each row's last target, which it takes next; -1 after an ending
+    next_action: jax.Array  # int32[B]: the action in each row's last target, which it takes next; -1 after an ending
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
@@ -25,29 +27,20 @@ class Sarsa(Tabular):
     name = "sarsa"
 
     final_epsilon: float = setting(0.0, 0, 1)
-    """The chance of a random action once it has fallen. SARSA values the policy that it follows, mistakes and all."""
+    """The probability of a random action once it has decayed. SARSA's values include its exploration."""
     exploration_share: float = setting(0.7, 0, 1)
-    """The share of the run over which that chance falls."""
+    """The fraction of the run over which epsilon decays linearly."""
 
     def _new_learner(self, task: Task, policy: TablePolicy, rows: int, key: jax.Array) -> SarsaLearner:
         return SarsaLearner(policy, jnp.full(rows, -1, jnp.int32))
 
-    def _act(self, learner: SarsaLearner, obs: Any, now: Moment) -> tuple[SarsaLearner, Any, Any]:
-        seen = look_up(learner.policy, obs)
-        actions = jnp.where((learner.promised < 0) | now.fresh, self._explore(seen, now), learner.promised)
-        return learner, for_environment(learner.policy, actions), (seen, actions)
+    def _behaviour(self, learner: SarsaLearner, seen: TableLookup, context: StepContext) -> jax.Array:
+        return jnp.where(
+            (learner.next_action < 0) | context.just_reset, self._explore(seen, context), learner.next_action
+        )
 
-    def _after_step(self, learner: SarsaLearner, step: Transition, now: Moment) -> tuple[SarsaLearner, jax.Array]:
-        policy, (seen, actions) = learner.policy, step.note
-        later = look_up(policy, step.next_obs)
-        next_actions = self._explore(later, now)
-        targets = step.reward + self.gamma * jnp.where(step.terminated, 0, chosen(later.values, next_actions))
-        errors = targets - chosen(seen.values, actions)
-        table = moved(policy.table, seen.entries, actions, self._rate(now) * errors, step.active)
-        promised = jnp.where(step.terminated | step.truncated, -1, next_actions)
-        return SarsaLearner(dataclasses.replace(policy, table=table), promised), mean_error(errors, step.active)
-
-    def _after_rollout(
-        self, learner: SarsaLearner, kept: jax.Array, now: Moment
-    ) -> tuple[SarsaLearner, dict[str, jax.Array]]:
-        return learner, {"value_error": jnp.nanmean(kept)}
+    def _after_step(self, learner: SarsaLearner, step: Transition, context: StepContext) -> tuple[Learner, jax.Array]:
+        seen = look_up(learner.policy, step.next_obs)
+        next_action = self._explore(seen, context)
+        policy, error = self._td_update(learner.policy, step, at_action(seen.values, next_action), context)
+        return SarsaLearner(policy, jnp.where(step.done, -1, next_action)), error

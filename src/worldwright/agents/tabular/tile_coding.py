@@ -2,7 +2,6 @@
 
 import dataclasses
 import math
-from typing import Any
 
 import equinox as eqx
 import jax
@@ -13,24 +12,28 @@ from worldwright.agents.policy import spaces_of
 from worldwright.agents.settings import setting
 from worldwright.agents.tabular._base import TablePolicy, new_table
 from worldwright.agents.tabular.sarsa import Sarsa
+from worldwright.agents.types import Array
 from worldwright.core.errors import UsageError
-from worldwright.core.spaces.plain import map_space, unmasked
+from worldwright.core.naming import stored
+from worldwright.core.spaces.plain import leaf_spaces, unmasked
+from worldwright.core.types import PyTree, Space
 from worldwright.sources.requirements import Task
 
-_AS_GOOD_AS_INFINITE = 1e30  # spaces often give the largest float in place of infinity
+_UNBOUNDED = 1e30  # spaces often give the largest float in place of infinity
 
 
+@stored("low", "high")
 class TilePolicy(TablePolicy):
     """An action's value is the sum of its weights in the one active tile of each tiling."""
 
     _indexed = False
 
-    low: Any  # float[dimensions]
-    high: Any
+    low: Array  # float[dimensions]
+    high: Array
     tilings: int = eqx.field(static=True)
     tiles: int = eqx.field(static=True)
 
-    def _entries(self, space: Any, state: Any) -> jax.Array:
+    def _entries(self, space: Space, state: PyTree) -> jax.Array:
         point = jnp.concatenate([jnp.ravel(part).astype(jnp.float32) for part in jax.tree.leaves(state)])
         scaled = jnp.clip((point - self.low) / (self.high - self.low), 0, 1) * self.tiles
         # Odd multiples keep the tilings off the diagonal, along which values would otherwise spread.
@@ -50,21 +53,21 @@ class TileCoding(Sarsa):
     _default_steps = 1_000_000
 
     num_envs: int = setting(16, 1, 2**20)
-    """Environments stepped together."""
+    """The number of environments stepped in parallel."""
     epsilon: float = setting(0.1, 0, 1)
-    """The chance of a random action at the start."""
+    """The initial probability of a random action."""
     tilings: int = setting(8, 1, 1024)
-    """Overlapping grids. The step size is divided by their number."""
+    """The number of overlapping grids. The step size is divided by it."""
     tiles: int = setting(8, 1, 2**16)
-    """Tile widths across each dimension's range."""
-    low: tuple[float, ...] | None = setting(None, -_AS_GOOD_AS_INFINITE, _AS_GOOD_AS_INFINITE)
+    """The number of tiles across each dimension's range."""
+    low: tuple[float, ...] | None = setting(None, -_UNBOUNDED, _UNBOUNDED)
     """Where each dimension's range starts; by default, at its space's bound. Values beyond use the last tile."""
-    high: tuple[float, ...] | None = setting(None, -_AS_GOOD_AS_INFINITE, _AS_GOOD_AS_INFINITE)
+    high: tuple[float, ...] | None = setting(None, -_UNBOUNDED, _UNBOUNDED)
     """Where each dimension's range ends."""
 
     def _new_policy(self, task: Task, rng: np.random.Generator) -> TilePolicy:
-        low, high = (self._ends(unmasked(task.observation_space), end) for end in ("low", "high"))
-        if len(unbounded := np.flatnonzero(np.maximum(np.abs(low), np.abs(high)) >= _AS_GOOD_AS_INFINITE)):
+        low, high = (self._bounds(unmasked(task.observation_space), end) for end in ("low", "high"))
+        if len(unbounded := np.flatnonzero(np.maximum(np.abs(low), np.abs(high)) >= _UNBOUNDED)):
             raise UsageError(
                 f"Tile coding needs a finite range for each dimension, but the observation is unbounded in "
                 f"{unbounded.tolist()!s:.80}. Bound the space, or give {len(low)} numbers each as the settings "
@@ -77,8 +80,8 @@ class TileCoding(Sarsa):
         table = new_table(entries, task, self.initial_value / self.tilings, cure)
         return TilePolicy(spaces_of(task), table, low, np.where(high > low, high, low + 1), self.tilings, self.tiles)
 
-    def _ends(self, space: Any, end: str) -> np.ndarray:
-        own = np.concatenate(jax.tree.leaves(map_space(lambda box: np.ravel(getattr(box, end)), space)))
+    def _bounds(self, space: Space, end: str) -> np.ndarray:
+        own = np.concatenate([np.ravel(getattr(box, end)) for box in leaf_spaces(space)])
         if (given := getattr(self, end)) is not None and len(given) != len(own):
             raise UsageError(f"The setting {end} has {len(given)} numbers, but the observation has {len(own)}.")
         return np.clip(np.array(own if given is None else given, float), -1e38, 1e38).astype(np.float32)

@@ -3,7 +3,37 @@
 # By format: each name that a record declares today (see `core.naming.stored`), with the one that it had then.
 EARLIER_NAMES: dict[int, dict[str, str]] = {
     1: {
-        # compiled batches
+        # optimisers and normalisers
+        "optimizer": "optimiser",
+        "actor_optimizer": "actor_optimiser",
+        "critic_optimizer": "critic_optimiser",
+        "actor_critic_optimizer": "optimiser/1",
+        "observation_stats": "observations",
+        "return_stats": "returns",
+        # networks
+        "convolution": "patterns",
+        "mlp": "rest",
+        "input_gates": "from_input",
+        "memory_gates": "from_memory",
+        "representation": "reader",
+        "dynamics_hidden": "dynamics/0",
+        "dynamics_output": "dynamics/1",
+        "prediction_hidden": "prediction/0",
+        "prediction_output": "prediction/1",
+        "reward_head": "consequences",
+        # replay
+        "episode_ids": "episodes",
+        "current_episode_ids": "current",
+        "max_priority": "highest",
+        "action_weights": "weights",
+        "random_move": "wandered",
+        "next_value": "value_after",
+        # tabular agents
+        "next_action": "promised",
+        "bootstrap_value": "tail",
+        "pending": "waiting",
+        # the loop and compiled batches
+        "second_to_move": "second",
         "start_obs": "0",
         "start_state": "1",
     },
