@@ -10,9 +10,11 @@ import pkgutil
 from pathlib import Path
 
 import worldwright as ww
+from worldwright.agents.agent import Agent
 from worldwright.checker.kinds import KINDS
 from worldwright.cli._main import _COMMANDS
 from worldwright.envs import physics2d, soft
+from worldwright.playing.actors import Actor
 from worldwright.sources.requirements import AGENTS
 
 RECORD = Path(__file__).parent / "released" / "interface.json"
@@ -22,6 +24,22 @@ RESULTS += (ww.agents.TrainingHistory, physics2d.Physics)
 OPAQUE = (soft.CollisionData, soft.RenderInfo, soft.StaticColliderData)  # users only pass them along
 HOOKS = ("info", "render", "restart", "render_fps", "has_constant_features")  # the manual explains them once
 FROM_LIBRARIES = {"tree_flatten", "tree_unflatten"}
+# Members that other packages of the library use, and users do not, by the class that declares them.
+INTERNAL = {
+    Actor: {"always_draws", "can_search", "search_moves", "sees_index", "traceable"},
+    Agent: {"advice", "default_steps", "own_network", "searches_rules", "sees_index"},
+    ww.Batch: {
+        "episode_infos",
+        "info_totals",
+        "lookahead",
+        "mesh",
+        "reentrant",
+        "relabel",
+        "reset_rows",
+        "rows_differ",
+        "spec",
+    },
+}
 INTRODUCTION = """# API reference
 
 Every public name, with its arguments; `help(name)` gives its whole docstring, and `worldwright COMMAND --help` explains
@@ -77,6 +95,7 @@ def members(cls):
     """Those that our own classes give it, with the parameters of methods."""
     ours = [base for base in cls.__mro__ if base.__module__.startswith("worldwright") and cls not in OPAQUE]
     names = {name for base in ours for name in (*vars(base), *inspect.get_annotations(base))} - FROM_LIBRARIES
+    names -= {name for base in ours for name in INTERNAL.get(base, ())}
     found = {name: getattr(cls, name, None) for name in sorted(names) if name[0] != "_" or name == "__call__"}
     return {name: parameters(value) if inspect.isroutine(value) else None for name, value in found.items()}
 

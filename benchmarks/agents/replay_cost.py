@@ -6,17 +6,17 @@ import sys
 import time
 
 import jax.numpy as jnp
-import numpy as np
 
 import worldwright as ww
 from worldwright.agents import DQN
-from worldwright.agents.loop import Loop, task_of
+from worldwright.agents.groups import new_policy
+from worldwright.agents.loop import Loop
 
 
 def full_loop(size: int, prioritized: bool) -> Loop:
     agent = DQN(buffer_size=size, prioritized=prioritized, warm_up=0)
     envs = ww.batch("CartPole-v1", agent.num_envs)
-    loop = Loop(envs, agent, agent._new_policy(task_of(envs), np.random.default_rng(0)), 0, 10**9)
+    loop = Loop(envs, agent, new_policy(agent, envs.spec, 0), 0, 10**9)
     # Marked as full, not played full: what matters is that draws fall all over it.
     replay = loop.learner.replay
     priorities = replay.priorities and replay.priorities.set(jnp.arange(len(replay.episodes)), 1.0 + replay.episodes)

@@ -12,7 +12,7 @@ import worldwright as ww
 from worldwright.agents import DDPG, DQN, PPO, SAC, TD3, MonteCarlo, QLearning, Rainbow, Sarsa, TileCoding
 from worldwright.agents.groups import for_groups
 from worldwright.core.spaces.plain import map_space
-from worldwright.sources.requirements import Task
+from worldwright.sources.spec import EnvSpec
 
 VECTOR, CHOICE = spaces.Box(-30, 30, (3,)), spaces.Discrete(4, start=-1)
 TORQUE = spaces.Box(np.float32([-2, 0]), np.float32([2, 10]))
@@ -54,7 +54,7 @@ CASES = {
 }
 
 
-def random_policy(agent, task):
+def random_policy(agent, spec):
     rng = np.random.default_rng(0)
 
     def scramble(path, leaf):
@@ -64,7 +64,7 @@ def random_policy(agent, task):
         noise = rng.normal(size=leaf.shape).astype(np.float32)
         return 4 + 50 * noise**2 if name.endswith("variance") else leaf + noise * (0.03 if "bias" in name else 0.3)
 
-    return jax.tree.map_with_path(scramble, for_groups(agent, task)._new_policy(task, rng))
+    return jax.tree.map_with_path(scramble, for_groups(agent, spec)._new_policy(spec, rng))
 
 
 def observations(space, *lead):
@@ -85,7 +85,7 @@ def exported(policy, path):
 @pytest.mark.parametrize("case", CASES)
 def test_onnxruntime_gives_the_same_actions(case, tmp_path):
     agent, observation_space, action_space = CASES[case]
-    policy, obs = random_policy(agent, Task(observation_space, action_space)), observations(observation_space, 200)
+    policy, obs = random_policy(agent, EnvSpec(observation_space, action_space)), observations(observation_space, 200)
     (actions,) = exported(policy, tmp_path / "new" / "policy.onnx")[1](obs)
     assert actions.dtype == action_space.dtype
     assert len(np.unique(actions, axis=0)) > 1
@@ -93,9 +93,9 @@ def test_onnxruntime_gives_the_same_actions(case, tmp_path):
 
 
 def test_groups_and_names(tmp_path):
-    task = Task({"a": masked(VECTOR, 4), "b": VECTOR}, {"a": CHOICE, "b": TORQUE}, {"a": 3, "b": 1})
-    policy = random_policy(PPO(**SMALL), task)
-    obs = {group: observations(task.observation_space[group], 20, n) for group, n in task.groups.items()}
+    spec = EnvSpec({"a": masked(VECTOR, 4), "b": VECTOR}, {"a": CHOICE, "b": TORQUE}, {"a": 3, "b": 1})
+    policy = random_policy(PPO(**SMALL), spec)
+    obs = {group: observations(spec.observation_space[group], 20, n) for group, n in spec.groups.items()}
     session, run = exported(policy, tmp_path / "policy.onnx")
     assert [port.name for port in session.get_inputs()] == ["obs.a.action_mask", "obs.a.seen", "obs.b"]
     assert [(port.name, port.shape) for port in session.get_outputs()] == [
@@ -107,9 +107,9 @@ def test_groups_and_names(tmp_path):
 
 
 def test_what_cannot_be_exported_is_named(tmp_path):
-    policy = random_policy(DQN(network=eqx.nn.Lambda(jnp.sort)), Task(VECTOR, CHOICE))
+    policy = random_policy(DQN(network=eqx.nn.Lambda(jnp.sort)), EnvSpec(VECTOR, CHOICE))
     with pytest.raises(ww.WorldwrightError, match="`sort`"):
         policy.export(tmp_path / "policy.onnx")
     assert not list(tmp_path.iterdir())
     with pytest.raises(ww.WorldwrightError, match="cannot be written"):
-        random_policy(DQN(), Task(VECTOR, CHOICE)).export(tmp_path)
+        random_policy(DQN(), EnvSpec(VECTOR, CHOICE)).export(tmp_path)

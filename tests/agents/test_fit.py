@@ -13,7 +13,8 @@ from trait_worlds import BothWays, Nim
 import worldwright as ww
 from worldwright.agents import DQN, PPO, QLearning, Rainbow, TileCoding
 from worldwright.cli import main
-from worldwright.runs.choice import described
+from worldwright.sources.requirements import choose_agent
+from worldwright.sources.source import resolve
 
 TABULAR, VALUE, CRITIC = ["q-learning", "sarsa", "monte-carlo"], ["dqn", "rainbow"], ["ddpg", "td3", "sac"]
 ALL = [*TABULAR, "tile-coding", *VALUE, "ppo", *CRITIC]
@@ -114,7 +115,7 @@ def test_settings_that_contradict_one_another():
     ],
 )
 def test_the_choice_of_agent(env, name):
-    assert described(env, None)[1] == name
+    assert choose_agent(resolve(env).spec)[0] == name
 
 
 def test_the_chosen_agent_is_named(capsys):

@@ -1,3 +1,5 @@
+import dataclasses
+
 import gymnasium
 import jax
 import jax.numpy as jnp
@@ -7,9 +9,7 @@ from probe_worlds import Reach
 
 import worldwright as ww
 from worldwright.agents import DDPG, SAC, TD3
-from worldwright.agents.loop import task_of
-from worldwright.batching.goals import judge_goals
-from worldwright.sources.requirements import Task
+from worldwright.batching.goals import GoalSteps
 
 SMALL = {"hidden": (32, 32), "batch_size": 64, "gamma": 0.9, "learning_rate": 4e-3, "buffer_size": 20_000, "tau": 0.05}
 
@@ -57,17 +57,17 @@ def test_hindsight_works_on_a_wrapped_python_environment(tmp_path):
 
 @pytest.mark.parametrize("agent", [DDPG, TD3, SAC])
 def test_it_is_on_wherever_there_are_goals(agent):
-    task = task_of(ww.batch(Reach(), 2))
-    assert agent()._specialized(task).hindsight
-    assert not agent()._specialized(task._replace(env=object())).hindsight
-    assert not agent()._specialized(Task(Reach.action_space, Reach.action_space, None, Reach())).hindsight
+    spec = ww.batch(Reach(), 2).spec
+    assert agent()._specialized(spec).hindsight
+    assert not agent()._specialized(dataclasses.replace(spec, hooks=frozenset())).hindsight
+    assert not agent()._specialized(dataclasses.replace(spec, observation_space=Reach.action_space)).hindsight
 
 
 def judged(envs, state, rows):
     """Steps that end 0.3 from a new goal: one that went on, one that reached its goal, and one that fell."""
     achieved, far = jnp.zeros((3, 3)), jnp.ones((3, 3))
     steps = (achieved, achieved.at[:, 0].set(0.3), far.at[1].set(0), np.array([False, True, True]))
-    found = jax.jit(judge_goals)(envs, state, np.array(rows), *steps, {"bonus": np.zeros(3)})
+    found = jax.jit(type(envs).relabel)(envs, state, np.array(rows), GoalSteps(*steps, {"bonus": np.zeros(3)}))
     return [part.tolist() for part in found]
 
 

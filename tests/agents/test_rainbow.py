@@ -16,9 +16,9 @@ from worldwright.agents.agent import StepContext
 from worldwright.agents.algorithms._off_policy import TrainState
 from worldwright.agents.algorithms.rainbow import NoisyDense, draw_noise, dueling, project_distribution
 from worldwright.agents.replay.buffer import Experience, Rollout, Sample
-from worldwright.sources.requirements import Task
+from worldwright.sources.spec import EnvSpec
 
-TASK = Task(spaces.Box(-1, 1, (1,)), spaces.Discrete(2))
+SPEC = EnvSpec(spaces.Box(-1, 1, (1,)), spaces.Discrete(2))
 SMALL = Rainbow(
     num_envs=1, rollout_steps=4, buffer_size=4, hidden=(4,), atoms=3, v_min=-1, v_max=1, warm_up=0, gamma=0.5
 )
@@ -31,7 +31,7 @@ def context(steps=0, progress=0):
 
 def answering(*distributions):
     """A policy that gives these distributions over -1, 0 and 1 to its two actions, whatever it sees."""
-    policy = SMALL._new_policy(TASK, np.random.default_rng(0))
+    policy = SMALL._new_policy(SPEC, np.random.default_rng(0))
     for leaf in jax.tree.leaves(policy.network):
         leaf[...] = 0
     logits = np.log(distributions)
@@ -65,7 +65,7 @@ def after_one_burst():
     )
 
     def burst():
-        learner = agent._new_learner(TASK, policy, 1, KEY)
+        learner = agent._new_learner(policy, 1, dict)
         return agent._after_rollout(learner, Rollout(steps, ended, np.zeros(4, bool)), context())[0].replay
 
     return agent, jax.jit(burst)()

@@ -52,8 +52,8 @@ def test_n_step_returns_stop_at_endings_at_a_resume_and_at_the_newest_step(count
 
 @pytest.mark.parametrize("seed", range(3))
 def test_hindsight_takes_goals_from_later_in_the_same_episode(seed):
-    def judge(rows, achieved, desired, actual, terminated, info):
-        return 10.0 * (achieved == desired), (achieved == desired) | terminated
+    def judge(rows, steps):
+        return 10.0 * (steps.achieved == steps.desired), (steps.achieved == steps.desired) | steps.terminated
 
     steps, ended = random_history(seed, 20)
     slots, rng = np.tile(np.arange(LENGTH * ROWS), 10), np.random.default_rng(seed)

@@ -18,19 +18,19 @@ from worldwright.agents.algorithms._inputs import Inputs
 from worldwright.agents.algorithms._off_policy import TrainState, UpdateContext
 from worldwright.agents.algorithms.sac import squashed_sample
 from worldwright.agents.greedy import epsilon_greedy
-from worldwright.agents.loop import Loop, task_of
+from worldwright.agents.loop import Loop
 from worldwright.agents.normalizer import RunningMeanStd
 from worldwright.agents.replay.buffer import Sample
 from worldwright.agents.tabular._base import apply_td_updates
-from worldwright.sources.requirements import Task
+from worldwright.sources.spec import EnvSpec
 
 KEY, CONTEXT = jax.random.key(0), StepContext(jax.random.key(1), np.float32(0), np.float32(0), False, None, None)
-INDEXED = Task(spaces.Discrete(3), spaces.Discrete(4))
-STEERED = Task(spaces.Box(-1, 1, (2,)), spaces.Box(-1, 1, (1,)))
+INDEXED = EnvSpec(spaces.Discrete(3), spaces.Discrete(4))
+STEERED = EnvSpec(spaces.Box(-1, 1, (2,)), spaces.Box(-1, 1, (1,)))
 
 
-def _new_policy(agent, task):
-    return agent._new_policy(task, np.random.default_rng(0))
+def _new_policy(agent, spec):
+    return agent._new_policy(spec, np.random.default_rng(0))
 
 
 def test_exploration_is_uniform_over_legal_actions_and_over_ties():
@@ -52,13 +52,13 @@ def test_updates_to_one_cell_are_averaged(states):
 
 def test_sarsa_takes_the_action_in_its_target_unless_the_episode_ended():
     agent, rows = Sarsa(learning_rate=1, gamma=1), 64
-    policy = _new_policy(agent, Task(spaces.Discrete(rows + 1), spaces.Discrete(4)))
+    policy = _new_policy(agent, EnvSpec(spaces.Discrete(rows + 1), spaces.Discrete(4)))
     policy.table[rows] = [10, 11, 12, 13]
     there, cut = np.full(rows, rows), np.arange(rows) >= rows // 2
 
     @jax.jit
     def two_steps(policy):
-        learner, first, extras = agent._act(agent._new_learner(None, policy, rows, KEY), np.arange(rows), CONTEXT)
+        learner, first, extras = agent._act(agent._new_learner(policy, rows, dict), np.arange(rows), CONTEXT)
         step = Transition(None, extras, np.zeros(rows), cut & False, cut, there, {}, cut | True)
         learner, _ = agent._after_step(learner, step, CONTEXT._replace(key=KEY))
         return learner.policy.table[np.arange(rows), first] - 10, agent._act(learner, there, CONTEXT)[1]
@@ -70,7 +70,7 @@ def test_sarsa_takes_the_action_in_its_target_unless_the_episode_ended():
 
 
 def test_tilings_are_offset_by_odd_multiples():
-    policy = _new_policy(TileCoding(tilings=4, tiles=2), Task(spaces.Box(0, 2, (2,)), spaces.Discrete(2)))
+    policy = _new_policy(TileCoding(tilings=4, tiles=2), EnvSpec(spaces.Box(0, 2, (2,)), spaces.Discrete(2)))
     entries = jax.jit(jax.vmap(lambda obs: policy._look_up(obs).entries))(np.float32([[0.3, 0.3], [2, 2], [7, 7]]))
     # Nine tiles a tiling. The second dimension's offsets are 0, 3/4, 2/4 and 1/4.
     assert entries.tolist() == [[0, 9 + 3, 18, 27 + 1], *[[8, 17, 26, 35]] * 2]
@@ -190,7 +190,7 @@ def test_dead_agents_leave_the_loss_and_own_networks_are_trained(agent, tmp_path
     policy = ww.load(tmp_path, like=own_network)["pair"]
     assert jax.jit(lambda: policy.value(0))() == pytest.approx(1, abs=0.1)
     if hasattr(agent, "network"):
-        first = _new_policy(agent, Task(spaces.Discrete(2), env.action_space["pair"]))
+        first = _new_policy(agent, EnvSpec(spaces.Discrete(2), env.action_space["pair"]))
         torsos = [
             (p.actor if agent.name == "sac" else p.network).torso.weights["layers.0.weight"] for p in (first, policy)
         ]
@@ -201,7 +201,7 @@ def test_dead_agents_leave_the_loss_and_own_networks_are_trained(agent, tmp_path
 def test_replay_is_updated_in_place(agent):
     agent = dataclasses.replace(agent, buffer_size=1_000_000)
     envs = ww.batch("CartPole-v1" if agent.name == "dqn" else "Pendulum-v1", agent.num_envs)
-    loop = Loop(envs, agent, _new_policy(agent, task_of(envs)), 0, 1000)
+    loop = Loop(envs, agent, _new_policy(agent, envs.spec), 0, 1000)
     for program in (loop._collect, loop._update):
         memory = program.memory_analysis()
         assert memory.alias_size_in_bytes > 30_000_000

@@ -12,7 +12,6 @@ import pytest
 from game_worlds import STICKS, Coin, Encore, encore_values, perfect_encore
 from gymnasium import spaces
 from trait_worlds import Nim
-from worldwright.runs.choice import described
 
 import worldwright as ww
 from worldwright.agents import AlphaZero, MuZero, TreeSearch
@@ -21,7 +20,8 @@ from worldwright.agents.algorithms.muzero import expected_value, squash, two_hot
 from worldwright.agents.networks.boards import board_shape
 from worldwright.agents.replay.buffer import Experience, Replay, Rollout
 from worldwright.cli import main
-from worldwright.sources.requirements import Task
+from worldwright.sources.requirements import choose_agent
+from worldwright.sources.source import resolve
 
 SMALL = {"num_envs": 16, "simulations": 6, "hidden": (32,), "batch_size": 32, "buffer_size": 1024}
 SMALL |= {"learning_rate": 0.01, "updates_per_step": 0.125}
@@ -154,7 +154,9 @@ def test_what_alphazero_cannot_learn_is_refused_with_the_reason(compilations, tm
     with pytest.raises(ww.WorldwrightError, match=r"can be copied.*save_state.*fit it: muzero\."):
         ww.train(Unsaveable, "alphazero", out=tmp_path)
     assert not compilations
-    assert [described(game, None)[1] for game in ("ConnectFour-v0", Nim, Unsaveable)] == ["alphazero"] * 2 + ["muzero"]
+    assert [choose_agent(resolve(game).spec)[0] for game in ("ConnectFour-v0", Nim, Unsaveable)] == [
+        "alphazero"
+    ] * 2 + ["muzero"]
 
 
 def stored(rewards, terminated, ended, passed, random_move):
@@ -211,10 +213,10 @@ def test_two_hot_classes_keep_a_number():
 
 def test_a_board_gets_a_convolution_and_its_policy_exports(tmp_path):
     game = ww.make("ConnectFour-v0")
-    task = Task(game.observation_space, game.action_space, None, game)
-    policy = AlphaZero(hidden=(16,))._new_policy(task, np.random.default_rng(0))
+    spec = resolve(game).spec
+    policy = AlphaZero(hidden=(16,))._new_policy(spec, np.random.default_rng(0))
     assert policy.network.torso.convolution.weight.shape == (4 * 4 * 2, 64)
-    assert AlphaZero()._steps_for(task) == 3 * AlphaZero._default_steps
+    assert AlphaZero().default_steps(spec) == 3 * AlphaZero._default_steps
     assert board_shape(ww.make("TicTacToe-v0").observation_space) is None
     assert board_shape(spaces.Box(0, 1, (3, 9, 9))) == (3, 9, 9)
     policy.export(tmp_path / "policy.onnx")

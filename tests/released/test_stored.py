@@ -19,13 +19,10 @@ import worldwright as ww
 from worldwright.agents import loop
 from worldwright.agents.agent import make_agent
 from worldwright.agents.groups import for_groups
-from worldwright.agents.loop import task_of
-from worldwright.batching.batch import as_argument
 from worldwright.cli import main
 from worldwright.core.fingerprint import Static
 from worldwright.core.naming import array_fields, array_names, stored_names
 from worldwright.core.naming import stored as stored_as
-from worldwright.core.stateful import has_turns
 from worldwright.envs import economy, soft
 from worldwright.runs.store._migrations import EARLIER_NAMES
 from worldwright.runs.store.checkpoints import Checkpoint, checkpoint_paths
@@ -105,11 +102,11 @@ def training_state(case):
 
 
 def traced_start(envs, agent):
-    task = task_of(envs)
-    plan = loop._Plan(for_groups(agent._specialized(task), task), agent.rollout_steps, has_turns(envs.env))
+    task = envs.spec
+    plan = loop._Plan(for_groups(agent._specialized(task), task), agent.rollout_steps)
     clock = loop._Clock(np.zeros(2, np.uint32), np.float32(0), np.float32(1))
     policy = plan.agent._new_policy(task, np.random.default_rng(0))
-    return jax.eval_shape(functools.partial(loop._start, Static(plan)), as_argument(envs), policy, clock)
+    return jax.eval_shape(functools.partial(loop._start, Static(plan)), envs, policy, clock)
 
 
 def unpacked(case, folder):

@@ -2,6 +2,7 @@
 
 import dataclasses
 import pkgutil
+from collections.abc import Callable
 from typing import Any, ClassVar, NamedTuple, Protocol, Self
 
 import jax
@@ -14,7 +15,8 @@ from worldwright.batching.protocol import Batch
 from worldwright.core.errors import UsageError, suggest
 from worldwright.core.types import PyTree
 from worldwright.core.xla_options import QUICKLY
-from worldwright.sources.requirements import Task, agent_entry
+from worldwright.sources.requirements import agent_entry
+from worldwright.sources.spec import EnvSpec
 
 
 class StepContext(NamedTuple):
@@ -69,8 +71,8 @@ class Agent:
 
     name: ClassVar[str]
     _default_steps: ClassVar[int]
-    _searches_rules: ClassVar[bool] = False  # its policy searches by the environment's own rules
-    _indexed: ClassVar[bool] = False  # it takes a state's index, where an environment offers a vector too
+    searches_rules: ClassVar[bool] = False  # its policy searches by the environment's own rules
+    sees_index: ClassVar[bool] = False  # as on `Actor`
     _collect_options: ClassVar[dict[str, Any]] = QUICKLY  # for XLA, when it compiles `_act` and `_after_step`
     _update_options: ClassVar[dict[str, Any] | None] = None  # for XLA, when it compiles `_after_rollout`
 
@@ -85,28 +87,28 @@ class Agent:
         return {field.name: getattr(self, field.name) for field in plain_fields(self)}
 
     @property
-    def _own_network(self) -> OwnNetwork | None:
+    def own_network(self) -> OwnNetwork | None:
         """The user's network, if this agent takes one and was given one."""
         return getattr(self, "network", None)
 
-    def _steps_for(self, task: Task) -> int:
+    def default_steps(self, spec: EnvSpec) -> int:
         """The default number of training steps."""
         return self._default_steps
 
-    def _specialized(self, task: Task) -> Self:
+    def _specialized(self, spec: EnvSpec) -> Self:
         """This agent, with the settings that depend on the environment resolved."""
         return self
 
-    def _advice(self, metrics: dict[str, float]) -> str | None:
+    def advice(self, metrics: dict[str, float]) -> str | None:
         """A warning, if a row of metrics shows that the settings do not suit the task."""
         return None
 
-    def _new_policy(self, task: Task, rng: np.random.Generator) -> Policy:
+    def _new_policy(self, spec: EnvSpec, rng: np.random.Generator) -> Policy:
         """An untrained policy. It is built on the host, since compiling the draws would take longer."""
         raise NotImplementedError
 
-    def _new_learner(self, task: Task, policy: PyTree, rows: int, key: jax.Array) -> Learner:
-        """The initial training state, around `policy`."""
+    def _new_learner(self, policy: PyTree, rows: int, info_shapes: Callable[[], PyTree]) -> Learner:
+        """The initial training state, around `policy`. `info_shapes()` describes one row's `info`."""
         raise NotImplementedError
 
     def _act(self, learner: PyTree, obs: PyTree, context: StepContext) -> tuple[Learner, PyTree, PyTree]:

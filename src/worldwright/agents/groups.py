@@ -10,10 +10,11 @@ import numpy as np
 from worldwright.agents.agent import Agent, Learner, StepContext, Transition
 from worldwright.agents.policy import Policy, spaces_of
 from worldwright.agents.types import Metrics
+from worldwright.core.env import Env
 from worldwright.core.fingerprint import Static
 from worldwright.core.naming import stored
 from worldwright.core.types import PyTree
-from worldwright.sources.requirements import Task
+from worldwright.sources.spec import EnvSpec
 from worldwright.sources.teams import CUT
 
 
@@ -59,15 +60,12 @@ class ByGroup(NamedTuple):
     agent: Agent
     groups: Mapping[str, int]
 
-    def _new_policy(self, task: Task, rng: np.random.Generator) -> GroupPolicy:
-        return GroupPolicy(spaces_of(task), {g: self.agent._new_policy(own, rng) for g, own in task.by_group().items()})
+    def _new_policy(self, spec: EnvSpec, rng: np.random.Generator) -> GroupPolicy:
+        return GroupPolicy(spaces_of(spec), {g: self.agent._new_policy(own, rng) for g, own in spec.by_group().items()})
 
-    def _new_learner(self, task: Task, policy: GroupPolicy, rows: int, key: jax.Array) -> GroupLearner:
-        learners = {
-            group: self.agent._new_learner(own, policy[group], rows * self.groups[group], jax.random.fold_in(key, i))
-            for i, (group, own) in enumerate(task.by_group().items())
-        }
-        return GroupLearner(learners, spaces_of(task))
+    def _new_learner(self, policy: GroupPolicy, rows: int, info_shapes: Callable[[], PyTree]) -> GroupLearner:
+        learners = {g: self.agent._new_learner(policy[g], rows * count, dict) for g, count in self.groups.items()}
+        return GroupLearner(learners, policy._spaces)
 
     def _act(self, learner: GroupLearner, obs: PyTree, context: StepContext) -> tuple[GroupLearner, PyTree, PyTree]:
         learner, actions, extras = self._each(
@@ -104,9 +102,15 @@ class ByGroup(NamedTuple):
         return GroupLearner(learners, learner.spaces), *outputs
 
 
-def for_groups(agent: Agent, task: Task) -> Agent | ByGroup:
-    """`agent`, or one copy of it per group where `task` has groups."""
-    return ByGroup(agent, task.groups) if task.groups else agent
+def for_groups(agent: Agent, spec: EnvSpec) -> Agent | ByGroup:
+    """`agent`, or one copy of it per group where `spec` has groups."""
+    return ByGroup(agent, spec.groups) if spec.groups else agent
+
+
+def new_policy(agent: Agent, spec: EnvSpec, seed: int, env: Env | None = None) -> Policy:
+    """An untrained policy for `spec`. `env` is the game, for an agent that `searches_rules`."""
+    policy = for_groups(agent, spec)._new_policy(spec, np.random.default_rng(seed))
+    return policy if env is None or spec.stateful else policy._with_rules(env)
 
 
 def _as_rows(tree: PyTree) -> PyTree:

@@ -15,19 +15,16 @@ from worldwright.agents.agent import Agent, Learner, StepContext, Transition
 from worldwright.agents.groups import ByGroup, for_groups
 from worldwright.agents.policy import Policy
 from worldwright.agents.types import Array
-from worldwright.batching.batch import as_argument
 from worldwright.batching.protocol import Batch, Step, row_rewards, row_scalars
 from worldwright.core.errors import RunError
 from worldwright.core.fingerprint import Static
 from worldwright.core.keys import fold_in, key_from_bits, split
 from worldwright.core.naming import stored
 from worldwright.core.spaces.traced import shapes_of
-from worldwright.core.stateful import has_turns
 from worldwright.core.types import PyTree
 from worldwright.core.xla_options import UNOPTIMISED
-from worldwright.sources.requirements import Task
 
-_LEARNER_KEY, _RESET_KEY, _COLLECT_KEY, _UPDATE_KEY = range(4)
+_RESET_KEY, _COLLECT_KEY, _UPDATE_KEY = 1, 2, 3  # streams of an iteration's randomness
 Totals = dict[str, tuple[float, float]]  # by metric: the sum of its readings, and how many there were
 _CHECKED_FOR_NAN = ("observation", "reward")
 
@@ -64,7 +61,6 @@ class _Plan(NamedTuple):
 
     agent: Agent | ByGroup
     rollout_steps: int
-    turns: bool
 
 
 @jax.tree_util.register_dataclass
@@ -98,41 +94,34 @@ class NonFiniteError(RunError):
     """A NaN or an infinity appeared."""
 
 
-def task_of(envs: Batch) -> Task:
-    """What an agent may know about a batch."""
-    return Task(envs.observation_space, envs.action_space, envs.groups, envs.env)
-
-
 class Loop:
     """Training under way. `learner` and `rows` hold everything that changes."""
 
     def __init__(self, envs: Batch, agent: Agent, policy: Policy, seed: int, steps: int, iteration: int = 0) -> None:
-        """Compile, and start every row on an episode."""
+        """Compile, and start every row on an episode. `envs` must be a pytree, as `open_batch` gives."""
         self.envs, self.seed, self.iteration = envs, seed, iteration
-        self.agent = agent._specialized(task_of(envs))
+        self.agent = agent._specialized(envs.spec)
         self.steps_per_iteration = envs.num_envs * agent.rollout_steps
         self.iterations = -(-steps // self.steps_per_iteration)
-        self._argument = as_argument(envs)
-        mesh = getattr(envs, "_mesh", None)
         # Between calls every device holds everything, so a resumed run meets the very same program.
-        self._sharding = None if mesh is None else NamedSharding(mesh, PartitionSpec())
+        self._sharding = None if envs.mesh is None else NamedSharding(envs.mesh, PartitionSpec())
         start, collect, update = _programs(self._sharding)
-        plan = Static(_Plan(for_groups(self.agent, task_of(envs)), agent.rollout_steps, has_turns(envs.env)))
+        plan = Static(_Plan(for_groups(self.agent, envs.spec), agent.rollout_steps))
         clock = self._clock()
         policy = jax.tree.map(np.array, policy)
 
         # Three programs compile on two cores at once, and JAX 0.10 never caches one that holds a callback.
         with ThreadPoolExecutor(3) as pool:
-            starting = start.lower(plan, self._argument, policy, clock)
+            starting = start.lower(plan, self.envs, policy, clock)
             jobs = [pool.submit(starting.compile, UNOPTIMISED)]
             learner, rows = self._shapes(starting.out_info)
-            collecting = collect.lower(plan, self._argument, learner, rows, clock)
+            collecting = collect.lower(plan, self.envs, learner, rows, clock)
             jobs.append(pool.submit(collecting.compile, agent._collect_options))
             rollout = self._shapes(collecting.out_info.rollout)
-            updating = update.lower(plan, self._argument, learner, rows, rollout, clock)
+            updating = update.lower(plan, self.envs, learner, rows, rollout, clock)
             jobs.append(pool.submit(updating.compile, agent._update_options))
             begin, self._collect, self._update = (job.result() for job in jobs)
-        self.learner, self.rows = jax.block_until_ready(begin(self._argument, policy, clock))
+        self.learner, self.rows = jax.block_until_ready(begin(self.envs, policy, clock))
 
     @property
     def steps(self) -> int:
@@ -158,11 +147,9 @@ class Loop:
     def iterate(self) -> Totals:
         """Collect one rollout and learn from it."""
         clock = self._clock()
-        collected: _Collected = self._collect(self._argument, self.learner, self.rows, clock)
+        collected: _Collected = self._collect(self.envs, self.learner, self.rows, clock)
         self.rows = collected.rows
-        self.learner, metrics, finite = self._update(
-            self._argument, collected.learner, self.rows, collected.rollout, clock
-        )
+        self.learner, metrics, finite = self._update(self.envs, collected.learner, self.rows, collected.rollout, clock)
         for part, row in zip(_CHECKED_FOR_NAN, np.asarray(collected.non_finite_rows).tolist(), strict=True):
             if row >= 0:
                 raise NonFiniteError(
@@ -203,9 +190,8 @@ def _start(static: Static, envs: Batch, policy: PyTree, clock: _Clock) -> tuple[
     def info_shapes() -> PyTree:
         return jax.eval_shape(first_rows_info, state, shapes_of(envs.action_space, (envs.num_envs,), envs.groups))
 
-    task = Task(envs.observation_space, envs.action_space, envs.groups, None, info_shapes)
-    learner = plan.agent._new_learner(task, policy, envs.num_envs, clock.key(_LEARNER_KEY))
-    second = jnp.zeros(envs.num_envs, bool) if plan.turns else None
+    learner = plan.agent._new_learner(policy, envs.num_envs, info_shapes)
+    second = jnp.zeros(envs.num_envs, bool) if envs.spec.turns else None
     return learner, Rows(obs, state, jnp.zeros(envs.num_envs), jnp.zeros(envs.num_envs, jnp.int32), second)
 
 

@@ -1,18 +1,20 @@
 """What training produces: a pytree that maps one observation to an action."""
 
 from pathlib import Path
-from typing import Any, ClassVar, NamedTuple
+from typing import Any, NamedTuple, Self
 
 import equinox as eqx
 import jax
 
+from worldwright.core.env import Env
 from worldwright.core.errors import UsageError
 from worldwright.core.fingerprint import Static
 from worldwright.core.keys import as_key
 from worldwright.core.spaces.plain import to_numpy
 from worldwright.core.spaces.traced import conform
 from worldwright.core.types import Groups, PyTree, Space
-from worldwright.sources.requirements import Task
+from worldwright.playing.actors import Actor
+from worldwright.sources.spec import EnvSpec
 
 
 class Spaces(NamedTuple):
@@ -23,7 +25,7 @@ class Spaces(NamedTuple):
     groups: Groups
 
 
-class Policy(eqx.Module):
+class Policy(eqx.Module, Actor):
     """A way of acting, with its normaliser, masks and action scaling inside.
 
     It takes one observation, so map it over a batch with `jax.vmap`. Outside compiled code its actions
@@ -31,9 +33,6 @@ class Policy(eqx.Module):
     """
 
     _spaces: Static = eqx.field(static=True)  # of `Spaces`
-    _indexed: ClassVar[bool] = False  # it takes a state's index, where an environment offers a vector too
-    _always_draws: ClassVar[bool] = False  # it has no greedy action, and so always needs a key
-    _searches: ClassVar[bool] = False  # it is a `Searcher`
 
     @property
     def observation_space(self) -> Any:
@@ -69,6 +68,10 @@ class Policy(eqx.Module):
             raise UsageError("Exporting a policy needs the onnx package: pip install onnx.") from error
         export(self, Path(path).expanduser())
 
+    def _with_rules(self, env: Env) -> Self:
+        """This policy, keeping the game that it was made for, if it searches by the rules."""
+        return self
+
     def _checked(self, obs: PyTree) -> PyTree:
         return conform(obs, self.observation_space, "observation given to the policy", groups=self._groups)
 
@@ -77,9 +80,9 @@ class Policy(eqx.Module):
         raise NotImplementedError
 
 
-def spaces_of(task: Task) -> Static:
+def spaces_of(spec: EnvSpec) -> Static:
     """The `Spaces` of a new policy."""
-    return Static(Spaces(task.observation_space, task.action_space, task.groups))
+    return Static(Spaces(spec.observation_space, spec.action_space, spec.groups))
 
 
 @jax.jit

@@ -10,7 +10,7 @@ from typing import Any
 import jax
 import numpy as np
 
-from worldwright.agents.loop import Loop, NotFinite
+from worldwright.agents.loop import Loop, NonFiniteError
 from worldwright.runs.process import deferred_interrupt
 from worldwright.runs.record import Record
 from worldwright.runs.store.checkpoints import Checkpoint, write_checkpoint
@@ -67,10 +67,10 @@ class Training:
         began = time.perf_counter()
         try:
             totals = self.loop.iterate()
-        except NotFinite as error:
+        except NonFiniteError as error:
             steps = self._saved_at * self.loop.steps_per_iteration
             kept = f"Training stopped; the last good checkpoint, from step {steps:,}, is in {self.folder.path}."
-            raise NotFinite(f"{error} {kept}") from None
+            raise NonFiniteError(f"{error} {kept}") from None
         self._seconds += time.perf_counter() - began
         for name, (total, count) in totals.items():
             self._totals[name][0] += total
@@ -105,7 +105,7 @@ class Training:
         self.folder.append_metrics(row)
         for sink in sinks:
             sink(row)
-        if not self._advised and (advice := self.loop.agent._advice(row)):
+        if not self._advised and (advice := self.loop.agent.advice(row)):
             self._advised = True
             warnings.warn(advice, stacklevel=4)
 

@@ -4,19 +4,18 @@ from pathlib import Path
 from typing import Any
 
 import jax
-import numpy as np
 
 from worldwright import agents
-from worldwright.agents.agent import make_agent
-from worldwright.agents.groups import for_groups
+from worldwright.agents.agent import Agent, make_agent
+from worldwright.agents.groups import new_policy
 from worldwright.agents.policy import Policy
 from worldwright.core.errors import UsageError
 from worldwright.core.spaces.stored import space_from_json
 from worldwright.runs.store.folder import RunFolder
 from worldwright.sources.make import make
 from worldwright.sources.registry import registered
-from worldwright.sources.requirements import Task
 from worldwright.sources.source import Source, resolve
+from worldwright.sources.spec import EnvSpec
 
 
 def load(path: str | Path, *, like: Any = None) -> Policy:
@@ -33,15 +32,15 @@ def load(path: str | Path, *, like: Any = None) -> Policy:
         raise UsageError(f"{folder.path} trained your own network. Open it with ww.load(path, like=network).")
     if not isinstance(like, Policy):
         try:
-            spaces = (space_from_json(run.spaces[name]) for name in ("observation", "action"))
-            task = Task(*spaces, run.spaces["groups"])  # type: ignore[call-arg]
+            observations, actions = (space_from_json(run.spaces[name]) for name in ("observation", "action"))
+            spec = EnvSpec(observations, actions, run.spaces["groups"])
         except (KeyError, TypeError, ValueError, AssertionError) as error:
             raise UsageError(f"The spaces in {folder.path / 'run.json'} are damaged ({error!r}).") from None
-        own = {"network": getattr(like, "network", like) if hasattr(like, "settings") else like}
+        own = {"network": like.own_network if isinstance(like, Agent) else like}
         agent = make_agent(run.agent, run.settings | (own if run.own_network else {}))
-        if agent._searches_rules and run.env in registered():  # an id runs only code that is installed
-            task = task._replace(env=make(run.env, **run.env_args))
-        like = for_groups(agent, task)._new_policy(task, np.random.default_rng(0))
+        # An id runs only code that is installed.
+        game = make(run.env, **run.env_args) if agent.searches_rules and run.env and run.env in registered() else None
+        like = new_policy(agent, spec, 0, game)
     return jax.device_put(checkpoint.read("policy", like))
 
 

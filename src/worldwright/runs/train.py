@@ -8,11 +8,9 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import Any
 
-import numpy as np
-
 from worldwright.agents.agent import Agent
-from worldwright.agents.groups import for_task
-from worldwright.agents.loop import Loop, task_of
+from worldwright.agents.groups import new_policy
+from worldwright.agents.loop import Loop
 from worldwright.agents.policy import Policy
 from worldwright.batching.batch import open_batch
 from worldwright.batching.protocol import Batch
@@ -138,16 +136,10 @@ def run_training(config: RunConfig, callback: Callback | None = None) -> Run:
 
 
 def _first_policy(config: RunConfig, envs: Batch, resuming: bool) -> Policy:
-    policy: Policy = for_task(config.agent, task_of(envs))._new_policy(
-        task_of(envs), np.random.default_rng(config.seed)
-    )
+    policy = new_policy(config.agent, envs.spec, config.seed, envs.env)
     if config.init is None or resuming:
         return policy
-    init = (
-        config.init
-        if isinstance(config.init, Policy)
-        else load(config.init, like=getattr(config.agent, "network", None))
-    )
+    init = config.init if isinstance(config.init, Policy) else load(config.init, like=config.agent.own_network)
     return filled(policy, named_arrays(init), "The policy given as init")
 
 

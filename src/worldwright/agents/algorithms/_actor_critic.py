@@ -22,10 +22,9 @@ from worldwright.agents.optimizer import AdamState, adam_step
 from worldwright.agents.replay.buffer import Experience, Hindsight, Sample
 from worldwright.agents.settings import setting
 from worldwright.agents.types import Metrics
-from worldwright.batching.goals import judge_goals
 from worldwright.core.naming import stored
 from worldwright.core.types import PyTree
-from worldwright.sources.requirements import Task, has_goals
+from worldwright.sources.spec import EnvSpec
 
 
 @stored("torso", "layers", "head")
@@ -106,11 +105,11 @@ class ActorCritic(OffPolicy[ActorCriticPolicy, T]):
     hindsight_share: float = setting(0.8, 0, 1)
     """The fraction of each minibatch that is relabelled."""
 
-    def _specialized(self, task: Task) -> Self:
-        return dataclasses.replace(self, hindsight=self.hindsight and has_goals(task))
+    def _specialized(self, spec: EnvSpec) -> Self:
+        return dataclasses.replace(self, hindsight=self.hindsight and spec.goals)
 
-    def _new_networks(self, task: Task, outputs: int, rng: np.random.Generator) -> tuple[Network, Critics]:
-        shapes, actions = feature_shapes(task.observation_space), output_size(task.action_space)
+    def _new_networks(self, spec: EnvSpec, outputs: int, rng: np.random.Generator) -> tuple[Network, Critics]:
+        shapes, actions = feature_shapes(spec.observation_space), output_size(spec.action_space)
         actor = Network(new_torso(shapes, self.hidden, "relu", self.network, rng), outputs, 0.01, rng)
         torsos = [new_torso(shapes, (), "relu", self.network, rng) for _ in range(self._critic_count)]
         return actor, tuple(Critic(torso, actions, self.hidden, rng) for torso in torsos)
@@ -142,14 +141,15 @@ class ActorCritic(OffPolicy[ActorCriticPolicy, T]):
             {"value_loss": value_loss, "value": target.mean()},
         )
 
-    def _stored_info(self, task: Task) -> PyTree:
-        return task.info_shapes() if self.hindsight else None
+    @property
+    def _stores_info(self) -> bool:
+        return self.hindsight
 
     def _hindsight(self, draws: jax.Array, context: StepContext) -> Hindsight | None:
         if not self.hindsight:
             return None
         relabel, position = draws
-        goal_reward = functools.partial(judge_goals, context.envs, context.env_state)
+        goal_reward = functools.partial(context.envs.relabel, context.env_state)
         return Hindsight(goal_reward, relabel < self.hindsight_share, position)
 
     def _update_normalizer(self, policy: ActorCriticPolicy, steps: Experience) -> ActorCriticPolicy:

@@ -11,7 +11,7 @@ from worldwright.agents.normalizer import RunningMeanStd
 from worldwright.agents.policy import Policy
 from worldwright.core.naming import stored
 from worldwright.core.types import PyTree
-from worldwright.sources.requirements import Task
+from worldwright.sources.spec import EnvSpec
 
 
 class Inputs(NamedTuple):
@@ -45,6 +45,6 @@ class NormalizingPolicy(Policy):
         )
 
 
-def new_observation_stats(task: Task, enabled: bool) -> RunningMeanStd | None:
+def new_observation_stats(spec: EnvSpec, enabled: bool) -> RunningMeanStd | None:
     """The statistics of a new `NormalizingPolicy`."""
-    return RunningMeanStd.empty(feature_shapes(task.observation_space).measurements.shape) if enabled else None
+    return RunningMeanStd.empty(feature_shapes(spec.observation_space).measurements.shape) if enabled else None

@@ -1,6 +1,7 @@
 """What the agents that learn from replay share: store each rollout, then make many gradient steps."""
 
 import dataclasses
+from collections.abc import Callable
 from typing import Any, ClassVar, Generic, NamedTuple, TypeVar
 
 import jax
@@ -22,7 +23,6 @@ from worldwright.core.naming import stored
 from worldwright.core.spaces.traced import shapes_of
 from worldwright.core.types import PyTree
 from worldwright.core.xla_options import ONE_THREAD_EACH
-from worldwright.sources.requirements import Task
 
 _PRIORITY_EPSILON = 1e-6  # added to each error, so that every transition can be sampled again
 P = TypeVar("P", bound=NormalizingPolicy)
@@ -91,10 +91,10 @@ class OffPolicy(Agent, Generic[P, T]):
     network: OwnNetwork | None = code()
     """Your own Equinox module, or a function from a key to one, to encode observations."""
 
-    def _new_learner(self, task: Task, policy: P, rows: int, key: jax.Array) -> OffPolicyLearner[P, T]:
-        obs, continuous = shapes_of(task.observation_space), isinstance(task.action_space, spaces.Box)
-        action = np.zeros(output_size(task.action_space), np.float32) if continuous else np.int32(0)
-        step = Experience.shapes(obs, action, next_obs=obs, info=self._stored_info(task))
+    def _new_learner(self, policy: P, rows: int, info_shapes: Callable[[], PyTree]) -> OffPolicyLearner[P, T]:
+        obs, continuous = shapes_of(policy.observation_space), isinstance(policy.action_space, spaces.Box)
+        action = np.zeros(output_size(policy.action_space), np.float32) if continuous else np.int32(0)
+        step = Experience.shapes(obs, action, next_obs=obs, info=info_shapes() if self._stores_info else None)
         replay = Replay.empty(step, rows, self.buffer_size, self.rollout_steps, self.prioritized)
         return OffPolicyLearner(policy, self._new_training(policy), replay)
 
@@ -104,7 +104,7 @@ class OffPolicy(Agent, Generic[P, T]):
         return learner, jax.vmap(to_environment, (None, 0))(policy.action_space, actions), actions
 
     def _after_step(self, learner: OffPolicyLearner, step: Transition, context: StepContext) -> tuple[Learner, Rollout]:
-        info = None if learner.replay.steps.info is None else step.info
+        info = step.info if self._stores_info else None
         return learner, Rollout.of(step, context, step.policy_extras, step.next_obs, info)
 
     def _after_rollout(
@@ -154,9 +154,10 @@ class OffPolicy(Agent, Generic[P, T]):
     def _update_normalizer(self, policy: P, steps: Experience) -> P:
         return policy._with_observations(steps.obs, steps.active)
 
-    def _stored_info(self, task: Task) -> PyTree:
-        """The shapes of what replay keeps of a step's info."""
-        return None
+    @property
+    def _stores_info(self) -> bool:
+        """Whether replay keeps each step's `info`."""
+        return False
 
     def _hindsight(self, draws: jax.Array, context: StepContext) -> Hindsight | None:
         """How to relabel a minibatch's goals, from uniform draws, [2, n]."""

@@ -1,6 +1,7 @@
 """What AlphaZero and MuZero share: search for each move, store the games, and learn to predict the search."""
 
 import dataclasses
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any, ClassVar, NamedTuple
 
@@ -31,7 +32,7 @@ from worldwright.core.naming import stored
 from worldwright.core.spaces.traced import jax_dtype, shapes_of
 from worldwright.core.types import PyTree
 from worldwright.core.xla_options import ONE_THREAD_EACH
-from worldwright.sources.requirements import Task
+from worldwright.sources.spec import EnvSpec
 
 PLAYING_SIMULATIONS = 64
 _VALUE_SCALE = 0.1
@@ -62,14 +63,16 @@ class SearchPolicy(Searcher, NormalizingPolicy):
     def _choose(self, obs: PyTree, memory: None, key: jax.Array | None) -> tuple[PyTree, None]:
         if self._can_search(None):
             rows = jax.tree.map(lambda leaf: leaf[None], obs)
-            return self._moves(rows, None, jax.random.key(0) if key is None else key, float(key is not None))[0], None
+            return self.search_moves(rows, None, jax.random.key(0) if key is None else key, float(key is not None))[
+                0
+            ], None
         return self._prior_action(obs, key, 1.0), None
 
-    def _moves(self, obs: PyTree, look: Lookahead | None, key: jax.Array, gumbel_scale: ArrayLike) -> jax.Array:
+    def search_moves(self, obs: PyTree, look: Lookahead | None, key: jax.Array, noise: ArrayLike) -> jax.Array:
         if self._can_search(look):
-            config = SearchConfig(self.simulations, gumbel_scale, self._play_value_scale, temperature=1)
+            config = SearchConfig(self.simulations, noise, self._play_value_scale, temperature=1)
             return self._in_space(self._search(obs, look, config, key).action)
-        return jax.vmap(self._prior_action, (0, 0, None))(obs, split(key, len(jax.tree.leaves(obs)[0])), gumbel_scale)
+        return jax.vmap(self._prior_action, (0, 0, None))(obs, split(key, len(jax.tree.leaves(obs)[0])), noise)
 
     def _prior_action(self, obs: PyTree, key: jax.Array | None, gumbel_scale: ArrayLike) -> jax.Array:
         """The network's own choice, without search."""
@@ -147,19 +150,19 @@ class SelfPlay(Agent):
     network: OwnNetwork | None = code()
     """Your own Equinox module, or a function from a key to one, to encode observations."""
 
-    def _steps_for(self, task: Task) -> int:
-        return self._default_steps * (3 if board_shape(task.observation_space) else 1)
+    def default_steps(self, spec: EnvSpec) -> int:
+        return self._default_steps * (3 if board_shape(spec.observation_space) else 1)
 
-    def _new_learner(self, task: Task, policy: SearchPolicy, rows: int, key: jax.Array) -> SelfPlayLearner:
+    def _new_learner(self, policy: SearchPolicy, rows: int, info_shapes: Callable[[], PyTree]) -> SelfPlayLearner:
         number, flag = np.zeros((), np.float32), np.zeros((), bool)
-        extras = SearchExtras(np.zeros(output_size(task.action_space), np.float32), number, flag, flag, number)
-        step = Experience.shapes(shapes_of(task.observation_space), np.int32(0), next_obs=None, info=extras)
+        extras = SearchExtras(np.zeros(output_size(policy.action_space), np.float32), number, flag, flag, number)
+        step = Experience.shapes(shapes_of(policy.observation_space), np.int32(0), next_obs=None, info=extras)
         replay = Replay.empty(step, rows, self.buffer_size, self.rollout_steps)
         return SelfPlayLearner(policy, new_optimizer(policy.network), replay)
 
     def _act(self, learner: SelfPlayLearner, obs: PyTree, context: StepContext) -> tuple[Learner, PyTree, PyTree]:
         policy, (search_key, explore_key) = learner.policy, split(context.key, 2)
-        look = context.envs._lookahead(context.env_state) if self._searches_rules else None
+        look = context.envs.lookahead(context.env_state) if self.searches_rules else None
         found = policy._search(
             obs, look, SearchConfig(self.simulations, 1.0, _VALUE_SCALE, self.prior_temperature), search_key
         )
@@ -200,13 +203,13 @@ class SelfPlay(Agent):
         learner = SelfPlayLearner(dataclasses.replace(policy, network=network), optimizer, replay)
         return learner, dict(zip(self._metrics, metrics.mean(axis=0), strict=True))
 
-    def _new_encoder(self, task: Task, rng: np.random.Generator) -> tuple[RunningMeanStd | None, Encoder]:
+    def _new_encoder(self, spec: EnvSpec, rng: np.random.Generator) -> tuple[RunningMeanStd | None, Encoder]:
         """The normaliser and the torso. A board is not normalised, since its cells share the convolution's weights."""
-        space = task.observation_space
+        space = spec.observation_space
         if self.network is None and (shape := board_shape(space)):
             return None, BoardTorso(space, shape, self.hidden, rng)
         torso = new_torso(feature_shapes(space), self.hidden, "relu", self.network, rng)
-        return new_observation_stats(task, self.normalize_observations), torso
+        return new_observation_stats(spec, self.normalize_observations), torso
 
     def _bellman_backup(self, replay: Replay, returns: jax.Array) -> jax.Array:
         """Each slot's reward plus the discounted entry of `returns` for the next move.

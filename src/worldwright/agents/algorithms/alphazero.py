@@ -1,7 +1,7 @@
 """AlphaZero (Silver et al., 2018), with Gumbel search: self-play by the game's true rules."""
 
 import dataclasses
-from typing import ClassVar, NamedTuple
+from typing import ClassVar, NamedTuple, Self
 
 import equinox as eqx
 import jax
@@ -23,7 +23,7 @@ from worldwright.core.env import Env
 from worldwright.core.fingerprint import Static
 from worldwright.core.keys import split
 from worldwright.core.types import PyTree
-from worldwright.sources.requirements import Task
+from worldwright.sources.spec import EnvSpec
 
 _ENDING_BONUS = 3.0  # how far above all other logits to put a move that ends the game better than predicted
 
@@ -34,6 +34,9 @@ class AlphaZeroPolicy(SearchPolicy):
     _game: Static = eqx.field(static=True)  # the ww.Env that it was trained on, where that is known
     _most_moves_probed: int = eqx.field(static=True)
     _play_value_scale: ClassVar[float] = 0.3  # values from the true rules must outweigh even a confident prior
+
+    def _with_rules(self, env: Env) -> Self:
+        return dataclasses.replace(self, _game=Static(env))
 
     def _own_game(self) -> Env | None:
         return self._game.value
@@ -96,24 +99,23 @@ class AlphaZero(SelfPlay):
     name = "alphazero"
     _default_steps = 250_000
     _metrics = ("policy_loss", "value_loss")
-    _searches_rules = True
+    searches_rules = True
 
     search_share: float = setting(0.15, 0, 1)
     """The weight of the search's value in each backup of a game's outcome: 1 - lambda of TD(lambda)."""
     probe_endings: int = setting(32)
     """In a compiled game of at most this many actions, try every move at each new node to find game-ending ones."""
 
-    def _new_policy(self, task: Task, rng: np.random.Generator) -> AlphaZeroPolicy:
-        stats, torso = self._new_encoder(task, rng)
-        network = Network(torso, output_size(task.action_space) + 1, 0.01, rng)
-        game = Static(task.env if isinstance(task.env, Env) else None)
+    def _new_policy(self, spec: EnvSpec, rng: np.random.Generator) -> AlphaZeroPolicy:
+        stats, torso = self._new_encoder(spec, rng)
+        network = Network(torso, output_size(spec.action_space) + 1, 0.01, rng)
         return AlphaZeroPolicy(
-            spaces_of(task),
+            spaces_of(spec),
             stats,
             network=network,
             gamma=self.gamma,
             simulations=PLAYING_SIMULATIONS,
-            _game=game,
+            _game=Static(None),
             _most_moves_probed=self.probe_endings,
         )
 

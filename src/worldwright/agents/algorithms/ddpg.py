@@ -18,7 +18,7 @@ from worldwright.agents.replay.buffer import Sample
 from worldwright.agents.settings import setting
 from worldwright.agents.types import Metrics
 from worldwright.core.naming import stored
-from worldwright.sources.requirements import Task
+from worldwright.sources.spec import EnvSpec
 
 
 @stored("target_actor", "target_critics", "actor_optimizer", "critic_optimizer")
@@ -43,9 +43,9 @@ class DDPG(ActorCritic[DDPGTraining]):
     exploration_noise: float = setting(0.1)
     """The standard deviation of the exploration noise on actions, where 1 is half their range."""
 
-    def _new_policy(self, task: Task, rng: np.random.Generator) -> ActorCriticPolicy:
-        networks = self._new_networks(task, output_size(task.action_space), rng)
-        return ActorCriticPolicy(spaces_of(task), new_observation_stats(task, self.normalize_observations), *networks)
+    def _new_policy(self, spec: EnvSpec, rng: np.random.Generator) -> ActorCriticPolicy:
+        networks = self._new_networks(spec, output_size(spec.action_space), rng)
+        return ActorCriticPolicy(spaces_of(spec), new_observation_stats(spec, self.normalize_observations), *networks)
 
     def _new_training(self, policy: ActorCriticPolicy) -> DDPGTraining:
         return DDPGTraining(policy.actor, policy.critics, new_optimizer(policy.actor), new_optimizer(policy.critics))

@@ -25,7 +25,7 @@ from worldwright.agents.types import Metrics
 from worldwright.core.naming import stored
 from worldwright.core.trees import select
 from worldwright.core.types import PyTree
-from worldwright.sources.requirements import Task
+from worldwright.sources.spec import EnvSpec
 
 
 @stored("network")
@@ -117,12 +117,12 @@ class DQN(DeepQ[QPolicy]):
     double: bool = True
     """Double DQN (van Hasselt et al., 2016): the online network picks the action that the target network values."""
 
-    def _new_policy(self, task: Task, rng: np.random.Generator) -> QPolicy:
-        torso = new_torso(feature_shapes(task.observation_space), self.hidden, "relu", self.network, rng)
+    def _new_policy(self, spec: EnvSpec, rng: np.random.Generator) -> QPolicy:
+        torso = new_torso(feature_shapes(spec.observation_space), self.hidden, "relu", self.network, rng)
         return QPolicy(
-            spaces_of(task),
-            new_observation_stats(task, self.normalize_observations),
-            Network(torso, output_size(task.action_space), 0.1, rng),
+            spaces_of(spec),
+            new_observation_stats(spec, self.normalize_observations),
+            Network(torso, output_size(spec.action_space), 0.1, rng),
         )
 
     def _explore(self, policy: QPolicy, inputs: Inputs, rows: int, context: StepContext) -> jax.Array:

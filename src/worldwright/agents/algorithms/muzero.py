@@ -30,7 +30,7 @@ from worldwright.agents.types import Metrics
 from worldwright.batching.lookahead import Lookahead
 from worldwright.core.naming import stored
 from worldwright.core.types import PyTree
-from worldwright.sources.requirements import Task
+from worldwright.sources.spec import EnvSpec
 
 _LINEAR_SHARE = 0.001  # keeps the squash invertible with a bounded slope (Pohlen et al., 2018)
 _SPACING = 0.4  # of the classes, after the squash; a win, a draw and a loss then fall in different ones
@@ -183,7 +183,7 @@ class MuZero(SelfPlay):
         squashed = math.sqrt(self.largest_value + 1) - 1 + _LINEAR_SHARE * self.largest_value
         return 2 * math.ceil(squashed / _SPACING) + 1
 
-    def _advice(self, metrics: dict[str, float]) -> str | None:
+    def advice(self, metrics: dict[str, float]) -> str | None:
         if metrics.get("beyond_support", 0) < 0.01:
             return None
         return (
@@ -191,10 +191,10 @@ class MuZero(SelfPlay):
             "are cut off there. Raise the setting largest_value, or scale the rewards down."
         )
 
-    def _new_policy(self, task: Task, rng: np.random.Generator) -> MuZeroPolicy:
-        actions, classes = output_size(task.action_space), self._classes
+    def _new_policy(self, spec: EnvSpec, rng: np.random.Generator) -> MuZeroPolicy:
+        actions, classes = output_size(spec.action_space), self._classes
         latent, width = self.latent_size, self.model_width
-        stats, torso = self._new_encoder(task, rng)
+        stats, torso = self._new_encoder(spec, rng)
         model = Model(
             Network(torso, latent, 1.0, rng),
             Dense(latent + actions, width, rng),
@@ -204,7 +204,7 @@ class MuZero(SelfPlay):
             Dense(width, classes + 1, rng, 0.01),
             actions,
         )
-        return MuZeroPolicy(spaces_of(task), stats, network=model, gamma=self.gamma, simulations=PLAYING_SIMULATIONS)
+        return MuZeroPolicy(spaces_of(spec), stats, network=model, gamma=self.gamma, simulations=PLAYING_SIMULATIONS)
 
     def _draws_in_loss(self) -> int:
         return self.unroll + 1

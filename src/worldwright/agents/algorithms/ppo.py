@@ -1,6 +1,7 @@
 """Proximal policy optimisation (Schulman et al., 2017)."""
 
 import dataclasses
+from collections.abc import Callable
 from typing import Any, Literal, NamedTuple
 
 import jax
@@ -32,7 +33,7 @@ from worldwright.core.keys import split
 from worldwright.core.naming import stored
 from worldwright.core.trees import select
 from worldwright.core.types import PyTree
-from worldwright.sources.requirements import Task
+from worldwright.sources.spec import EnvSpec
 
 _ADAM_EPSILON = 1e-5
 _METRICS = ("policy_loss", "value_loss", "entropy", "kl")
@@ -193,8 +194,8 @@ class PPO(Agent):
                 "Make rollout_steps a multiple of sequence_steps."
             )
 
-    def _new_policy(self, task: Task, rng: np.random.Generator) -> PPOPolicy:
-        shapes, outputs = feature_shapes(task.observation_space), output_size(task.action_space)
+    def _new_policy(self, spec: EnvSpec, rng: np.random.Generator) -> PPOPolicy:
+        shapes, outputs = feature_shapes(spec.observation_space), output_size(spec.action_space)
 
         def network(size: int, gain: float) -> Network | RecurrentNetwork:
             torso = new_torso(shapes, self.hidden, self.activation, self.network, rng)
@@ -205,15 +206,15 @@ class PPO(Agent):
             )
 
         actor, critic = network(outputs, 0.01), network(1, 1.0)
-        continuous = isinstance(task.action_space, spaces.Box)
+        continuous = isinstance(spec.action_space, spaces.Box)
         return PPOPolicy(
-            spaces_of(task),
-            new_observation_stats(task, self.normalize_observations),
+            spaces_of(spec),
+            new_observation_stats(spec, self.normalize_observations),
             Weights(actor, critic, np.full(outputs, self.initial_log_std, np.float32) if continuous else None),
             RunningMeanStd.empty() if self.normalize_rewards else None,
         )
 
-    def _new_learner(self, task: Task, policy: PPOPolicy, rows: int, key: jax.Array) -> PPOLearner:
+    def _new_learner(self, policy: PPOPolicy, rows: int, info_shapes: Callable[[], PyTree]) -> PPOLearner:
         memories = (
             HiddenStates(*jnp.zeros((2, rows, self.memory_size), jnp.float32)) if self.recurrent else HiddenStates()
         )

@@ -24,7 +24,7 @@ from worldwright.agents.types import Array, Metrics
 from worldwright.core.errors import UsageError
 from worldwright.core.keys import split
 from worldwright.core.naming import stored
-from worldwright.sources.requirements import Task
+from worldwright.sources.spec import EnvSpec
 
 _ADAM_EPSILON = 1.5e-4
 _TOLERATED_SHARE_OUTSIDE = 0.001
@@ -135,16 +135,16 @@ class Rainbow(DeepQ[RainbowPolicy]):
         if not self.hidden:
             raise UsageError("Rainbow's last hidden layer is its noisy one, so `hidden` needs at least one width.")
 
-    def _new_policy(self, task: Task, rng: np.random.Generator) -> RainbowPolicy:
-        torso = new_torso(feature_shapes(task.observation_space), self.hidden[:-1], "relu", self.network, rng)
+    def _new_policy(self, spec: EnvSpec, rng: np.random.Generator) -> RainbowPolicy:
+        torso = new_torso(feature_shapes(spec.observation_space), self.hidden[:-1], "relu", self.network, rng)
         hidden = NoisyDense(torso.size, self.hidden[-1], self.noise, rng)
-        head = NoisyDense(self.hidden[-1], (1 + output_size(task.action_space)) * self.atoms, self.noise, rng)
+        head = NoisyDense(self.hidden[-1], (1 + output_size(spec.action_space)) * self.atoms, self.noise, rng)
         network = RainbowNetwork(torso, hidden, head, self.atoms)
         return RainbowPolicy(
-            spaces_of(task), new_observation_stats(task, self.normalize_observations), network, (self.v_min, self.v_max)
+            spaces_of(spec), new_observation_stats(spec, self.normalize_observations), network, (self.v_min, self.v_max)
         )
 
-    def _advice(self, metrics: dict[str, float]) -> str | None:
+    def advice(self, metrics: dict[str, float]) -> str | None:
         if not any(name.startswith("outside_support") and x > _TOLERATED_SHARE_OUTSIDE for name, x in metrics.items()):
             return None
         return (

@@ -21,7 +21,7 @@ from worldwright.agents.settings import setting
 from worldwright.agents.types import Metrics
 from worldwright.core.naming import stored
 from worldwright.core.types import PyTree
-from worldwright.sources.requirements import Task
+from worldwright.sources.spec import EnvSpec
 
 _LOG_STD_BOUNDS = (-10.0, 2.0)
 
@@ -76,9 +76,9 @@ class SAC(ActorCritic[SACTraining]):
     target_entropy: float = setting(-1.0, -100, math.log(2))
     """The target entropy for each dimension of the action, scaled to [-1, 1]."""
 
-    def _new_policy(self, task: Task, rng: np.random.Generator) -> SACPolicy:
-        networks = self._new_networks(task, 2 * output_size(task.action_space), rng)
-        return SACPolicy(spaces_of(task), new_observation_stats(task, self.normalize_observations), *networks)
+    def _new_policy(self, spec: EnvSpec, rng: np.random.Generator) -> SACPolicy:
+        networks = self._new_networks(spec, 2 * output_size(spec.action_space), rng)
+        return SACPolicy(spaces_of(spec), new_observation_stats(spec, self.normalize_observations), *networks)
 
     def _new_training(self, policy: ActorCriticPolicy) -> SACTraining:
         log_temperature = jnp.float32(math.log(self.temperature))

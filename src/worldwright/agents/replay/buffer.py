@@ -12,12 +12,12 @@ from jax.typing import ArrayLike
 from worldwright.agents.agent import StepContext, Transition
 from worldwright.agents.memory_limit import require_memory
 from worldwright.agents.replay.priorities import Priorities
+from worldwright.batching.goals import GoalSteps
 from worldwright.core.naming import stored
 from worldwright.core.trees import select
 from worldwright.core.types import PyTree
 
-# (rows, achieved, desired, the goal at the time, terminated at the time, info) -> (reward, terminated)
-GoalReward = Callable[..., tuple[jax.Array, jax.Array]]
+GoalReward = Callable[[jax.Array, GoalSteps], tuple[jax.Array, jax.Array]]  # `Batch.relabel`, without the state
 
 
 @stored("obs", "action", "reward", "terminated", "next_obs", "active", "info")
@@ -187,9 +187,8 @@ class Replay(NamedTuple):
         slots, steps = window.ravel(), self.steps
         achieved, actual = (_at(steps.next_obs[name], slots) for name in ("achieved_goal", "desired_goal"))
         desired = jax.tree.map(lambda x, own: jnp.repeat(x, window.shape[1], axis=0).astype(own.dtype), goal, actual)
-        reward, terminated = goal_reward(
-            slots % self.rows, achieved, desired, actual, steps.terminated[slots], _at(steps.info, slots)
-        )
+        relabelled = GoalSteps(achieved, desired, actual, steps.terminated[slots], _at(steps.info, slots))
+        reward, terminated = goal_reward(slots % self.rows, relabelled)
         return reward.reshape(window.shape).astype(jnp.float32), terminated.reshape(window.shape)
 
 

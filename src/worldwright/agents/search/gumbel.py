@@ -3,7 +3,7 @@
 import dataclasses
 import functools
 from collections.abc import Callable
-from typing import Any, ClassVar, NamedTuple, Self
+from typing import ClassVar, NamedTuple, Self
 
 import equinox as eqx
 import jax
@@ -13,8 +13,9 @@ import numpy as np
 from jax.typing import ArrayLike
 
 from worldwright.agents.networks.distributions import masked
-from worldwright.batching.hosted.batch import HostedBatch, hosting
-from worldwright.batching.lookahead import Lookahead, from_one_state
+from worldwright.batching.hosted.batch import hosting
+from worldwright.batching.lookahead import from_one_state
+from worldwright.batching.protocol import Batch
 from worldwright.core.env import Env
 from worldwright.core.errors import UsageError
 from worldwright.core.keys import as_key
@@ -23,7 +24,8 @@ from worldwright.core.spaces.traced import conform
 from worldwright.core.types import PyTree
 from worldwright.core.values import whole_number
 from worldwright.native.host import host_errors
-from worldwright.sources.requirements import SAVEABLE, Task
+from worldwright.playing.actors import Actor
+from worldwright.sources.requirements import SAVEABLE
 
 MOST_SIMULATIONS = 10_000
 # Values are rescaled to their range among a node's moves. Below this range the differences are taken for noise.
@@ -89,11 +91,11 @@ def signed_discount(gamma: float, terminated: ArrayLike, passed: ArrayLike) -> j
     return jnp.where(terminated, 0, jnp.where(passed, -gamma, gamma)).astype(jnp.float32)
 
 
-class Searcher(eqx.Module):
+class Searcher(eqx.Module, Actor):
     """A player that chooses its moves by tree search."""
 
     simulations: eqx.AbstractVar[int]
-    _searches: ClassVar[bool] = True
+    can_search: ClassVar[bool] = True
 
     def searching(self, simulations: int) -> Self:
         """A copy that makes this many simulations for each move."""
@@ -119,10 +121,11 @@ class Searcher(eqx.Module):
         """
         if state is None or not self._uses_rules():
             return self._act_without_state(obs, memory, key)
-        game: Any = hosting(state) if hasattr(state, "step") else env or self._own_game()
-        if isinstance(game, HostedBatch):
-            if not SAVEABLE.holds(Task(None, None, None, game.env)):
-                raise UsageError(f"Searching {type(state).__name__} needs {SAVEABLE.description}.")
+        game: Env | Batch | None = env or self._own_game()
+        if hasattr(state, "step"):  # a stateful game is its own state
+            game = hosting(state)
+            if not SAVEABLE.holds(game.spec):
+                raise UsageError(f"Searching {game.spec.name} needs {SAVEABLE.description}.")
             state = None
         elif not isinstance(game, Env):
             raise UsageError("Searching needs the rules that `state` belongs to. Give the ww.Env as `env=`.")
@@ -140,14 +143,10 @@ class Searcher(eqx.Module):
     def _act_without_state(self, obs: PyTree, memory: PyTree, key: jax.Array | None) -> tuple[PyTree, PyTree]:
         raise NotImplementedError
 
-    def _moves(self, obs: PyTree, look: Lookahead | None, key: jax.Array, gumbel_scale: ArrayLike) -> jax.Array:
-        """An element of the action space for each of B rows. `look` is None where the rules cannot be searched."""
-        raise NotImplementedError
-
 
 @jax.jit
 def _search_one(
-    searcher: Searcher, game: Any, state: PyTree, obs: PyTree, key: jax.Array, gumbel_scale: ArrayLike
+    searcher: Searcher, game: Env | Batch, state: PyTree, obs: PyTree, key: jax.Array, gumbel_scale: ArrayLike
 ) -> jax.Array:
-    look = from_one_state(game, state) if isinstance(game, Env) else game._lookahead(None)
-    return searcher._moves(jax.tree.map(lambda leaf: leaf[None], obs), look, key, gumbel_scale)[0]
+    look = from_one_state(game, state) if isinstance(game, Env) else game.lookahead(None)
+    return searcher.search_moves(jax.tree.map(lambda leaf: leaf[None], obs), look, key, gumbel_scale)[0]

@@ -28,19 +28,15 @@ class TreeSearch(Searcher):
     """Values each new position by one random playout, and plays the most visited move."""
 
     simulations: int = eqx.field(static=True, default=200)
-    _indexed: ClassVar[bool] = False
-    _always_draws: ClassVar[bool] = True
+    always_draws: ClassVar[bool] = True
 
     def __check_init__(self) -> None:
         whole_number(self.simulations, "simulations", 1, MOST_SIMULATIONS)
 
-    def initial_state(self) -> None:
-        return None
-
     def _act_without_state(self, obs: PyTree, memory: PyTree, key: jax.Array | None) -> tuple[PyTree, PyTree]:
         raise UsageError("TreeSearch needs the game's state: call it as search(obs, state, env=env).")
 
-    def _moves(self, obs: PyTree, look: Lookahead | None, key: jax.Array, gumbel_scale: ArrayLike) -> jax.Array:
+    def search_moves(self, obs: PyTree, look: Lookahead | None, key: jax.Array, noise: ArrayLike) -> jax.Array:
         if look is None:
             raise UsageError(f"TreeSearch needs {SAVEABLE.description}.")
         space = look.action_space

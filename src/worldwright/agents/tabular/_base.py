@@ -20,7 +20,8 @@ from worldwright.core.errors import UsageError
 from worldwright.core.naming import stored
 from worldwright.core.spaces.plain import map_space, unmasked
 from worldwright.core.types import PyTree, Space
-from worldwright.sources.requirements import Task, count_states, value_ranges
+from worldwright.sources.requirements import count_states, value_ranges
+from worldwright.sources.spec import EnvSpec
 
 _MOST_CELLS = 2**31 - 1
 
@@ -47,7 +48,7 @@ class Chosen(NamedTuple):
 class TablePolicy(Policy):
     """Takes the legal action with the highest value in a table. Given a key, it breaks ties at random."""
 
-    _indexed: ClassVar[bool] = True
+    sees_index: ClassVar[bool] = True
 
     table: Array  # float[states, actions]
 
@@ -86,9 +87,9 @@ class TablePolicy(Policy):
         return number
 
 
-def new_table(entries: int, task: Task, value: float, cure: str) -> np.ndarray:
+def new_table(entries: int, spec: EnvSpec, value: float, cure: str) -> np.ndarray:
     """float32[entries, actions] of `value`, or an error if that is too large."""
-    actions = output_size(task.action_space)
+    actions = output_size(spec.action_space)
     what = f"A table of {f'{entries:,}' if entries < 10**18 else 'over 10^18'} states by {actions:,} actions"
     require_memory(2 * 4 * entries * actions, what, cure)  # a checkpoint holds it as the policy and in the learner
     if entries * actions > _MOST_CELLS:
@@ -116,7 +117,7 @@ def apply_td_updates(
 class Tabular(Agent):
     """An epsilon-greedy agent whose action values are a table."""
 
-    _indexed = True
+    sees_index = True
     _default_steps = 2_000_000
 
     num_envs: int = setting(64, 1, 2**20)
@@ -138,10 +139,10 @@ class Tabular(Agent):
     initial_value: float = setting(0.0, -1e30, 1e30)
     """The initial value of every action. An optimistic one encourages exploration."""
 
-    def _new_policy(self, task: Task, rng: np.random.Generator) -> TablePolicy:
+    def _new_policy(self, spec: EnvSpec, rng: np.random.Generator) -> TablePolicy:
         cure = "Use an agent with a network, such as dqn or ppo, or observe less."
         return TablePolicy(
-            spaces_of(task), new_table(count_states(task.observation_space), task, self.initial_value, cure)
+            spaces_of(spec), new_table(count_states(spec.observation_space), spec, self.initial_value, cure)
         )
 
     def _explore(self, seen: TableLookup, context: StepContext) -> jax.Array:

@@ -5,7 +5,6 @@ import math
 from collections.abc import Callable, Iterator
 from typing import Any, ClassVar, NamedTuple, Protocol
 
-import gymnasium
 import numpy as np
 from gymnasium import spaces
 from numpy.typing import ArrayLike
@@ -13,14 +12,13 @@ from numpy.typing import ArrayLike
 from worldwright.agents.memory_limit import require_memory
 from worldwright.agents.settings import check_settings, setting
 from worldwright.agents.tabular.history import TrainingHistory
-from worldwright.batching.batch import one_of
 from worldwright.core.errors import ContractError, UsageError
 from worldwright.core.spaces.plain import leaf_spaces, leaves_of, mask_of, unmasked
 from worldwright.core.types import GymEnv
 from worldwright.core.values import whole_number
 from worldwright.export.gymnasium import to_gymnasium
-from worldwright.sources.inputs import as_seen_by
-from worldwright.sources.requirements import Task, require_fit
+from worldwright.sources.requirements import require_fit
+from worldwright.sources.source import resolve
 from worldwright.traits import DiscreteEnv
 
 
@@ -55,7 +53,6 @@ class _DirectAgent:
     """
 
     _name: ClassVar[str]
-    _indexed: ClassVar[bool] = True
 
     num_states: int = setting(dataclasses.MISSING, 1)
     num_actions: int = setting(dataclasses.MISSING, 1)
@@ -163,9 +160,9 @@ class _DirectAgent:
 
     def _fitting(self, env: TabularEnv) -> tuple[GymEnv, int, int]:
         """`env` in Gymnasium's form, with the numbers of its first state and action."""
-        env = one_of(as_seen_by(self, env))
-        world = env if isinstance(env, gymnasium.Env) else to_gymnasium(env)
-        require_fit(self._name, Task(world.observation_space, world.action_space, None, world))
+        source = resolve(env).first.indexed()
+        require_fit(self._name, source.spec)
+        world = to_gymnasium(source)
         parts = [*leaf_spaces(unmasked(world.observation_space)), world.action_space]
         sizes = [part.n if isinstance(part, spaces.Discrete) else None for part in parts]
         if sizes != [self.num_states, self.num_actions]:

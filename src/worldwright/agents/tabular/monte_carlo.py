@@ -1,6 +1,7 @@
 """Every-visit Monte Carlo control with a step size (Sutton and Barto, 2018, chapter 5)."""
 
 import dataclasses
+from collections.abc import Callable
 from typing import NamedTuple
 
 import jax
@@ -14,7 +15,6 @@ from worldwright.agents.tabular._base import TablePolicy, Tabular, look_up
 from worldwright.agents.types import Metrics
 from worldwright.core.naming import stored
 from worldwright.core.types import PyTree
-from worldwright.sources.requirements import Task
 
 
 @stored("state", "action", "reward", "bootstrap_value", "ended", "pending")
@@ -50,7 +50,7 @@ class MonteCarlo(Tabular):
     horizon: int = setting(512, 1, 2**20)
     """A visit whose episode is still going this many steps later gets a truncated return."""
 
-    def _new_learner(self, task: Task, policy: TablePolicy, rows: int, key: jax.Array) -> MonteCarloLearner:
+    def _new_learner(self, policy: TablePolicy, rows: int, info_shapes: Callable[[], PyTree]) -> MonteCarloLearner:
         require_memory(18 * self.horizon * rows, "The unfinished episodes", "Lower horizon or num_envs.")
         kinds = (jnp.int32, jnp.int32, jnp.float32, jnp.float32, bool, bool)
         return MonteCarloLearner(policy, Visits(*(jnp.zeros((self.horizon, rows), kind) for kind in kinds)))

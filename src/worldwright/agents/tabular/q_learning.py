@@ -1,6 +1,7 @@
 """Tabular Q-learning (Watkins, 1989)."""
 
 import dataclasses
+from collections.abc import Callable
 from typing import NamedTuple
 
 import jax
@@ -8,7 +9,7 @@ import jax
 from worldwright.agents.agent import StepContext, Transition
 from worldwright.agents.tabular._base import TablePolicy, Tabular, look_up
 from worldwright.core.naming import stored
-from worldwright.sources.requirements import Task
+from worldwright.core.types import PyTree
 
 
 @stored("policy")
@@ -22,7 +23,7 @@ class QLearning(Tabular):
 
     name = "q-learning"
 
-    def _new_learner(self, task: Task, policy: TablePolicy, rows: int, key: jax.Array) -> QLearner:
+    def _new_learner(self, policy: TablePolicy, rows: int, info_shapes: Callable[[], PyTree]) -> QLearner:
         return QLearner(policy)
 
     def _after_step(self, learner: QLearner, step: Transition, context: StepContext) -> tuple[QLearner, jax.Array]:

@@ -1,6 +1,7 @@
 """Tabular SARSA (Rummery and Niranjan, 1994)."""
 
 import dataclasses
+from collections.abc import Callable
 from typing import NamedTuple
 
 import jax
@@ -11,7 +12,7 @@ from worldwright.agents.networks.distributions import at_action
 from worldwright.agents.settings import setting
 from worldwright.agents.tabular._base import TableLookup, TablePolicy, Tabular, look_up
 from worldwright.core.naming import stored
-from worldwright.sources.requirements import Task
+from worldwright.core.types import PyTree
 
 
 @stored("policy", "next_action")
@@ -31,7 +32,7 @@ class Sarsa(Tabular):
     exploration_share: float = setting(0.7, 0, 1)
     """The fraction of the run over which epsilon decays linearly."""
 
-    def _new_learner(self, task: Task, policy: TablePolicy, rows: int, key: jax.Array) -> SarsaLearner:
+    def _new_learner(self, policy: TablePolicy, rows: int, info_shapes: Callable[[], PyTree]) -> SarsaLearner:
         return SarsaLearner(policy, jnp.full(rows, -1, jnp.int32))
 
     def _behaviour(self, learner: SarsaLearner, seen: TableLookup, context: StepContext) -> jax.Array:

@@ -17,7 +17,7 @@ from worldwright.core.errors import UsageError
 from worldwright.core.naming import stored
 from worldwright.core.spaces.plain import leaf_spaces, unmasked
 from worldwright.core.types import PyTree, Space
-from worldwright.sources.requirements import Task
+from worldwright.sources.spec import EnvSpec
 
 _UNBOUNDED = 1e30  # spaces often give the largest float in place of infinity
 
@@ -26,7 +26,7 @@ _UNBOUNDED = 1e30  # spaces often give the largest float in place of infinity
 class TilePolicy(TablePolicy):
     """An action's value is the sum of its weights in the one active tile of each tiling."""
 
-    _indexed = False
+    sees_index = False
 
     low: Array  # float[dimensions]
     high: Array
@@ -49,7 +49,7 @@ class TileCoding(Sarsa):
     """SARSA with tile coding, for a few Box measurements and Discrete actions."""
 
     name = "tile-coding"
-    _indexed = False
+    sees_index = False
     _default_steps = 1_000_000
 
     num_envs: int = setting(16, 1, 2**20)
@@ -65,8 +65,8 @@ class TileCoding(Sarsa):
     high: tuple[float, ...] | None = setting(None, -_UNBOUNDED, _UNBOUNDED)
     """Where each dimension's range ends."""
 
-    def _new_policy(self, task: Task, rng: np.random.Generator) -> TilePolicy:
-        low, high = (self._bounds(unmasked(task.observation_space), end) for end in ("low", "high"))
+    def _new_policy(self, spec: EnvSpec, rng: np.random.Generator) -> TilePolicy:
+        low, high = (self._bounds(unmasked(spec.observation_space), end) for end in ("low", "high"))
         if len(unbounded := np.flatnonzero(np.maximum(np.abs(low), np.abs(high)) >= _UNBOUNDED)):
             raise UsageError(
                 f"Tile coding needs a finite range for each dimension, but the observation is unbounded in "
@@ -77,8 +77,8 @@ class TileCoding(Sarsa):
             raise UsageError(f"The tiles' range has high below low in the dimensions {reversed_.tolist()}. Swap them.")
         entries = self.tilings * math.prod([self.tiles + 1] * len(low))
         cure = f"Tiles multiply with each of the {len(low)} dimensions: lower `tiles`, or use dqn or ppo."
-        table = new_table(entries, task, self.initial_value / self.tilings, cure)
-        return TilePolicy(spaces_of(task), table, low, np.where(high > low, high, low + 1), self.tilings, self.tiles)
+        table = new_table(entries, spec, self.initial_value / self.tilings, cure)
+        return TilePolicy(spaces_of(spec), table, low, np.where(high > low, high, low + 1), self.tilings, self.tiles)
 
     def _bounds(self, space: Space, end: str) -> np.ndarray:
         own = np.concatenate([np.ravel(getattr(box, end)) for box in leaf_spaces(space)])
