@@ -15,7 +15,7 @@ from worldwright.envs.physics3d import TaskEnv, load_tasks, success_rates
 from worldwright.envs.physics3d._tasks._family import SHIPPED, read_family
 from worldwright.envs.physics3d._tasks._goal_names import compile_goal
 from worldwright.envs.physics3d._tasks._goal_text import parse_goal
-from worldwright.envs.physics3d._tasks._goals import judge
+from worldwright.envs.physics3d._tasks._goals import evaluate_goal
 from worldwright.envs.physics3d._tasks._scene import View, compile_scene
 
 EXAMPLES = Path(__file__).parents[2] / "examples"
@@ -59,7 +59,7 @@ def write(project):
 
 
 @pytest.fixture(scope="module")
-def verdict(project):
+def goal_status(project):
     """Whether a goal holds, and its shortfall, in a scene that is laid out by hand."""
     family = read_family(project / "families" / "bench.toml")
     scene = compile_scene(family, False)
@@ -75,7 +75,9 @@ def verdict(project):
             pairs[scene.owners.index("red"), other] = pairs[other, scene.owners.index("red")] = True
         axes = np.where(scene.regions.turns[:, None, None], turn, np.eye(3))
         goal = compile_goal(parse_goal(text), family, scene, range(6))
-        holds, shortfall = judge(goal, View(points, quaternions, qpos, pairs, np.zeros((8, 3)), axes), scene.regions)
+        holds, shortfall = evaluate_goal(
+            goal, View(points, quaternions, qpos, pairs, np.zeros((8, 3)), axes), scene.regions
+        )
         return bool(holds), pytest.approx(float(shortfall), abs=1e-6)
 
     return of
@@ -113,11 +115,11 @@ def verdict(project):
         ("Or(Above(red, table, 2), Not(Above(red, table, -1)))", {}, False, 1),
     ],
 )
-def test_each_predicate(verdict, goal, layout, holds, shortfall):
-    assert verdict(goal, **layout) == (holds, shortfall)
+def test_each_predicate(goal_status, goal, layout, holds, shortfall):
+    assert goal_status(goal, **layout) == (holds, shortfall)
 
 
-def test_random_logic_agrees_with_python(verdict):
+def test_random_logic_agrees_with_python(goal_status):
     rng = np.random.default_rng(0)
 
     def draw(depth):
@@ -127,7 +129,7 @@ def test_random_logic_agrees_with_python(verdict):
         return [(f"And({a}, {b})", p and q), (f"Or({a},\n{b})", p or q), (f"Not({a})", not p)][rng.integers(3)]
 
     goals = [draw(5) for _ in range(60)]
-    assert [verdict(text)[0] for text, _ in goals] == [truth for _, truth in goals]
+    assert [goal_status(text)[0] for text, _ in goals] == [truth for _, truth in goals]
 
 
 @pytest.mark.parametrize(

@@ -17,7 +17,7 @@ from scipy.spatial import ConvexHull
 import worldwright as ww
 from worldwright.envs import soft
 from worldwright.envs.soft.observations import hull_area
-from worldwright.envs.soft.tasks._scene import Scene
+from worldwright.envs.soft.tasks._measures import Measures
 
 EXAMPLES = Path(__file__).parents[2] / "examples"
 make = functools.cache(ww.make)
@@ -40,7 +40,7 @@ def bonuses(id, **pose):
     env = make(id)
     if pose.pop("load", False):
         pose["points"] = env.object_points(env._load)
-    return [bonus for reached, bonus in env._endings(Scene(env, posed(env, env._init_sim_state, **pose))) if reached]
+    return [bonus for reached, bonus in env._endings(Measures(env, posed(env, env._init_sim_state, **pose))) if reached]
 
 
 LIMITS = {
@@ -106,7 +106,7 @@ def test_goals_tilts_falls_and_limits(id):
 def test_rewards_that_switch(id, before, now, expected):
     env = make(id)
     load = {"points": env.object_points(env._load)} if env._load else {}
-    scenes = (Scene(env, posed(env, env._init_sim_state, **load | pose)) for pose in (before, now))
+    scenes = (Measures(env, posed(env, env._init_sim_state, **load | pose)) for pose in (before, now))
     assert env._reward(*scenes) == pytest.approx(expected, abs=1e-4)
 
 

@@ -1,4 +1,4 @@
-"""Keys and uniform draws: the same bits as `jax.random` gives, sooner.
+"""Keys and uniform draws: the same bits as `jax.random` gives, but faster.
 
 On a CPU, JAX runs Threefry's rounds as a loop, which fuses with nothing and compiles to about ten
 kernels wherever it is used. Written out, it is one vectorised kernel.
@@ -10,6 +10,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import lax
+from jax.typing import ArrayLike
 
 from worldwright.core.trees import is_key
 
@@ -18,7 +19,7 @@ _ROTATIONS = ((13, 15, 26, 6), (17, 29, 16, 24))
 _PARITY = np.uint32(0x1BD11BDA)
 
 
-def as_key(key: Any) -> jax.Array:
+def as_key(key: jax.Array | int | None) -> jax.Array:
     """A typed key from a typed key, an old-style uint32 one, a seed, or None for seed 0."""
     if key is None or isinstance(key, int):
         return jax.random.key(key or 0)
@@ -30,7 +31,7 @@ def key_from_bits(bits: Any) -> jax.Array:
     return jax.random.wrap_key_data(bits, impl=_THREEFRY)
 
 
-def fold_in(key: jax.Array, number: Any) -> jax.Array:
+def fold_in(key: jax.Array, number: ArrayLike) -> jax.Array:
     """As `jax.random.fold_in`. An array of numbers gives an array of keys."""
     if str(jax.random.key_impl(key)) != _THREEFRY:
         keys = jax.vmap(jax.random.fold_in, (None, 0))(key, jnp.ravel(number))
@@ -60,10 +61,10 @@ def _threefry(key: jax.Array, number: jax.Array) -> tuple[jax.Array, jax.Array]:
     for block in range(5):
         for bits in _ROTATIONS[block % 2]:
             x = lax.add(x, y)
-            turned = lax.bitwise_or(
+            rotated = lax.bitwise_or(
                 lax.shift_left(y, np.uint32(bits)), lax.shift_right_logical(y, np.uint32(32 - bits))
             )
-            y = lax.bitwise_xor(turned, x)
+            y = lax.bitwise_xor(rotated, x)
         x = lax.add(x, schedule[(block + 1) % 3])
         y = lax.add(y, lax.add(schedule[(block + 2) % 3], np.uint32(block + 1)))
     return x, y

@@ -1,10 +1,16 @@
-"""Public names that are imported on first use."""
+"""A package's public names, which may be imported on first use."""
 
 import importlib
 import importlib.util
 import sys
 from collections.abc import Callable
 from typing import Any
+
+
+def public_names(namespace: dict[str, object]) -> list[str]:
+    """`__all__` for a package that imports only what it exports: its globals, less modules and these helpers."""
+    names = (name for name, value in namespace.items() if not isinstance(value, type(sys)))
+    return sorted(name for name in names if name[0] != "_" and name not in ("TYPE_CHECKING", *globals()))
 
 
 def lazy_exports(

@@ -2,6 +2,7 @@
 
 from collections.abc import Collection, Iterable
 from pathlib import Path
+from types import UnionType
 from typing import Any
 
 from worldwright.core.errors import UsageError, suggest
@@ -35,13 +36,13 @@ class Table:
             if key not in keys:
                 raise self.error(key, f"is not a known key.{suggest(key, keys)} The keys here: {', '.join(keys)}.")
 
-    def text(self, key: str, default: Any = _REQUIRED) -> str:
+    def text(self, key: str, default: str = _REQUIRED) -> str:
         return self._typed(key, default, str, "text in quotes")
 
     def flag(self, key: str, default: bool) -> bool:
         return self._typed(key, default, bool, "true or false, without quotes")
 
-    def choice(self, key: str, known: Collection[str], what: str, default: Any = _REQUIRED) -> str:
+    def choice(self, key: str, known: Collection[str], what: str, default: str = _REQUIRED) -> str:
         return self.among(key, self.text(key, default), known, what) if key in self else self.text(key, default)
 
     def among(self, key: str, name: str, known: Collection[str], what: str) -> str:
@@ -50,7 +51,7 @@ class Table:
         return name
 
     def number(
-        self, key: str, default: Any = _REQUIRED, least: float = -LARGEST_NUMBER, most: float = LARGEST_NUMBER
+        self, key: str, default: float = _REQUIRED, least: float = -LARGEST_NUMBER, most: float = LARGEST_NUMBER
     ) -> float:
         value = self._typed(key, default, int | float, "a number, without quotes")
         return real_number(value, self._name(key), least, most) if key in self else float(value)
@@ -58,14 +59,14 @@ class Table:
     def whole(self, key: str, default: Any, least: int, most: int) -> Any:
         return whole_number(self.values[key], self._name(key), least, most) if key in self else default
 
-    def numbers(self, key: str, count: int | None, default: Any = _REQUIRED) -> tuple[float, ...]:
+    def numbers(self, key: str, count: int | None, default: Iterable[float] = _REQUIRED) -> tuple[float, ...]:
         wanted = f"a list of {count} numbers" if count else "a list of numbers"
         values = self._typed(key, default, list, wanted)
         if key in self and (count not in (None, len(values)) or not all(map(_is_number, values))):
             raise self.error(key, f"is {values!r:.80}, but must be {wanted}, none beyond ±{LARGEST_NUMBER:g}.")
         return tuple(map(float, values))
 
-    def texts(self, key: str, default: Any = _REQUIRED) -> list[str]:
+    def texts(self, key: str, default: Iterable[str] = _REQUIRED) -> list[str]:
         values = self._typed(key, default, list, "a list of names in quotes")
         if not all(isinstance(value, str) for value in values):
             raise self.error(key, f"is {values!r:.80}, but must be a list of names in quotes.")
@@ -82,7 +83,7 @@ class Table:
     def _name(self, key: str) -> str:
         return f"{self.file}: `{(self._place + key).rstrip('.')}`"
 
-    def _typed(self, key: str, default: Any, kind: Any, wanted: str) -> Any:
+    def _typed(self, key: str, default: object, kind: type | UnionType, wanted: str) -> Any:
         if key not in self:
             if default is _REQUIRED:
                 raise self.error(key, f"is missing. Add it, as {wanted}.")

@@ -1,10 +1,13 @@
-"""Sine and cosine that vectorise. On a CPU, XLA's own call the C library once per element."""
+"""Angles and plane vectors. On a CPU, XLA's sine and cosine call the C library once per element; these vectorise."""
 
 import math
+from typing import TypeVar
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 
+Array = TypeVar("Array", jax.Array, np.ndarray)
 # pi/2 in three parts, the first two short enough to multiply by a quadrant number exactly (Cody and Waite).
 _HALF_PI = (1.5703125, 4.837512969970703e-4, math.pi / 2 - 1.5703125 - 4.837512969970703e-4)
 
@@ -28,3 +31,15 @@ def sincos(angle: jax.Array) -> tuple[jax.Array, jax.Array]:
 def wrapped(angle: jax.Array) -> jax.Array:
     """The same direction, between -pi and pi. A floor vectorises where `%` does not."""
     return angle - math.tau * jnp.floor(angle * (1 / math.tau) + 0.5)
+
+
+def rotated(points: jax.Array | np.ndarray, angle: jax.Array) -> jax.Array:
+    """`points`, [..., 2], rotated anticlockwise about the origin."""
+    sin, cos = sincos(jnp.asarray(angle))
+    x, y = points[..., 0], points[..., 1]
+    return jnp.stack([cos * x - sin * y, sin * x + cos * y], axis=-1)
+
+
+def cross(a: Array, b: Array) -> Array:
+    """The cross product of plane vectors, [..., 2]."""
+    return a[..., 0] * b[..., 1] - a[..., 1] * b[..., 0]

@@ -9,11 +9,11 @@ import json
 from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from worldwright.core.errors import UsageError
-from worldwright.core.files import (
-    parse_json,
-)
+from worldwright.core.files import parse_json
+from worldwright.core.values import errors_prefixed
 from worldwright.envs.soft.worlds.bodies import ROBOT
 from worldwright.envs.soft.worlds.voxels import FIXED, as_structure, connections_of, links_of
 from worldwright.envs.soft.worlds.world import EvoWorld, WorldObject, new_object, occupied, world_of
@@ -24,26 +24,23 @@ Draft = dict[str, Any]
 _FIRST_ROBOT = [[3, 3, 3, 3, 3], [3, 1, 1, 1, 3], [4, 4, 0, 4, 4], [4, 0, 0, 0, 4]]
 
 
-def first_draft(body: Any = _FIRST_ROBOT, connections: Any = None) -> Draft:
+def first_draft(body: ArrayLike = _FIRST_ROBOT, connections: ArrayLike | None = None) -> Draft:
     """A body on flat ground."""
     structure = as_structure(body)
     width, height = max(40, structure.shape[1] + 2), max(14, len(structure) + 4)
-    return _draft(
-        width, height, [("ground", np.full((1, width), FIXED), 0, 0, None), (ROBOT, structure, 1, 1, connections)]
-    )
+    ground = "ground", np.full((1, width), FIXED), 0, 0, None
+    return _draft(width, height, [ground, (ROBOT, structure, 1, 1, connections)])
 
 
 def draft_from(content: bytes, name: str) -> Draft:
     """The draft of a world's file, or of a body's. Faults that the page can show and mend are let through."""
     data = parse_json(content, name)
-    try:
+    with errors_prefixed(f"{name}: "):
         if isinstance(data, list):
             return first_draft(data)
         if isinstance(data, dict) and "body" in data and "objects" not in data:
             return first_draft(data["body"], data.get("connections"))
         draft = _draft(*parse_world(data))
-    except UsageError as error:
-        raise UsageError(f"{name}: {error}") from None
     return draft | {"metadata": data["metadata"] if isinstance(data.get("metadata"), dict) else {}}
 
 

@@ -9,7 +9,9 @@ import jax.numpy as jnp
 import numpy as np
 
 from worldwright.core.errors import UsageError
+from worldwright.core.types import PyTree
 from worldwright.core.xla_options import UNOPTIMISED
+from worldwright.envs.soft.tasks.task import Task
 from worldwright.envs.soft.types import LEAST_ACTION, MOST_ACTION, VOXEL_SIZE
 from worldwright.envs.soft.worlds.bodies import ROBOT
 from worldwright.envs.soft.worlds.voxels import EMPTY, H_ACT, V_ACT
@@ -23,7 +25,7 @@ from worldwright.sources.registry import entries
 
 _PADDING = 6  # bodies are padded to multiples of this, so that most edits compile nothing
 _STEPS_PER_CALL = 50
-_MOST_POINTS_SENT = 1_500_000
+_MAX_POINTS_SENT = 1_500_000
 _SEEN_BY_A_POLICY = ("pad_to", "include_deformation")
 
 
@@ -42,9 +44,8 @@ def trained_in(path: Path) -> Trained:
     run = RunFolder(path).description()
     if run.env not in soft_tasks():
         raise UsageError(f"{path} was trained on {run.name}. The designer plays policies for the soft-robot tasks.")
-    return Trained(
-        path.resolve().name, load(path), run.env, {k: v for k, v in run.env_args.items() if k in _SEEN_BY_A_POLICY}
-    )
+    arguments = {name: value for name, value in run.env_args.items() if name in _SEEN_BY_A_POLICY}
+    return Trained(path.resolve().name, load(path), run.env, arguments)
 
 
 class _Wave(NamedTuple):
@@ -56,7 +57,7 @@ class _Wave(NamedTuple):
     def initial_state(self) -> jax.Array:
         return jnp.zeros(())
 
-    def act(self, obs: Any, time: jax.Array, key: None) -> tuple[jax.Array, jax.Array]:
+    def act(self, obs: PyTree, time: jax.Array, key: None) -> tuple[jax.Array, jax.Array]:
         level = (1 + jnp.sin(2 * jnp.pi * time / self.period - self.phases)) / 2
         return LEAST_ACTION + (MOST_ACTION - LEAST_ACTION) * level, time + 1
 
@@ -86,23 +87,19 @@ def play(world: EvoWorld, task: str, gait: dict[str, float] | Trained) -> dict[s
         actor = _Wave(np.float32(gait["period"]), phases.ravel().astype(np.float32))  # type: ignore[arg-type]
 
     with host_errors():
-        carry, parts = (*env.reset(), actor.initial_state()), []
-        first = np.asarray(carry[1].sim_state.positions)
-        while not carry[1].done:
-            carry, part = _some_steps(env, actor, carry)
+        (obs, state), memory, parts = env.reset(), actor.initial_state(), []
+        first = np.asarray(state.sim_state.positions)
+        while not state.done:
+            (obs, state, memory), part = _some_steps(env, actor, (obs, state, memory))
             parts.append(part)
     positions, rewards, done, folded = jax.tree.map(lambda *pieces: np.concatenate(pieces), *parts)
     steps = int(done.argmax()) + 1
-    every = steps * len(first) // _MOST_POINTS_SENT + 1
+    every = steps * len(first) // _MAX_POINTS_SENT + 1
     frames = np.concatenate([first[None], positions[:steps]])[::every]
-    corners, codes, _, _ = map(np.asarray, env.render_info)
+    hundredths = np.nan_to_num(frames * 100 / VOXEL_SIZE).clip(-1e7, 1e7).round().astype(int)
+    corners, codes = np.asarray(env.render_info.corners), np.asarray(env.render_info.types)
     return {
-        "frames": np.nan_to_num(frames * 100 / VOXEL_SIZE)
-        .clip(-1e7, 1e7)
-        .round()
-        .astype(int)
-        .reshape(len(frames), -1)
-        .tolist(),
+        "frames": hundredths.reshape(len(frames), -1).tolist(),
         "fps": env.render_fps / every,
         "corners": corners[codes != EMPTY].tolist(),
         "codes": codes[codes != EMPTY].tolist(),
@@ -113,8 +110,8 @@ def play(world: EvoWorld, task: str, gait: dict[str, float] | Trained) -> dict[s
 
 
 @functools.partial(jax.jit, compiler_options=UNOPTIMISED)
-def _some_steps(env: Any, actor: Any, carry: tuple[Any, ...]) -> tuple[Any, Any]:
-    def one(carry: tuple[Any, ...], _: None) -> tuple[Any, Any]:
+def _some_steps(env: Task, actor: Any, carry: PyTree) -> tuple[PyTree, PyTree]:
+    def one(carry: PyTree, _: None) -> tuple[PyTree, PyTree]:
         obs, before, memory = carry
         action, memory = actor.act(obs, memory, None)
         obs, state, reward, done = env.step(before, action)

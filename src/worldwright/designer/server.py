@@ -35,7 +35,7 @@ class Designer(http.server.ThreadingHTTPServer):
         self.file = file and file.expanduser().absolute()
         if self.file and (self.file.suffix.lower() != ".json" or not self.file.parent.is_dir()):
             raise UsageError(f"The world must be a .json file in a folder that exists, but is {self.file}.")
-        self.trained, self._one_at_a_time = policy and trained_in(policy), threading.Lock()
+        self.trained, self._lock = policy and trained_in(policy), threading.Lock()
         self.opening()  # so that a faulty file is refused here, and never overwritten
         try:
             super().__init__(("127.0.0.1", USUAL_PORT if port is None else port), _Handler)
@@ -71,7 +71,7 @@ class Designer(http.server.ThreadingHTTPServer):
                 task, wave = request["task"], {name: float(request[name]) for name in ("period", "lag")}
         except (ValueError, KeyError, TypeError, RecursionError):
             raise UsageError("This is not a request from the designer's page.") from None
-        with self._one_at_a_time:
+        with self._lock:
             if route == "/api/run":
                 if not (2 <= wave["period"] <= 1000 and abs(wave["lag"]) <= 360):
                     raise UsageError("The period must be from 2 to 1,000 steps, and the lag within 360 degrees.")
@@ -141,12 +141,11 @@ class _Handler(http.server.BaseHTTPRequestHandler):
 
     def _send(self, status: HTTPStatus, content: bytes, kind: str = "application/json") -> None:
         self.send_response(status)
-        for name, value in (
-            _HEADERS | {"Content-Type": f"{kind}; charset=utf-8", "Content-Length": len(content)}
-        ).items():
+        headers = _HEADERS | {"Content-Type": f"{kind}; charset=utf-8", "Content-Length": len(content)}
+        for name, value in headers.items():
             self.send_header(name, str(value))
         self.end_headers()
         self.wfile.write(content)
 
     def log_message(self, format: str, *args: Any) -> None:
-        """The terminal is left for the address."""
+        """Requests are not logged, so that the page's address stays visible in the terminal."""

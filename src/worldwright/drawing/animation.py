@@ -3,7 +3,7 @@
 import time
 from collections.abc import Iterable
 from pathlib import Path
-from typing import IO, Any
+from typing import IO
 
 import numpy as np
 from PIL import Image
@@ -11,11 +11,11 @@ from PIL import Image
 from worldwright.core.errors import ContractError, UsageError
 
 MOST_FRAMES = 150
-_LEAST_MILLISECONDS = 20  # browsers slow down anything faster
+_MIN_MILLISECONDS = 20  # browsers slow down anything faster
 _PALETTE_FRAMES = 8
 
 
-def as_frame(picture: Any, owner: str) -> np.ndarray:
+def as_frame(picture: object, owner: str) -> np.ndarray:
     """`picture` as uint8[height, width, 3], or an error naming the `render` that drew it."""
     frame = np.asarray(picture)
     if frame.dtype != np.uint8 or frame.ndim != 3 or frame.shape[2] != 3:
@@ -35,7 +35,7 @@ def save_gif(frames: Iterable[np.ndarray], file: str | Path | IO[bytes], fps: fl
     pixels = np.concatenate([sample.reshape(-1, 1, 3) for sample in samples]).transpose(1, 0, 2)
     palette = Image.fromarray(pixels).quantize(255, Image.Quantize.FASTOCTREE)
     images = [Image.fromarray(p).quantize(palette=palette, dither=Image.Dither.NONE) for p in pictures]
-    milliseconds = max(int(round(1000 / fps, -1)), _LEAST_MILLISECONDS)
+    milliseconds = max(int(round(1000 / fps, -1)), _MIN_MILLISECONDS)
     durations = [milliseconds] * (len(images) - 1) + [max(800, 2 * milliseconds)]
     images[0].save(file, "GIF", save_all=True, append_images=images[1:], duration=durations, loop=0, optimize=False)
 

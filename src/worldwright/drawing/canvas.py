@@ -1,7 +1,6 @@
 """Shapes drawn in world units."""
 
 import functools
-from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -56,8 +55,7 @@ class Canvas:
     def rectangle(self, center: ArrayLike, size: ArrayLike, color: Color = INK, angle: float = 0.0) -> None:
         """A filled rectangle of `size` (width, height), turned anticlockwise by `angle` radians."""
         corners = np.array([[-0.5, -0.5], [0.5, -0.5], [0.5, 0.5], [-0.5, 0.5]]) * np.asarray(size, float)
-        cos, sin = np.cos(angle), np.sin(angle)
-        self.polygon(np.asarray(center, float) + corners @ np.array([[cos, sin], [-sin, cos]]), color)
+        self.polygon(np.asarray(center, float) + corners @ rotation(angle), color)
 
     def circle(self, center: ArrayLike, radius: float, color: Color = INK, outline: Color | None = None) -> None:
         """A filled disc."""
@@ -80,6 +78,12 @@ class Canvas:
         return np.clip(pixels[np.isfinite(pixels).all(axis=1)], -1e5, 1e5).ravel().tolist()
 
 
+def rotation(angle: float) -> np.ndarray:
+    """The matrix that rotates row vectors anticlockwise: `points @ rotation(angle)`."""
+    cos, sin = np.cos(angle), np.sin(angle)
+    return np.array([[cos, sin], [-sin, cos]])
+
+
 @functools.cache
-def _font(size: float) -> Any:
+def _font(size: float) -> ImageFont.FreeTypeFont | ImageFont.ImageFont:
     return ImageFont.load_default(size)

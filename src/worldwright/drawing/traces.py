@@ -1,18 +1,20 @@
 """The picture of an episode that has no `render`: its image observations, or a plot of its numbers."""
 
 from collections.abc import Iterator, Sequence
-from typing import Any
 
 import numpy as np
 
+from worldwright.core.types import PyTree
 from worldwright.drawing.canvas import BLUE, GREEN, GREY, INK, ORANGE, RED, Canvas
 
 _COLORS = (BLUE, ORANGE, GREEN, RED, "#8566b3", "#8c6a4f", "#d076b5", "#3aa6ad")
-_MOST_POINTS = 400
+_MAX_POINTS = 400
 _IMAGE_PIXELS = 256
 
 
-def trace_frames(observations: Any, actions: Any, rewards: np.ndarray, times: Sequence[int]) -> Iterator[np.ndarray]:
+def trace_frames(
+    observations: PyTree, actions: PyTree, rewards: np.ndarray, times: Sequence[int]
+) -> Iterator[np.ndarray]:
     """A frame for each of `times`, showing the episode up to then."""
     for leaf in _leaves(observations):
         if leaf.dtype == np.uint8 and leaf.ndim == 4 and leaf.shape[-1] in (1, 3):
@@ -31,19 +33,19 @@ def _plot(panels: dict[str, np.ndarray], time: int, steps: int) -> np.ndarray:
         for height, label in ((0.05, low), (0.75, high))[: 1 + (high > low)]:
             canvas.line([(0, place + height), (steps, place + height)], GREY, 0.5)
             canvas.text((-0.02 * steps, place + height), f"{label:.3g}", INK, 10, "right")
-        shown = np.arange(0, min(time + 1, len(values)), steps // _MOST_POINTS + 1)
+        shown = np.arange(0, min(time + 1, len(values)), steps // _MAX_POINTS + 1)
         for column, color in zip(heights.T, _COLORS, strict=False):
             canvas.line(np.stack([shown, column[shown]], axis=1), color, 1.5)
     canvas.text((steps, -0.12), f"step {time} of {steps}", INK, 11, "right")
     return canvas.array()
 
 
-def _columns(tree: Any) -> np.ndarray:
+def _columns(tree: PyTree) -> np.ndarray:
     columns = np.concatenate([leaf.reshape(len(leaf), -1) for leaf in _leaves(tree)], axis=1, dtype=float)
     return np.nan_to_num(columns[:, : len(_COLORS)], posinf=0, neginf=0)
 
 
-def _leaves(tree: Any) -> list[np.ndarray]:
+def _leaves(tree: PyTree) -> list[np.ndarray]:
     if isinstance(tree, dict | tuple):
         return [leaf for part in (tree.values() if isinstance(tree, dict) else tree) for leaf in _leaves(part)]
     return [tree]

@@ -195,7 +195,7 @@ def _instructions(code: types.CodeType) -> Iterator[dis.Instruction]:
 
 
 def _uses_global_generator(fn: Function) -> bool:
-    scope = fn.__globals__ | inspect.getclosurevars(fn).nonlocals
+    scope = {**fn.__globals__, **inspect.getclosurevars(fn).nonlocals}
     for load, following in itertools.pairwise(_instructions(fn.__code__)):
         value = scope.get(load.argval) if load.opname in ("LOAD_GLOBAL", "LOAD_DEREF") else None
         if value is np.random or (value is np and following.argval == "random"):

@@ -21,7 +21,7 @@ Body = Callable[[int, int, np.ndarray, list[np.ndarray], list[np.ndarray]], None
 
 _SECONDS_WORTH_A_THREAD = 100e-6
 _SECONDS_PER_SLICE = 2e-3
-_MOST_SLICES_PER_CORE = 8
+_MAX_SLICES_PER_CORE = 8
 
 
 class RowMapper:
@@ -56,7 +56,7 @@ class RowMapper:
         seconds, tiles = self._seconds_per_row * rows, math.ceil(rows / self._tile)
         threads = min(usable_cores(), tiles) if seconds > _SECONDS_WORTH_A_THREAD else 1
         # More slices than threads even out rows of unequal cost.
-        each = 1 if threads == 1 else int(min(1 + seconds / threads / _SECONDS_PER_SLICE, _MOST_SLICES_PER_CORE))
+        each = 1 if threads == 1 else int(min(1 + seconds / threads / _SECONDS_PER_SLICE, _MAX_SLICES_PER_CORE))
         count = min(threads * each, tiles)
         slices = iter(list(itertools.pairwise(min(rows, i * tiles // count * self._tile) for i in range(count + 1))))
 

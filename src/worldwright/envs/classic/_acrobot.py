@@ -13,8 +13,8 @@ from worldwright.core.keys import uniform
 from worldwright.core.trig import sincos, wrapped
 from worldwright.envs.classic._pictures import draw_acrobot
 
-_MOST_SPIN = (4 * math.pi, 9 * math.pi)
-_BOUNDS = np.array([1, 1, 1, 1, *_MOST_SPIN], np.float32)
+_MAX_SPIN = (4 * math.pi, 9 * math.pi)
+_BOUNDS = np.array([1, 1, 1, 1, *_MAX_SPIN], np.float32)
 
 
 class AcrobotWorld(NamedTuple):
@@ -56,8 +56,9 @@ class Acrobot(Env):
         k3 = self._rates(ahead(k2, self.dt / 2), torque)
         k4 = self._rates(ahead(k3, self.dt), torque)
         after = ahead(tuple(a + 2 * (b + c) + d for a, b, c, d in zip(k1, k2, k3, k4, strict=True)), self.dt / 6)
-        spins = (jnp.clip(spin, -most, most) for spin, most in zip(after[2:], _MOST_SPIN, strict=True))
-        return AcrobotWorld(wrapped(after.shoulder), wrapped(after.elbow), *spins)
+        spins = after.shoulder_spin, after.elbow_spin
+        clipped = (jnp.clip(spin, -most, most) for spin, most in zip(spins, _MAX_SPIN, strict=True))
+        return AcrobotWorld(wrapped(after.shoulder), wrapped(after.elbow), *clipped)
 
     def observe(self, world: AcrobotWorld) -> jax.Array:
         (sin1, cos1), (sin2, cos2) = sincos(world.shoulder), sincos(world.elbow)

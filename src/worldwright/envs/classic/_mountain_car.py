@@ -13,7 +13,7 @@ from worldwright.core.trig import sincos
 from worldwright.envs.classic._pictures import draw_mountain_car
 
 _LEFT, _RIGHT = -1.2, 0.6
-_MOST_SPEED = 0.07
+_MAX_SPEED = 0.07
 
 
 class CarWorld(NamedTuple):
@@ -24,7 +24,7 @@ class CarWorld(NamedTuple):
 class _Valley(Env):
     """What both cars share. A subclass gives `_thrust` and `reward`."""
 
-    observation_space = spaces.Box(np.float32([_LEFT, -_MOST_SPEED]), np.float32([_RIGHT, _MOST_SPEED]))  # type: ignore[arg-type]
+    observation_space = spaces.Box(np.float32([_LEFT, -_MAX_SPEED]), np.float32([_RIGHT, _MAX_SPEED]))  # type: ignore[arg-type]
     gravity: float = 0.0025
     goal_position: float
     goal_velocity: float
@@ -34,7 +34,7 @@ class _Valley(Env):
 
     def transition(self, world: CarWorld, action: jax.Array, key: jax.Array) -> CarWorld:
         velocity = world.velocity + self._thrust(action) - self.gravity * sincos(3 * world.position)[1]
-        velocity = jnp.clip(velocity, -_MOST_SPEED, _MOST_SPEED)
+        velocity = jnp.clip(velocity, -_MAX_SPEED, _MAX_SPEED)
         position = jnp.clip(world.position + velocity, _LEFT, _RIGHT)
         return CarWorld(position, jnp.where((position <= _LEFT) & (velocity < 0), 0.0, velocity))
 

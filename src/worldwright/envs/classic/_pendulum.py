@@ -13,9 +13,9 @@ from worldwright.core.keys import uniform
 from worldwright.core.trig import sincos, wrapped
 from worldwright.envs.classic._pictures import draw_pendulum
 
-_MOST_SPIN = 8.0
-_MOST_TORQUE = 2.0
-_BOUNDS = np.array([1, 1, _MOST_SPIN], np.float32)
+_MAX_SPIN = 8.0
+_MAX_TORQUE = 2.0
+_BOUNDS = np.array([1, 1, _MAX_SPIN], np.float32)
 
 
 class PendulumWorld(NamedTuple):
@@ -33,7 +33,7 @@ class Pendulum(Env):
     """
 
     observation_space = spaces.Box(-_BOUNDS, _BOUNDS)
-    action_space = spaces.Box(-_MOST_TORQUE, _MOST_TORQUE, (1,))
+    action_space = spaces.Box(-_MAX_TORQUE, _MAX_TORQUE, (1,))
 
     def __init__(
         self,
@@ -52,7 +52,7 @@ class Pendulum(Env):
 
     def transition(self, world: PendulumWorld, action: jax.Array, key: jax.Array) -> PendulumWorld:
         turning = 1.5 * self.g / self.l * sincos(world.angle)[0] + 3 / (self.m * self.l**2) * _torque(action)
-        spin = jnp.clip(world.spin + turning * self.dt, -_MOST_SPIN, _MOST_SPIN)
+        spin = jnp.clip(world.spin + turning * self.dt, -_MAX_SPIN, _MAX_SPIN)
         return PendulumWorld(wrapped(world.angle + spin * self.dt), spin)
 
     def observe(self, world: PendulumWorld) -> jax.Array:
@@ -67,4 +67,4 @@ class Pendulum(Env):
 
 
 def _torque(action: jax.Array) -> jax.Array:
-    return jnp.clip(action[0], -_MOST_TORQUE, _MOST_TORQUE)
+    return jnp.clip(action[0], -_MAX_TORQUE, _MAX_TORQUE)

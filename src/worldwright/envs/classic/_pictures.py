@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from worldwright.drawing.canvas import BLUE, GREEN, GREY, INK, ORANGE, PAPER, RED, Canvas
+from worldwright.drawing.canvas import BLUE, GREEN, GREY, INK, ORANGE, PAPER, RED, Canvas, rotation
 
 
 def draw_cartpole(position: float, angle: float, pole_length: float, limit: float) -> np.ndarray:
@@ -49,7 +49,7 @@ def draw_mountain_car(position: float, goal: float, left: float, right: float) -
     canvas.line(ground(goal) + np.array([(0, 0), (0, 0.18)]), INK, 2)
     canvas.polygon(ground(goal) + np.array([(0, 0.18), (0.1, 0.145), (0, 0.11)]), GREEN)
     slope = np.arctan(1.35 * np.cos(3 * position))
-    along, up = np.array([np.cos(slope), np.sin(slope)]), np.array([-np.sin(slope), np.cos(slope)])
+    along, up = rotation(slope), np.array([-np.sin(slope), np.cos(slope)])
     canvas.rectangle(ground(position) + 0.06 * up, (0.16, 0.06), BLUE, slope)
     for axle in (-0.048, 0.048):
         canvas.circle(ground(position) + axle * along + 0.024 * up, 0.024, INK)

@@ -1,11 +1,12 @@
 """Pictures of an economy: its map, and charts of a logged episode."""
 
 import functools
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
+from numpy.typing import ArrayLike
 from PIL import ImageColor
 
 from worldwright.drawing.animation import MOST_FRAMES, save_gif
@@ -14,15 +15,19 @@ from worldwright.drawing.charts import new_figure, styled
 from worldwright.envs.economy._framework.entities import SOURCE, landmark_registry, resource_registry
 from worldwright.envs.economy._framework.logs import logged_episode
 
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+    from matplotlib.figure import Figure
+
 _AGENT_COLORS = ("#e6553f", "#f0a830", "#49b6e8", "#c77ddb", "#8fd14f", "#f48fb1", "#3fc9b0", "#b08968")
 _GROUND = (38, 41, 48)
 _MAP_PIXELS, _SMALLEST_CELL, _BARS_HEIGHT = 300, 3, 56
-_MOST_LABELS = 10
+_MAX_LABELS = 10
 
 
 def draw_economy(maps: Mapping[str, Any], states: Sequence[Mapping[str, Any]]) -> np.ndarray:
     """uint8[height, width, 3], from `maps.state_dict` and the mobile agents' states."""
-    coin = [state["inventory"]["Coin"] + state["escrow"]["Coin"] for state in states]
+    coin = [_coin(state) for state in states]
     if not maps:
         return _coin_bars(coin, _MAP_PIXELS, 3 * _BARS_HEIGHT)
     picture = _map(maps, [state["loc"] for state in states])
@@ -40,7 +45,7 @@ def save_map_gif(log: Any, path: str | Path, fps: float = 10) -> None:
     save_gif([draw_economy(log["world"][time], _mobile(log["states"][time])) for time in times], path, fps)
 
 
-def plot_episode(log: Any, path: str | Path | None = None) -> Any:
+def plot_episode(log: Any, path: str | Path | None = None) -> "Figure":
     """A Matplotlib figure of a logged episode: coin, labour, and any trades and tax schedules.
 
     `log` is a dense log, or an economy that has one. With a `path`, the figure is also saved there.
@@ -60,6 +65,10 @@ def _mobile(states: Mapping[str, Any]) -> list[Any]:
     return [states[str(i)] for i in range(len(states) - 1)]
 
 
+def _coin(state: Mapping[str, Any]) -> float:
+    return state["inventory"]["Coin"] + state["escrow"]["Coin"]
+
+
 def _color_of(agent: int) -> str:
     return _AGENT_COLORS[agent % len(_AGENT_COLORS)]
 
@@ -73,7 +82,7 @@ def _map(maps: Mapping[str, Any], locs: Sequence[Sequence[int]]) -> np.ndarray:
     tiles.reshape(-1, cell * 3)[:] = _GROUND * cell
     palette = np.array([ImageColor.getrgb(color) for color in _AGENT_COLORS])
 
-    def stamp(rows: Any, columns: Any, stencil: np.ndarray, colors: Any) -> None:
+    def stamp(rows: np.ndarray, columns: np.ndarray, stencil: np.ndarray, colors: ArrayLike) -> None:
         tiles[rows, columns] = np.where(stencil[..., None], np.reshape(colors, (-1, 1, 1, 3)), tiles[rows, columns])
 
     for name, layer in reversed(list(maps.items())):  # sources lie under the rest
@@ -111,40 +120,40 @@ def _coin_bars(coin: Sequence[float], width: int, height: int) -> np.ndarray:
     for agent, amount in enumerate(coin):
         top = max(amount, 0) / most * (height - 20)
         canvas.rectangle((agent, top / 2), (0.7, top), _color_of(agent))
-        if len(coin) <= _MOST_LABELS:
+        if len(coin) <= _MAX_LABELS:
             canvas.text((agent, top + 8), f"{amount:,.0f}", INK, 11, "center")
     return canvas.array()
 
 
-def _chart_agents(axes: Any, log: dict[str, Any], title: str, reading: Any) -> None:
+def _chart_agents(axes: "Axes", log: dict[str, Any], title: str, reading: Callable[[dict[str, Any]], float]) -> None:
     values = np.array([[reading(state) for state in _mobile(states)] for states in log["states"]])
     for agent, own in enumerate(values.T):
         axes.plot(own, color=_color_of(agent), label=f"agent {agent}")
     axes.set(title=title, xlabel="step")
 
 
-def _chart_coin(axes: Any, log: dict[str, Any]) -> None:
-    _chart_agents(axes, log, "Coin", lambda state: state["inventory"]["Coin"] + state["escrow"]["Coin"])
+def _chart_coin(axes: "Axes", log: dict[str, Any]) -> None:
+    _chart_agents(axes, log, "Coin", _coin)
     if len(axes.lines) <= len(_AGENT_COLORS):
         axes.legend(frameon=False)
 
 
-def _chart_labor(axes: Any, log: dict[str, Any]) -> None:
+def _chart_labor(axes: "Axes", log: dict[str, Any]) -> None:
     _chart_agents(axes, log, "Labour", lambda state: state["endogenous"]["Labor"])
 
 
-def _chart_trades(axes: Any, log: dict[str, Any]) -> None:
+def _chart_trades(axes: "Axes", log: dict[str, Any]) -> None:
     trades = [(time + 1, trade) for time, own in enumerate(log["Trade"]) for trade in own]
     for name in sorted({trade["commodity"] for _, trade in trades}):
-        points = np.array([(time, trade["price"]) for time, trade in trades if trade["commodity"] == name])
-        label = f"{name} ({len(points)})".replace("$", r"\$")
-        axes.scatter(*points.T, s=18, color=_entity_color(name) / 255, edgecolors=INK, linewidths=0.5, label=label)
+        times, prices = np.array([(time, trade["price"]) for time, trade in trades if trade["commodity"] == name]).T
+        label, color = f"{name} ({len(times)})".replace("$", r"\$"), _entity_color(name) / 255
+        axes.scatter(times, prices, s=18, color=color, edgecolors=INK, linewidths=0.5, label=label)
     axes.set(title="Trades", xlabel="step", ylabel="price")
     axes.set_ylim(-0.5, 1.25 * max(trade["price"] for _, trade in trades) + 1)
     axes.legend(ncols=3, loc="upper right", framealpha=1)  # framed, or its dots would pass for trades
 
 
-def _chart_taxes(axes: Any, log: dict[str, Any]) -> None:
+def _chart_taxes(axes: "Axes", log: dict[str, Any]) -> None:
     days = [day for day in log["PeriodicTax"] if day]
     schedules, edges = np.array([day["schedule"] for day in days]), np.arange(len(days[0]["cutoffs"]) + 1)
     for i, schedule in enumerate(schedules):

@@ -4,7 +4,7 @@ Like `formulas.py`, this is plain loops that both forms of an economy run.
 """
 
 import math
-from typing import Any
+from collections.abc import MutableSequence
 
 from worldwright.envs.economy.formulas import Values
 
@@ -29,8 +29,15 @@ def updated_elasticity(elasticity: float, incomes: Values, rates: Values) -> flo
     return 0.98 * elasticity + 0.02 * max(slope, 0.0)
 
 
-def rates_by_bin(incomes: Values, top: float, elasticity: float, uniform: bool, counts: Any, rates: Any) -> None:
-    """Write the marginal rate of each of the BINS + 1 bins to `rates`. `counts` is as long, and is working room."""
+def rates_by_bin(
+    incomes: Values,
+    top: float,
+    elasticity: float,
+    uniform: bool,
+    counts: MutableSequence[float],
+    rates: MutableSequence[float],
+) -> None:
+    """Write the marginal rate of each of the BINS + 1 bins to `rates`. `counts` is scratch space of that length."""
     width, n = top / BINS, len(incomes)
     negatives = top_income = top_weight = 0.0
     for i in range(BINS + 1):

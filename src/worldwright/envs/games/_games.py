@@ -1,6 +1,6 @@
 """Tic-tac-toe and Connect Four, with the observations and actions of PettingZoo's."""
 
-from typing import Any, ClassVar
+from typing import ClassVar
 
 import jax
 import jax.numpy as jnp
@@ -31,7 +31,7 @@ class _LineGame(Env):
     def observe_waiting(self, world: Board) -> dict[str, jax.Array]:
         return self._view(world.other, world.own)
 
-    def reward(self, world: Board, action: Any, next_world: Board) -> jax.Array:
+    def reward(self, world: Board, action: jax.Array, next_world: Board) -> jax.Array:
         won, lost = next_world.result == world.player + 1, next_world.result == 2 - world.player
         return won.astype(float) - lost
 
@@ -52,7 +52,7 @@ class _LineGame(Env):
 
     def _owners(self, world: Board) -> np.ndarray:
         """int[rows, columns]: 0 for a free cell, or else its player's number plus 1."""
-        own, other = (np.asarray(_rules.cells(stones, self.rows), int) for stones in world[:2])
+        own, other = (np.asarray(_rules.cells(stones, self.rows), int) for stones in (world.own, world.other))
         return own * (int(world.player) + 1) + other * (2 - int(world.player))
 
 

@@ -1,17 +1,16 @@
-"""The maze's Gymnasium face."""
+"""What a maze adds to Gymnasium's interface."""
 
 import copy
 import functools
 import math
 from collections.abc import Iterable, Mapping
-from typing import Any, Self
+from typing import Any
 
 import gymnasium
 import jax
 import numpy as np
 
 from worldwright.core.errors import UsageError
-from worldwright.envs.maze._maze import Maze2D, RewardFunction
 from worldwright.envs.maze._picture import Plan, draw_maze
 from worldwright.export.gymnasium import GymnasiumEnv, in_numpy
 
@@ -19,45 +18,12 @@ _PLAN_COLOR = (100, 100, 255)
 _PLAN_TOLERANCE = 0.01
 
 
-class Maze2DEnv(GymnasiumEnv):
-    """`Maze2D` as a Gymnasium environment, which can also draw a planner's trajectories.
-
-    Here `reward_fn` is called as ordinary Python, so it may use NumPy and `if`.
-    """
+class MazeView(GymnasiumEnv):
+    """A maze that is already built, as a Gymnasium environment that can also draw a planner's trajectories."""
 
     metadata: dict[str, Any] = {"render_modes": ["rgb_array", "human"], "render_fps": 30}  # noqa: RUF012
 
-    def __init__(
-        self,
-        maze_layout: Any = None,
-        maze_size: tuple[int, int] = (10, 10),
-        cell_size: float = 1.0,
-        start_pos: Any = None,
-        goal_pos: Any = None,
-        goal_radius: float = 0.3,
-        max_velocity: float = 1.0,
-        dt: float = 0.1,
-        max_episode_steps: int | None = 400,
-        dense_reward: bool = True,
-        render_mode: str | None = None,
-        pixel_size: int = 600,
-        *,
-        terminate_on_goal: bool = True,
-        reward_fn: RewardFunction | None = None,
-    ) -> None:
-        places = (maze_layout, maze_size, cell_size, start_pos, goal_pos, goal_radius)
-        motion = (max_velocity, dt, max_episode_steps, dense_reward)
-        maze = Maze2D(*places, *motion, pixel_size=pixel_size, terminate_on_goal=terminate_on_goal, reward_fn=reward_fn)
-        self._present(maze, render_mode)
-
-    @classmethod
-    def _around(cls, maze: Maze2D, render_mode: str | None) -> Self:
-        """The face of a maze that is built already."""
-        face = cls.__new__(cls)
-        face._present(maze, render_mode)
-        return face
-
-    def _present(self, maze: Maze2D, render_mode: str | None) -> None:
+    def __init__(self, maze: Any, render_mode: str | None) -> None:
         compiled = copy.copy(maze)
         self._reward_fn, compiled.reward_fn = maze.reward_fn, None
         super().__init__(compiled, render_mode)
@@ -86,7 +52,7 @@ class Maze2DEnv(GymnasiumEnv):
         if self.state is None:
             raise gymnasium.error.ResetNeeded("Call reset before set_plans.")
         checked = [plan for i, given in enumerate(plans or ()) if len((plan := _plan(i, given)).trajectory)]
-        position = np.array(self.state.world[:2])
+        position = np.array([self.state.world.x, self.state.world.y])
         current = all(np.linalg.norm(plan.trajectory[0] - position) <= _PLAN_TOLERANCE for plan in checked)
         self._plans = checked if current else []
 

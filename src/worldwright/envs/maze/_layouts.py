@@ -6,11 +6,8 @@ from typing import Any
 import numpy as np
 
 from worldwright.core.errors import UsageError
-from worldwright.core.files import (
-    LARGEST_LAYOUT,
-    read_text,
-)
-from worldwright.core.values import real_number, whole_number
+from worldwright.core.files import LARGEST_LAYOUT, read_text
+from worldwright.core.values import errors_prefixed, real_number, sequence, whole_number
 
 LONGEST_SIDE = 1000
 _CELLS = {"#": 1, ".": 0}
@@ -20,10 +17,8 @@ def as_layout(layout: Any) -> np.ndarray:
     """A checked layout from an array, nested lists, ASCII text or a file of that."""
     if isinstance(layout, Path) or (isinstance(layout, str) and layout.lower().endswith(".txt")):
         text = read_text(layout, LARGEST_LAYOUT)
-        try:
+        with errors_prefixed(f"{layout}: "):
             return layout_from_ascii(text)
-        except UsageError as error:
-            raise UsageError(f"{layout}: {error}") from None
     if isinstance(layout, str):
         return layout_from_ascii(layout)
     if not hasattr(layout, "__len__") or getattr(layout, "ndim", 2) != 2:
@@ -34,7 +29,8 @@ def as_layout(layout: Any) -> np.ndarray:
         raise UsageError("The maze's layout is empty: it has no row 0.")
     if all(isinstance(row, str) for row in layout):
         return layout_from_ascii("\n".join(layout))
-    _check_size(len(layout), np.size(layout[0]))
+    if max(rows := len(layout), columns := np.size(layout[0])) > LONGEST_SIDE:
+        raise UsageError(f"The maze has {rows} rows and {columns} columns; the limit is {LONGEST_SIDE} of each.")
     for i, row in enumerate(layout):
         if not hasattr(row, "__len__") or not len(row):
             raise UsageError(f"Row {i} of the maze is {row!r:.40}, but must hold at least one 0 or 1.")
@@ -69,11 +65,10 @@ def layout_from_ascii(text: str) -> np.ndarray:
     return as_layout([[_CELLS[cell] for cell in row] for row in rows])
 
 
-def open_layout(size: Any) -> np.ndarray:
+def open_layout(size: tuple[int, int]) -> np.ndarray:
     """A layout of `size` (rows, columns) with no walls."""
-    if np.shape(size) != (2,):
-        raise UsageError(f"maze_size must be (rows, columns), but is {size!r}.")
-    return np.zeros([whole_number(side, "Each side of maze_size", 1, LONGEST_SIDE) for side in size], int)
+    sides = sequence(size, "maze_size", 2, "(rows, columns)")
+    return np.zeros([whole_number(side, "Each side of maze_size", 1, LONGEST_SIDE) for side in sides], int)
 
 
 def create_corridor_maze(width: int = 20, height: int = 5) -> np.ndarray:
@@ -129,8 +124,3 @@ def create_random_maze(width: int = 11, height: int = 11, seed: int = 0, loops: 
     between_corridors = np.indices(inside.shape).sum(axis=0) % 2 == 1
     inside[between_corridors & (rng.random(inside.shape) < loops)] = 0
     return layout
-
-
-def _check_size(rows: int, columns: int) -> None:
-    if max(rows, columns) > LONGEST_SIDE:
-        raise UsageError(f"The maze has {rows} rows and {columns} columns; the limit is {LONGEST_SIDE} of each.")

@@ -1,25 +1,28 @@
-"""The maze as a compiled environment."""
+"""The maze as a compiled environment, and as a Gymnasium one."""
 
 import math
 from collections.abc import Callable
+from pathlib import Path
 from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 from gymnasium import spaces
+from numpy.typing import ArrayLike
 
 from worldwright.core.env import Env
 from worldwright.core.errors import UsageError
 from worldwright.core.keys import fold_in, uniform
-from worldwright.core.values import whole_number
+from worldwright.core.values import positive_number, whole_number
 from worldwright.envs.maze._geometry import RADIUS, slide, surroundings
+from worldwright.envs.maze._gymnasium import MazeView
 from worldwright.envs.maze._layouts import as_layout, open_layout
 from worldwright.envs.maze._picture import draw_maze
 from worldwright.envs.maze._places import Places, starts_and_goals
 
 RewardFunction = Callable[[Any, Any, Any], Any]
-_MOST_SUBSTEPS = 10_000
+_MAX_SUBSTEPS = 10_000
 _SMALLEST_CELL = 0.05  # smaller ones put too many cells under the disc
 _DRAWS_PER_START = 64  # a goal's one allowed start is then missed with chance exp(-64)
 
@@ -51,11 +54,11 @@ class Maze2D(Env):
 
     def __init__(
         self,
-        maze_layout: Any = None,
+        maze_layout: ArrayLike | Path | None = None,
         maze_size: tuple[int, int] = (10, 10),
         cell_size: float = 1.0,
-        start_pos: Any = None,
-        goal_pos: Any = None,
+        start_pos: ArrayLike | None = None,
+        goal_pos: ArrayLike | None = None,
         goal_radius: float = 0.3,
         max_velocity: float = 1.0,
         dt: float = 0.1,
@@ -68,12 +71,11 @@ class Maze2D(Env):
     ) -> None:
         sizes = {"cell_size": cell_size, "goal_radius": goal_radius, "max_velocity": max_velocity, "dt": dt}
         for name, value in sizes.items():
-            if not isinstance(value, float | np.floating) or not 0 < value < math.inf:
-                raise UsageError(f"{name} must be a positive number, but is {value!r}.")
+            positive_number(value, name)
         if cell_size < _SMALLEST_CELL:
             raise UsageError(f"cell_size is {cell_size}, below the limit of {_SMALLEST_CELL}.")
-        if max_velocity * dt > _MOST_SUBSTEPS * RADIUS:
-            raise UsageError(f"max_velocity * dt is over the limit of {_MOST_SUBSTEPS * RADIUS:g}. Lower either.")
+        if max_velocity * dt > _MAX_SUBSTEPS * RADIUS:
+            raise UsageError(f"max_velocity * dt is over the limit of {_MAX_SUBSTEPS * RADIUS:g}. Lower either.")
         if reward_fn is not None and not callable(reward_fn):
             raise UsageError(f"reward_fn must be a function of (achieved, desired, info), but is {reward_fn!r:.60}.")
         walls = (open_layout(maze_size) if maze_layout is None else as_layout(maze_layout)).astype(bool)
@@ -104,7 +106,8 @@ class Maze2D(Env):
             return (_distance(start, goal) <= self.goal_radius) & (count <= _DRAWS_PER_START * self.starts.count)
 
         def again(attempt: tuple[jax.Array, jax.Array]) -> tuple[jax.Array, jax.Array]:
-            return attempt[0] + 1, _draw(self.starts, fold_in(key, attempt[0] + 1))
+            count, _ = attempt
+            return count + 1, _draw(self.starts, fold_in(key, count + 1))
 
         _, start = jax.lax.while_loop(too_near, again, (jnp.int32(0), goal))
         return MazeWorld(*start, *goal)
@@ -115,15 +118,16 @@ class Maze2D(Env):
         # A NaN cannot be refused in compiled code, and is passed on so that training stops and says so.
         dx, dy = jnp.clip(action, -self.max_velocity, self.max_velocity) * (self.dt / substeps)
 
-        def substep(_: Any, position: tuple[jax.Array, jax.Array]) -> tuple[jax.Array, jax.Array]:
+        def substep(_: int, position: tuple[jax.Array, jax.Array]) -> tuple[jax.Array, jax.Array]:
             return slide(self.surroundings, self.cell_size, *position, dx, dy)
 
-        x, y = substep(0, world[:2]) if substeps == 1 else jax.lax.fori_loop(0, substeps, substep, world[:2])
+        start = world.x, world.y
+        x, y = substep(0, start) if substeps == 1 else jax.lax.fori_loop(0, substeps, substep, start)
         return world._replace(x=x, y=y)
 
     def observe(self, world: MazeWorld) -> dict[str, jax.Array]:
-        position = jnp.stack(world[:2])
-        return {"observation": position, "achieved_goal": position, "desired_goal": jnp.stack(world[2:])}
+        position, goal = jnp.stack([world.x, world.y]), jnp.stack([world.goal_x, world.goal_y])
+        return {"observation": position, "achieved_goal": position, "desired_goal": goal}
 
     def reward(self, world: MazeWorld, action: jax.Array, next_world: MazeWorld) -> jax.Array:
         info = self.info(world, action, next_world)
@@ -155,16 +159,45 @@ class Maze2D(Env):
     def render(self, world: MazeWorld) -> np.ndarray:
         return draw_maze(self, world)
 
-    def to_gymnasium(self, render_mode: str | None = None) -> Any:
+    def to_gymnasium(self, render_mode: str | None = None) -> "Maze2DEnv":
         """This maze as a `Maze2DEnv`."""
-        from worldwright.envs.maze._gymnasium import Maze2DEnv  # it imports this file
-
-        return Maze2DEnv._around(self, render_mode)
+        MazeView.__init__(env := Maze2DEnv.__new__(Maze2DEnv), self, render_mode)  # its own would build another maze
+        return env
 
     def _reward_at(self, distance: Any) -> Any:
         if self.dense_reward:
             return -distance / (math.hypot(*self.surroundings.shape[:2]) * self.cell_size)
         return (distance < self.goal_radius).astype(distance.dtype)
+
+
+class Maze2DEnv(MazeView):
+    """`Maze2D` as a Gymnasium environment, which can also draw a planner's trajectories.
+
+    Here `reward_fn` is called as ordinary Python, so it may use NumPy and `if`.
+    """
+
+    def __init__(
+        self,
+        maze_layout: ArrayLike | Path | None = None,
+        maze_size: tuple[int, int] = (10, 10),
+        cell_size: float = 1.0,
+        start_pos: ArrayLike | None = None,
+        goal_pos: ArrayLike | None = None,
+        goal_radius: float = 0.3,
+        max_velocity: float = 1.0,
+        dt: float = 0.1,
+        max_episode_steps: int | None = 400,
+        dense_reward: bool = True,
+        render_mode: str | None = None,
+        pixel_size: int = 600,
+        *,
+        terminate_on_goal: bool = True,
+        reward_fn: RewardFunction | None = None,
+    ) -> None:
+        places = (maze_layout, maze_size, cell_size, start_pos, goal_pos, goal_radius)
+        motion = (max_velocity, dt, max_episode_steps, dense_reward)
+        maze = Maze2D(*places, *motion, pixel_size=pixel_size, terminate_on_goal=terminate_on_goal, reward_fn=reward_fn)
+        super().__init__(maze, render_mode)
 
 
 def _draw(places: Places, key: jax.Array) -> jax.Array:

@@ -3,6 +3,7 @@
 from typing import Any, NamedTuple
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from worldwright.core.errors import UsageError
 from worldwright.envs.maze._geometry import RADIUS, Vicinity, surroundings
@@ -11,7 +12,7 @@ from worldwright.envs.maze._geometry import RADIUS, Vicinity, surroundings
 class Places(NamedTuple):
     """Points to draw from. They are padded to the number of cells, so that mazes of one size share a batch."""
 
-    points: Any  # float[capacity, 2]
+    points: np.ndarray  # float[capacity, 2]
     count: Any  # int32[]
 
 
@@ -24,12 +25,7 @@ def starts_and_goals(walls: np.ndarray, cell: float, starts: Any, goals: Any, ra
     disc = f"The disc has radius {RADIUS}: move the start, or raise cell_size."
     outside = ~((starts >= RADIUS - 1e-9) & (starts <= size - RADIUS + 1e-9)).all(axis=1)
     _refuse("start", starts, outside, f"does not put the whole disc inside {extent}. {disc}")
-    _refuse(
-        "start",
-        starts,
-        _near(walls, cell, starts, RADIUS - 1e-9),
-        f"overlaps a wall. {disc}",
-    )
+    _refuse("start", starts, _near(walls, cell, starts, RADIUS - 1e-9), f"overlaps a wall. {disc}")
     _refuse("goal", goals, ~((goals >= 0) & (goals <= size)).all(axis=1), f"is outside {extent}. Move it.")
     buried = ~_near(~walls, cell, goals, min(radius, 2 * cell))
     _refuse("goal", goals, buried, "is inside a wall, where the disc cannot reach it. Move it.")
@@ -43,7 +39,7 @@ def _near(marked: np.ndarray, cell: float, points: np.ndarray, reach: float) -> 
     return Vicinity(surroundings(marked, cell, reach), cell, x, y, reach).touches(x, y, reach)
 
 
-def _points(given: Any, name: str, default: np.ndarray) -> np.ndarray:
+def _points(given: ArrayLike | None, name: str, default: np.ndarray) -> np.ndarray:
     if given is None:
         return default
     try:

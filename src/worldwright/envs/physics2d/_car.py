@@ -2,7 +2,7 @@
 
 import functools
 import math
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -10,15 +10,15 @@ import numpy as np
 from gymnasium import spaces
 
 from worldwright.core.env import Env
+from worldwright.core.trig import cross, rotated
 from worldwright.drawing.canvas import INK, RED
-from worldwright.envs.physics2d import _checks
-from worldwright.envs.physics2d._box2d import DT, PLAY
+from worldwright.envs.physics2d._box2d import DT, PLAY, traceable
 from worldwright.envs.physics2d._car_picture import draw_race
-from worldwright.envs.physics2d._physics import Physics, turned
+from worldwright.envs.physics2d._physics import Physics
 from worldwright.envs.physics2d._scene import Scene
 from worldwright.envs.physics2d._shapes import Box, Polygon
 from worldwright.envs.physics2d._tires import tire_force
-from worldwright.envs.physics2d._track import HALF_WIDTH, MOST_TILES, Track, cross, random_track
+from worldwright.envs.physics2d._track import HALF_WIDTH, MAX_TILES, Track, random_track
 from worldwright.envs.physics2d.state import PhysicsState
 
 # The car faces along x. Each part of its hull is symmetric, so only the left side is listed.
@@ -29,6 +29,7 @@ _HULL = (
     [(-1.8, 1.0), (-2.4, 1.0)],
 )
 _WHEELS = {"front left": (1.6, 1.1), "front right": (1.6, -1.1), "rear left": (-1.64, 1.1), "rear right": (-1.64, -1.1)}
+_HULL_BODY = len(_WHEELS)  # it comes after the wheels
 _FRONT = np.array([True, True, False, False])
 _WHEEL_RADIUS, _WHEEL_WIDTH, _WHEEL_INERTIA = 0.54, 0.56, 1.6
 _POWER, _BRAKING, _TYRE_STIFFNESS, _GRIP, _GRASS_GRIP = 40_000.0, 15.0, 82.0, 400.0, 0.6
@@ -47,7 +48,7 @@ class CarWorld(NamedTuple):
     track: Track
     nearest: jax.Array  # int32[]: the track's point nearest the hull
     on_road: jax.Array  # bool[4]
-    visited: jax.Array  # bool[MOST_TILES]
+    visited: jax.Array  # bool[MAX_TILES]
     progress: jax.Array  # float[]: the share of tiles paid for so far
     lapped: jax.Array  # bool[]
 
@@ -83,7 +84,7 @@ class CarRacing(Env):
         self, continuous: bool = True, lap_complete_percent: float = 0.95, *, max_steps: int | None = 1000
     ) -> None:
         self.continuous, self.max_steps, self.physics = bool(continuous), max_steps, _car()
-        self.lap_complete_percent = _checks.traceable(lap_complete_percent, "lap_complete_percent", 0, 1)
+        self.lap_complete_percent = traceable(lap_complete_percent, "lap_complete_percent", 0, 1)
         pedals = spaces.Box(np.array([-1, 0, 0], np.float32), np.ones(3, np.float32))
         self.action_space = pedals if continuous else spaces.Discrete(len(_CHOICES))
 
@@ -91,7 +92,7 @@ class CarRacing(Env):
         track, first, zero = random_track(key), jnp.zeros((), jnp.int32), jnp.zeros(())
         x, y = track.direction(first)
         state = self.physics.initial(shift=track.points[0], turn=jnp.arctan2(y, x))
-        visited = jnp.zeros(MOST_TILES, bool)
+        visited = jnp.zeros(MAX_TILES, bool)
         return CarWorld(state, jnp.zeros(4), zero, track, first, jnp.ones(4, bool), visited, zero, jnp.zeros((), bool))
 
     def transition(self, world: CarWorld, action: jax.Array, key: jax.Array) -> CarWorld:
@@ -105,19 +106,21 @@ class CarRacing(Env):
         force, torque = tire_force(
             bodies.angle[:4], bodies.velocity[:4], rolls, radius=_WHEEL_RADIUS, stiffness=_TYRE_STIFFNESS, grip=grip
         )
-        excess = jnp.maximum(jnp.sqrt((bodies.velocity[4] ** 2).sum() / _TOP_SPEED**2 + 1e-12), 1)
+        excess = jnp.maximum(jnp.sqrt((bodies.velocity[_HULL_BODY] ** 2).sum() / _TOP_SPEED**2 + 1e-12), 1)
         force = jnp.pad(force, ((0, 1), (0, 0))).astype(jnp.float32)
         state = state._replace(bodies=bodies._replace(velocity=bodies.velocity / excess, force=force))
         state = self.physics.step(state, jnp.clip(50 * (jnp.where(_FRONT, -steer, 0) - state.joints.angle), -3, 3))
-        return self._located(world._replace(physics=state, rolls=rolls + DT * torque / _WHEEL_INERTIA, gas=gas))
+        return self._with_tiles_visited(
+            world._replace(physics=state, rolls=rolls + DT * torque / _WHEEL_INERTIA, gas=gas)
+        )
 
     def observe(self, world: CarWorld) -> jax.Array:
         hull, track, here = self.physics.body(world.physics, "hull"), world.track, world.nearest
-        forward, leftward = turned(hull.velocity, -hull.angle)
+        forward, leftward = rotated(hull.velocity, -hull.angle)
         slip, along = _WHEEL_RADIUS * world.rolls[2:].mean() - forward, track.direction(here)
         offset, steering = cross(along, hull.position - track.point(here)), world.physics.joints.angle[0]
         own = jnp.stack([forward / 50, leftward / 50, hull.spin / 5, steering / 0.4, slip / 50, offset / HALF_WIDTH])
-        sights = turned(jnp.vstack([along, track.point(here + _AHEAD) - hull.position[None]]), -hull.angle)
+        sights = rotated(jnp.vstack([along, track.point(here + _AHEAD) - hull.position[None]]), -hull.angle)
         readings = jnp.concatenate([own, jnp.arctan2(sights[:, 1], sights[:, 0])], dtype=jnp.float32)
         return jnp.clip(readings, -_BOUNDS, _BOUNDS)
 
@@ -127,23 +130,22 @@ class CarRacing(Env):
     def terminal(self, world: CarWorld) -> jax.Array:
         return world.lapped | self._lost(world)
 
-    def info(self, world: CarWorld, action: jax.Array, next_world: CarWorld) -> dict[str, Any]:
+    def info(self, world: CarWorld, action: jax.Array, next_world: CarWorld) -> dict[str, jax.Array]:
         return {"visited": next_world.progress, "lap_finished": next_world.lapped}
 
     def render(self, world: CarWorld) -> np.ndarray:
         return draw_race(self.physics, *jax.device_get((world.physics, world.track, world.visited)))
 
-    def _located(self, world: CarWorld) -> CarWorld:
-        """`world` with the tiles under its wheels counted."""
+    def _with_tiles_visited(self, world: CarWorld) -> CarWorld:
         track, positions = world.track, world.physics.bodies.position
-        nearest = track.nearest(positions[4])
+        nearest = track.nearest(positions[_HULL_BODY])
         ends = nearest + np.append(_NEARBY[0] - 1, _NEARBY)
         offsets, directions = positions[:4, None] - track.point(ends)[None], track.direction(ends)[None]
         past, aside = (offsets * directions).sum(axis=-1), cross(directions, offsets)  # [wheel, end]
         between = (past[:, :-1] > -_WHEEL_RADIUS) & (past[:, 1:] < _WHEEL_RADIUS)
         on = between & (abs(aside[:, :-1] + aside[:, 1:]) < 2 * HALF_WIDTH + _WHEEL_WIDTH)
         touched = jnp.where(on.any(axis=0), ends[1:] % track.tiles, -1)
-        visited = functools.reduce(jnp.logical_or, (tile == np.arange(MOST_TILES) for tile in touched), world.visited)
+        visited = functools.reduce(jnp.logical_or, (tile == np.arange(MAX_TILES) for tile in touched), world.visited)
         progress = (count := visited.sum()) / track.tiles
         lapped = (count == track.tiles) | ((touched == 0).any() & (progress > self.lap_complete_percent))
         return world._replace(

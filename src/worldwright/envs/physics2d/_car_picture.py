@@ -4,9 +4,8 @@ import math
 
 import numpy as np
 
-from worldwright.drawing.canvas import INK, PAPER, RED, Canvas
+from worldwright.drawing.canvas import INK, PAPER, RED, Canvas, rotation
 from worldwright.envs.physics2d._physics import Physics
-from worldwright.envs.physics2d._shapes import rotation
 from worldwright.envs.physics2d._track import HALF_WIDTH, Track
 from worldwright.envs.physics2d.state import PhysicsState
 
@@ -39,14 +38,10 @@ def draw_race(physics: Physics, state: PhysicsState, track: Track, visited: np.n
         canvas.polygon(strip(tile, -HALF_WIDTH, HALF_WIDTH), _DRIVEN if visited[tile] else _ROAD[tile % 2])
         if abs(bends[tile]) > _KERB_TURN:
             outside = -np.sign(bends[tile])
-            canvas.polygon(
-                strip(tile, outside * HALF_WIDTH, outside * (HALF_WIDTH + _KERB_WIDTH)), (PAPER, RED)[tile % 2]
-            )
-    physics.draw(
-        canvas,
-        state._replace(bodies=bodies._replace(position=seen(bodies.position), angle=bodies.angle + turn)),
-        joints=False,
-    )
+            kerb = strip(tile, outside * HALF_WIDTH, outside * (HALF_WIDTH + _KERB_WIDTH))
+            canvas.polygon(kerb, (PAPER, RED)[tile % 2])
+    in_view = bodies._replace(position=seen(bodies.position), angle=bodies.angle + turn)
+    physics.draw(canvas, state._replace(bodies=in_view), joints=False)
 
     corner, scale = np.array([_X[0] + 7, _Y[1] - 8]), 0.035  # a map of the whole track
     canvas.line(corner + scale * np.vstack([points, points[:1]]), INK, 1.5)

@@ -2,7 +2,7 @@
 
 import functools
 import math
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -11,13 +11,12 @@ from gymnasium import spaces
 
 from worldwright.core.env import Env
 from worldwright.core.keys import uniform
-from worldwright.core.trig import sincos
-from worldwright.drawing.canvas import BLUE, GREY, INK, ORANGE, Canvas
-from worldwright.envs.physics2d import _checks
-from worldwright.envs.physics2d._box2d import DT, PIXEL, PLAY, SKIN
-from worldwright.envs.physics2d._physics import Physics, turned
+from worldwright.core.trig import rotated, sincos
+from worldwright.drawing.canvas import BLUE, GREY, INK, ORANGE, Canvas, rotation
+from worldwright.envs.physics2d._box2d import DT, PIXEL, PLAY, SKIN, traceable
+from worldwright.envs.physics2d._physics import Physics
 from worldwright.envs.physics2d._scene import Scene
-from worldwright.envs.physics2d._shapes import Box, Polygon, rotation
+from worldwright.envs.physics2d._shapes import Box, Polygon
 from worldwright.envs.physics2d.state import PhysicsState
 
 _WIDTH, _HEIGHT = 600 * PIXEL, 400 * PIXEL
@@ -49,8 +48,16 @@ def _lander() -> Physics:
         scene.body(name, shape, start + foot @ rotation(angle), angle, friction=0.2, color=GREY)
         # The motor is the leg's shock absorber: it presses down with all its torque, but slowly.
         travel = sorted([(0.4 - PLAY) * side, (0.9 + PLAY) * side])
-        drive: Any = {"motor_speed": -0.3 * side, "max_torque": 40}
-        scene.joint(name, "hull", name, start, reference_angle=-0.05 * side, limits=travel, **drive)
+        scene.joint(
+            name,
+            "hull",
+            name,
+            start,
+            reference_angle=-0.05 * side,
+            limits=travel,
+            motor_speed=-0.3 * side,
+            max_torque=40,
+        )
     return scene.build()
 
 
@@ -80,9 +87,9 @@ class LunarLander(Env):
     ) -> None:
         self.continuous, self.enable_wind, self.max_steps = bool(continuous), bool(enable_wind), max_steps
         self.action_space = spaces.Box(-1, 1, (2,)) if continuous else spaces.Discrete(4)
-        self.gravity = _checks.traceable(gravity, "gravity", -12, 0)
-        self.wind_power = _checks.traceable(wind_power, "wind_power", 0)
-        self.turbulence_power = _checks.traceable(turbulence_power, "turbulence_power", 0)
+        self.gravity = traceable(gravity, "gravity", -12, 0)
+        self.wind_power = traceable(wind_power, "wind_power", 0)
+        self.turbulence_power = traceable(turbulence_power, "turbulence_power", 0)
         self.physics = _lander()
 
     def initial(self, key: jax.Array) -> LanderWorld:
@@ -105,10 +112,10 @@ class LunarLander(Env):
         main, side = self._engines(action)
         origin, angle = physics.point(state, "hull"), physics.body(state, "hull").angle
         shake_up, shake_across = uniform(key, 2, -PIXEL, PIXEL)
-        nozzle = turned(-jnp.stack([shake_across, 4 * PIXEL + 2 * shake_up]), angle)
+        nozzle = rotated(-jnp.stack([shake_across, 4 * PIXEL + 2 * shake_up]), angle)
         state = physics.push(state, "hull", -nozzle * (_MAIN_IMPULSE / DT * main), origin + nozzle)
-        nozzle = turned(-jnp.stack([3 * shake_across + 12 * PIXEL * jnp.sign(side), shake_up]), angle)
-        mount = turned(np.array([0, PIXEL]), angle) * np.array([17, 14])  # Gymnasium's: it shifts as the hull turns
+        nozzle = rotated(-jnp.stack([3 * shake_across + 12 * PIXEL * jnp.sign(side), shake_up]), angle)
+        mount = rotated(np.array([0, PIXEL]), angle) * np.array([17, 14])  # Gymnasium's: it shifts as the hull turns
         state = physics.push(state, "hull", -nozzle * (_SIDE_IMPULSE / DT * abs(side)), origin + mount + nozzle)
 
         bodies = (state := self._stepped(state)).bodies
@@ -116,11 +123,11 @@ class LunarLander(Env):
         return LanderWorld(state, jnp.where(still, world.still + 1, 0), weather, jnp.stack([main, side]))
 
     def observe(self, world: LanderWorld) -> jax.Array:
-        return jnp.clip(self._readings(world), -_BOUNDS, _BOUNDS)
+        return jnp.clip(self._raw_observation(world), -_BOUNDS, _BOUNDS)
 
     def reward(self, world: LanderWorld, action: jax.Array, next_world: LanderWorld) -> jax.Array:
         main, side = next_world.engines
-        shaped = self._promise(next_world) - self._promise(world) - 0.3 * main - 0.03 * abs(side)
+        shaped = self._potential(next_world) - self._potential(world) - 0.3 * main - 0.03 * abs(side)
         return jnp.where(next_world.still >= _STILL_STEPS, 100.0, jnp.where(self._lost(next_world), -100.0, shaped))
 
     def terminal(self, world: LanderWorld) -> jax.Array:
@@ -157,15 +164,15 @@ class LunarLander(Env):
     def _legs_down(self, state: PhysicsState) -> jax.Array:
         return jnp.stack([self.physics.touching(state, leg) for leg in _LEGS])
 
-    def _readings(self, world: LanderWorld) -> jax.Array:
+    def _raw_observation(self, world: LanderWorld) -> jax.Array:
         hull, half = self.physics.body(world.physics, "hull"), np.array([_WIDTH, _HEIGHT]) / 2
         place = (self.physics.point(world.physics, "hull") - _PAD - np.array([0, _LEG_DROP])) / half
         turning = jnp.stack([hull.angle, 20 * DT * hull.spin])
         return jnp.concatenate([place, hull.velocity * half * DT, turning, self._legs_down(world.physics)], dtype="f")
 
-    def _promise(self, world: LanderWorld) -> jax.Array:
-        x, y, vx, vy, angle, _, right, left = self._readings(world)
+    def _potential(self, world: LanderWorld) -> jax.Array:
+        x, y, vx, vy, angle, _, right, left = self._raw_observation(world)
         return 10 * (right + left) - 100 * (jnp.sqrt(x * x + y * y) + jnp.sqrt(vx * vx + vy * vy) + abs(angle))
 
     def _lost(self, world: LanderWorld) -> jax.Array:
-        return self.physics.touching(world.physics, "hull") | (abs(self._readings(world)[0]) >= 1)
+        return self.physics.touching(world.physics, "hull") | (abs(self._raw_observation(world)[0]) >= 1)

@@ -1,11 +1,12 @@
 """Where bodies, joints and contacts lie in a flat row of state."""
 
-from typing import Any, Self
+from typing import Self
 
 import jax
 import numpy as np
 
 from worldwright.core.errors import UsageError
+from worldwright.core.types import PyTree
 from worldwright.core.values import whole_number
 from worldwright.envs.physics2d.state import PhysicsState, blank_state
 from worldwright.traits.flat import StateLayout
@@ -21,7 +22,7 @@ class PhysicsLayout(StateLayout):
     rest, such as step counts and keys.
     """
 
-    def __init__(self, state: Any) -> None:
+    def __init__(self, state: PyTree) -> None:
         """`state` is an example: from `envs.reset`, or a `PhysicsState` with a leading axis of rows."""
         super().__init__(state)
         parts = jax.tree.leaves_with_path(state, is_leaf=lambda part: isinstance(part, PhysicsState))
@@ -32,7 +33,8 @@ class PhysicsLayout(StateLayout):
                 "ww.batch(env, rows).reset(key), or from physics.initial under jax.vmap."
             )
         self._prefix = jax.tree_util.keystr(path, simple=True, separator=".") + "." * bool(path)
-        self._tables = {name: jax.tree.map(lambda x: range(x.shape[1]), getattr(found, name)) for name in _TABLES}
+        self._tables = {name: getattr(found, name)._fields for name in _TABLES}
+        self._counts = {name: jax.tree.leaves(getattr(found, name))[0].shape[1] for name in _TABLES}
         self.STATE_SIZE = self.size
         self.bodies, self.joints, self.contacts = map(self._whole, self._tables)
         self.terrain = self.offsets[f"{self._prefix}terrain"]
@@ -57,14 +59,14 @@ class PhysicsLayout(StateLayout):
         return self._item("contacts", index)
 
     def _fields_of(self, table: str) -> dict[str, slice]:
-        return {field: self.offsets[f"{self._prefix}{table}.{field}"] for field in self._tables[table]._fields}
+        return {field: self.offsets[f"{self._prefix}{table}.{field}"] for field in self._tables[table]}
 
     def _whole(self, table: str) -> slice:
         fields = list(self._fields_of(table).values())
         return slice(fields[0].start, fields[-1].stop)
 
     def _item(self, table: str, index: int) -> dict[str, slice]:
-        if index not in (items := self._tables[table][0]):
+        if index not in (items := range(self._counts[table])):
             raise UsageError(f"There are {len(items)} {table}, numbered from 0, so {index!r} is not one of them.")
 
         def part(whole: slice) -> slice:

@@ -2,7 +2,7 @@
 
 import dataclasses
 from collections.abc import Sequence
-from typing import Any, NamedTuple
+from typing import Any
 
 import jax
 import jax.numpy as jnp
@@ -11,13 +11,13 @@ from jax.typing import ArrayLike as JaxArrayLike
 from numpy.typing import ArrayLike as NumpyArrayLike
 
 from worldwright.core.errors import UsageError
-from worldwright.core.trig import sincos
-from worldwright.drawing.canvas import Canvas, Color
-from worldwright.envs.physics2d import _checks
+from worldwright.core.trig import cross, rotated, sincos
+from worldwright.core.values import index_of, quantities
+from worldwright.drawing.canvas import Canvas
+from worldwright.envs.physics2d._design import Design, Geometry
 from worldwright.envs.physics2d._picture import draw_scene, framing
 from worldwright.envs.physics2d._solver.ground import Lidar, Ray
-from worldwright.envs.physics2d._solver.records import Corner, Hinge, Material, Motor, Outline, Settings
-from worldwright.envs.physics2d._solver.step import Step
+from worldwright.envs.physics2d._solver.records import Hinge, Material, Motor, Settings
 from worldwright.envs.physics2d.state import Bodies, Contacts, Joints, PhysicsState, blank_state
 from worldwright.native.backend import Engine, check_engine
 from worldwright.native.simd.program import run
@@ -25,30 +25,7 @@ from worldwright.native.simd.program import run
 GROUND = "ground"
 ArrayLike = JaxArrayLike | NumpyArrayLike | Sequence[Any]
 _FLAT = np.array([(-1e6, 0), (1e6, 0)], np.float32)
-_MOST_TERRAIN_POINTS = 1_000_000  # a contact's feature number must fit a float32
-
-
-class Design(NamedTuple):
-    """What is compiled in."""
-
-    bodies: tuple[str, ...]
-    joints: tuple[str, ...]
-    colors: tuple[Color, ...]
-    ground: bool
-    step: Step
-    engine: Engine
-
-
-class Geometry(NamedTuple):
-    """Sizes and places. They are traced, so scenes that differ only in these share a batch."""
-
-    outlines: Outline  # [shapes]
-    corners: Corner  # [corners]
-    centers: Any  # [bodies, 2]: the centre of mass in the body's own frame
-    positions: Any  # [bodies, 2]: where that starts
-    angles: Any  # [bodies]
-    anchors: Any  # [joints, 2, 2]
-    references: Any  # [joints]
+_MAX_TERRAIN_POINTS = 1_000_000  # a contact's feature number must fit a float32
 
 
 @jax.tree_util.register_dataclass
@@ -59,21 +36,21 @@ class Physics:
     It is a pytree, so its fields can be changed or randomised without compiling again.
     """
 
-    gravity: Any  # [2]
-    dt: Any
-    correction: Any
-    slop: Any
-    ground_friction: Any
-    ground_restitution: Any
-    mass: Any  # [bodies], as are the next three
-    inertia: Any
-    friction: Any
-    restitution: Any
-    motor_speed: Any  # [joints], as are the next three
-    max_torque: Any
-    stiffness: Any
-    damping: Any
-    limits: Any  # [joints, 2]
+    gravity: jax.Array  # [2]
+    dt: jax.Array
+    correction: jax.Array
+    slop: jax.Array
+    ground_friction: jax.Array
+    ground_restitution: jax.Array
+    mass: jax.Array  # [bodies], as are the next three
+    inertia: jax.Array
+    friction: jax.Array
+    restitution: jax.Array
+    motor_speed: jax.Array  # [joints], as are the next three
+    max_torque: jax.Array
+    stiffness: jax.Array
+    damping: jax.Array
+    limits: jax.Array  # [joints, 2]
     _geometry: Geometry = dataclasses.field(repr=False)
     _design: Design = dataclasses.field(repr=False, metadata={"static": True})
 
@@ -92,7 +69,7 @@ class Physics:
         known = [field.name for field in dataclasses.fields(self) if field.repr]
         changed: dict[str, Any] = {}
         for name, value in fields.items():
-            _checks.index_of(name, known, "field")
+            index_of(name, known, "field")
             if name in ("mass", "inertia", "dt") and not _is_traced(value) and not np.all(np.greater(value, 0)):
                 raise UsageError(f"{name} must be positive, but is {value!r}.")
             changed[name] = _shaped(value, jnp.shape(getattr(self, name)), name, spread=name != "gravity")
@@ -111,7 +88,7 @@ class Physics:
         geometry, topology = self._geometry, self._design.step.topology
         shift, turn = _shaped(shift, (2,), "shift"), _shaped(turn, (), "turn")
         free = ~np.isin(np.arange(topology.bodies), topology.fixed)
-        position = jnp.where(free[:, None], turned(geometry.positions, turn) + shift, geometry.positions)
+        position = jnp.where(free[:, None], rotated(geometry.positions, turn) + shift, geometry.positions)
         state = blank_state(topology.bodies, len(topology.joints), len(topology.slot_bodies), 0)
         bodies = state.bodies._replace(position=position, angle=geometry.angles + jnp.where(free, turn, 0))
         return self._with_bodies(state._replace(terrain=self._terrain(terrain)), bodies)
@@ -120,7 +97,7 @@ class Physics:
         self, state: PhysicsState, motor_speed: ArrayLike | None = None, max_torque: ArrayLike | None = None
     ) -> PhysicsState:
         """The state `dt` later. The motors' settings, one for each joint or one for all, default to the scene's."""
-        self._require_own(state)
+        self._check_state(state)
         given = {"motor_speed": motor_speed, "max_torque": max_torque}
         shape = (len(self.joint_names),)
         motors = [_shaped(getattr(self, n) if x is None else x, shape, n, spread=True) for n, x in given.items()]
@@ -128,24 +105,24 @@ class Physics:
 
     def body(self, state: PhysicsState, name: str) -> Bodies:
         """That body's row of `state.bodies`."""
-        place = self._place(name)
+        place = self._body_index(name)
         return Bodies(*(column[place] for column in state.bodies))
 
     def joint(self, state: PhysicsState, name: str) -> Joints:
         """That joint's row of `state.joints`."""
-        place = _checks.index_of(name, self.joint_names, "joint")
+        place = index_of(name, self.joint_names, "joint")
         return Joints(*(column[place] for column in state.joints))
 
     def point(self, state: PhysicsState, name: str, local: ArrayLike = (0.0, 0.0)) -> jax.Array:
         """Where a point of the body's own frame now is: by default, the origin of its shapes."""
-        body, center = self.body(state, name), self._geometry.centers[self._place(name)]
-        return body.position + turned(_shaped(local, (2,), "local") - center, body.angle)
+        body, center = self.body(state, name), self._geometry.centers[self._body_index(name)]
+        return body.position + rotated(_shaped(local, (2,), "local") - center, body.angle)
 
     def place(self, state: PhysicsState, name: str, **values: ArrayLike) -> PhysicsState:
         """Set a body's `position`, `angle`, `velocity` or `spin`. The bodies joined to it stay where they are."""
-        chosen, columns = self._only(name), state.bodies._asdict()
+        chosen, columns = self._body_mask(name), state.bodies._asdict()
         for field, value in values.items():
-            _checks.index_of(field, Bodies._fields, "field of a body")
+            index_of(field, Bodies._fields, "field of a body")
             column = columns[field]
             columns[field] = jnp.where(chosen, _shaped(value, column.shape[1:], field)[..., None], column.T).T
         return self._with_bodies(state, Bodies(**columns))
@@ -159,18 +136,18 @@ class Physics:
         torque: ArrayLike = 0.0,
     ) -> PhysicsState:
         """Add a force and a torque for the next step. The force acts at the world point `at`, or the centre of mass."""
-        force, torque, chosen = _shaped(force, (2,), "force"), _shaped(torque, (), "torque"), self._only(name)
+        force, torque, chosen = _shaped(force, (2,), "force"), _shaped(torque, (), "torque"), self._body_mask(name)
         if at is not None:
             arm = _shaped(at, (2,), "at") - self.body(state, name).position
-            torque += arm[0] * force[1] - arm[1] * force[0]
+            torque += cross(arm, force)
         force, torque = jnp.where(chosen[:, None], force, 0), jnp.where(chosen, torque, 0)
         bodies = state.bodies
         return state._replace(bodies=bodies._replace(force=bodies.force + force, torque=bodies.torque + torque))
 
     def touching(self, state: PhysicsState, name: str, other: str | None = None) -> jax.Array:
         """Whether in the last step the body touched `other`, which may be "ground"; by default, anything."""
-        own, names = self._place(name), (*self.body_names, GROUND)
-        wanted = {own} if other is None else {own, _checks.index_of(other, names, "body")}
+        own, names = self._body_index(name), (*self.body_names, GROUND)
+        wanted = {own} if other is None else {own, index_of(other, names, "body")}
         slots = [slot for slot, ends in enumerate(self._design.step.topology.slot_bodies) if wanted <= set(ends)]
         if other is not None and (not slots or other == name):
             raise UsageError(
@@ -186,9 +163,8 @@ class Physics:
         angles = jnp.asarray(angles, jnp.float32)
         if not self._design.ground or not angles.size:
             return jnp.ones_like(angles)
-        spans = jnp.stack(sincos(angles.ravel())[::-1], axis=1) * _shaped(reach, angles.shape, "reach", True).reshape(
-            -1, 1
-        )
+        reach = _shaped(reach, angles.shape, "reach", spread=True).reshape(-1, 1)
+        spans = jnp.stack(sincos(angles.ravel())[::-1], axis=1) * reach
         rays = Ray._make([jnp.broadcast_to(_shaped(origin, (2,), "origin"), spans.shape), spans])
         return run(Lidar(), self._design.engine, [rays], [state.terrain])[0].reshape(angles.shape)
 
@@ -201,8 +177,8 @@ class Physics:
 
     def draw(self, canvas: Canvas, state: PhysicsState, *, joints: bool = True) -> None:
         """Draw the ground, the bodies and the joints on a canvas of your own."""
-        physics, state = jax.device_get((self, state))
-        draw_scene(canvas, physics, state, joints)
+        geometry, state = jax.device_get((self._geometry, state))
+        draw_scene(canvas, self._design, geometry, state, joints)
 
     def render(
         self,
@@ -214,17 +190,17 @@ class Physics:
         height: int = 320,
     ) -> np.ndarray:
         """uint8[height, width, 3]: a picture `span` metres wide. By default it takes in every body."""
-        physics, state = jax.device_get((self, state))
-        x, y = framing(physics, state, center, span, height / width)
-        physics.draw(canvas := Canvas(x, y, width, height), state)
+        geometry, state = jax.device_get((self._geometry, state))
+        x, y = framing(self._design, geometry, state, center, span, height / width)
+        draw_scene(canvas := Canvas(x, y, width, height), self._design, geometry, state, joints=True)
         return canvas.array()
 
-    def _place(self, name: str) -> int:
-        return _checks.index_of(name, self.body_names, "body")
+    def _body_index(self, name: str) -> int:
+        return index_of(name, self.body_names, "body")
 
-    def _only(self, name: str) -> np.ndarray:
-        """A mask, since XLA selects sooner than it scatters."""
-        return np.arange(len(self.body_names)) == self._place(name)
+    def _body_mask(self, name: str) -> np.ndarray:
+        """A mask rather than an index, since XLA selects faster than it scatters."""
+        return np.arange(len(self.body_names)) == self._body_index(name)
 
     def _with_bodies(self, state: PhysicsState, bodies: Bodies) -> PhysicsState:
         a, b = np.array(self._design.step.topology.joints, int).reshape(-1, 2).T
@@ -239,21 +215,21 @@ class Physics:
         if not self._design.ground:
             raise UsageError("This scene was made with ground=False, so it takes no terrain.")
         if not _is_traced(terrain):
-            x = _checks.numbers(terrain, (-1, 2), "The terrain", "finite points, of shape [points, 2]")[:, 0]
+            x = quantities(terrain, "The terrain", (-1, 2), "finite points, of shape [points, 2]")[:, 0]
             if (back := np.flatnonzero(np.diff(x) < 0)).size:
                 raise UsageError(
                     f"The terrain must run from left to right, but x falls from {x[back[0]]:g} to {x[back[0] + 1]:g} "
                     f"at point {back[0] + 1}. Build an overhang from a fixed body."
                 )
         points = jnp.asarray(terrain, jnp.float32)
-        if points.shape[1:] != (2,) or not 2 <= len(points) <= _MOST_TERRAIN_POINTS:
+        if points.shape[1:] != (2,) or not 2 <= len(points) <= _MAX_TERRAIN_POINTS:
             raise UsageError(
                 f"The terrain has shape {points.shape}, but must be [points, 2], "
-                f"with 2 to {_MOST_TERRAIN_POINTS:,} points."
+                f"with 2 to {_MAX_TERRAIN_POINTS:,} points."
             )
         return points
 
-    def _require_own(self, state: Any) -> None:
+    def _check_state(self, state: object) -> None:
         topology = self._design.step.topology
         if not isinstance(state, PhysicsState):
             raise UsageError(f"step takes a state from physics.initial(), but got a {type(state).__name__}.")
@@ -267,18 +243,11 @@ class Physics:
                 )
 
 
-def turned(points: Any, angle: Any) -> jax.Array:
-    """`points`, [..., 2], turned anticlockwise about the origin."""
-    sin, cos = sincos(jnp.asarray(angle))
-    x, y = points[..., 0], points[..., 1]
-    return jnp.stack([cos * x - sin * y, sin * x + cos * y], axis=-1)
-
-
-def _is_traced(value: Any) -> bool:
+def _is_traced(value: ArrayLike) -> bool:
     return any(isinstance(leaf, jax.core.Tracer) for leaf in jax.tree.leaves(value))
 
 
-def _shaped(value: Any, shape: tuple[int, ...], name: str, spread: bool = False) -> jax.Array:
+def _shaped(value: ArrayLike, shape: tuple[int, ...], name: str, spread: bool = False) -> jax.Array:
     array = jnp.asarray(value, jnp.float32)
     if array.shape != shape and not (spread and array.shape == shape[1:]):
         raise UsageError(f"`{name}` has shape {array.shape}, but must have shape {shape}.")
@@ -296,12 +265,12 @@ def _step(physics: Physics, state: PhysicsState, motors: Motor) -> PhysicsState:
     # The solver reads back only what it warm-starts from, and each number handed over costs time.
     joints = state.joints._replace(angle=None, speed=None)
     contacts = state.contacts._replace(point=None, normal=None, depth=None)
-    moved, *solved, dropped = run(
+    (position, angle, velocity, spin), *solved, dropped = run(
         design.step, design.engine, scene, [state.bodies, motors, joints, contacts], [state.terrain]
     )
     made = {type(record): record for record in solved}
     return PhysicsState(
-        Bodies._make([*moved, jnp.zeros_like(moved[0]), jnp.zeros_like(moved[1])]),
+        Bodies(position, angle, velocity, spin, force=jnp.zeros_like(position), torque=jnp.zeros_like(angle)),
         made.get(Joints, state.joints),
         made.get(Contacts, state.contacts),
         state.terrain,

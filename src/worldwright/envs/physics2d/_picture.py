@@ -1,25 +1,21 @@
 """A picture of any scene."""
 
-from typing import TYPE_CHECKING, Any
-
 import numpy as np
+from numpy.typing import ArrayLike
 
-from worldwright.drawing.canvas import INK, PAPER, Canvas
-from worldwright.envs.physics2d import _checks
-from worldwright.envs.physics2d._shapes import rotation
+from worldwright.core.values import positive_quantity
+from worldwright.drawing.canvas import INK, PAPER, Canvas, rotation
+from worldwright.envs.physics2d._design import Design, Geometry
 from worldwright.envs.physics2d.state import PhysicsState
 
-if TYPE_CHECKING:
-    from worldwright.envs.physics2d._physics import Physics
-
 _SOIL = "#d9d4c5"
-_ROOM = 1.8  # the default view's size against the bodies'
+_ZOOM_OUT = 1.8  # the default view's size against the bodies'
 Range = tuple[float, float]
 
 
-def draw_scene(canvas: Canvas, physics: "Physics", state: PhysicsState, joints: bool) -> None:
-    """The physics and the state hold NumPy arrays."""
-    design, geometry, topology = physics._design, physics._geometry, physics._design.step.topology
+def draw_scene(canvas: Canvas, design: Design, geometry: Geometry, state: PhysicsState, joints: bool) -> None:
+    """The geometry and the state hold NumPy arrays."""
+    topology = design.step.topology
     if design.ground:
         _draw_ground(canvas, np.asarray(state.terrain, float))
     angles = np.nan_to_num(np.append(state.bodies.angle, 0), posinf=0, neginf=0)
@@ -57,9 +53,11 @@ def _draw_ground(canvas: Canvas, terrain: np.ndarray) -> None:
         canvas.line(surface, INK, 1.5)
 
 
-def framing(physics: "Physics", state: PhysicsState, center: Any, span: Any, aspect: float) -> tuple[Range, Range]:
+def framing(
+    design: Design, geometry: Geometry, state: PhysicsState, center: ArrayLike | None, span: float | None, aspect: float
+) -> tuple[Range, Range]:
     """The ranges of x and y to show. The default scale comes from the scene as built, so that it holds steady."""
-    outlines, owners = physics._geometry.outlines, list(physics._design.step.topology.owners)
+    outlines, owners = geometry.outlines, list(design.step.topology.owners)
     reach = (outlines.reach + outlines.radius)[:, None]
 
     def box(positions: np.ndarray) -> tuple[np.ndarray, float]:
@@ -68,10 +66,10 @@ def framing(physics: "Physics", state: PhysicsState, center: Any, span: Any, asp
 
     middle, size = box(np.nan_to_num(state.bodies.position, posinf=0, neginf=0).astype(float))
     if span is None:
-        start = physics._geometry.positions
-        height = (start[owners, 1] + reach[:, 0]).max() if physics._design.ground else 0
+        start = geometry.positions
+        height = (start[owners, 1] + reach[:, 0]).max() if design.ground else 0
         usual = box(start)[1]
-        span = max(_ROOM * usual, 1.1 * size, min(_ROOM * height / aspect, 6 * usual))
+        span = max(_ZOOM_OUT * usual, 1.1 * size, min(_ZOOM_OUT * height / aspect, 6 * usual))
     x, y = middle if center is None else np.nan_to_num(np.asarray(center, float))
-    half = _checks.positive(span, "span") / 2
+    half = positive_quantity(span, "span") / 2
     return (x - half, x + half), (y - half * aspect, y + half * aspect)

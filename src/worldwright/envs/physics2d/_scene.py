@@ -10,17 +10,17 @@ from numpy.typing import ArrayLike
 from PIL import ImageColor
 
 from worldwright.core.errors import UsageError
-from worldwright.core.values import whole_number
-from worldwright.drawing.canvas import BLUE, GREEN, ORANGE, RED, Color
-from worldwright.envs.physics2d import _checks
-from worldwright.envs.physics2d._physics import GROUND, Design, Geometry, Physics
-from worldwright.envs.physics2d._shapes import Shape, rotation
+from worldwright.core.values import index_of, positive_quantity, quantities, quantity, whole_number
+from worldwright.drawing.canvas import BLUE, GREEN, ORANGE, RED, Color, rotation
+from worldwright.envs.physics2d._design import Design, Geometry
+from worldwright.envs.physics2d._physics import GROUND, Physics
+from worldwright.envs.physics2d._shapes import Shape, as_point
 from worldwright.envs.physics2d._solver.records import FAR, Corner, Outline, Topology
 from worldwright.envs.physics2d._solver.step import Step
 from worldwright.native.backend import Engine, check_engine
 
 _COLORS, _FIXED_COLOR = (BLUE, ORANGE, GREEN, RED), "#8b8d94"
-_MOST_BODIES, _MOST_SLOTS, _MOST_PASSES = 256, 16, 1000
+_MAX_BODIES, _MAX_SLOTS, _MAX_PASSES = 256, 16, 1000
 
 
 class _Body(NamedTuple):
@@ -82,18 +82,18 @@ class Scene:
         engine: Engine = "auto",
     ) -> None:
         self._settings = {
-            "gravity": _checks.point(gravity, "gravity"),
-            "dt": _checks.positive(dt, "dt"),
-            "correction": _checks.number(correction, "correction", 0, 1),
-            "slop": _checks.positive(slop, "slop"),
-            "ground_friction": _checks.number(ground_friction, "ground_friction", 0),
-            "ground_restitution": _checks.number(ground_restitution, "ground_restitution", 0, 1),
+            "gravity": as_point(gravity, "gravity"),
+            "dt": positive_quantity(dt, "dt"),
+            "correction": quantity(correction, "correction", 0, 1),
+            "slop": positive_quantity(slop, "slop"),
+            "ground_friction": quantity(ground_friction, "ground_friction", 0),
+            "ground_restitution": quantity(ground_restitution, "ground_restitution", 0, 1),
         }
         self._passes = (
-            whole_number(velocity_passes, "velocity_passes", 1, _MOST_PASSES),
-            whole_number(position_passes, "position_passes", 0, _MOST_PASSES),
+            whole_number(velocity_passes, "velocity_passes", 1, _MAX_PASSES),
+            whole_number(position_passes, "position_passes", 0, _MAX_PASSES),
         )
-        self._slots = whole_number(contact_slots, "contact_slots", 1, _MOST_SLOTS)
+        self._slots = whole_number(contact_slots, "contact_slots", 1, _MAX_SLOTS)
         self._slots += self._slots % 2
         self._ground, self._engine = bool(ground), check_engine(engine)
         self._bodies: dict[str, _Body] = {}
@@ -128,8 +128,8 @@ class Scene:
             ground: whether it meets the ground. It meets other bodies only through `collide`.
         """
         _require_new(name, [*self._bodies, GROUND], "body")
-        if len(self._bodies) == _MOST_BODIES:
-            raise UsageError(f"A scene holds at most {_MOST_BODIES} bodies, so {name!r} does not fit.")
+        if len(self._bodies) == _MAX_BODIES:
+            raise UsageError(f"A scene holds at most {_MAX_BODIES} bodies, so {name!r} does not fit.")
         shapes = tuple(shape) if isinstance(shape, list | tuple) else (shape,)
         if not shapes or not all(isinstance(one, Shape) for one in shapes):
             raise UsageError(f"Body {name!r} needs a Circle, Box or Polygon, or a list of them, but got {shape!r:.80}.")
@@ -139,20 +139,20 @@ class Scene:
         sizes, centers, moments = map(np.array, zip(*(one._area() for one in shapes), strict=True))
         center = sizes @ centers / sizes.sum()
         if mass is None:
-            mass = sizes.sum() * _checks.positive(1.0 if density is None else density, f"The density {of}")
-        mass = _checks.positive(mass, f"The mass {of}")
+            mass = sizes.sum() * positive_quantity(1.0 if density is None else density, f"The density {of}")
+        mass = positive_quantity(mass, f"The mass {of}")
         if inertia is None:
             inertia = mass / sizes.sum() * (moments.sum() + sizes @ ((centers - center) ** 2).sum(axis=1))
         usual = _FIXED_COLOR if fixed else _COLORS[len(self._bodies) % len(_COLORS)]
         self._bodies[name] = _Body(
             shapes=shapes,
             center=center,
-            position=_checks.point(position, f"The position {of}"),
-            angle=_checks.number(angle, f"The angle {of}"),
+            position=as_point(position, f"The position {of}"),
+            angle=quantity(angle, f"The angle {of}"),
             mass=mass,
-            inertia=_checks.positive(inertia, f"The inertia {of}"),
-            friction=_checks.number(friction, f"The friction {of}", 0),
-            restitution=_checks.number(restitution, f"The restitution {of}", 0, 1),
+            inertia=positive_quantity(inertia, f"The inertia {of}"),
+            friction=quantity(friction, f"The friction {of}", 0),
+            restitution=quantity(restitution, f"The restitution {of}", 0, 1),
             fixed=bool(fixed),
             grounded=bool(ground) and self._ground and not fixed,
             color=_color(usual if color is None else color, f"The color {of}"),
@@ -186,37 +186,37 @@ class Scene:
         _require_new(name, list(self._joints), "joint")
         known, of = {**self._bodies, GROUND: _GROUND_BODY}, f"of joint {name!r}"
         for end in (a, b):
-            _checks.index_of(end, list(known), "body", f"Joint {name!r} needs bodies that were added first, and there")
+            index_of(end, list(known), "body", f"Joint {name!r} needs bodies that were added first, and there")
         ends = known[a], known[b]
         if a == b or (ends[0].fixed and ends[1].fixed):
             raise UsageError(f"Joint {name!r} joins {a!r} to {b!r}. It needs two bodies, one of which can move.")
         if (at is None) == (anchors is None):
             raise UsageError(f"Joint {name!r} needs either `at`, a point in the world, or `anchors`, one on each body.")
         if anchors is None:
-            anchors = [(_checks.point(at, f"The point {of}") - end.position) @ rotation(-end.angle) for end in ends]
-        anchors = _checks.numbers(anchors, (2, 2), f"The anchors {of}", "two points, ((x, y), (x, y))")
+            anchors = [(as_point(at, f"The point {of}") - end.position) @ rotation(-end.angle) for end in ends]
+        anchors = quantities(anchors, f"The anchors {of}", (2, 2), "two points, ((x, y), (x, y))")
         span = "two finite angles, (lower, upper)"
-        lower, upper = _checks.numbers((-FAR, FAR) if limits is None else limits, (2,), f"The limits {of}", span)
+        lower, upper = quantities((-FAR, FAR) if limits is None else limits, f"The limits {of}", (2,), span)
         if lower > upper:
             raise UsageError(f"The limits {of} must be (lower, upper), but {lower:g} is above {upper:g}.")
-        if max_torque is None and _checks.number(motor_speed, f"The motor_speed {of}"):
+        if max_torque is None and quantity(motor_speed, f"The motor_speed {of}"):
             raise UsageError(f"Joint {name!r} has a motor_speed but no max_torque, so it would not turn. Give both.")
         reference = ends[1].angle - ends[0].angle if reference_angle is None else reference_angle
         self._joints[name] = _Joint(
             ends=(a, b),
             anchors=anchors - [end.center for end in ends],
-            reference=_checks.number(reference, f"The reference_angle {of}"),
+            reference=quantity(reference, f"The reference_angle {of}"),
             limits=np.array([lower, upper]),
-            motor_speed=_checks.number(motor_speed, f"The motor_speed {of}"),
-            max_torque=_checks.number(0 if max_torque is None else max_torque, f"The max_torque {of}", 0),
-            stiffness=_checks.number(stiffness, f"The stiffness {of}", 0),
-            damping=_checks.number(damping, f"The damping {of}", 0),
+            motor_speed=quantity(motor_speed, f"The motor_speed {of}"),
+            max_torque=quantity(0 if max_torque is None else max_torque, f"The max_torque {of}", 0),
+            stiffness=quantity(stiffness, f"The stiffness {of}", 0),
+            damping=quantity(damping, f"The damping {of}", 0),
         )
         return name
 
     def collide(self, *bodies: str) -> None:
         """Make each of these bodies solid to each of the others."""
-        places = {_checks.index_of(name, list(self._bodies), "body", "For collide, there") for name in bodies}
+        places = {index_of(name, list(self._bodies), "body", "For collide, there") for name in bodies}
         if len(places) < 2:
             raise UsageError(f"collide needs at least two different bodies, but got {list(bodies)}.")
         self._pairs.update(itertools.combinations(sorted(places), 2))
@@ -228,7 +228,7 @@ class Scene:
         bodies, joints = list(self._bodies.values()), list(self._joints.values())
         outlines, corners = zip(*(_outline(one, body.center) for body in bodies for one in body.shapes), strict=True)
 
-        def column(records: Sequence[Any], field: str, *shape: int) -> np.ndarray:
+        def column(records: Sequence[_Body | _Joint], field: str, *shape: int) -> np.ndarray:
             return np.array([getattr(record, field) for record in records], np.float32).reshape(-1, *shape)
 
         geometry = Geometry(
@@ -244,8 +244,9 @@ class Scene:
         fields: dict[str, Any] = {name: np.asarray(value, np.float32) for name, value in self._settings.items()}
         fields |= {name: column(bodies, name) for name in ("mass", "inertia", "friction", "restitution")}
         fields |= {name: column(joints, name) for name in ("motor_speed", "max_torque", "stiffness", "damping")}
+        fields["limits"] = column(joints, "limits", 2)
         design = Design(tuple(self._bodies), tuple(self._joints), colors, self._ground, step, self._engine)
-        return Physics(**fields, limits=column(joints, "limits", 2), _geometry=geometry, _design=design)
+        return Physics(**fields, _geometry=geometry, _design=design)
 
     def _topology(self) -> Topology:
         bodies, places = list(self._bodies.values()), {name: i for i, name in enumerate([*self._bodies, GROUND])}
@@ -269,7 +270,7 @@ class Scene:
         )
 
 
-def _outline(shape: Shape, center: np.ndarray) -> tuple[tuple[Any, ...], tuple[np.ndarray, ...]]:
+def _outline(shape: Shape, center: np.ndarray) -> tuple[tuple[ArrayLike, ...], tuple[np.ndarray, ...]]:
     """The fields of an Outline, and of its Corners."""
     points = shape.corners - center
     sides = (following := np.roll(points, -1, axis=0)) - points
@@ -277,17 +278,17 @@ def _outline(shape: Shape, center: np.ndarray) -> tuple[tuple[Any, ...], tuple[n
     return (points.mean(axis=0), shape.radius, np.linalg.norm(points, axis=1).max()), (points, following, normals)
 
 
-def _require_new(name: Any, taken: Sequence[str], kind: str) -> None:
+def _require_new(name: object, taken: Sequence[str], kind: str) -> None:
     if not isinstance(name, str) or not name:
         raise UsageError(f"A {kind}'s first argument is its name, a string, but is {name!r:.60}.")
     if name in taken:
         raise UsageError(f"There is already a {kind} named {name!r}. Choose another name.")
 
 
-def _color(color: Any, what: str) -> Color:
+def _color(color: object, what: str) -> Color:
     form = "a CSS name, '#rrggbb' or (r, g, b)"
     if not isinstance(color, str):
-        return tuple(int(part) for part in _checks.numbers(color, (3,), what, form))
+        return tuple(int(part) for part in quantities(color, what, (3,), form))
     try:
         return ImageColor.getrgb(color)
     except ValueError:

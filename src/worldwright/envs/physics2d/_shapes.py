@@ -7,9 +7,10 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from worldwright.core.errors import UsageError
-from worldwright.envs.physics2d import _checks
+from worldwright.core.trig import cross
+from worldwright.core.values import positive_quantity, quantities, quantity
 
-MOST_CORNERS = 8
+MAX_CORNERS = 8
 _FLAT = 1e-6  # the sine of a turn that is no turn
 
 
@@ -35,8 +36,8 @@ class Circle(Shape):
     """A disc."""
 
     def __init__(self, radius: float, center: ArrayLike = (0.0, 0.0)) -> None:
-        self.radius = _checks.positive(radius, "A circle's radius")
-        self.corners = _checks.point(center, "A circle's center")[None]
+        self.radius = positive_quantity(radius, "A circle's radius")
+        self.corners = as_point(center, "A circle's center")[None]
 
     def _area(self) -> Area:
         return Area(size := math.pi * self.radius**2, self.corners[0], 0.5 * size * self.radius**2)
@@ -46,13 +47,13 @@ class Polygon(Shape):
     """A convex polygon of 3 to 8 corners, in either order. `skin` thickens it for contact, and weighs nothing."""
 
     def __init__(self, corners: ArrayLike, *, skin: float = 0.0) -> None:
-        self.radius = _checks.number(skin, "A polygon's skin", 0)
-        self.corners = _convex(_checks.numbers(corners, (-1, 2), "A polygon's corners", "a list of finite (x, y)"))
+        self.radius = quantity(skin, "A polygon's skin", 0)
+        self.corners = _convex(quantities(corners, "A polygon's corners", (-1, 2), "a list of finite (x, y)"))
 
     def _area(self) -> Area:
         middle = self.corners.mean(axis=0)
         p, q = self.corners - middle, np.roll(self.corners, -1, axis=0) - middle
-        triangles = _cross(p, q) / 2
+        triangles = cross(p, q) / 2
         center = triangles @ (p + q) / (3 * (size := triangles.sum()))
         return Area(size, middle + center, triangles @ (p * p + p * q + q * q).sum(axis=1) / 6 - size * center @ center)
 
@@ -61,18 +62,13 @@ class Box(Polygon):
     """A rectangle of that full width and height."""
 
     def __init__(self, width: float, height: float, center: ArrayLike = (0.0, 0.0), *, skin: float = 0.0) -> None:
-        half = np.array([_checks.positive(width, "A box's width"), _checks.positive(height, "A box's height")]) / 2
+        half = np.array([positive_quantity(width, "A box's width"), positive_quantity(height, "A box's height")]) / 2
         signs = np.array([(-1, -1), (1, -1), (1, 1), (-1, 1)])
-        super().__init__(_checks.point(center, "A box's center") + half * signs, skin=skin)
+        super().__init__(as_point(center, "A box's center") + half * signs, skin=skin)
 
 
-def rotation(angle: float) -> np.ndarray:
-    """Turns row vectors: `points @ rotation(angle)`."""
-    return np.array([[math.cos(angle), math.sin(angle)], [-math.sin(angle), math.cos(angle)]])
-
-
-def _cross(p: np.ndarray, q: np.ndarray) -> np.ndarray:
-    return p[:, 0] * q[:, 1] - p[:, 1] * q[:, 0]
+def as_point(value: object, name: str) -> np.ndarray:
+    return quantities(value, name, (2,), "two finite numbers, (x, y)")
 
 
 def _convex(corners: np.ndarray) -> np.ndarray:
@@ -80,9 +76,9 @@ def _convex(corners: np.ndarray) -> np.ndarray:
     if len(corners) > 3 and (corners[0] == corners[-1]).all():  # written as a closed ring
         corners = corners[:-1]
     split = "A body takes a list of shapes, so split it into convex parts."
-    if not 3 <= len(corners) <= MOST_CORNERS:
+    if not 3 <= len(corners) <= MAX_CORNERS:
         hint = f" {split}" if len(corners) > 3 else ""
-        raise UsageError(f"A polygon needs 3 to {MOST_CORNERS} corners, but has {len(corners)}.{hint}")
+        raise UsageError(f"A polygon needs 3 to {MAX_CORNERS} corners, but has {len(corners)}.{hint}")
 
     def named(corner: np.intp) -> str:
         return f"corner {corner}, ({corners[corner][0]:g}, {corners[corner][1]:g})"
@@ -92,7 +88,7 @@ def _convex(corners: np.ndarray) -> np.ndarray:
         raise UsageError(f"The polygon is degenerate: {named(lengths.argmin())}, is repeated. Remove one of the two.")
     leaving /= lengths[:, None]
     arriving = np.roll(leaving, 1, axis=0)
-    sines = _cross(arriving, leaving)
+    sines = cross(arriving, leaving)
     if np.abs(sines).max() < _FLAT:
         raise UsageError("The polygon is degenerate: its corners lie on one line, so it has no area.")
     turns = np.arctan2(sines, (arriving * leaving).sum(axis=1))

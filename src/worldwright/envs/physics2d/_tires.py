@@ -5,7 +5,8 @@ from typing import Any
 import jax
 import jax.numpy as jnp
 
-from worldwright.envs.physics2d._physics import ArrayLike, turned
+from worldwright.core.trig import rotated
+from worldwright.envs.physics2d._physics import ArrayLike
 
 
 def tire_force(
@@ -22,7 +23,7 @@ def tire_force(
     """
     given: Any = angle, velocity, roll, radius, stiffness, grip
     angle, velocity, roll, radius, stiffness, grip = map(jnp.asarray, given)
-    forward, sideways = jnp.unstack(turned(velocity, -angle), axis=-1)
+    forward, sideways = jnp.unstack(rotated(velocity, -angle), axis=-1)
     along, across = stiffness * (roll * radius - forward), -stiffness * sideways
     share = grip * jax.lax.rsqrt(jnp.maximum(along**2 + across**2, grip**2 + 1e-30))
-    return turned(jnp.stack([along * share, across * share], axis=-1), angle), -along * share * radius
+    return rotated(jnp.stack([along * share, across * share], axis=-1), angle), -along * share * radius

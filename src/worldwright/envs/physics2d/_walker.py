@@ -10,11 +10,11 @@ from gymnasium import spaces
 
 from worldwright.core.env import Env
 from worldwright.core.keys import split, uniform
-from worldwright.drawing.canvas import BLUE, GREY, INK, ORANGE, Canvas
+from worldwright.drawing.canvas import BLUE, GREY, INK, ORANGE, Canvas, rotation
 from worldwright.envs.physics2d._box2d import DT, PIXEL, PLAY, SKIN
 from worldwright.envs.physics2d._physics import Physics
 from worldwright.envs.physics2d._scene import Scene
-from worldwright.envs.physics2d._shapes import Box, Polygon, rotation
+from worldwright.envs.physics2d._shapes import Box, Polygon
 from worldwright.envs.physics2d._walker_ground import CELL, LEVEL, POINTS, START_CELLS, course
 from worldwright.envs.physics2d.state import PhysicsState
 

@@ -1,6 +1,6 @@
 """The walker's course: rolling ground, with stumps, stairs and pits of the sizes that Gymnasium's has."""
 
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -8,6 +8,7 @@ import numpy as np
 
 from worldwright.core.keys import uniform
 from worldwright.core.trees import select
+from worldwright.core.types import PyTree
 from worldwright.envs.physics2d._box2d import PIXEL
 
 CELL, POINTS, LEVEL = 14 * PIXEL, 200, 100 * PIXEL
@@ -16,7 +17,7 @@ _GRASS, _STUMP, _STAIRS_UP, _STAIRS_DOWN, _PIT = range(5)
 _TREAD, _PIT_DEPTH = 4, 4  # in cells
 
 
-class _Stretch(NamedTuple):
+class _Section(NamedTuple):
     """A run of points of one kind."""
 
     kind: jax.Array
@@ -28,20 +29,20 @@ class _Stretch(NamedTuple):
 def course(key: jax.Array, obstacles: bool) -> jax.Array:
     """float[200, 2]; or with obstacles float[398, 2], both ends of each cell, so that walls are upright."""
 
-    def lay(carried: tuple[_Stretch, jax.Array, jax.Array], given: Any) -> tuple[Any, Any]:
-        (stretch, height, slope), (point, draws) = carried, given
-        following = _next_stretch(stretch, point, height, draws[1:], obstacles)
-        stretch = select(point == stretch.first + stretch.length, following, stretch)
-        into = point - stretch.first
-        rolling = (stretch.kind == _GRASS) & (into > 0)
+    def lay(carried: tuple[_Section, jax.Array, jax.Array], given: PyTree) -> tuple[PyTree, PyTree]:
+        (section, height, slope), (point, draws) = carried, given
+        following = _next_section(section, point, height, draws[1:], obstacles)
+        section = select(point == section.first + section.length, following, section)
+        into = point - section.first
+        rolling = (section.kind == _GRASS) & (into > 0)
         bump = jnp.where(point > START_CELLS, (2 * draws[0] - 1) * PIXEL, 0)
         slope = jnp.where(rolling, 0.8 * slope + 0.01 * jnp.sign(LEVEL - height) + bump, slope)
-        floor, block = _obstacle(stretch, into) if obstacles else (stretch.base, None)
+        floor, block = _obstacle(section, into) if obstacles else (section.base, None)
         height = jnp.where(rolling, height + slope, floor)
-        return (stretch, height, slope), (height, block)
+        return (section, height, slope), (height, block)
 
     level, points = jnp.asarray(LEVEL, float), np.arange(POINTS, dtype=float)
-    start = _Stretch(jnp.asarray(_GRASS), 0 * level, 0 * level + START_CELLS, level)
+    start = _Section(jnp.asarray(_GRASS), 0 * level, 0 * level + START_CELLS, level)
     draws = uniform(key, POINTS * (2 + obstacles)).reshape(POINTS, -1)
     _, (heights, blocks) = jax.lax.scan(lay, (start, level, 0 * level), (points, draws))
     if not obstacles:
@@ -50,22 +51,22 @@ def course(key: jax.Array, obstacles: bool) -> jax.Array:
     return jnp.stack([points.repeat(2)[1:-1] * CELL, ends.ravel()], axis=1)
 
 
-def _next_stretch(last: _Stretch, point: jax.Array, height: jax.Array, draws: jax.Array, obstacles: bool) -> _Stretch:
-    grass = _Stretch(jnp.asarray(_GRASS), point, 5 + jnp.floor(5 * draws[0]), height)
+def _next_section(last: _Section, point: jax.Array, height: jax.Array, draws: jax.Array, obstacles: bool) -> _Section:
+    grass = _Section(jnp.asarray(_GRASS), point, 5 + jnp.floor(5 * draws[0]), height)
     if not obstacles:
         return grass
     sixth, larger = jnp.floor(6 * draws[1]), jnp.floor(2 * draws[0])
     kind = jnp.select([sixth < 2, sixth < 3, sixth < 4], [_STUMP, _STAIRS_UP, _STAIRS_DOWN], _PIT)
     length = jnp.select([kind == _STUMP, kind == _PIT], [1 + larger, 5 + larger], _TREAD * (3 + larger))
-    return select(last.kind == _GRASS, _Stretch(kind, point, length, height), grass)
+    return select(last.kind == _GRASS, _Section(kind, point, length, height), grass)
 
 
-def _obstacle(stretch: _Stretch, into: jax.Array) -> tuple[jax.Array, jax.Array]:
+def _obstacle(section: _Section, into: jax.Array) -> tuple[jax.Array, jax.Array]:
     """The floor's height at this point, and the top of the block, if any, on the cell that starts here."""
-    kind, length = stretch.kind, stretch.length
+    kind, length = section.kind, section.length
     climb = 1.0 * (kind == _STAIRS_UP) - 1.0 * (kind == _STAIRS_DOWN)
     ramp = jnp.where(into > 0, climb * (into - climb) / _TREAD, 0)
     floor = jnp.where((kind == _PIT) & (into > 0) & (into < length - 1), -_PIT_DEPTH, ramp)
     rim = (kind == _PIT) & ((into == 0) | (into == length - 2))
     top = jnp.select([kind == _STUMP, climb != 0, rim], [length, climb * jnp.floor(into / _TREAD), 0.0], -jnp.inf)
-    return stretch.base + CELL * floor, stretch.base + CELL * top
+    return section.base + CELL * floor, section.base + CELL * top

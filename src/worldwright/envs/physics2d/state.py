@@ -1,12 +1,13 @@
 """What changes from step to step. Numbers are float32 and in world coordinates; angles run anticlockwise."""
 
-from typing import Any, NamedTuple
+from collections.abc import Callable
+from typing import Any, NamedTuple, TypeAlias
 
 import jax
 import jax.numpy as jnp
 
 # The solver reads and writes these records one row at a time, so their fields are not always arrays.
-Column = Any
+Column: TypeAlias = Any
 
 
 class Bodies(NamedTuple):
@@ -50,7 +51,9 @@ class PhysicsState(NamedTuple):
     overflow: jax.Array  # int32[]: contacts dropped so far for want of a slot
 
 
-def blank_state(bodies: int, joints: int, slots: int, points: int, zeros: Any = jnp.zeros) -> PhysicsState:
+def blank_state(
+    bodies: int, joints: int, slots: int, points: int, zeros: Callable[..., Column] = jnp.zeros
+) -> PhysicsState:
     """A state of those sizes."""
 
     def record(kind: Any, count: int, *vectors: str) -> Any:

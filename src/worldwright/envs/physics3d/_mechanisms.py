@@ -1,7 +1,5 @@
 """Gymnasium's v5 pendulums and arms: the formulas and defaults are those that it documents."""
 
-from typing import Any
-
 import jax
 import jax.numpy as jnp
 
@@ -16,7 +14,7 @@ _PUCK_DRAWS = 48  # over half of them fit, so that all fail once in 10^20 episod
 class InvertedPendulumConfig(SummedConfig):
     frame_skip, reset_noise = 2, 0.01
 
-    def healthy(self, data: Data) -> Any:
+    def healthy(self, data: Data) -> jax.Array:
         return jnp.abs(data.qpos[1]) <= 0.2
 
     def terms(self, model: Model, data: Data, action: jax.Array) -> Terms:
@@ -27,7 +25,7 @@ class InvertedDoublePendulumConfig(SummedConfig):
     frame_skip, reset_noise, healthy_reward = 5, 0.1, 10.0
     reset = with_normal_velocity
 
-    def healthy(self, data: Data) -> Any:
+    def healthy(self, data: Data) -> jax.Array:
         return data.site_xpos[0, 2] > 1
 
     def terms(self, model: Model, data: Data, action: jax.Array) -> Terms:

@@ -2,7 +2,6 @@
 
 import copy
 import functools
-from typing import Any
 
 import jax
 import jax.numpy as jnp
@@ -15,14 +14,14 @@ from worldwright.envs.physics3d._layout import BODY_FORCES, STATE, SUBTREE_MOTIO
 from worldwright.envs.physics3d.model import ModelDefFromXML, set_constants
 from worldwright.native.host import broadcast_rows, call_host
 
-_CONSEQUENCES = (
+_DERIVED_CONSTANTS = (
     *("body_subtreemass", "body_invweight0", "dof_invweight0", "dof_M0", "tendon_invweight0", "tendon_length0"),
     *("actuator_acc0", "geom_rbound", "geom_aabb", "eq_data"),
 )
 
 
 @functools.lru_cache(maxsize=16)
-def on_device(model: ModelDefFromXML) -> tuple[Any, Any]:
+def on_device(model: ModelDefFromXML) -> tuple[mjx.Model, mjx.Data]:
     """MJX's model, and its data in the default state."""
     own = copy.copy(model.mj_model)
     if own.opt.solver == mujoco.mjtSolver.mjSOL_PGS:  # MJX lacks it; all solvers seek the same optimum
@@ -57,10 +56,10 @@ def run(layout: Layout, substeps: int, sync: bool, changes: dict[str, jax.Array]
     return row.at[layout.fields_size :].set(0)
 
 
-def with_consequences(model: ModelDefFromXML, changes: dict[str, jax.Array]) -> dict[str, jax.Array]:
+def with_derived_constants(model: ModelDefFromXML, changes: dict[str, jax.Array]) -> dict[str, jax.Array]:
     """`changes` with what `mj_setConst` derives from them. MJX has no such function, so the host is asked."""
     base, held = model.mj_model, on_device(model)[0]
-    wanted = [name for name in _CONSEQUENCES if _holds(held, name) and getattr(base, name).size]
+    wanted = [name for name in _DERIVED_CONSTANTS if _holds(held, name) and getattr(base, name).size]
     names, ranks = tuple(changes), [value.ndim for value in changes.values()]
 
     def fill(inputs: list[np.ndarray], outputs: list[np.ndarray]) -> None:
@@ -77,11 +76,11 @@ def with_consequences(model: ModelDefFromXML, changes: dict[str, jax.Array]) -> 
     return changes | {name: x.reshape(getattr(held, name).shape) for name, x in zip(wanted, results, strict=True)}
 
 
-def _holds(model: Any, name: str) -> bool:
+def _holds(model: mjx.Model, name: str) -> bool:
     """Whether MJX's model has this field as an array that may be traced. Colours and the like it has not."""
     owner, name = (model.opt, name.removeprefix("opt.")) if name.startswith("opt.") else (model, name)
     return name in owner.__dataclass_fields__ and isinstance(getattr(owner, name), jax.Array)
 
 
-def _as_typed(new: Any, old: Any) -> Any:
+def _as_typed(new: mjx.Data, old: mjx.Data) -> mjx.Data:
     return jax.tree.map(lambda a, b: a.astype(b.dtype), new, old)

@@ -32,7 +32,7 @@ def run(
     names, ranks = tuple(changes), [1, 1, *(value.ndim for value in changes.values())]
 
     def fill(inputs: list[np.ndarray], outputs: list[np.ndarray]) -> None:
-        mapped = outputs[2].shape
+        mapped = outputs[-1].shape  # `failed` has no axes of its own
         if count := math.prod(mapped):
             given = [broadcast_rows(x, mapped, rank) for x, rank in zip(inputs, ranks, strict=True)]
             results = [y.reshape(count, *y.shape[len(mapped) :]) for y in outputs]
@@ -47,7 +47,7 @@ def run(
 
 
 class _Simulators:
-    """Room for `count` simulations, whose models may differ in the fields `varied`."""
+    """Holds `count` simulations, whose models may differ in the fields `varied`."""
 
     def __init__(self, layout: Layout, varied: tuple[str, ...], count: int) -> None:
         self.lock, self._layout = threading.Lock(), layout
@@ -58,7 +58,7 @@ class _Simulators:
         self._failed = np.zeros(count, bool)
         self._bound = {} if self._by_row else {name: self._batch.bind(name) for name in layout.derived}
         self._mapper = RowMapper(self._advance_slice, [jax.ShapeDtypeStruct((), bool)], [])
-        self._orders = (0, False)
+        self._substeps, self._sync = 0, False
         self._idle: list[tuple[Any, ...]] = []  # not thread-local: freeing MuJoCo's objects as a thread ends crashes
 
     def load(self, row: np.ndarray, bits: np.ndarray, *constants: np.ndarray) -> None:
@@ -77,7 +77,7 @@ class _Simulators:
     def advance(self, substeps: int, sync: bool) -> None:
         batch, places = self._batch, self._layout.places
         if self._by_row:
-            self._orders = substeps, sync
+            self._substeps, self._sync = substeps, sync
             self._mapper.fill([], [self._failed])
             return
         batch.warning[:] = 0
@@ -98,9 +98,9 @@ class _Simulators:
         if layout.tracked:
             row[:, layout.fields_size :] = fields[:, layout.tracked_columns] - row[:, layout.tracked_columns]
 
-    def _advance_slice(self, start: int, stop: int, *_: Any) -> None:
-        """The batch can call nothing after a step, and copying its data out for that costs a tenth of Ant's step."""
-        (substeps, sync), states, layout = self._orders, self._batch.state, self._layout
+    def _advance_slice(self, start: int, stop: int, *_: object) -> None:
+        """Step rows one by one. MuJoCo's batch cannot compute body forces, and copying its data out costs 10%."""
+        substeps, sync, states, layout = self._substeps, self._sync, self._batch.state, self._layout
         try:
             workspace = self._idle.pop()
         except IndexError:

@@ -13,34 +13,37 @@ from typing import Any
 
 import mujoco
 import numpy as np
+from numpy.typing import ArrayLike
 
 from worldwright.core.errors import RunError
 from worldwright.envs.physics3d._layout import WHOLE_STATE
 from worldwright.envs.physics3d.model import ModelDefFromXML, set_constants
 
 WIDTH, HEIGHT = 400, 300
-_MOST_GEOMS = 10_000
+_MAX_GEOMS = 10_000
 _NO_GL = (
     "MuJoCo cannot draw here, since OpenGL did not start ({}). On Debian or Ubuntu: "
     "apt-get install libegl1 libgl1-mesa-dri. With no display, MUJOCO_GL must be unset, egl or osmesa."
 )
-_ONE_AT_A_TIME = threading.Lock()  # a context is current on one thread
-_studios: list["_Studio"] = []  # at most one: of the model last drawn
+_lock = threading.Lock()  # a context is current on one thread
+_renderers: list["_Renderer"] = []  # at most one: of the model last drawn
 
 
-def picture(model: ModelDefFromXML, constants: Mapping[str, Any], state: np.ndarray, camera: str | None) -> np.ndarray:
+def picture(
+    model: ModelDefFromXML, constants: Mapping[str, ArrayLike], state: np.ndarray, camera: str | None
+) -> np.ndarray:
     """uint8[HEIGHT, WIDTH, 3]: one state of a model."""
-    with _ONE_AT_A_TIME:
+    with _lock:
         try:
             context = _context()
         except Exception as error:  # each backend fails in its own ways
             raise RunError(_NO_GL.format(f"{type(error).__name__}: {error}")) from None
         with context.as_current():
-            if _studios and _studios[0].source != (model, tuple(constants)):
-                _studios.pop().graphics.free()
-            if not _studios:
-                _studios.append(_Studio(model, tuple(constants)))
-            return _studios[0].draw(constants, state, camera)
+            if _renderers and _renderers[0].source != (model, tuple(constants)):
+                _renderers.pop().graphics.free()
+            if not _renderers:
+                _renderers.append(_Renderer(model, tuple(constants)))
+            return _renderers[0].draw(constants, state, camera)
 
 
 @functools.cache
@@ -57,12 +60,12 @@ def _context() -> Any:
 
 def _close(context: Any) -> None:
     with context.as_current():
-        while _studios:
-            _studios.pop().graphics.free()
+        while _renderers:
+            _renderers.pop().graphics.free()
     context.free()
 
 
-class _Studio:
+class _Renderer:
     """A model's meshes and textures, loaded into the current context."""
 
     def __init__(self, source: ModelDefFromXML, varied: tuple[str, ...]) -> None:
@@ -70,7 +73,7 @@ class _Studio:
         look = self._model.vis
         look.global_.offwidth, look.global_.offheight = WIDTH, HEIGHT
         look.quality.shadowsize = min(look.quality.shadowsize, 1024)  # most machines that train draw in software
-        self._data, self._scene = mujoco.MjData(self._model), mujoco.MjvScene(self._model, _MOST_GEOMS)
+        self._data, self._scene = mujoco.MjData(self._model), mujoco.MjvScene(self._model, _MAX_GEOMS)
         mujoco.mj_forward(self._model, self._data)
         self._parts = self._model.body_weldid[self._model.geom_bodyid] > 0
         if self._parts.any():
@@ -85,7 +88,7 @@ class _Studio:
             raise RunError(_NO_GL.format(error)) from None
         mujoco.mjr_setBuffer(mujoco.mjtFramebuffer.mjFB_OFFSCREEN, self.graphics)
 
-    def draw(self, constants: Mapping[str, Any], state: np.ndarray, camera: str | None) -> np.ndarray:
+    def draw(self, constants: Mapping[str, ArrayLike], state: np.ndarray, camera: str | None) -> np.ndarray:
         model, data = self._model, self._data
         if constants:
             set_constants(model, data, constants)

@@ -1,15 +1,15 @@
 """Gymnasium's v5 tasks in which a robot travels: the formulas and defaults are those that it documents."""
 
 import math
-from typing import Any
 
 import jax
 import jax.numpy as jnp
 
-from worldwright.envs.physics3d.config import Physics3dEnvConfig
+from worldwright.core.types import PyTree
+from worldwright.envs.physics3d.config import Physics3dEnvConfig, Result
 from worldwright.envs.physics3d.data import Data, Model
 
-Terms = dict[str, Any]
+Terms = dict[str, jax.Array]
 
 
 class SummedConfig(Physics3dEnvConfig):
@@ -20,16 +20,16 @@ class SummedConfig(Physics3dEnvConfig):
     def terms(self, model: Model, data: Data, action: jax.Array) -> Terms:
         raise NotImplementedError
 
-    def healthy(self, data: Data) -> Any:
+    def healthy(self, data: Data) -> jax.Array:
         return jnp.ones((), bool)
 
     def measures(self, model: Model, data: Data) -> Terms:
         return {}
 
-    def reward_and_done(self, model: Model, data: Data, memo: Any, action: Any, step: jax.Array) -> tuple[Any, Any]:
+    def reward_and_done(self, model: Model, data: Data, memo: PyTree, action: PyTree, step: jax.Array) -> Result:
         return sum(self.terms(model, data, action).values()), ~self.healthy(data)
 
-    def info(self, model: Model, data: Data, memo: Any, action: Any, step: jax.Array) -> Terms:
+    def info(self, model: Model, data: Data, memo: PyTree, action: PyTree, step: jax.Array) -> Terms:
         return self.measures(model, data) | self.terms(model, data, action)
 
 
@@ -94,7 +94,7 @@ class Walker2dConfig(_Upright):
     frame_skip, reset_noise = 4, 5e-3
     healthy_z_range, healthy_angle_range = (0.8, 2.0), (-1.0, 1.0)
 
-    def healthy(self, data: Data) -> Any:
+    def healthy(self, data: Data) -> jax.Array:
         return within(data.qpos[1], self.healthy_z_range) & within(data.qpos[2], self.healthy_angle_range)
 
     def measures(self, model: Model, data: Data) -> Terms:
@@ -107,7 +107,7 @@ class Walker2dConfig(_Upright):
 class HopperConfig(Walker2dConfig):
     healthy_z_range, healthy_angle_range, healthy_state_range = (0.7, math.inf), (-0.2, 0.2), (-100.0, 100.0)
 
-    def healthy(self, data: Data) -> Any:
+    def healthy(self, data: Data) -> jax.Array:
         return super().healthy(data) & within(jnp.concatenate([data.qpos[2:], data.qvel]), self.healthy_state_range)
 
 
@@ -121,7 +121,7 @@ class AntConfig(_Upright):
     def travel(self, model: Model, data: Data) -> jax.Array:
         return data.change("xpos")[model.body(self.main_body).id, :2]
 
-    def healthy(self, data: Data) -> Any:
+    def healthy(self, data: Data) -> jax.Array:
         return (self.healthy_z_range[0] <= data.qpos[2]) & (data.qpos[2] <= self.healthy_z_range[1])
 
     def terms(self, model: Model, data: Data, action: jax.Array) -> Terms:
@@ -159,7 +159,7 @@ class HumanoidConfig(_HumanBody, _Upright):
     def travel(self, model: Model, data: Data) -> jax.Array:
         return (model.body_mass[:, None] * data.change("xipos")[:, :2]).sum(axis=0) / model.body_mass.sum()
 
-    def healthy(self, data: Data) -> Any:
+    def healthy(self, data: Data) -> jax.Array:
         return within(data.qpos[2], self.healthy_z_range)
 
     def terms(self, model: Model, data: Data, action: jax.Array) -> Terms:
@@ -171,12 +171,11 @@ class HumanoidStandupConfig(_HumanBody):
     uph_cost_weight, ctrl_cost_weight, impact_cost_weight, impact_cost_range = 1.0, 0.1, 5e-7, (-math.inf, 10.0)
 
     def terms(self, model: Model, data: Data, action: jax.Array) -> Terms:
+        impact = jnp.clip(self.impact_cost_weight * jnp.square(data.cfrc_ext).sum(), *self.impact_cost_range)
         return {
             "reward_linup": self.uph_cost_weight * data.qpos[2] / model.opt.timestep,
             "reward_quadctrl": -self.ctrl_cost_weight * jnp.square(action).sum(),
-            "reward_impact": -jnp.clip(
-                self.impact_cost_weight * jnp.square(data.cfrc_ext).sum(), *self.impact_cost_range
-            ),
+            "reward_impact": -impact,
             "reward_survive": jnp.ones(()),
         }
 

@@ -7,14 +7,17 @@ from typing import Any
 import jax
 import jax.numpy as jnp
 import numpy as np
+from jax.typing import ArrayLike
 
 from worldwright.core.errors import ContractError, UsageError, suggest
 from worldwright.core.pytree import accept_ints_as_floats, register_pytree
+from worldwright.core.types import PyTree, Space
 from worldwright.core.values import flag, real_number, whole_number
 from worldwright.envs.physics3d._layout import DERIVED, STATE
 from worldwright.envs.physics3d.data import Data, Model
 
-MOST_SUBSTEPS = 10_000
+Result = tuple[ArrayLike, ArrayLike]  # a reward, and whether the episode terminated
+MAX_SUBSTEPS = 10_000
 _REQUIRED = {
     "frame_skip": "the number of physics steps for each action",
     "max_steps": "the number of actions after which an episode is cut off, or None",
@@ -33,7 +36,7 @@ class Physics3dEnvConfig:
 
     frame_skip: int
     max_steps: int | None
-    reward_and_done: Callable[..., tuple[Any, Any]]
+    reward_and_done: Callable[..., Result]
 
     reset_noise: float = 0.0  # half-width of uniform noise on qpos and qvel
     normalized_actions: bool = False  # map [-1, 1] onto each actuator's ctrlrange, where it has one
@@ -41,8 +44,8 @@ class Physics3dEnvConfig:
     terminate_on_unhealthy: bool = True  # False mutes the flag from reward_and_done
     apply_action: Callable[..., Data] | None = None  # (data, action) -> data, in place of writing ctrl
     apply_every_substep: bool = False  # call apply_action before each physics step, as a PD law needs
-    action_space: Any = None  # by default, from the actuators
-    observation_space: Any = None  # by default, unbounded and shaped like what `observe` gives
+    action_space: Space | None = None  # by default, from the actuators
+    observation_space: Space | None = None  # by default, unbounded and shaped like what `observe` gives
     fields: tuple[str, ...] = ()  # derived fields to keep although no hook reads them
     camera: str | None = None  # by default the model's first, or else one that follows whatever moves
     static: tuple[str, ...] = ()
@@ -72,15 +75,15 @@ class Physics3dEnvConfig:
         """The first state, from the model's default with `reset_noise` added. Poses are refreshed afterwards."""
         return data
 
-    def pre_step(self, data: Data) -> Any:
+    def pre_step(self, data: Data) -> PyTree:
         """Something to keep from before the physics. `reward_and_done` gets it as `memo`."""
         return None
 
-    def observe(self, model: Model, data: Data) -> Any:
+    def observe(self, model: Model, data: Data) -> PyTree:
         """An array, or a dict of them."""
         return jnp.concatenate([data.qpos, data.qvel])
 
-    def info(self, model: Model, data: Data, memo: Any, action: Any, step: jax.Array) -> dict[str, Any]:
+    def info(self, model: Model, data: Data, memo: PyTree, action: PyTree, step: jax.Array) -> dict[str, jax.Array]:
         """Numbers about this step, for the run's metrics."""
         return {}
 
@@ -88,7 +91,7 @@ class Physics3dEnvConfig:
 register_pytree(Physics3dEnvConfig)
 
 
-def check_config(config: Any) -> None:
+def check_config(config: object) -> None:
     """Refuse a config that lacks an item, or has one of the wrong kind."""
     if not isinstance(config, Physics3dEnvConfig):
         raise UsageError(f"config must be an instance of Physics3dEnvConfig, but is {config!r:.80}.")
@@ -96,7 +99,7 @@ def check_config(config: Any) -> None:
     for item, meaning in _REQUIRED.items():
         if not hasattr(config, item):
             raise ContractError(f"{name} has no `{item}`: give it {meaning}.")
-    whole_number(config.frame_skip, f"{name}.frame_skip", 1, MOST_SUBSTEPS)
+    whole_number(config.frame_skip, f"{name}.frame_skip", 1, MAX_SUBSTEPS)
     if config.max_steps is not None:
         whole_number(config.max_steps, f"{name}.max_steps", 1, 2**31 - 1)
     if not isinstance(noise := config.reset_noise, jax.Array) and not 0 <= noise < math.inf:

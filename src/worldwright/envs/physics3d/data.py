@@ -4,19 +4,19 @@ import dataclasses
 import functools
 import math
 from collections.abc import Callable
-from typing import TYPE_CHECKING, Any, Self
+from typing import Any, Self
 
 import jax
 import jax.numpy as jnp
 import mujoco
 import numpy as np
+from jax.typing import ArrayLike
 
 from worldwright.core.errors import ContractError, UsageError, suggest
+from worldwright.core.types import PyTree
 from worldwright.envs.physics3d._layout import DERIVED, STATE, Layout
+from worldwright.envs.physics3d.engine import Changes, Engine, run
 from worldwright.envs.physics3d.model import ModelDefFromXML
-
-if TYPE_CHECKING:
-    from worldwright.envs.physics3d.engine import Engine
 
 # By kind of object: what its fields' names begin with.
 _PREFIXES = {"body": "body", "joint": "jnt", "geom": "geom", "site": "site", "camera": "cam", "sensor": "sensor"}
@@ -41,7 +41,7 @@ class Data:
     _row: jax.Array  # float[columns], as `_layout` says
     _bits: jax.Array  # uint32[2 * state]: the state in the C engine's double precision; empty for MJX
     _moved: jax.Array  # float[tracked columns]
-    extra: Any
+    extra: PyTree
     _layout: Layout = dataclasses.field(metadata={"static": True})
 
     def __getattr__(self, name: str) -> Any:
@@ -101,8 +101,8 @@ class Data:
 class Model:
     """One row's constants: `model.body_mass`, `model.opt.gravity`, `model.body("torso").id`, as on `mujoco.MjModel`."""
 
-    _engine: "Engine"
-    _changes: dict[str, jax.Array]  # by field; options are named as in "opt.gravity"
+    _engine: Engine
+    _changes: Changes  # by field; options are named as in "opt.gravity"
 
     @property
     def dt(self) -> float:
@@ -110,7 +110,7 @@ class Model:
         return self._engine.frame_skip * self._engine.model.mj_model.opt.timestep
 
     @property
-    def opt(self) -> Any:
+    def opt(self) -> "_Attributes":
         return _Attributes(lambda name: self._field(f"opt.{name}"))
 
     def __getattr__(self, name: str) -> Any:
@@ -137,7 +137,7 @@ class Model:
 
     def forward(self, data: Data) -> Data:
         """`data` with its derived fields, such as `xpos`, brought up to date with its state."""
-        return self._engine.forward(self._changes, data)
+        return simulate(self, data, 0)[0] if self._engine.layout.derived else data
 
     def _field(self, name: str) -> Any:
         if name in self._changes:
@@ -177,6 +177,28 @@ class _Named(_Attributes):
         super().__init__(functools.partial(read, kind, self.id))
 
 
+def data_from(engine: Engine, row: np.ndarray) -> Data:
+    """The data that holds this row of float64."""
+    exact = row[: engine.layout.state_size if engine.name == "mujoco" else 0]
+    moved = jnp.zeros(len(engine.layout.tracked_columns))
+    return Data(jnp.asarray(row, float), jnp.asarray(exact.view(np.uint32)), moved, None, engine.layout)
+
+
+def simulate(model: Model, data: Data, substeps: int) -> tuple[Data, jax.Array]:
+    """The data after some physics steps, and whether it blew up. While hooks are first traced, nothing runs."""
+    if model._engine.layout.requests:
+        return data, jnp.zeros((), bool)
+    row, bits, blown_up = run(model._engine, substeps, model._changes, data._row, data._bits)
+    return dataclasses.replace(data, _row=row, _bits=bits), blown_up
+
+
+def with_movement(before: Data, after: Data) -> Data:
+    """`after`, with the change in its tracked fields since `before`."""
+    columns, size = after._layout.tracked_columns, after._layout.fields_size
+    moved = (after._row[columns] - before._row[columns]) + (after._row[size:] - before._row[size:])
+    return dataclasses.replace(after, _moved=moved)
+
+
 def names_of(model: mujoco.MjModel, kind: str) -> list[str]:
     """The names of all objects of one kind, by id. One without a name has ''."""
     return [getattr(model, kind)(id).name for id in range(getattr(model, _COUNTS.get(kind, f"n{kind}")))]
@@ -186,7 +208,7 @@ def _span(starts: np.ndarray, id: int, total: int) -> slice:
     return slice(int(starts[id]), int(starts[id + 1]) if id + 1 < len(starts) else total)
 
 
-def _fitted(value: Any, shape: tuple[int, ...], name: str) -> jax.Array:
+def _fitted(value: ArrayLike, shape: tuple[int, ...], name: str) -> jax.Array:
     value = jnp.asarray(value)
     if value.ndim and value.shape != shape[-value.ndim :]:
         raise ContractError(f"{name} has shape {shape}, but was given shape {value.shape}.")

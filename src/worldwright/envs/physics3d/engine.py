@@ -1,19 +1,17 @@
-"""Physics as pure functions of one row, on either engine."""
+"""Physics as a pure function of one row of numbers, on either engine."""
 
 import dataclasses
 import functools
 import warnings
-from typing import Any
+from types import ModuleType
 
 import jax
 import jax.numpy as jnp
 import mujoco
-import numpy as np
 
 from worldwright.core.errors import UsageError, suggest
 from worldwright.envs.physics3d import _native
 from worldwright.envs.physics3d._layout import Layout
-from worldwright.envs.physics3d.data import Data
 from worldwright.envs.physics3d.model import ModelDefFromXML
 from worldwright.native.backend import uses_twin
 
@@ -32,37 +30,16 @@ class Engine:
     def model(self) -> ModelDefFromXML:
         return self.layout.model
 
-    def data_from(self, row: np.ndarray) -> Data:
-        """The data that holds this row of float64."""
-        exact = row[: self.layout.state_size if self.name == "mujoco" else 0]
-        moved = jnp.zeros(len(self.layout.tracked_columns))
-        return Data(jnp.asarray(row, float), jnp.asarray(exact.view(np.uint32)), moved, None, self.layout)
-
-    def with_consequences(self, changes: Changes) -> Changes:
+    def with_derived_constants(self, changes: Changes) -> Changes:
         """`changes` with the constants that follow from them, where the engine does not work those out itself."""
         if self.name == "mujoco" or not changes or self.layout.requests:
             return changes
-        return _mjx().with_consequences(self.model, changes)
-
-    def forward(self, changes: Changes, data: Data) -> Data:
-        return self.run(changes, data, 0)[0] if self.layout.derived else data
-
-    def run(self, changes: Changes, data: Data, substeps: int) -> tuple[Data, jax.Array]:
-        """The data after some physics steps, or with 0 its derived fields alone; and whether it blew up."""
-        if self.layout.requests:
-            return data, jnp.zeros((), bool)
-        row, bits, failed = _run(self, substeps, changes, data._row, data._bits)
-        return dataclasses.replace(data, _row=row, _bits=bits), failed
-
-    def with_movement(self, before: Data, after: Data) -> Data:
-        """`after`, knowing how far its tracked fields are from `before`."""
-        columns, size = self.layout.tracked_columns, self.layout.fields_size
-        moved = (after._row[columns] - before._row[columns]) + (after._row[size:] - before._row[size:])
-        return dataclasses.replace(after, _moved=moved)
+        return _mjx().with_derived_constants(self.model, changes)
 
 
 @functools.partial(jax.jit, static_argnums=(0, 1))
-def _run(engine: Engine, substeps: int, changes: Changes, row: jax.Array, bits: jax.Array) -> tuple[jax.Array, ...]:
+def run(engine: Engine, substeps: int, changes: Changes, row: jax.Array, bits: jax.Array) -> tuple[jax.Array, ...]:
+    """`(row, bits, blown_up)` after some physics steps. With 0, only the derived fields are updated."""
     if engine.name == "mujoco":
         row, bits, failed = _native.run(engine.layout, substeps, engine.sync_kinematics, changes, row, bits)
     else:
@@ -92,7 +69,7 @@ def choose_engine(name: str, model: ModelDefFromXML) -> str:
     return "mujoco"
 
 
-def _mjx() -> Any:
+def _mjx() -> ModuleType:
     try:
         from worldwright.envs.physics3d import _mjx  # it takes a second to import
     except ImportError as error:

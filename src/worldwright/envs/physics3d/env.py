@@ -4,12 +4,15 @@ import copy
 import dataclasses
 import functools
 from collections.abc import Mapping
-from typing import Any, NamedTuple
+from pathlib import Path
+from typing import Any, NamedTuple, TypeAlias
 
 import jax
 import jax.numpy as jnp
+import mujoco
 import numpy as np
 from gymnasium import spaces
+from numpy.typing import ArrayLike
 
 from worldwright.batching.batch import MOST_ROWS
 from worldwright.batching.compiled.batch import CompiledBatch
@@ -19,15 +22,18 @@ from worldwright.core.fingerprint import Static
 from worldwright.core.keys import as_key, split, uniform
 from worldwright.core.spaces.traced import shapes_of
 from worldwright.core.trees import as_arrays, like, select
+from worldwright.core.types import PyTree, Space
 from worldwright.core.validate import explaining_traced_values
 from worldwright.core.values import whole_number
 from worldwright.core.xla_options import UNOPTIMISED
 from worldwright.envs.physics3d._layout import DERIVED, Layout, Requests
 from worldwright.envs.physics3d._pictures import picture
 from worldwright.envs.physics3d.config import Physics3dEnvConfig, check_config
-from worldwright.envs.physics3d.data import Data, Model
+from worldwright.envs.physics3d.data import Data, Model, data_from, simulate, with_movement
 from worldwright.envs.physics3d.engine import Engine, choose_engine
 from worldwright.envs.physics3d.model import ModelDefFromXML
+
+ModelSource: TypeAlias = ModelDefFromXML | str | Path | mujoco.MjSpec
 
 
 class World(NamedTuple):
@@ -36,7 +42,7 @@ class World(NamedTuple):
     step: jax.Array  # int32[]
     reward: jax.Array  # float[]: of the step that led here
     ended: jax.Array  # bool[]
-    blown_up: jax.Array  # bool[]: if so, `data` is the last sound one
+    blown_up: jax.Array  # bool[]: if so, `data` is from before the step
 
 
 class Physics3dEnv(Env):
@@ -50,7 +56,7 @@ class Physics3dEnv(Env):
     A step in which the physics meets a NaN or a huge number earns 0, ends the episode, and has `info["blown_up"]`.
     """
 
-    def __init__(self, model: Any, config: Physics3dEnvConfig, *, engine: str = "auto") -> None:
+    def __init__(self, model: ModelSource, config: Physics3dEnvConfig, *, engine: str = "auto") -> None:
         check_config(config)
         self.model = model if isinstance(model, ModelDefFromXML) else ModelDefFromXML(model)
         self.config, self.max_steps = config, None if config.max_steps is None else int(config.max_steps)
@@ -62,7 +68,7 @@ class Physics3dEnv(Env):
         if config.camera is not None:
             Model(self._engine, {}).camera(config.camera)
         leaves, form = jax.tree.flatten(self)
-        layout, seen = _survey(Static(self, (form, *map(np.shape, leaves))))
+        layout, seen = _trace_hooks(Static(self, (form, *map(np.shape, leaves))))
         self._engine = dataclasses.replace(self._engine, layout=layout)
         self.observation_space = _space_of(seen) if config.observation_space is None else config.observation_space
 
@@ -73,16 +79,16 @@ class Physics3dEnv(Env):
 
     def initial(self, key: jax.Array) -> World:
         config, engine, (model_key, noise_key, state_key) = self.config, self._engine, split(key, 3)
-        model = self._given(config.reset_model(Model(engine, {}), model_key), Model, "reset_model")
-        model = Model(engine, engine.with_consequences(model._changes))
-        data, nq = engine.data_from(engine.layout.first_row), model.nq
+        model = self._checked(config.reset_model(Model(engine, {}), model_key), Model, "reset_model")
+        model = Model(engine, engine.with_derived_constants(model._changes))
+        data, nq = data_from(engine, engine.layout.first_row), model.nq
         noise = config.reset_noise * uniform(noise_key, nq + model.nv, -1.0, 1.0)
         data = data.replace(qpos=model.qpos0 + noise[:nq], qvel=noise[nq:])
-        data = model.forward(self._given(config.reset(model, data, state_key), Data, "reset"))
+        data = model.forward(self._checked(config.reset(model, data, state_key), Data, "reset"))
         no = jnp.zeros((), bool)
         return as_arrays(World(data, model._changes, jnp.int32(0), jnp.zeros(()), no, no), "The data from reset")
 
-    def transition(self, world: World, action: Any, key: jax.Array) -> World:
+    def transition(self, world: World, action: PyTree, key: jax.Array) -> World:
         config, engine, model = self.config, self._engine, self._model_in(world)
         memo, step = config.pre_step(world.data), world.step + 1
 
@@ -90,42 +96,43 @@ class Physics3dEnv(Env):
             if config.apply_action is None:
                 driven = data.replace(ctrl=self._controls(model, action))
             else:
-                driven = self._given(config.apply_action(data, action), Data, "apply_action")
-            return engine.run(world.constants, like(data, driven, "The data from apply_action"), substeps)
+                driven = self._checked(config.apply_action(data, action), Data, "apply_action")
+            return simulate(model, like(data, driven, "The data from apply_action"), substeps)
 
         if config.apply_every_substep:
             data, failed = jax.lax.scan(lambda data, _: act(data, 1), world.data, length=engine.frame_skip)
         else:
             data, failed = act(world.data, engine.frame_skip)
         blown_up = failed.any()
-        data = engine.with_movement(world.data, select(blown_up, world.data, data))
-        verdict = config.reward_and_done(model, data, memo, action, step)
+        data = with_movement(world.data, select(blown_up, world.data, data))
+        result = config.reward_and_done(model, data, memo, action, step)
         name = f"{type(config).__name__}.reward_and_done"
-        if not isinstance(verdict, tuple) or len(verdict) != 2:
+        if not isinstance(result, tuple) or len(result) != 2:
             raise ContractError(f"{name} must return (reward, terminated). For a task that never ends: reward, False.")
-        reward = jnp.where(blown_up, 0, as_reward(self, verdict[0]))
-        ended = blown_up | (as_flag(verdict[1], name) & config.terminate_on_unhealthy)
+        reward, terminated = result
+        reward = jnp.where(blown_up, 0, as_reward(self, reward))
+        ended = blown_up | (as_flag(terminated, name) & config.terminate_on_unhealthy)
         return World(data, world.constants, step, reward, ended, blown_up)
 
-    def observe(self, world: World) -> Any:
+    def observe(self, world: World) -> PyTree:
         return self.config.observe(self._model_in(world), world.data)
 
-    def reward(self, world: World, action: Any, next_world: World) -> jax.Array:
+    def reward(self, world: World, action: PyTree, next_world: World) -> jax.Array:
         return next_world.reward
 
     def terminal(self, world: World) -> jax.Array:
         return world.ended
 
-    def info(self, world: World, action: Any, next_world: World) -> dict[str, Any]:
+    def info(self, world: World, action: PyTree, next_world: World) -> dict[str, Any]:
         memo = self.config.pre_step(world.data)
         own = self.config.info(self._model_in(world), next_world.data, memo, action, next_world.step)
-        return {**self._given(own, Mapping, "info"), "blown_up": next_world.blown_up}
+        return {**self._checked(own, Mapping, "info"), "blown_up": next_world.blown_up}
 
     def render(self, world: World) -> np.ndarray:
         state = np.asarray(world.data._row[: self._engine.layout.state_size], float)
         return picture(self.model, world.constants, state, self.config.camera)
 
-    def reset_to(self, qpos: Any, qvel: Any, key: jax.Array | None = None) -> tuple[Any, Any]:
+    def reset_to(self, qpos: ArrayLike, qvel: ArrayLike, key: jax.Array | None = None) -> tuple[PyTree, PyTree]:
         """As `reset`, but from this position and velocity, in all the precision that they have. Call it uncompiled."""
         layout = self._engine.layout
         row = layout.first_row.copy()
@@ -133,7 +140,7 @@ class Physics3dEnv(Env):
             if np.shape(value) != layout.shape(name):
                 raise UsageError(f"{name} must have shape {layout.shape(name)}, but has {np.shape(value)}.")
             row[layout.places[name]] = value
-        return _reset_to(self, self._engine.data_from(row), as_key(key))
+        return _reset_to(self, data_from(self._engine, row), as_key(key))
 
     def _model_in(self, world: World) -> Model:
         return Model(self._engine, world.constants)
@@ -157,7 +164,7 @@ class Physics3dEnv(Env):
         wanted = (low + high) / 2 + action * (high - low) / 2 if self.config.normalized_actions else action
         return jnp.where(model.actuator_ctrllimited, jnp.clip(wanted, low, high), action)
 
-    def _given(self, value: Any, kind: type, hook: str) -> Any:
+    def _checked(self, value: Any, kind: type, hook: str) -> Any:
         if not isinstance(value, kind):
             wanted = "a dict" if kind is Mapping else f"the {kind.__name__.lower()}, changed by its replace method"
             raise ContractError(f"{type(self.config).__name__}.{hook} must return {wanted}, but gave {value!r:.60}.")
@@ -165,14 +172,14 @@ class Physics3dEnv(Env):
 
 
 @functools.lru_cache(maxsize=32)
-def _survey(held: Static) -> tuple[Layout, Any]:
+def _trace_hooks(held: Static) -> tuple[Layout, PyTree]:
     """Trace the hooks without physics, for the fields that they read and the observation's shape."""
     env: Any = copy.copy(held.value)
     requests = Requests()
     env._engine = dataclasses.replace(env._engine, layout=Layout(env.model, requests=requests))
     name = type(env.config).__name__
 
-    def every_hook(action: Any) -> Any:
+    def every_hook(action: PyTree) -> PyTree:
         world = env.initial(key := jax.random.key(0))
         env.info(world, action, after := env.transition(world, action, key))
         env.reward(world, action, after), env.terminal(after)
@@ -185,16 +192,16 @@ def _survey(held: Static) -> tuple[Layout, Any]:
 
 
 @jax.jit(compiler_options=UNOPTIMISED)
-def _reset_to(env: Physics3dEnv, given: Data, key: jax.Array) -> tuple[Any, Any]:
+def _reset_to(env: Physics3dEnv, given: Data, key: jax.Array) -> tuple[PyTree, PyTree]:
     _, state = env.reset(key)
     data, places = state.world.data.replace(qpos=given.qpos, qvel=given.qvel), given._layout.places
     words = slice(2 * places["qpos"].start, 2 * places["qvel"].stop)
     data = dataclasses.replace(data, _bits=data._bits.at[words].set(given._bits[words]))
-    world = state.world._replace(data=env._engine.run(state.world.constants, data, 0)[0])
+    world = state.world._replace(data=simulate(env._model_in(state.world), data, 0)[0])
     return env.observe(world), state._replace(world=world)
 
 
-def _space_of(seen: Any) -> spaces.Space[Any]:
+def _space_of(seen: PyTree) -> Space:
     if isinstance(seen, Mapping):
         return spaces.Dict({name: _space_of(part) for name, part in seen.items()})
     if isinstance(seen, list | tuple):
@@ -206,5 +213,5 @@ def _space_of(seen: Any) -> spaces.Space[Any]:
 class Physics3dBatchedEnv(CompiledBatch):
     """`n_envs` rows of a model with a config: what `ww.batch(Physics3dEnv(model, config), n_envs)` gives."""
 
-    def __init__(self, model: Any, config: Physics3dEnvConfig, n_envs: int, *, engine: str = "auto") -> None:
+    def __init__(self, model: ModelSource, config: Physics3dEnvConfig, n_envs: int, *, engine: str = "auto") -> None:
         super().__init__([Physics3dEnv(model, config, engine=engine)], whole_number(n_envs, "n_envs", 1, MOST_ROWS))

@@ -1,20 +1,17 @@
-"""An MJCF model, compiled, and known by its content."""
+"""A compiled MJCF model, which is compared and hashed by its content."""
 
 import dataclasses
 import hashlib
 import re
 from collections.abc import Mapping
 from pathlib import Path
-from typing import Any
 
 import mujoco
 import numpy as np
+from numpy.typing import ArrayLike
 
 from worldwright.core.errors import UsageError
-from worldwright.core.files import (
-    LARGEST_DATA,
-    read_text,
-)
+from worldwright.core.files import LARGEST_DATA, read_text
 
 _TEXT_NAME = "the MJCF text"
 
@@ -72,7 +69,7 @@ def compiled(spec: mujoco.MjSpec, name: str) -> mujoco.MjModel:
         raise UsageError(_missing_asset(spec, name, error) or f"{name} does not compile: {_one_line(error)}.") from None
 
 
-def set_constants(model: mujoco.MjModel, data: mujoco.MjData, changes: Mapping[str, Any]) -> None:
+def set_constants(model: mujoco.MjModel, data: mujoco.MjData, changes: Mapping[str, ArrayLike]) -> None:
     """Write a row's constants into `model`, with those that follow from them. `data` is overwritten."""
     for name, value in changes.items():
         owner, name = (model.opt, name.removeprefix("opt.")) if name.startswith("opt.") else (model, name)

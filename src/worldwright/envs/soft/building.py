@@ -7,14 +7,16 @@ from typing import Any, NamedTuple
 
 import jax
 import numpy as np
+from numpy.typing import ArrayLike
 
 from worldwright.core.errors import UsageError
+from worldwright.core.types import PyTree
 from worldwright.envs.soft import types as T
 from worldwright.envs.soft._contact import find_contacts
 from worldwright.envs.soft.engine import no_static_voxels
 from worldwright.envs.soft.lattice import BOTTOM, LEFT, RIGHT, TOP, Lattice, lattice_of, surface_of
 from worldwright.envs.soft.worlds.templates import WorldTemplate, compile_world_template, is_static
-from worldwright.envs.soft.worlds.voxels import CONTRACTILE, EMPTY, H_ACT, MOST_MOVING_VOXELS, V_ACT, as_structure
+from worldwright.envs.soft.worlds.voxels import CONTRACTILE, EMPTY, H_ACT, MAX_MOVING_VOXELS, V_ACT, as_structure
 from worldwright.envs.soft.worlds.world import WorldObject, new_object, occupied, world_of
 
 
@@ -39,7 +41,7 @@ class BuiltWorld(NamedTuple):
 
 
 def instantiate_world(
-    template: WorldTemplate, robot_override: Any = None, *, pad_to: tuple[int, int] | None = None
+    template: WorldTemplate, robot_override: ArrayLike | None = None, *, pad_to: tuple[int, int] | None = None
 ) -> BuiltWorld:
     """Build a world at rest: in float32, or in float64 if JAX's x64 is on.
 
@@ -65,38 +67,36 @@ def build(
         p._replace(order=p.order + i, ends=p.ends + i, corners=p.corners + i)
         for p, i in zip(parts, starts, strict=False)
     ]
-    whole = Lattice(
-        *(
-            np.concatenate(arrays, axis=int(name == "ends"))
-            for name, *arrays in zip(Lattice._fields, *shifted, strict=True)
-        )
-    )
+    columns = zip(Lattice._fields, *shifted, strict=True)
+    whole = Lattice._make(np.concatenate(arrays, axis=int(name == "ends")) for name, *arrays in columns)
     points = {thing.name: part.order for thing, part in zip(things, shifted, strict=True)}
     objects = np.repeat(np.arange(len(parts)), [len(part.types) for part in parts])
 
     index, own, padded = np.arange(starts[-1]), parts[0], pad_to is not None
     in_contact = (whole.exposed != 0) | (padded & (objects == 0))
     watched = ~np.isin(index, [point for name in placed_later for point in points[name]])
-    arrays: Any = (
-        _state_at_rest(whole, template.spring_stiffness_scale),
-        T.SpringTopology(*whole.ends),
-        _collision_data(whole, objects, in_contact, watched, static),
-        static,
-        *_actuators(own, len(whole.lengths), pad_to or robot.structure.shape, padded),
-        (own.sides[:, [TOP, BOTTOM]], own.sides[:, [LEFT, RIGHT]]),
-        np.pad(own.order, (0, starts[1] - len(own.order)), constant_values=own.order[0]),
-        np.isin(index, own.order),
-        index[starts[1] :],
-        np.concatenate([static_points, whole.positions[whole.fixed & watched & (index >= starts[1])]]),
-        T.RenderInfo(whole.corners, whole.types, objects, static_cells),  # type: ignore[arg-type]
-    )
-    state, topology, moving, static, driven, per_axis, sides, *rest = on_device(arrays)
-    deformation = T.DeformationInfo(sides[0], sides[1], len(own.types))
-    fields = state, topology, T.PhysicsConstants(), moving, static, driven, per_axis, deformation, *rest
-    return BuiltWorld._make([*fields, template.grid_h, template.grid_w]), points
+    actuators, per_axis = _actuators(own, len(whole.lengths), pad_to or robot.structure.shape, padded)
+    pinned = whole.positions[whole.fixed & watched & (index >= starts[1])]
+    arrays = {
+        "sim_state": _state_at_rest(whole, template.spring_stiffness_scale),
+        "topology": T.SpringTopology(*whole.ends),
+        "collision_data": _collision_data(whole, objects, in_contact, watched, static),
+        "static_collider_data": static,
+        "actuator_info": actuators,
+        "per_axis_info": per_axis,
+        "robot_point_indices": np.pad(own.order, (0, starts[1] - len(own.order)), constant_values=own.order[0]),
+        "robot_point_mask": np.isin(index, own.order),
+        "dynamic_terrain_point_indices": index[starts[1] :],
+        "fixed_terrain_sample_positions": np.concatenate([static_points, pinned]),
+        "render_info": T.RenderInfo._make([whole.corners, whole.types, objects, static_cells]),
+    }
+    horizontal, vertical = on_device((own.sides[:, [TOP, BOTTOM]], own.sides[:, [LEFT, RIGHT]]))
+    plain = {"constants": T.PhysicsConstants(), "grid_h": template.grid_h, "grid_w": template.grid_w}
+    deformation = T.DeformationInfo(horizontal, vertical, len(own.types))
+    return BuiltWorld(**on_device(arrays) | plain, deformation_info=deformation), points
 
 
-def on_device(arrays: Any) -> Any:
+def on_device(arrays: PyTree) -> PyTree:
     """NumPy arrays as int32, bool and JAX's default float."""
     dtypes: dict[str, Any] = {"i": np.int32, "b": bool, "f": jax.dtypes.canonicalize_dtype(float)}
     return jax.device_put(jax.tree.map(lambda array: np.asarray(array, dtypes[array.dtype.kind]), arrays))
@@ -115,12 +115,12 @@ def _with_robot(template: WorldTemplate, structure: np.ndarray) -> WorldTemplate
     return compile_world_template(world, robot.name, template.spring_stiffness_scale)
 
 
-def _checked_padding(pad_to: Any) -> tuple[int, int] | None:
+def _checked_padding(pad_to: ArrayLike | None) -> tuple[int, int] | None:
     if pad_to is None:
         return None
     size = np.asarray(pad_to)
-    if size.shape != (2,) or size.dtype.kind != "i" or size.min() < 1 or size.prod(dtype=float) > MOST_MOVING_VOXELS:
-        raise UsageError(f"pad_to must be (rows, columns), of 1 to {MOST_MOVING_VOXELS} cells, but is {pad_to!r}.")
+    if size.shape != (2,) or size.dtype.kind != "i" or size.min() < 1 or size.prod(dtype=float) > MAX_MOVING_VOXELS:
+        raise UsageError(f"pad_to must be (rows, columns), of 1 to {MAX_MOVING_VOXELS} cells, but is {pad_to!r}.")
     return int(size[0]), int(size[1])
 
 

@@ -1,12 +1,14 @@
 """The parts of Evolution Gym's observations, and the measures that its rewards use."""
 
-from typing import Any, Literal
+from typing import Literal
 
 import jax
 import jax.numpy as jnp
 import numpy as np
+from jax.typing import ArrayLike
 
 from worldwright.core.errors import UsageError
+from worldwright.core.values import choice
 from worldwright.envs.soft._contact import cross
 from worldwright.envs.soft.types import VOXEL_SIZE, DeformationInfo, SpringTopology
 
@@ -15,23 +17,23 @@ _ALMOST_ONE = 0.99999
 _NOWHERE = 1e9
 
 
-def get_vel_com_obs(velocities: Any, robot_point_indices: Any) -> jax.Array:
+def get_vel_com_obs(velocities: ArrayLike, robot_point_indices: ArrayLike) -> jax.Array:
     """float[2]: the mean of the robot's `velocities`. Evolution Gym observes `SimState.velocities`."""
     return jnp.asarray(velocities)[jnp.asarray(robot_point_indices)].mean(axis=0)
 
 
-def get_relative_pos_obs(positions: Any, robot_point_indices: Any) -> jax.Array:
+def get_relative_pos_obs(positions: ArrayLike, robot_point_indices: ArrayLike) -> jax.Array:
     """float[2n]: the x of each of the robot's points, and then each y, from their centre."""
     points = jnp.asarray(positions)[jnp.asarray(robot_point_indices)]
     return (points - points.mean(axis=0, keepdims=True)).T.ravel()
 
 
-def compute_orientation(current_pos: Any, initial_pos: Any) -> jax.Array:
+def compute_orientation(current_pos: ArrayLike, initial_pos: ArrayLike) -> jax.Array:
     """How far an object has turned anticlockwise, from 0 to 2π, given its points now and at first, float[n, 2].
 
     Deformation counts a little too, so an upright robot reads either just over 0 or just under 2π.
     """
-    return orientation(jnp.asarray(current_pos), jnp.asarray(initial_pos), jnp.ones(len(current_pos), bool))
+    return orientation(now := jnp.asarray(current_pos), jnp.asarray(initial_pos), jnp.ones(len(now), bool))
 
 
 def centre(points: jax.Array, real: jax.Array) -> jax.Array:
@@ -68,7 +70,7 @@ def orientation(now: jax.Array, first: jax.Array, real: jax.Array) -> jax.Array:
 
 
 def get_floor_obs(
-    com_pos: Any, terrain_positions: Any, terrain_mask: Any, sight_dist: int, sight_range: float = 5.0
+    com_pos: ArrayLike, terrain_positions: ArrayLike, terrain_mask: ArrayLike, sight_dist: int, sight_range: float = 5.0
 ) -> jax.Array:
     """float[2 * sight_dist + 1]: from left to right, how far below `com_pos` the terrain is in each voxel-wide
     column, and at most `sight_range` voxels."""
@@ -104,26 +106,24 @@ def heights_by_column(points: np.ndarray) -> np.ndarray:
 
 
 def _nearest(distances: jax.Array, seen: jax.Array, reach: float) -> jax.Array:
-    return jnp.minimum(
-        jnp.where(seen & (distances > 0), distances, _NOWHERE).min(axis=1, initial=_NOWHERE), VOXEL_SIZE * reach
-    )
+    nearest = jnp.where(seen & (distances > 0), distances, _NOWHERE).min(axis=1, initial=_NOWHERE)
+    return jnp.minimum(nearest, VOXEL_SIZE * reach)
 
 
 def get_deformation_obs(
-    positions: Any,
+    positions: ArrayLike,
     topology: SpringTopology,
-    spring_init_rest_length: Any,
+    spring_init_rest_length: ArrayLike,
     deformation_info: DeformationInfo,
-    spring_rest_length: Any = None,
+    spring_rest_length: ArrayLike | None = None,
     reference: Literal["init", "current"] = "init",
 ) -> jax.Array:
     """float[2 * voxels]: each voxel's width and then its height, over the natural or the "current" rest length."""
-    if reference not in ("init", "current"):
-        raise UsageError(f"reference must be 'init' or 'current', but is {reference!r}.")
-    if reference == "current" and spring_rest_length is None:
+    if choice(reference, "reference", ("init", "current")) == "current" and spring_rest_length is None:
         raise UsageError("reference='current' needs spring_rest_length.")
     rest = jnp.asarray(spring_init_rest_length if reference == "init" else spring_rest_length)
-    springs, positions = jnp.stack(deformation_info[:2], axis=1), jnp.asarray(positions)
+    springs = jnp.stack([deformation_info.voxel_horiz_springs, deformation_info.voxel_vert_springs], axis=1)
+    positions = jnp.asarray(positions)
     spans = positions[topology.a_idx[springs]] - positions[topology.b_idx[springs]]
     lengths = jnp.sqrt(jnp.where(springs >= 0, (spans**2).sum(axis=-1), 1))
     present = (springs >= 0).sum(axis=-1)

@@ -7,7 +7,7 @@ from worldwright.envs.soft.types import STRAIN, VOXEL_SIZE, RenderInfo
 from worldwright.envs.soft.worlds.voxels import CONTRACTILE, EMPTY, H_ACT, V_ACT
 
 _WIDTH, _HEIGHT = 480, 270
-_LEAST_VIEW = 1.35  # in height
+_MIN_VIEW = 1.35  # in height
 # By code: EMPTY, RIGID, SOFT, H_ACT, V_ACT, FIXED, CONTRACTILE.
 COLORS = np.array(
     [[0] * 3, [62, 66, 76], [205, 203, 196], [232, 142, 48], [66, 133, 200], [134, 138, 146], [150, 98, 186]]
@@ -24,7 +24,7 @@ def picture(
     real = types != EMPTY
     quads, types, robot = np.nan_to_num(positions, posinf=0, neginf=0)[corners[real]], types[real], objects[real] == 0
     # The zoom depends on the body's size and not on its pose, so that it holds still.
-    height = max(_LEAST_VIEW, 2.6 * VOXEL_SIZE * np.sqrt(robot.sum()))
+    height = max(_MIN_VIEW, 2.6 * VOXEL_SIZE * np.sqrt(robot.sum()))
     size, middle = np.array([height * _WIDTH / _HEIGHT, height]), quads[robot].mean(axis=(0, 1)).clip(-1e4, 1e6)
     low = np.array([middle[0] - size[0] / 2, max(middle[1] - 0.45 * height, -0.15)])
     high = low + size

@@ -1,6 +1,6 @@
 """The simulator's data. One voxel is 0.1 units; n counts moving points and s springs."""
 
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import jax
 
@@ -123,7 +123,7 @@ class RenderInfo(NamedTuple):
 class StepOutput(NamedTuple):
     """What an episode step gives to `lax.scan`."""
 
-    obs: Any
+    obs: jax.Array | dict[str, jax.Array]
     reward: jax.Array
     done: jax.Array
     positions: jax.Array  # float[n, 2]

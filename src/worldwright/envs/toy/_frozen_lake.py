@@ -5,12 +5,13 @@ from collections.abc import Sequence
 import numpy as np
 
 from worldwright.core.errors import UsageError
+from worldwright.core.values import sequence
 from worldwright.drawing.canvas import BLUE, GREEN
 from worldwright.envs.toy._pictures import draw_walker
 from worldwright.envs.toy._table import (
     DOWN,
     LEFT,
-    MOST_CELLS,
+    MAX_CELLS,
     RIGHT,
     UP,
     Outcome,
@@ -47,11 +48,8 @@ class FrozenLake(TableEnv):
     ) -> None:
         self.shape, cells = _named_lake(map_name) if desc is None else _read_lake(desc)
         self.cells, self.max_steps = cells, max_steps
-        if len(reward_schedule) != 3:
-            raise UsageError(
-                f"reward_schedule is three numbers, for the goal, a hole and ice; got {reward_schedule!r}."
-            )
-        rewards = dict(zip("GHFS", [*reward_schedule, reward_schedule[2]], strict=True))
+        goal, hole, ice = sequence(reward_schedule, "reward_schedule", 3, "three numbers, for the goal, a hole and ice")
+        rewards = {"G": goal, "H": hole, "F": ice, "S": ice}
 
         def rule(state: int, action: int) -> list[Outcome]:
             if cells[state] in "GH":
@@ -79,8 +77,6 @@ def _read_lake(desc: Sequence[str] | str) -> tuple[tuple[int, int], str]:
     for number, row in enumerate(rows, 1):
         if len(row) != len(rows[0]) or set(row) - set("SFHG"):
             raise UsageError(f"Row {number} of the lake is {row!r:.80}. Each must be {len(rows[0])} of S, F, H and G.")
-    if "S" not in (cells := "".join(rows)) or len(cells) > MOST_CELLS:
-        raise UsageError(
-            f"A lake needs a start, S, and may have {MOST_CELLS:,} cells at most. This has {len(cells):,}."
-        )
+    if "S" not in (cells := "".join(rows)) or len(cells) > MAX_CELLS:
+        raise UsageError(f"A lake needs a start, S, and may have {MAX_CELLS:,} cells at most. This has {len(cells):,}.")
     return (len(rows), len(rows[0])), cells

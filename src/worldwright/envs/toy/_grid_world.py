@@ -7,7 +7,7 @@ import numpy as np
 from worldwright.core.values import whole_number
 from worldwright.drawing.canvas import GREEN
 from worldwright.envs.toy._pictures import draw_walker
-from worldwright.envs.toy._table import DOWN, LEFT, MOST_CELLS, RIGHT, UP, Outcome, TableEnv, TableWorld, neighbour
+from worldwright.envs.toy._table import DOWN, LEFT, MAX_CELLS, RIGHT, UP, Outcome, TableEnv, TableWorld, neighbour
 
 
 class GridWorld(TableEnv):
@@ -20,7 +20,7 @@ class GridWorld(TableEnv):
     """
 
     def __init__(self, size: int = 5, *, max_steps: int | None = 100) -> None:
-        size = whole_number(size, "GridWorld's size", 2, math.isqrt(MOST_CELLS))
+        size = whole_number(size, "GridWorld's size", 2, math.isqrt(MAX_CELLS))
         self.shape, self.max_steps, goal = (size, size), max_steps, size * size - 1
 
         def rule(state: int, action: int) -> list[Outcome]:

@@ -9,12 +9,12 @@ import numpy as np
 from gymnasium import spaces
 
 from worldwright.core.env import Env
-from worldwright.core.errors import UsageError
 from worldwright.core.keys import uniform
+from worldwright.core.values import real_number
 
 Cell = tuple[int, int]  # row from the top, column from the left
 UP, RIGHT, DOWN, LEFT = (-1, 0), (0, 1), (1, 0), (0, -1)
-MOST_CELLS = 2**16
+MAX_CELLS = 2**16
 
 
 class Outcome(NamedTuple):
@@ -44,9 +44,10 @@ class TableEnv(Env):
         listed = [rule(state, action) for state in range(states) for action in range(actions)]
         most = max(map(len, listed))
         padded = [outcomes + [outcomes[-1]._replace(probability=0)] * (most - len(outcomes)) for outcomes in listed]
-        table = np.array(padded, np.float32).reshape(states, actions, most, 4)
-        self.probabilities, self.next_states = table[..., 0].copy(), table[..., 1].astype(np.int32)
-        self.rewards, self.terminals = table[..., 2].copy(), table[..., 3].astype(bool)
+        table = np.array(padded, np.float32).reshape(states, actions, most, len(Outcome._fields))
+        probability, state, reward, terminal = np.moveaxis(table, -1, 0)
+        self.probabilities, self.next_states = probability.copy(), state.astype(np.int32)
+        self.rewards, self.terminals = reward.copy(), terminal.astype(bool)
         self.starts = np.array(starts, np.int32)
 
     def initial(self, key: jax.Array) -> TableWorld:
@@ -79,7 +80,6 @@ def neighbour(state: int, move: Cell, shape: tuple[int, ...]) -> int:
 
 def slips(move: Cell, success: float) -> list[tuple[float, Cell]]:
     """The moves that may come of trying `move`, with their chances: it, or either one at right angles."""
-    if not 0 <= success <= 1:
-        raise UsageError(f"The chance that a move succeeds must be from 0 to 1, but is {success!r}.")
+    real_number(success, "The chance that a move succeeds", 0, 1)
     sideways = [((1 - success) / 2, (move[1], -move[0])), ((1 - success) / 2, (-move[1], move[0]))]
     return [(success, move), *(sideways if success < 1 else [])]

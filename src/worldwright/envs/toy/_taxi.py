@@ -43,9 +43,8 @@ class Taxi(TableEnv):
             if stop is None or passenger != (stop if action == _PICK_UP else _ABOARD):
                 return [Outcome(1, state, -10, False)]
             after = _ABOARD if action == _PICK_UP else stop
-            return [
-                Outcome(1, _number(cell, after, destination), 20 if after == destination else -1, after == destination)
-            ]
+            delivered = after == destination
+            return [Outcome(1, _number(cell, after, destination), 20 if delivered else -1, delivered)]
 
         self._tabulate(len(states), 6, starts, rule)
 
@@ -59,9 +58,7 @@ class Taxi(TableEnv):
         for x, y in map(_place, _WALLS):
             canvas.line([(x + 0.5, y - 0.5), (x + 0.5, y + 0.5)], INK, 5)
         x, y = _place(_STOP_CELLS[destination])
-        canvas.line(
-            [(x + dx, y + dy) for dx, dy in 0.42 * np.array([(-1, -1), (1, -1), (1, 1), (-1, 1), (-1, -1)])], INK, 3
-        )
+        canvas.line((x, y) + 0.42 * np.array([(-1, -1), (1, -1), (1, 1), (-1, 1), (-1, -1)]), INK, 3)
         canvas.rectangle(_place(cell), (0.66, 0.44), ORANGE)
         canvas.circle(_place(cell if passenger == _ABOARD else _STOP_CELLS[passenger]), 0.15, PAPER, INK)
         return canvas.array()

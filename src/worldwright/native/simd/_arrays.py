@@ -37,7 +37,7 @@ def _floats(tree: PyTree) -> PyTree:
 
 
 class _Arrays(Machine):
-    def choose(self, flag: jax.Array, a: ArrayLike, b: ArrayLike) -> jax.Array:
+    def choose(self, flag: ArrayLike, a: ArrayLike, b: ArrayLike) -> jax.Array:
         return lax.select(flag, *_floats((a, b)))
 
     def sqrt(self, x: ArrayLike) -> jax.Array:
@@ -52,8 +52,8 @@ class _Arrays(Machine):
     def pick(self, values: Sequence[int], index: jax.Array) -> jax.Array:
         return jnp.asarray(np.array(values, np.int32)).at[index].get(mode="clip", wrap_negative_indices=False)
 
-    def each(self, count: int, make: Callable[[jax.Array], PyTree]) -> _Table:
-        def rows(index: jax.Array) -> _Table:
+    def each(self, count: int, make: Callable[[ArrayLike], PyTree]) -> _Table:
+        def rows(index: ArrayLike) -> _Table:
             records = made if isinstance(made := make(index), list) else [made]
             return _Table(jnp.stack([_row(record) for record in records]), jax.tree.structure(records[0]))
 
@@ -78,7 +78,7 @@ class _Arrays(Machine):
         width, idle = max(map(len, links.rounds)), (len(links.a), *[links.sink] * 4)
         rounds = np.array([[*map(links.indices, one), *[idle] * (width - len(one))] for one in links.rounds], np.int32)
 
-        def one_round(tables: tuple[Table, Table], rows: jax.Array) -> tuple[tuple[Table, Table], None]:
+        def one_round(tables: tuple[Table, Table], rows: PyTree) -> tuple[tuple[Table, Table], None]:
             nodes, memory = tables
 
             def one_link(row: jax.Array) -> tuple[jax.Array, PyTree]:

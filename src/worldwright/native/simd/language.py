@@ -49,11 +49,11 @@ class Vec(NamedTuple):
     def cross(self, other: "Vec") -> Number:
         return self.x * other.y - self.y * other.x
 
-    def left(self) -> "Vec":
+    def perp(self) -> "Vec":
         """A quarter turn anticlockwise."""
         return Vec(-self.y, self.x)
 
-    def turned(self, heading: "Vec") -> "Vec":
+    def rotated(self, heading: "Vec") -> "Vec":
         """Turned by the angle whose cosine and sine are `heading`."""
         return Vec(self.x * heading.x - self.y * heading.y, self.x * heading.y + self.y * heading.x)
 

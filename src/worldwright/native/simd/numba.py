@@ -7,7 +7,6 @@ is fused or reordered unless `fma` asks for it, so a lane's result never depends
 import functools
 import operator
 from collections.abc import Callable, Sequence
-from typing import Any, TypeAlias
 
 import numba
 from llvmlite import ir
@@ -20,8 +19,6 @@ from numba.extending import intrinsic, lower_builtin, models, register_model, ty
 
 from worldwright.native.simd.vectors import ARITHMETIC, COMPARISONS, LANES, intrinsic_name
 
-Pointer: TypeAlias = Any  # to scalars or to vectors: `p[i]` reads and writes, and `at` moves it
-Floats: TypeAlias = Any  # a vector, or a scalar that stands for one
 Lowering = Callable[..., ir.Value]
 Typed = tuple[Signature, Lowering] | None  # what an intrinsic gives for its arguments' types
 

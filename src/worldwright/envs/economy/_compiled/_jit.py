@@ -2,6 +2,7 @@
 
 import functools
 import inspect
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
@@ -13,20 +14,20 @@ from worldwright.native.cache import compiled_once
 
 # Nothing allocates, so arrays need no reference counts, which would cost more than the rules themselves.
 _OPTIONS = {"_nrt": False, "error_model": "numpy", "no_cfunc_wrapper": True}
-part: Any = register_jitable(**_OPTIONS)
+jitable = register_jitable(**_OPTIONS)
 
 for _module in (formulas, saez):
     for _, _function in inspect.getmembers(_module, inspect.isfunction):
-        part(_function)
+        jitable(_function)
 
 
 @functools.cache
-def entry(function: Any) -> Any:
-    """A function of `part`s as one that Python calls, compiled once for this machine."""
+def entry(function: Callable[..., Any]) -> Callable[..., Any]:
+    """A function that Python calls and that calls `jitable` ones, compiled once for this machine."""
     return compiled_once(function, Path(__file__).parents[1], **_OPTIONS)
 
 
-@part
+@jitable
 def sort(values: np.ndarray) -> None:
     """Shell's sort, in place. Numba's own allocates, and takes seconds to compile."""
     gap = len(values)

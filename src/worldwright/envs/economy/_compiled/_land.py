@@ -1,36 +1,46 @@
 """The kernel's rules for the map: moving, gathering, building and regrowth."""
 
 import math
-from typing import Any
 
-from worldwright.envs.economy._compiled._jit import part
+import numpy as np
+
+from worldwright.envs.economy._compiled._jit import jitable
 from worldwright.envs.economy._compiled._plan import BUILDING, MOVING
+from worldwright.envs.economy._compiled._state import Record
 from worldwright.envs.economy._scenarios.layouts import LAND, STONE, WATER, WOOD
 from worldwright.native.generators import uniform
 
 
-@part
-def target_of(worker: Any, move: int) -> tuple[int, int]:
+@jitable
+def target_of(worker: Record, move: int) -> tuple[int, int]:
     """The cell that a move leads to: 1 to 4 are left, right, up and down."""
     return int(worker.row) + int(move == 4) - int(move == 3), int(worker.col) + int(move == 2) - int(move == 1)
 
 
-@part
-def can_enter(cells: Any, r: int, c: int, i: int) -> bool:
+@jitable
+def can_enter(cells: np.ndarray, r: int, c: int, i: int) -> bool:
     if r < 0 or r >= cells.shape[0] or c < 0 or c >= cells.shape[1]:
         return False
     cell = cells[r, c]
     return (cell.kind != WATER) & (cell.agent == 0) & ((cell.house == 0) | (cell.house == i + 2))
 
 
-@part
-def can_build(cells: Any, workers: Any, holdings: Any, i: int) -> bool:
+@jitable
+def can_build(cells: np.ndarray, workers: np.ndarray, holdings: np.ndarray, i: int) -> bool:
     cell = cells[int(workers[i].row), int(workers[i].col)]
     return (holdings[i, 0].inventory >= 1) & (holdings[i, 1].inventory >= 1) & (cell.kind == LAND) & (cell.house == 0)
 
 
-@part
-def gather(cells: Any, workers: Any, holdings: Any, numbers: Any, choices: Any, rng: Any, turns: Any) -> None:
+@jitable
+def gather(
+    cells: np.ndarray,
+    workers: np.ndarray,
+    holdings: np.ndarray,
+    numbers: Record,
+    choices: np.ndarray,
+    rng: np.ndarray,
+    turns: np.ndarray,
+) -> None:
     for i in range(len(workers)):
         other = int(uniform(rng) * (i + 1))
         turns[i] = turns[other]
@@ -51,8 +61,8 @@ def gather(cells: Any, workers: Any, holdings: Any, numbers: Any, choices: Any, 
             worker.labor += numbers.collect_labor
 
 
-@part
-def build(cells: Any, workers: Any, holdings: Any, numbers: Any, choices: Any) -> None:
+@jitable
+def build(cells: np.ndarray, workers: np.ndarray, holdings: np.ndarray, numbers: Record, choices: np.ndarray) -> None:
     for i in range(len(workers)):
         if choices[i, BUILDING] and can_build(cells, workers, holdings, i):
             worker = workers[i]
@@ -64,8 +74,8 @@ def build(cells: Any, workers: Any, holdings: Any, numbers: Any, choices: Any) -
             worker.builds += 1
 
 
-@part
-def regrow(cells: Any, rules: Any, numbers: Any, rng: Any, grown: Any) -> None:
+@jitable
+def regrow(cells: np.ndarray, rules: Record, numbers: Record, rng: np.ndarray, grown: np.ndarray) -> None:
     """Skips from one cell that might grow to the next, in place of drawing for every one."""
     height, width = cells.shape
     stone, wood = numbers.stone_regen_weight * rules.stone_health, numbers.wood_regen_weight * rules.wood_health

@@ -1,35 +1,36 @@
 """The kernel's auction."""
 
-from typing import Any
+import numpy as np
 
-from worldwright.envs.economy._compiled._jit import part
+from worldwright.envs.economy._compiled._jit import jitable
 from worldwright.envs.economy._compiled._plan import BUY, SELL
+from worldwright.envs.economy._compiled._state import Record, World
 from worldwright.envs.economy.formulas import HISTORY_DECAY
 
 _FILLED = -1  # the agent of an order that has traded
 
 
-@part
-def open_orders(counts: Any, good: int) -> int:
+@jitable
+def open_orders(counts: Record, good: int) -> int:
     return counts.wood_orders if good else counts.stone_orders
 
 
-@part
-def auction(world: Any, rules: Any, numbers: Any, choices: Any, aside: Any) -> None:
+@jitable
+def auction(world: World, rules: Record, numbers: Record, choices: np.ndarray, aside: np.ndarray) -> None:
     stone, wood = _place(world, rules, numbers, choices, 0), _place(world, rules, numbers, choices, 1)
     for good in range(2):
         length = wood if good else stone
         if length > open_orders(world.counts, good):  # only a new order can make the book cross
             _match(world, good, length, aside)
-        kept = _sweep(world, rules, good, length)
+        kept = _expire(world, rules, good, length)
         if good:
             world.counts.wood_orders = kept
         else:
             world.counts.stone_orders = kept
 
 
-@part
-def _place(world: Any, rules: Any, numbers: Any, choices: Any, good: Any) -> int:
+@jitable
+def _place(world: World, rules: Record, numbers: Record, choices: np.ndarray, good: int) -> int:
     """Add this step's orders for one good, and give the book's new length."""
     length = open_orders(world.counts, good)
     for price in range(world.history.shape[1]):
@@ -56,8 +57,8 @@ def _place(world: Any, rules: Any, numbers: Any, choices: Any, good: Any) -> int
     return length
 
 
-@part
-def _match(world: Any, good: int, length: int, aside: Any) -> None:
+@jitable
+def _match(world: World, good: int, length: int, aside: np.ndarray) -> None:
     book = world.orders[good]
     for i in range(len(world.workers)):
         aside[i] = 0
@@ -97,8 +98,8 @@ def _match(world: Any, good: int, length: int, aside: Any) -> None:
         bid.agent = ask.agent = _FILLED
 
 
-@part
-def _sweep(world: Any, rules: Any, good: int, length: int) -> int:
+@jitable
+def _expire(world: World, rules: Record, good: int, length: int) -> int:
     """Refund the orders that have expired, close the gaps, and give the book's new length."""
     book, kept = world.orders[good], 0
     for k in range(length):

@@ -1,26 +1,14 @@
 """A compiled economy's metrics, under the Python form's names."""
 
-from typing import Any
-
+import jax
 import jax.numpy as jnp
 
+from worldwright.envs.economy._compiled import _state as layout
 from worldwright.envs.economy._compiled._plan import Plan
-from worldwright.envs.economy._compiled._state import (
-    CELL,
-    COUNTS,
-    GOODS,
-    HOLDING,
-    OCCUPANCY,
-    RATE_SUM,
-    TOTALS,
-    WORKER,
-    World,
-    column,
-    fields,
-)
+from worldwright.envs.economy._compiled._state import COUNTS, GOODS, HOLDING, TOTALS, WORKER, World, column, fields
 
 
-def metrics_of(plan: Plan, world: World) -> dict[str, Any]:
+def metrics_of(plan: Plan, world: World) -> dict[str, jax.Array]:
     """Where the Python form has a key for each agent, this has one array, with the index left out of its name.
 
     A mean of nothing is 0 here, where the Python form has NaN.
@@ -43,7 +31,7 @@ def metrics_of(plan: Plan, world: World) -> dict[str, Any]:
         metrics |= {f"endow/{good}": (holdings["inventory"] + holdings["escrow"])[:, g] for g, good in enumerate(GOODS)}
         metrics |= {"labor/weighted_cost": totals["labor_cost"], "labor/warmup_integrator": counts["rewarded_steps"]}
     if rule.builds:
-        houses = jnp.count_nonzero(world.cells[..., column(CELL, "house")])
+        houses = jnp.count_nonzero(world.cells[..., column(layout.CELL, "house")])
         metrics |= {"Build/n_builds": workers["builds"], "Build/total_builds": houses}
     if rule.trades:
         metrics["Trade/n_trades"] = holdings["bought"].sum()
@@ -53,8 +41,8 @@ def metrics_of(plan: Plan, world: World) -> dict[str, Any]:
                 metrics[f"Trade/{verb}{good}/price"] = holdings[paid][:, g] / jnp.maximum(sales, 1)
     days = jnp.maximum(counts["collections"], 1)
     for b, label in enumerate(plan.bracket_labels):
-        metrics[f"PeriodicTax/avg_bracket_rate/{label}"] = world.brackets[RATE_SUM, b] / days
-        metrics[f"PeriodicTax/bracket_occupancy/{label}"] = world.brackets[OCCUPANCY, b] / (days * plan.n)
+        metrics[f"PeriodicTax/avg_bracket_rate/{label}"] = world.brackets[layout.RATE_SUM, b] / days
+        metrics[f"PeriodicTax/bracket_occupancy/{label}"] = world.brackets[layout.OCCUPANCY, b] / (days * plan.n)
     if not plan.taxes_disabled:
         metrics["PeriodicTax/avg_effective_tax_rate"] = totals["effective_rates"] / (days * plan.n)
         metrics["PeriodicTax/total_collected_taxes"] = workers["tax_paid"].sum()

@@ -1,18 +1,20 @@
 """The kernel's observations. Vectors are written in the order of their keys, as flattening would join them."""
 
-from typing import Any
+import numpy as np
 
-from worldwright.envs.economy._compiled._jit import part, sort
+from worldwright.envs.economy._compiled._jit import jitable, sort
 from worldwright.envs.economy._compiled._land import can_build, can_enter, target_of
 from worldwright.envs.economy._compiled._market import open_orders
 from worldwright.envs.economy._compiled._plan import BUILDING, BUY, MOVING, WORKING
-from worldwright.envs.economy._compiled._state import CUTOFF, RATE, SHOWN_RATE, World
+from worldwright.envs.economy._compiled._state import CUTOFF, RATE, SHOWN_RATE, Arrays, Record, World
 from worldwright.envs.economy._compiled._taxes import coin_of, open_levels
 from worldwright.envs.economy._scenarios.layouts import LAND, WATER
 from worldwright.envs.economy.formulas import PRODUCTIVITY_UNIT, marginal_rate
 
 
-def observe_rows(plan: Any, index: Any, worlds: Any, payments: Any, seen: Any, raw: Any, scratch: Any) -> None:
+def observe_rows(
+    plan: Arrays, index: np.ndarray, worlds: Arrays, payments: np.ndarray, seen: Arrays, raw: Arrays, scratch: Arrays
+) -> None:
     """Write each row's observations to `seen`, whose bytes are `raw`. Row r's array j is `worlds[j][index[j, r]]`."""
     (rules, _, subspaces), (book, market, incomes) = plan, scratch
     cells, workers, holdings, orders, history, brackets, samples, counts, totals = worlds
@@ -25,7 +27,7 @@ def observe_rows(plan: Any, index: Any, worlds: Any, payments: Any, seen: Any, r
         at = index[:, row]
         held = (cells[at[0]], workers[at[1]], holdings[at[2]], orders[at[3]], history[at[4]], brackets[at[5]])
         world = World(*held, samples[at[6]], counts[at[7]], totals[at[8]])
-        _survey(world, rules[0], book, market, incomes)
+        _shared_features(world, rules[0], book, market, incomes)
         _worker_vectors(world, rules[0], payments[at[9]], book, market, incomes, vectors[row], views[row])
         _planner_vector(world, rules[0], book, market, incomes, planner_vector[row])
         _worker_masks(world, rules[0], subspaces, masks[row])
@@ -34,8 +36,8 @@ def observe_rows(plan: Any, index: Any, worlds: Any, payments: Any, seen: Any, r
             _maps(world, rules[0], things[row], people[row], all_things[row], all_people[row])
 
 
-@part
-def _survey(world: Any, rules: Any, book: Any, market: Any, incomes: Any) -> None:
+@jitable
+def _shared_features(world: World, rules: Record, book: np.ndarray, market: np.ndarray, incomes: np.ndarray) -> None:
     """What several agents see. `book` is [n + 1, ask or bid, good, price], flat, with everybody's orders last.
 
     `market` is each good's rate, then each good's history.
@@ -63,16 +65,16 @@ def _survey(world: Any, rules: Any, book: Any, market: Any, incomes: Any) -> Non
         sort(incomes)
 
 
-@part
-def _put(out: Any, at: int, values: Any) -> int:
+@jitable
+def _put(out: np.ndarray, at: int, values: np.ndarray) -> int:
     place = out[at:]
     for k in range(len(values)):
         place[k] = values[k]
     return at + len(values)
 
 
-@part
-def _tax_calendar(world: Any, rules: Any, incomes: Any, out: Any, at: int) -> int:
+@jitable
+def _tax_calendar(world: World, rules: Record, incomes: np.ndarray, out: np.ndarray, at: int) -> int:
     """curr_rates, is_first_day, is_tax_day and last_incomes."""
     position = world.counts.time % rules.period + 1
     at = _put(out, at, world.brackets[SHOWN_RATE])
@@ -82,9 +84,16 @@ def _tax_calendar(world: Any, rules: Any, incomes: Any, out: Any, at: int) -> in
     return at + 2 + len(incomes)
 
 
-@part
+@jitable
 def _worker_vectors(
-    world: Any, rules: Any, payment: float, book: Any, market: Any, incomes: Any, vectors: Any, views: Any
+    world: World,
+    rules: Record,
+    payment: float,
+    book: np.ndarray,
+    market: np.ndarray,
+    incomes: np.ndarray,
+    vectors: np.ndarray,
+    views: np.ndarray,
 ) -> None:
     n, time = len(world.workers), world.counts.time
     for i in range(n):
@@ -116,8 +125,10 @@ def _worker_vectors(
                 _put(view, shown, out[at : at + (5 if rules.planner_sees_map else 3)])
 
 
-@part
-def _planner_vector(world: Any, rules: Any, book: Any, market: Any, incomes: Any, out: Any) -> None:
+@jitable
+def _planner_vector(
+    world: World, rules: Record, book: np.ndarray, market: np.ndarray, incomes: np.ndarray, out: np.ndarray
+) -> None:
     at, n, time = 0, len(world.workers), world.counts.time
     if rules.trades:
         at = _put(out, _put(out, at, book[n]), market)
@@ -129,8 +140,8 @@ def _planner_vector(world: Any, rules: Any, book: Any, market: Any, incomes: Any
         out[at + 1], out[at + 2] = world.totals.equality, world.totals.productivity / n / PRODUCTIVITY_UNIT
 
 
-@part
-def _worker_masks(world: Any, rules: Any, subspaces: Any, masks: Any) -> None:
+@jitable
+def _worker_masks(world: World, rules: Record, subspaces: np.ndarray, masks: np.ndarray) -> None:
     for i in range(len(masks)):
         worker, at = world.workers[i], 1
         masks[i, 0] = 1
@@ -157,8 +168,8 @@ def _worker_masks(world: Any, rules: Any, subspaces: Any, masks: Any) -> None:
             at += size + rules.multi_action
 
 
-@part
-def _planner_mask(world: Any, rules: Any, mask: Any) -> None:
+@jitable
+def _planner_mask(world: World, rules: Record, mask: np.ndarray) -> None:
     mask[0] = 1
     if rules.planned:
         allowed = open_levels(world.counts, rules) if world.counts.time % rules.period == 0 else 0
@@ -170,8 +181,10 @@ def _planner_mask(world: Any, rules: Any, mask: Any) -> None:
                 mask[at + k] = 1
 
 
-@part
-def _maps(world: Any, rules: Any, things: Any, people: Any, all_things: Any, all_people: Any) -> None:
+@jitable
+def _maps(
+    world: World, rules: Record, things: np.ndarray, people: np.ndarray, all_things: np.ndarray, all_people: np.ndarray
+) -> None:
     if rules.planner_sees_map:
         _window(world.cells, rules, 0, 0, -1, all_things, all_people)
     for i in range(len(world.workers)):
@@ -180,8 +193,10 @@ def _maps(world: Any, rules: Any, things: Any, people: Any, all_things: Any, all
         _window(world.cells, rules, top, left, i + 2, things[i], people[i])
 
 
-@part
-def _window(cells: Any, rules: Any, top: int, left: int, observer: int, things: Any, people: Any) -> None:
+@jitable
+def _window(
+    cells: np.ndarray, rules: Record, top: int, left: int, observer: int, things: np.ndarray, people: np.ndarray
+) -> None:
     """The part of the map whose corner is `[top, left]`. Most cells are empty, and are passed over."""
     channels, house, water = rules.channels, rules.house_channel, rules.water_channel
     first, last = max(left, 0), min(left + things.shape[2], cells.shape[1])

@@ -2,12 +2,13 @@
 
 import dataclasses
 import functools
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from worldwright.core.errors import UsageError
 from worldwright.envs.economy import formulas
+from worldwright.envs.economy._compiled._state import Record
 from worldwright.envs.economy._components.auction import ContinuousDoubleAuction
 from worldwright.envs.economy._components.build import Build
 from worldwright.envs.economy._components.gather import Gather
@@ -17,6 +18,7 @@ from worldwright.envs.economy._components.tax import SAEZ, PeriodicBracketTax
 from worldwright.envs.economy._scenarios.kinds import LayoutFromFile, MultiZone, Quadrant, Uniform
 from worldwright.envs.economy._scenarios.layouts import Layout
 from worldwright.envs.economy._scenarios.one_step import LINEAR, OneStepEconomy
+from worldwright.envs.economy._scenarios.wood_and_stone import WoodAndStone
 
 COMPONENTS = (Build, ContinuousDoubleAuction, Gather, PeriodicBracketTax, WealthRedistribution, SimpleLabor)
 BUILD, AUCTION, GATHER, TAX, REDISTRIBUTION, LABOR = range(len(COMPONENTS))
@@ -37,6 +39,14 @@ _WHOLE = (
 _REAL = "inv_scale rate_min rate_max rate_disc warmup slope fixed_elasticity skill_unit"
 RULES = np.dtype([(name, "i8") for name in _WHOLE.split()] + [(name, "f8") for name in _REAL.split()])
 Fields = tuple[tuple[str, tuple[int, ...]], ...]  # keys and shapes, in the order of a flat observation
+
+
+class Observed(NamedTuple):
+    """One agent's observation."""
+
+    fields: Fields
+    map_shape: tuple[int, ...] | None
+    mask_size: int
 
 
 @dataclasses.dataclass(frozen=True)
@@ -60,14 +70,14 @@ class Plan:
     wages: tuple[float, ...]
     ranks: tuple[tuple[float, int, int], ...]  # for fixed_four_skill_and_loc: each rank's skill, row and column
     flatten: bool
-    seen: tuple[Fields, ...]  # by a worker, by the planner, and by the planner of each worker
-    map_shapes: tuple[tuple[int, ...] | None, ...]  # a worker's and the planner's
-    mask_sizes: tuple[int, ...]
+    worker: Observed
+    planner: Observed
+    view: Fields  # what the planner sees of each worker
 
     @functools.cached_property
-    def rule(self) -> Any:
+    def rule(self) -> Record:
         """`rules`, to be read by attribute."""
-        return self.arrays[0].view(np.recarray)[0]
+        return np.frombuffer(self.rules, RULES).view(np.recarray)[0]
 
     @functools.cached_property
     def arrays(self) -> tuple[np.ndarray, ...]:
@@ -90,13 +100,12 @@ def plan_of(economy: Any, example: dict[str, Any]) -> Plan:
     if not has_map and (unplaced := build or auction or gather):
         raise UsageError(f"GatherTradeBuild cannot run {unplaced.name} in {economy.name}, which has no map.")
 
-    rules: Any = np.zeros(1, RULES).view(np.recarray)
+    rules: Record = np.zeros(1, RULES).view(np.recarray)
     rules.steps, rules.time_unit, rules.inv_scale = economy.episode_length, economy._time_unit, economy.inv_scale
     rules.multi_action, rules.planner_multi_action = economy.multi_action_mode_agents, economy.multi_action_mode_planner
     rules.welfare, rules.has_map = formulas.WELFARE_KINDS.index(economy.planner_reward_type), has_map
-    rules.builds, rules.gathers, rules.trades, rules.taxes, rules.works = map(
-        bool, (build, gather, auction, tax, labor)
-    )
+    rules.builds, rules.gathers, rules.trades = bool(build), bool(gather), bool(auction)
+    rules.taxes, rules.works = bool(tax), bool(labor)
     if has_map:
         _read_map_rules(rules, economy, channels)
     else:
@@ -109,9 +118,13 @@ def plan_of(economy: Any, example: dict[str, Any]) -> Plan:
     if labor:
         rules.rests_first, rules.skill_unit = labor.mask_first_step, labor.payment_max_skill_multiplier
 
-    def seen(index: str) -> Fields:
+    def fields(index: str) -> Fields:
         packager = economy._packager
-        return tuple((key, packager.fields[index][key][2]) for key in packager.joined.get(index, ()))
+        return tuple((key, packager.fields[index][key].shape) for key in packager.joined.get(index, ()))
+
+    def observed(index: str) -> Observed:
+        obs = example[index]
+        return Observed(fields(index), obs["world-map"].shape if "world-map" in obs else None, len(obs["action_mask"]))
 
     fixed = getattr(economy, "fixed_four_skill_and_loc", False)
     ranks = zip(economy._ranked_skills.tolist(), economy._ranked_locs, strict=True) if fixed else ()
@@ -133,9 +146,9 @@ def plan_of(economy: Any, example: dict[str, Any]) -> Plan:
         wages=tuple(labor.skills.tolist()) if labor else (0.0,),
         ranks=tuple((skill, *loc) for skill, loc in ranks),
         flatten=economy._flatten_observations,
-        seen=(seen("0"), seen("p"), seen("p0")),
-        map_shapes=tuple(example[i]["world-map"].shape if "world-map" in example[i] else None for i in "0p"),
-        mask_sizes=tuple(len(example[i]["action_mask"]) for i in "0p"),
+        worker=observed("0"),
+        planner=observed("p"),
+        view=fields("p0"),
     )
 
 
@@ -145,7 +158,7 @@ def _single_precision(cutoff: float) -> float:
     return float(np.nextafter(nearest, np.float32(np.inf)) if 0 < cutoff - float(nearest) < 1e-12 * cutoff else nearest)
 
 
-def _read_map_rules(rules: Any, economy: Any, channels: tuple[str, ...]) -> None:
+def _read_map_rules(rules: Record, economy: WoodAndStone, channels: tuple[str, ...]) -> None:
     rules.auto_warmup, rules.reach = economy.energy_warmup_method == "auto", economy._reach
     rules.sees_all, rules.planner_sees_map = economy._full_observability, economy._planner_gets_spatial_info
     rules.channels = len(channels)
@@ -154,7 +167,7 @@ def _read_map_rules(rules: Any, economy: Any, channels: tuple[str, ...]) -> None
     rules.stone_health, rules.wood_health = economy.stone_max_health, economy.wood_max_health
 
 
-def _read_tax_rules(rules: Any, tax: Any) -> None:
+def _read_tax_rules(rules: Record, tax: PeriodicBracketTax) -> None:
     rules.period, rules.planned, rules.levels = tax.period, tax._planned, tax.n_disc_rates
     rules.rate_min, rules.rate_max, rules.rate_disc = tax.rate_min, tax.rate_max, tax.rate_disc
     rules.saez, rules.uniform_weights = tax.tax_model == SAEZ, tax.pareto_weight_type == "uniform"

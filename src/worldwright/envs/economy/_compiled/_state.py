@@ -1,9 +1,11 @@
 """The compiled economy's state. JAX holds a few plain arrays, and the kernel reads their last axes as records."""
 
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 
+Record: TypeAlias = Any  # a NumPy record of one of the dtypes below, read by attribute
+Arrays = tuple[np.ndarray, ...]  # Numba dispatches faster on a plain tuple than on a named one
 GOODS = ("Stone", "Wood")  # good g lies on the cells whose kind is g + 1
 
 

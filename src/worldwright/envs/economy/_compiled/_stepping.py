@@ -1,47 +1,42 @@
 """The kernel's step: decode the actions, run the components in order, and work out rewards."""
 
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
-from worldwright.envs.economy._compiled._jit import part, sort
+from worldwright.envs.economy import formulas
+from worldwright.envs.economy._compiled._jit import jitable, sort
 from worldwright.envs.economy._compiled._land import build, gather, regrow
 from worldwright.envs.economy._compiled._market import auction
 from worldwright.envs.economy._compiled._plan import AUCTION, BUILD, GATHER, N_SLOTS, REDISTRIBUTION, TAX, WORKING
-from worldwright.envs.economy._compiled._state import World
-from worldwright.envs.economy._compiled._taxes import coin_of, open_books, redistribute, tax
-from worldwright.envs.economy.formulas import (
-    equal_productivity,
-    equality,
-    isoelastic_utility,
-    labor_weight,
-    linear_utility,
-    poverty_weighted,
-)
+from worldwright.envs.economy._compiled._state import Arrays, Record, World
+from worldwright.envs.economy._compiled._taxes import coin_of, redistribute, start_tax_episode, tax
+
+EQUAL_PRODUCTIVITY, WEIGHTED_COIN = range(2)  # places in formulas.WELFARE_KINDS
 
 
-class Room(NamedTuple):
+class Scratch(NamedTuple):
     """Working space, which one thread uses for row after row."""
 
-    choices: Any  # int64[n, N_SLOTS]
-    rates: Any  # int64[brackets]: the planner's choices
-    wholes: Any  # int64[agents or cells, whichever are more]
-    reals: Any  # float64[4, agents or Saez's bins, whichever are more]
-    rng: Any  # uint64[1]
+    choices: np.ndarray  # int64[n, N_SLOTS]
+    rates: np.ndarray  # int64[brackets]: the planner's choices
+    ints: np.ndarray  # int64[agents or cells, whichever are more]
+    floats: np.ndarray  # float64[4, agents or Saez's bins, whichever are more]
+    rng: np.ndarray  # uint64[1]
 
 
-def step_rows(opening: bool, plan: Any, worlds: Any, given: Any, scratch: Any) -> int:
+def step_rows(opening: bool, plan: Arrays, worlds: Arrays, given: Arrays, scratch: Arrays) -> int:
     """Change each row of `worlds` in place, and give the first whose action is out of range, or -1.
 
     With `opening`, nobody acts: a new episode gets its tax baselines and its starting utilities.
     """
-    (rules, order, subspaces), (numbers, actions, planner_actions, seeds), room = plan, given, Room(*scratch)
+    (rules, order, subspaces), (numbers, actions, planner_actions, seeds), room = plan, given, Scratch(*scratch)
     cells, workers, holdings, orders, history, brackets, samples, counts, totals = worlds
     for row in range(len(cells)):
         held = (cells[row], workers[row], holdings[row], orders[row], history[row], brackets[row], samples[row])
         world = World(*held, counts[row], totals[row])
         if opening:
-            open_books(world, rules[0])
+            start_tax_episode(world, rules[0])
         elif _decode(rules[0], subspaces, actions[row], room.choices) and _decode_planner(
             rules[0], planner_actions[row], room.rates
         ):
@@ -49,12 +44,12 @@ def step_rows(opening: bool, plan: Any, worlds: Any, given: Any, scratch: Any) -
             _advance(world, rules[0], order, numbers[row], room)
         else:
             return row
-        _assess(world, rules[0], numbers[row], room.reals)
+        _update_rewards(world, rules[0], numbers[row], room.floats)
     return -1
 
 
-@part
-def _decode(rules: Any, subspaces: Any, actions: Any, choices: Any) -> bool:
+@jitable
+def _decode(rules: Record, subspaces: np.ndarray, actions: np.ndarray, choices: np.ndarray) -> bool:
     """Fill `choices` from int[n, subspaces or 1], and say whether all were in range."""
     for i in range(len(actions)):
         for slot in range(N_SLOTS):
@@ -74,8 +69,8 @@ def _decode(rules: Any, subspaces: Any, actions: Any, choices: Any) -> bool:
     return True
 
 
-@part
-def _decode_planner(rules: Any, action: Any, rates: Any) -> bool:
+@jitable
+def _decode_planner(rules: Record, action: np.ndarray, rates: np.ndarray) -> bool:
     if not rules.planned:
         return action[0] == 0
     for b in range(len(rates)):
@@ -85,27 +80,27 @@ def _decode_planner(rules: Any, action: Any, rates: Any) -> bool:
     return rules.planner_multi_action != 0 or 0 <= action[0] <= len(rates) * rules.levels
 
 
-@part
-def _advance(world: Any, rules: Any, order: Any, numbers: Any, room: Any) -> None:
+@jitable
+def _advance(world: World, rules: Record, order: np.ndarray, numbers: Record, room: Scratch) -> None:
     world.counts.time += 1
     for k in range(len(order)):
         if order[k] == BUILD:
             build(world.cells, world.workers, world.holdings, numbers, room.choices)
         elif order[k] == AUCTION:
-            auction(world, rules, numbers, room.choices, room.wholes)
+            auction(world, rules, numbers, room.choices, room.ints)
         elif order[k] == GATHER:
-            gather(world.cells, world.workers, world.holdings, numbers, room.choices, room.rng, room.wholes)
+            gather(world.cells, world.workers, world.holdings, numbers, room.choices, room.rng, room.ints)
         elif order[k] == TAX:
-            tax(world, rules, room.rates, room.rng, room.reals)
+            tax(world, rules, room.rates, room.rng, room.floats)
         elif order[k] == REDISTRIBUTION:
             redistribute(world.workers)
         elif world.counts.time > 1 or not rules.rests_first:
             _work(world.workers, room.choices)
-    regrow(world.cells, rules, numbers, room.rng, room.wholes)
+    regrow(world.cells, rules, numbers, room.rng, room.ints)
 
 
-@part
-def _work(workers: Any, choices: Any) -> None:
+@jitable
+def _work(workers: np.ndarray, choices: np.ndarray) -> None:
     for i in range(len(workers)):
         worker, hours = workers[i], choices[i, WORKING]
         if hours:
@@ -114,11 +109,11 @@ def _work(workers: Any, choices: Any) -> None:
             worker.production += hours * worker.skill
 
 
-@part
-def _assess(world: Any, rules: Any, numbers: Any, reals: Any) -> None:
+@jitable
+def _update_rewards(world: World, rules: Record, numbers: Record, floats: np.ndarray) -> None:
     """Bring utilities and welfare up to date. A reward is the change in one, as the state holds it."""
     n, counts, totals = len(world.workers), world.counts, world.totals
-    coin, utilities, incomes, ascending = reals[0][:n], reals[1][:n], reals[2][:n], reals[3][:n]
+    coin, utilities, incomes, ascending = floats[0][:n], floats[1][:n], floats[2][:n], floats[3][:n]
     cost = _labor_cost(rules, numbers, counts.completions, counts.rewarded_steps)
     productivity = earned = 0.0
     for i in range(n):
@@ -126,21 +121,22 @@ def _assess(world: Any, rules: Any, numbers: Any, reals: Any) -> None:
         coin[i] = ascending[i] = coin_of(worker)
         incomes[i] = worker.production if rules.works and not rules.has_map else coin[i]
         if rules.linear_utility:
-            utilities[i] = linear_utility(coin[i], 1.0 * worker.labor, 1.0 * numbers.labor_exponent, cost)
+            utilities[i] = formulas.linear_utility(coin[i], 1.0 * worker.labor, 1.0 * numbers.labor_exponent, cost)
         else:
-            utilities[i] = isoelastic_utility(coin[i], 1.0 * worker.labor, 1.0 * numbers.isoelastic_eta, cost)
+            utilities[i] = formulas.isoelastic_utility(coin[i], 1.0 * worker.labor, 1.0 * numbers.isoelastic_eta, cost)
         worker.reward, worker.utility = np.float32(utilities[i]) - worker.utility, utilities[i]
         productivity += coin[i]
         earned += worker.reward
     sort(ascending)
-    equal = equality(ascending)
+    equal = formulas.equality(ascending)
     totals.productivity, totals.equality = productivity, equal
-    totals.equal_productivity = equal_productivity(equal, productivity, n, 1.0)
-    totals.weighted_coin = poverty_weighted(coin, incomes)
-    totals.weighted_utility = poverty_weighted(utilities, incomes)
-    welfare = totals.weighted_coin if rules.welfare == 1 else totals.weighted_utility
-    if rules.welfare == 0:
-        welfare = np.float32(equal_productivity(equal, productivity, n, 1.0 - numbers.mixing_weight_gini_vs_coin))
+    totals.equal_productivity = formulas.equal_productivity(equal, productivity, n, 1.0)
+    totals.weighted_coin = formulas.poverty_weighted(coin, incomes)
+    totals.weighted_utility = formulas.poverty_weighted(utilities, incomes)
+    welfare = totals.weighted_coin if rules.welfare == WEIGHTED_COIN else totals.weighted_utility
+    if rules.welfare == EQUAL_PRODUCTIVITY:
+        weight = 1.0 - numbers.mixing_weight_gini_vs_coin
+        welfare = np.float32(formulas.equal_productivity(equal, productivity, n, weight))
     totals.reward, totals.welfare = welfare - totals.welfare, welfare
     if counts.time > 0 and earned > 0 and counts.rewarded_steps < 2**31 - 1:
         counts.rewarded_steps += 1
@@ -148,11 +144,9 @@ def _assess(world: Any, rules: Any, numbers: Any, reals: Any) -> None:
     totals.labor_cost = _labor_cost(rules, numbers, finished, counts.rewarded_steps)
 
 
-@part
-def _labor_cost(rules: Any, numbers: Any, completions: int, rewarded_steps: int) -> float:
+@jitable
+def _labor_cost(rules: Record, numbers: Record, completions: int, rewarded_steps: int) -> float:
+    if not rules.has_map:
+        return numbers.labor_cost
     count = 1.0 * (rewarded_steps if rules.auto_warmup else completions)
-    return (
-        numbers.energy_cost * labor_weight(count, numbers.energy_warmup_constant)
-        if rules.has_map
-        else numbers.labor_cost
-    )
+    return numbers.energy_cost * formulas.labor_weight(count, numbers.energy_warmup_constant)

@@ -1,8 +1,8 @@
 """The kernel's taxes."""
 
-from typing import Any
+import numpy as np
 
-from worldwright.envs.economy._compiled._jit import part
+from worldwright.envs.economy._compiled._jit import jitable
 from worldwright.envs.economy._compiled._state import (
     AVERAGE_RATE,
     CUTOFF,
@@ -11,31 +11,33 @@ from worldwright.envs.economy._compiled._state import (
     RATE,
     RATE_SUM,
     SHOWN_RATE,
+    Record,
+    World,
 )
 from worldwright.envs.economy.formulas import annealed_share, bracket_of, levels_allowed, marginal_rate, tax_due
 from worldwright.envs.economy.saez import SAMPLES, bracket_rate, rates_by_bin, updated_elasticity
 from worldwright.native.generators import uniform
 
 
-@part
-def coin_of(worker: Any) -> float:
+@jitable
+def coin_of(worker: Record) -> float:
     """Inventory plus escrow, rounded as the state would hold it."""
     return worker.coin + worker.escrow
 
 
-@part
-def _share(counts: Any, rules: Any) -> float:
+@jitable
+def _share(counts: Record, rules: Record) -> float:
     return annealed_share(counts.completions, rules.warmup, rules.slope) if rules.annealed else 1.0
 
 
-@part
-def open_levels(counts: Any, rules: Any) -> int:
+@jitable
+def open_levels(counts: Record, rules: Record) -> int:
     """How many levels the planner may choose from in this episode."""
     return levels_allowed(_share(counts, rules), rules.rate_min, rules.rate_disc, rules.levels)
 
 
-@part
-def open_books(world: Any, rules: Any) -> None:
+@jitable
+def start_tax_episode(world: World, rules: Record) -> None:
     """Set the baselines and the rates for a new episode."""
     brackets, cap = world.brackets, rules.rate_max * _share(world.counts, rules)
     for i in range(len(world.workers)):
@@ -47,12 +49,12 @@ def open_books(world: Any, rules: Any) -> None:
         brackets[SHOWN_RATE, b] = earlier if rules.saez else brackets[RATE, b]
 
 
-@part
-def tax(world: Any, rules: Any, chosen: Any, rng: Any, room: Any) -> None:
+@jitable
+def tax(world: World, rules: Record, chosen: np.ndarray, rng: np.ndarray, scratch: np.ndarray) -> None:
     brackets, position = world.brackets, (world.counts.time - 1) % rules.period + 1
     if position == 1:
         if rules.saez:
-            _set_saez_rates(world, rules, rng, room)
+            _set_saez_rates(world, rules, rng, scratch)
         for b in range(brackets.shape[1]):
             if rules.planned and 0 < chosen[b] <= open_levels(world.counts, rules):
                 brackets[RATE, b] = min(rules.rate_min + (chosen[b] - 1) * rules.rate_disc, rules.rate_max)
@@ -61,26 +63,27 @@ def tax(world: Any, rules: Any, chosen: Any, rng: Any, room: Any) -> None:
         _collect(world, rules)
 
 
-@part
-def _set_saez_rates(world: Any, rules: Any, rng: Any, room: Any) -> None:
+@jitable
+def _set_saez_rates(world: World, rules: Record, rng: np.ndarray, scratch: np.ndarray) -> None:
     brackets, totals, cap = world.brackets, world.totals, rules.rate_max * _share(world.counts, rules)
     if world.counts.samples < SAMPLES:
         least = min(rules.rate_min, cap)
         for b in range(brackets.shape[1]):
             brackets[RATE, b] = least + (cap - least) * uniform(rng)
         return
-    incomes, cutoffs = world.samples[0], brackets[CUTOFF]
+    incomes, rates, cutoffs = world.samples[0], world.samples[1], brackets[CUTOFF]
+    counts, by_bin = scratch[0], scratch[1]
     totals.earlier_elasticity = totals.elasticity
-    totals.elasticity = updated_elasticity(totals.elasticity, incomes, world.samples[1])
+    totals.elasticity = updated_elasticity(totals.elasticity, incomes, rates)
     elasticity = totals.elasticity if rules.fixed_elasticity < 0 else rules.fixed_elasticity
-    rates_by_bin(incomes, 1.0 * cutoffs[len(cutoffs) - 1], elasticity, rules.uniform_weights, room[0], room[1])
+    rates_by_bin(incomes, 1.0 * cutoffs[len(cutoffs) - 1], elasticity, rules.uniform_weights, counts, by_bin)
     for b in range(len(cutoffs)):
-        brackets[RATE, b] = min(max(bracket_rate(b, cutoffs, room[1]), rules.rate_min), cap)
+        brackets[RATE, b] = min(max(bracket_rate(b, cutoffs, by_bin), rules.rate_min), cap)
         brackets[AVERAGE_RATE, b] = 0.99 * brackets[AVERAGE_RATE, b] + 0.01 * brackets[RATE, b]
 
 
-@part
-def _collect(world: Any, rules: Any) -> None:
+@jitable
+def _collect(world: World, rules: Record) -> None:
     brackets, counts, revenue = world.brackets, world.counts, 0.0
     cutoffs, rates = brackets[CUTOFF], brackets[RATE]
     for i in range(len(world.workers)):
@@ -106,8 +109,8 @@ def _collect(world: Any, rules: Any) -> None:
     counts.collections += 1
 
 
-@part
-def redistribute(workers: Any) -> None:
+@jitable
+def redistribute(workers: np.ndarray) -> None:
     total = 0.0
     for i in range(len(workers)):
         total += coin_of(workers[i])

@@ -14,7 +14,7 @@ from worldwright.envs.economy._compiled._plan import plan_of
 from worldwright.envs.economy._compiled._state import CELL, COUNTS, NUMBERS, TOTALS, WORKER, World, column, fields
 from worldwright.envs.economy._framework.entities import SOURCE
 from worldwright.envs.economy._framework.environment import make_env_instance
-from worldwright.envs.economy._framework.parallel import PLANNER, ParallelEconomy
+from worldwright.envs.economy._framework.parallel import PLANNER
 from worldwright.envs.economy._framework.parallel import WORKER as WORKERS
 from worldwright.envs.economy._scenarios.kinds import LayoutFromFile
 from worldwright.envs.economy._scenarios.layouts import STONE, WATER, WOOD
@@ -49,7 +49,7 @@ class GatherTradeBuild(Env):
             corners = {"fixed_four_skill_and_loc": True} if scenario_name == LayoutFromFile.name else {}
             options = {"components": _TUTORIAL_COMPONENTS, "starting_agent_coin": 10} | corners | options
         economy = make_env_instance(scenario_name, **{"n_agents": 4, "world_size": [25, 25]} | options)
-        parallel = ParallelEconomy(economy)
+        parallel = economy.to_pettingzoo()
         self._plan = plan_of(economy, parallel.reset()[0])
         self.groups, self.max_steps = {WORKERS: economy.n_agents, PLANNER: 1}, economy.episode_length
         self.observation_space = {WORKERS: parallel.observation_space("0"), PLANNER: parallel.observation_space("p")}
@@ -78,21 +78,20 @@ class GatherTradeBuild(Env):
             )
         )
 
-    def transition(self, world: World, action: dict[str, Any], key: jax.Array) -> World:
+    def transition(self, world: World, action: dict[str, jax.Array], key: jax.Array) -> World:
         return stepped(self._plan, world, self._numbers(), (action[WORKERS], action[PLANNER]), key)
 
     def observe(self, world: World) -> dict[str, Any]:
-        return dict(
-            zip((WORKERS, PLANNER), observed(self._plan, world, jnp.float32(self._number("payment"))), strict=True)
-        )
+        workers, planner = observed(self._plan, world, jnp.float32(self._number("payment")))
+        return {WORKERS: workers, PLANNER: planner}
 
-    def reward(self, world: World, action: dict[str, Any], next_world: World) -> dict[str, jax.Array]:
+    def reward(self, world: World, action: dict[str, jax.Array], next_world: World) -> dict[str, jax.Array]:
         return {
             WORKERS: next_world.workers[:, column(WORKER, "reward")],
             PLANNER: next_world.totals[column(TOTALS, "reward")][None],
         }
 
-    def info(self, world: World, action: dict[str, Any], next_world: World) -> dict[str, Any]:
+    def info(self, world: World, action: dict[str, jax.Array], next_world: World) -> dict[str, jax.Array]:
         return metrics_of(self._plan, next_world)
 
     def render(self, world: World) -> np.ndarray:
@@ -128,10 +127,8 @@ class GatherTradeBuild(Env):
         own["build_payment"] *= self._number("payment")
         own |= {"coin": self._number("starting_agent_coin"), "skill": np.array(plan.wages)}
         brackets = [np.zeros(len(plan.cutoffs))] * len(layout.BRACKET_ROWS)
-        brackets[layout.CUTOFF], brackets[layout.FIXED_RATE] = (
-            np.array(plan.cutoffs),
-            self._number("fixed_bracket_rates"),
-        )
+        brackets[layout.CUTOFF] = np.array(plan.cutoffs)
+        brackets[layout.FIXED_RATE] = self._number("fixed_bracket_rates")
         return World(
             cells=cells,
             workers=jnp.stack(jnp.broadcast_arrays(*own.values()), axis=1, dtype=np.float32),

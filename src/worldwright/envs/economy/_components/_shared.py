@@ -3,11 +3,12 @@
 from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from worldwright.envs.economy._framework.component import BaseComponent
 
 
-def read_only(mask: Any) -> np.ndarray:
+def read_only(mask: ArrayLike) -> np.ndarray:
     """A mask that is made once and given out again and again."""
     array = np.array(mask, np.float32)
     array.flags.writeable = False

@@ -8,9 +8,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from worldwright.core.values import MAX_COUNT, real_number, whole_number
 from worldwright.envs.economy._components._shared import EventLogging, read_only
-from worldwright.envs.economy._framework.agents import MOBILE
-from worldwright.envs.economy._framework.checks import number, whole
+from worldwright.envs.economy._framework.agents import MOBILE, AgentIndex
 from worldwright.envs.economy._framework.component import component_registry
 from worldwright.envs.economy.formulas import HISTORY_DECAY
 
@@ -87,11 +87,11 @@ class ContinuousDoubleAuction(EventLogging):
         **kwargs: Any,
     ) -> None:
         super().__init__(*args, **kwargs)
-        self.max_bid_ask = whole(self, "max_bid_ask", max_bid_ask, 1, HIGHEST_PRICE)
-        self.order_labor = max(0.0, number(self, "order_labor", order_labor, -math.inf))
-        self.order_duration = whole(self, "order_duration", order_duration, 1)
+        self.max_bid_ask = whole_number(max_bid_ask, "max_bid_ask", 1, HIGHEST_PRICE)
+        self.order_labor = max(0.0, real_number(order_labor, "order_labor"))
+        self.order_duration = whole_number(order_duration, "order_duration", 1, MAX_COUNT)
         most = self.order_duration if max_num_orders is None else max_num_orders
-        self.max_num_orders = whole(self, "max_num_orders", most, 1)
+        self.max_num_orders = whole_number(most, "max_num_orders", 1, MAX_COUNT)
         self.commodities = list(self.world.maps.resources)
         self._prices = self.max_bid_ask + 1
         self._first = list(read_only(np.tri(self._prices + 1, self._prices, -1)))  # mask k allows the first k prices
@@ -133,7 +133,7 @@ class ContinuousDoubleAuction(EventLogging):
                     held = ("Coin", order.price) if side == BID else (resource, 1)
                     self.world.agents[order.agent].escrow_to_inventory(*held)
 
-    def generate_observations(self) -> dict[Any, dict[str, Any]]:
+    def generate_observations(self) -> dict[AgentIndex, dict[str, Any]]:
         n = self.n_agents
         obs: list[dict[str, Any]] = [{} for _ in range(n + 1)]
         for book in self._books.values():
@@ -152,8 +152,8 @@ class ContinuousDoubleAuction(EventLogging):
             seen[rate_key] = rate
         return dict(zip([*range(n), "p"], obs, strict=True))
 
-    def generate_masks(self, completions: int = 0) -> dict[Any, Any]:
-        masks: dict[Any, Any] = {i: {} for i in range(self.n_agents)}
+    def generate_masks(self, completions: int = 0) -> dict[AgentIndex, Any]:
+        masks: dict[AgentIndex, Any] = {i: {} for i in range(self.n_agents)}
         first, prices = self._first, self._prices
         for resource, book in self._books.items():
             buy, sell = f"Buy_{resource}", f"Sell_{resource}"

@@ -5,9 +5,9 @@ from typing import Any
 
 import numpy as np
 
+from worldwright.core.values import choice, real_number
 from worldwright.envs.economy._components._shared import EventLogging, read_only
-from worldwright.envs.economy._framework.agents import MOBILE
-from worldwright.envs.economy._framework.checks import choice, number
+from worldwright.envs.economy._framework.agents import MOBILE, AgentIndex, BaseAgent
 from worldwright.envs.economy._framework.component import component_registry
 from worldwright.envs.economy.skills import SKILL_DISTRIBUTIONS, build_skills
 
@@ -33,11 +33,10 @@ class Build(EventLogging):
         **kwargs: Any,
     ) -> None:
         super().__init__(*args, **kwargs)
-        self.payment = number(self, "payment", payment)
-        multiplier = number(self, "payment_max_skill_multiplier", payment_max_skill_multiplier, 1)
-        self.payment_max_skill_multiplier = multiplier
-        self.skill_dist = choice(self, "skill_dist", skill_dist, SKILL_DISTRIBUTIONS)
-        self.build_labor = number(self, "build_labor", build_labor)
+        self.payment = real_number(payment, "payment", 0)
+        self.payment_max_skill_multiplier = real_number(payment_max_skill_multiplier, "payment_max_skill_multiplier", 1)
+        self.skill_dist = choice(skill_dist, "skill_dist", SKILL_DISTRIBUTIONS, any_case=True)
+        self.build_labor = real_number(build_labor, "build_labor", 0)
         self.resource_cost = {"Wood": 1, "Stone": 1}
 
     def get_n_actions(self, agent_cls_name: str) -> int | None:
@@ -52,7 +51,7 @@ class Build(EventLogging):
         for agent, skill, multiple in zip(self.world.agents, *drawn, strict=True):
             agent.state.update(build_payment=self.payment * float(multiple), build_skill=float(skill))
 
-    def agent_can_build(self, agent: Any) -> bool:
+    def agent_can_build(self, agent: BaseAgent) -> bool:
         for resource, cost in self.resource_cost.items():
             if agent.state["inventory"][resource] < cost:
                 return False
@@ -69,14 +68,14 @@ class Build(EventLogging):
                 agent.endogenous["Labor"] += self.build_labor
                 self._record({"builder": agent.idx, "loc": list(agent.loc), "income": float(income)})
 
-    def generate_observations(self) -> dict[Any, dict[str, Any]]:
+    def generate_observations(self) -> dict[AgentIndex, dict[str, Any]]:
         unit = self.payment or 1.0
         return {
             agent.idx: {"build_payment": agent.state["build_payment"] / unit, "build_skill": agent.state["build_skill"]}
             for agent in self.world.agents
         }
 
-    def generate_masks(self, completions: int = 0) -> dict[Any, Any]:
+    def generate_masks(self, completions: int = 0) -> dict[AgentIndex, Any]:
         return {agent.idx: _MASKS[self.agent_can_build(agent)] for agent in self.world.agents}
 
     def get_metrics(self) -> dict[str, Any]:

@@ -2,9 +2,9 @@
 
 from typing import Any
 
+from worldwright.core.values import choice, real_number
 from worldwright.envs.economy._components._shared import EventLogging, read_only
-from worldwright.envs.economy._framework.agents import MOBILE
-from worldwright.envs.economy._framework.checks import choice, number
+from worldwright.envs.economy._framework.agents import MOBILE, AgentIndex
 from worldwright.envs.economy._framework.component import component_registry
 from worldwright.envs.economy.skills import SKILL_DISTRIBUTIONS, gather_bonuses
 
@@ -24,9 +24,9 @@ class Gather(EventLogging):
         self, *args: Any, move_labor: float = 1.0, collect_labor: float = 1.0, skill_dist: str = "none", **kwargs: Any
     ) -> None:
         super().__init__(*args, **kwargs)
-        self.move_labor = number(self, "move_labor", move_labor)
-        self.collect_labor = number(self, "collect_labor", collect_labor)
-        self.skill_dist = choice(self, "skill_dist", skill_dist, SKILL_DISTRIBUTIONS)
+        self.move_labor = real_number(move_labor, "move_labor", 0)
+        self.collect_labor = real_number(collect_labor, "collect_labor", 0)
+        self.skill_dist = choice(skill_dist, "skill_dist", SKILL_DISTRIBUTIONS, any_case=True)
 
     def get_n_actions(self, agent_cls_name: str) -> int | None:
         return len(MOVES) if agent_cls_name == MOBILE else None
@@ -61,10 +61,10 @@ class Gather(EventLogging):
                     state["endogenous"]["Labor"] += self.collect_labor
                     self._record({"agent": agent.idx, "resource": resource, "n": units, "loc": [r, c]})
 
-    def generate_observations(self) -> dict[Any, dict[str, Any]]:
+    def generate_observations(self) -> dict[AgentIndex, dict[str, Any]]:
         return {agent.idx: {"bonus_gather_prob": agent.state["bonus_gather_prob"]} for agent in self.world.agents}
 
-    def generate_masks(self, completions: int = 0) -> dict[Any, Any]:
+    def generate_masks(self, completions: int = 0) -> dict[AgentIndex, Any]:
         occupied, accessible, masks = self.world._occupied(), self.world.maps.is_accessible, {}
         for agent in self.world.agents:
             r, c = agent.state["loc"]

@@ -4,12 +4,12 @@ from typing import Any
 
 import numpy as np
 
-from worldwright.envs.economy._framework.agents import MOBILE
-from worldwright.envs.economy._framework.checks import flag, number
+from worldwright.core.values import flag, positive_number, real_number
+from worldwright.envs.economy._framework.agents import MOBILE, AgentIndex
 from worldwright.envs.economy._framework.component import BaseComponent, component_registry
 from worldwright.envs.economy.skills import pay_multiples, ranked_skills
 
-MOST_HOURS = 100
+MAX_HOURS = 100
 
 
 @component_registry.add
@@ -29,14 +29,13 @@ class SimpleLabor(BaseComponent):
         **kwargs: Any,
     ) -> None:
         super().__init__(*args, **kwargs)
-        self.mask_first_step = flag(self, "mask_first_step", mask_first_step)
-        multiplier = number(self, "payment_max_skill_multiplier", payment_max_skill_multiplier, 1)
-        self.payment_max_skill_multiplier = multiplier
-        self.pareto_param = number(self, "pareto_param", pareto_param, above=True)
-        self.skills = pay_multiples(ranked_skills(self.n_agents, self.pareto_param), multiplier)
+        self.mask_first_step = flag(mask_first_step, "mask_first_step")
+        self.payment_max_skill_multiplier = real_number(payment_max_skill_multiplier, "payment_max_skill_multiplier", 1)
+        self.pareto_param = positive_number(pareto_param, "pareto_param")
+        self.skills = pay_multiples(ranked_skills(self.n_agents, self.pareto_param), self.payment_max_skill_multiplier)
 
     def get_n_actions(self, agent_cls_name: str) -> int | None:
-        return MOST_HOURS if agent_cls_name == MOBILE else None
+        return MAX_HOURS if agent_cls_name == MOBILE else None
 
     def get_additional_state_fields(self, agent_cls_name: str) -> dict[str, Any]:
         return {"skill": 0.0, "production": 0.0} if agent_cls_name == MOBILE else {}
@@ -52,13 +51,13 @@ class SimpleLabor(BaseComponent):
                 agent.inventory["Coin"] += hours * agent.state["skill"]
                 agent.state["production"] += hours * agent.state["skill"]
 
-    def generate_observations(self) -> dict[Any, dict[str, Any]]:
+    def generate_observations(self) -> dict[AgentIndex, dict[str, Any]]:
         unit = self.payment_max_skill_multiplier
         return {agent.idx: {"skill": agent.state["skill"] / unit} for agent in self.world.agents}
 
-    def generate_masks(self, completions: int = 0) -> dict[Any, Any]:
+    def generate_masks(self, completions: int = 0) -> dict[AgentIndex, Any]:
         allowed = self._open_on(self.world.timestep + 1)
-        return {agent.idx: np.full(MOST_HOURS, allowed, np.float32) for agent in self.world.agents}
+        return {agent.idx: np.full(MAX_HOURS, allowed, np.float32) for agent in self.world.agents}
 
     def _open_on(self, step: int) -> bool:
         return step > 1 or not self.mask_first_step

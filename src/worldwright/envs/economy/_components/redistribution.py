@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from worldwright.envs.economy._framework.agents import MOBILE
+from worldwright.envs.economy._framework.agents import MOBILE, AgentIndex
 from worldwright.envs.economy._framework.component import BaseComponent, component_registry
 
 
@@ -25,5 +25,5 @@ class WealthRedistribution(BaseComponent):
         for agent in self.world.agents:
             agent.inventory["Coin"] = share - agent.escrow["Coin"]
 
-    def generate_observations(self) -> dict[Any, dict[str, Any]]:
+    def generate_observations(self) -> dict[AgentIndex, dict[str, Any]]:
         return {}

@@ -8,22 +8,19 @@ from typing import Any
 import numpy as np
 
 from worldwright.core.errors import UsageError
+from worldwright.core.values import MAX_COUNT, choice, flag, positive_number, real_number, sequence, whole_number
 from worldwright.envs.economy import formulas, saez
 from worldwright.envs.economy._components._shared import EventLogging
-from worldwright.envs.economy._framework.agents import MOBILE, PLANNER
-from worldwright.envs.economy._framework.checks import choice, flag, number, sequence, whole
+from worldwright.envs.economy._framework.agents import MOBILE, PLANNER, AgentIndex
 from worldwright.envs.economy._framework.component import component_registry
 
-LEARNED, US_FEDERAL, FIXED, SAEZ = MODELS = (
-    "model_wrapper",
-    "us-federal-single-filer-2018-scaled",
-    "fixed-bracket-rates",
-    "saez",
-)
+MODELS = ("model_wrapper", "us-federal-single-filer-2018-scaled", "fixed-bracket-rates", "saez")
+LEARNED, US_FEDERAL, FIXED, SAEZ = MODELS
 _US_CUTOFFS = (0, 9700, 39475, 84200, 160725, 204100, 510300)  # dollars, for a single filer
 _US_RATES = (0.10, 0.12, 0.22, 0.24, 0.32, 0.35, 0.37)
-_MOST_BRACKETS, _FINEST_RATE = 100, 0.001
-_LASTING = ("_local_saez_buffer", "_global_saez_buffer", "_saez_ready", "_elasticities", "_average_rates", "_rates")
+_MAX_BRACKETS, _FINEST_RATE = 100, 0.001
+_LASTING = ["_local_saez_buffer", "_global_saez_buffer", "_saez_ready", "_average_rates", "_rates"]
+_LASTING += ["_elasticity", "_earlier_elasticity"]
 
 
 @component_registry.add
@@ -58,34 +55,38 @@ class PeriodicBracketTax(EventLogging):
         **kwargs: Any,
     ) -> None:
         super().__init__(*args, **kwargs)
-        self.disable_taxes = flag(self, "disable_taxes", disable_taxes)
-        self.tax_model = choice(self, "tax_model", tax_model, MODELS)
-        self.period = whole(self, "period", period, 1)
-        self.rate_min = 0.0 if disable_taxes else number(self, "rate_min", rate_min, 0, 1)
-        self.rate_max = 0.0 if disable_taxes else number(self, "rate_max", rate_max, self.rate_min, 1)
-        self.rate_disc = number(self, "rate_disc", rate_disc, _FINEST_RATE, 1)
+        self.disable_taxes = flag(disable_taxes, "disable_taxes")
+        self.tax_model = choice(tax_model, "tax_model", MODELS, any_case=True)
+        self.period = whole_number(period, "period", 1, MAX_COUNT)
+        self.rate_min = 0.0 if disable_taxes else real_number(rate_min, "rate_min", 0, 1)
+        self.rate_max = 0.0 if disable_taxes else real_number(rate_max, "rate_max", self.rate_min, 1)
+        self.rate_disc = real_number(rate_disc, "rate_disc", _FINEST_RATE, 1)
         self.n_disc_rates = math.floor((self.rate_max - self.rate_min) / self.rate_disc + 1e-9) + 1
         self.disc_rates = [min(self.rate_min + i * self.rate_disc, self.rate_max) for i in range(self.n_disc_rates)]
         self._planned = self.tax_model == LEARNED and not disable_taxes
         if self._planned and self.n_disc_rates < 2:
             raise UsageError(f"{self.name}'s rate_disc leaves the planner one level from rate_min to rate_max.")
 
-        self.bracket_spacing = choice(self, "bracket_spacing", bracket_spacing, ("us-federal", "linear", "log"))
+        self.bracket_spacing = choice(
+            bracket_spacing, "bracket_spacing", ("us-federal", "linear", "log"), any_case=True
+        )
         self.bracket_cutoffs = self._cutoffs(n_brackets, top_bracket_cutoff, usd_scaling)
         self.n_brackets = len(self.bracket_cutoffs)
         whole_parts = [f"{int(cutoff):03d}" for cutoff in self.bracket_cutoffs]
         self._labels = [f"{part}_{i}" if part in whole_parts[:i] else part for i, part in enumerate(whole_parts)]
         self._subspaces = [f"TaxIndexBracket_{label}" for label in self._labels]
         self.fixed_bracket_rates = self._fixed_rates(fixed_bracket_rates)
-        self.pareto_weight_type = choice(self, "pareto_weight_type", pareto_weight_type, ("inverse_income", "uniform"))
-        self.saez_fixed_elas = None if saez_fixed_elas is None else number(self, "saez_fixed_elas", saez_fixed_elas)
+        self.pareto_weight_type = choice(
+            pareto_weight_type, "pareto_weight_type", ("inverse_income", "uniform"), any_case=True
+        )
+        self.saez_fixed_elas = None if saez_fixed_elas is None else real_number(saez_fixed_elas, "saez_fixed_elas", 0)
         self.tax_annealing_schedule = None
         if tax_annealing_schedule is not None:
-            pair = sequence(self, "tax_annealing_schedule", tax_annealing_schedule, 2, "[warmup, slope]")
-            self.tax_annealing_schedule = [number(self, "tax_annealing_schedule", x, -math.inf) for x in pair]
+            pair = sequence(tax_annealing_schedule, "tax_annealing_schedule", 2, "[warmup, slope]")
+            self.tax_annealing_schedule = [real_number(x, "tax_annealing_schedule") for x in pair]
 
         self.reset_saez_buffers()
-        self._elasticities = (saez.FIRST_ELASTICITY, saez.FIRST_ELASTICITY)  # before its latest update, and now
+        self._elasticity = self._earlier_elasticity = saez.FIRST_ELASTICITY  # now, and before its latest update
         self._average_rates = self._rates = [0.0] * self.n_brackets
         self.additional_reset_steps()
 
@@ -106,7 +107,7 @@ class PeriodicBracketTax(EventLogging):
 
     def set_global_saez_buffer(self, global_saez_buffer: Sequence[Sequence[float]]) -> None:
         """Samples pooled from several economies, which the formula uses ahead of the local ones."""
-        pairs = [sequence(self, "Saez sample", pair, 2, "[income, marginal rate]") for pair in global_saez_buffer]
+        pairs = [sequence(pair, "Saez sample", 2, "[income, marginal rate]") for pair in global_saez_buffer]
         self._global_saez_buffer = [[float(income), float(rate)] for income, rate in pairs]
 
     def reset_saez_buffers(self) -> None:
@@ -114,7 +115,7 @@ class PeriodicBracketTax(EventLogging):
         self._local_saez_buffer: list[list[float]] = []
         self._global_saez_buffer, self._saez_ready = [], False
 
-    def get_n_actions(self, agent_cls_name: str) -> Any:
+    def get_n_actions(self, agent_cls_name: str) -> list[tuple[str, int]] | int:
         planning = agent_cls_name == PLANNER and self._planned
         return [(name, self.n_disc_rates) for name in self._subspaces] if planning else 0
 
@@ -148,7 +149,7 @@ class PeriodicBracketTax(EventLogging):
             self.tax_cycle_pos = 0
         self.tax_cycle_pos += 1
 
-    def generate_observations(self) -> dict[Any, dict[str, Any]]:
+    def generate_observations(self) -> dict[AgentIndex, dict[str, Any]]:
         position, incomes = self.tax_cycle_pos, [income / self.period for income in self._last_incomes]
         common = {
             "is_tax_day": float(position >= self.period),
@@ -157,14 +158,14 @@ class PeriodicBracketTax(EventLogging):
             "last_incomes": sorted(incomes),
             "curr_rates": list(self._shown_rates),
         }
-        obs: dict[Any, dict[str, Any]] = {"p": common}
+        obs: dict[AgentIndex, dict[str, Any]] = {"p": common}
         for i, (coin, last_rate) in enumerate(zip(self._coin(), self._last_rates, strict=True)):
             rate = self.marginal_rate(coin - self._baselines[i])
             obs[i] = common | {"marginal_rate": rate}
             obs[f"p{i}"] = {"last_income": incomes[i], "last_marginal_rate": last_rate, "curr_marginal_rate": rate}
         return obs
 
-    def generate_masks(self, completions: int = 0) -> dict[Any, Any]:
+    def generate_masks(self, completions: int = 0) -> dict[AgentIndex, Any]:
         if not self._planned:
             return {}
         mask = np.zeros(self.n_disc_rates, np.float32)
@@ -190,7 +191,7 @@ class PeriodicBracketTax(EventLogging):
             earned = sum(max(0.0, bill["income"]) for bill in own)
             metrics[f"avg_tax_rate/{who}"] = sum(bill["tax_paid"] for bill in own) / max(0.001, earned)
         if self.tax_model == SAEZ:
-            metrics["saez/estimated_elasticity"] = self._elasticities[0]
+            metrics["saez/estimated_elasticity"] = self._earlier_elasticity
         return metrics
 
     def get_dense_log(self) -> list[Any] | None:
@@ -198,9 +199,9 @@ class PeriodicBracketTax(EventLogging):
 
     def _cutoffs(self, n_brackets: int, top_bracket_cutoff: float, usd_scaling: float) -> list[float]:
         if self.bracket_spacing == "us-federal":
-            return [cutoff / number(self, "usd_scaling", usd_scaling, above=True) for cutoff in _US_CUTOFFS]
-        n = whole(self, "n_brackets", n_brackets, 2, _MOST_BRACKETS)
-        top = number(self, "top_bracket_cutoff", top_bracket_cutoff, 10)
+            return [cutoff / positive_number(usd_scaling, "usd_scaling") for cutoff in _US_CUTOFFS]
+        n = whole_number(n_brackets, "n_brackets", 2, _MAX_BRACKETS)
+        top = real_number(top_bracket_cutoff, "top_bracket_cutoff", 10)
         if self.bracket_spacing == "linear":
             return np.linspace(0, top, n).tolist()
         # As powers of two, rounding and all: it shows in Foundation's names, where 10 may be bracket 009.
@@ -213,8 +214,8 @@ class PeriodicBracketTax(EventLogging):
             return list(_US_RATES)
         if self.tax_model != FIXED:
             return None
-        rates = sequence(self, "fixed_bracket_rates", given, self.n_brackets, f"{self.n_brackets} rates, one a bracket")
-        return [number(self, "fixed_bracket_rates", rate, 0, 1) for rate in rates]
+        rates = sequence(given, "fixed_bracket_rates", self.n_brackets, f"{self.n_brackets} rates, one a bracket")
+        return [real_number(rate, "fixed_bracket_rates", 0, 1) for rate in rates]
 
     def _coin(self) -> list[float]:
         return [agent.total_endowment("Coin") for agent in self.world.agents]
@@ -235,8 +236,9 @@ class PeriodicBracketTax(EventLogging):
         if not self._saez_ready:
             return self.world.rng.uniform(min(self.rate_min, self._cap), self._cap, self.n_brackets).tolist()
         incomes, rates = zip(*samples, strict=True)
-        self._elasticities = self._elasticities[1], saez.updated_elasticity(self._elasticities[1], incomes, rates)
-        elasticity = self._elasticities[1] if self.saez_fixed_elas is None else self.saez_fixed_elas
+        self._earlier_elasticity = self._elasticity
+        self._elasticity = saez.updated_elasticity(self._elasticity, incomes, rates)
+        elasticity = self._elasticity if self.saez_fixed_elas is None else self.saez_fixed_elas
         cutoffs, counts, by_bin = self.bracket_cutoffs, [0.0] * (saez.BINS + 1), [0.0] * (saez.BINS + 1)
         saez.rates_by_bin(incomes, cutoffs[-1], elasticity, self.pareto_weight_type == "uniform", counts, by_bin)
         new = self._capped([max(saez.bracket_rate(i, cutoffs, by_bin), self.rate_min) for i in range(self.n_brackets)])

@@ -7,24 +7,20 @@ from typing import Any
 import numpy as np
 
 from worldwright.core.errors import ContractError, UsageError
-from worldwright.envs.economy._framework.checks import unknown
-from worldwright.envs.economy._framework.component import (
-    BaseComponent,
-    check_declarations,
-    component_registry,
-    is_count,
-    returned_dict,
-)
+from worldwright.core.values import BadValue, errors_prefixed
+from worldwright.envs.economy._framework.agents import AgentIndex
+from worldwright.envs.economy._framework.component import BaseComponent, check_declarations, component_registry
+from worldwright.envs.economy._framework.errors import is_count, returned_dict, unknown
 from worldwright.envs.economy._framework.world import World
 
 _EXAMPLE = '[("Build", {"payment": 10}), ("Gather", {})]'
 
 
-def listed_components(components: Any) -> list[tuple[Any, dict[str, Any]]]:
+def listed_components(components: object) -> list[tuple[type[BaseComponent], dict[str, Any]]]:
     """The `components` option as `(class, options)` pairs."""
     if not isinstance(components, list | tuple):
         raise UsageError(f"components must be a list, such as {_EXAMPLE}, but is {components!r:.80}.")
-    pairs: list[tuple[Any, dict[str, Any]]] = []
+    pairs: list[tuple[type[BaseComponent], dict[str, Any]]] = []
     for entry in components:
         pair = next(iter(entry.items())) if isinstance(entry, Mapping) and len(entry) == 1 else entry
         if not isinstance(pair, list | tuple) or len(pair) != 2 or not isinstance(pair[1], Mapping):
@@ -36,9 +32,12 @@ def listed_components(components: Any) -> list[tuple[Any, dict[str, Any]]]:
     return pairs
 
 
-def built_component(cls: Any, options: dict[str, Any], world: World, steps: int, scale: float) -> BaseComponent:
+def built_component(
+    cls: type[BaseComponent], options: dict[str, Any], world: World, steps: int, scale: float
+) -> BaseComponent:
     try:
-        component = cls(world, steps, **{"inventory_scale": scale} | options)
+        with errors_prefixed(f"{cls.name}'s ", BadValue):
+            component = cls(world, steps, **{"inventory_scale": scale} | options)
     except TypeError as error:
         error.add_note(f"This was the component {cls.name}, given the options {options!r:.200}.")
         raise
@@ -49,7 +48,9 @@ def built_component(cls: Any, options: dict[str, Any], world: World, steps: int,
     return component
 
 
-def gathered_masks(components: Sequence[BaseComponent], world: World, indices: Mapping[Any, str]) -> dict[str, Any]:
+def gathered_masks(
+    components: Sequence[BaseComponent], world: World, indices: Mapping[AgentIndex, str]
+) -> dict[str, Any]:
     """`{index: {subspace: mask}}` for the coming step."""
     masks: dict[str, Any] = {index: {} for index in indices.values()}
     for component in components:

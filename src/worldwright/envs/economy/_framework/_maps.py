@@ -1,13 +1,15 @@
 """The grids of an economy: one for each collectible resource and each landmark."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import ItemsView, KeysView, Mapping, Sequence, ValuesView
 from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from worldwright.core.errors import UsageError
-from worldwright.envs.economy._framework.checks import unknown
+from worldwright.envs.economy._framework.agents import BaseAgent
 from worldwright.envs.economy._framework.entities import SOURCE, landmark_registry, resource_registry
+from worldwright.envs.economy._framework.errors import unknown
 
 
 class Maps:
@@ -17,7 +19,7 @@ class Maps:
     """
 
     def __init__(
-        self, size: Sequence[int], agents: Sequence[Any], resources: Sequence[str], landmarks: Sequence[str]
+        self, size: Sequence[int], agents: Sequence[BaseAgent], resources: Sequence[str], landmarks: Sequence[str]
     ) -> None:
         self.size, self.n_agents, self._agents = list(size), len(agents), agents
         self.sz_h, self.sz_w = size
@@ -39,7 +41,7 @@ class Maps:
             raise unknown("landmark with owners called", entity_name, self._private)
         return self._owners[self._private[entity_name]]
 
-    def get_point(self, entity_name: str, r: int, c: int, owner: bool = False) -> Any:
+    def get_point(self, entity_name: str, r: int, c: int, owner: bool = False) -> float:
         return self.get(entity_name, owner)[r, c]
 
     def set(self, entity_name: str, map_state: Any) -> None:
@@ -55,7 +57,7 @@ class Maps:
             raise UsageError(f"Every {entity_name} with health needs an owner from 0 to {self.n_agents - 1}.")
         layer[:], self.get(entity_name, owner=True)[:] = np.maximum(health, 0), np.where(health > 0, owners, -1)
 
-    def set_add(self, entity_name: str, map_state: Any) -> None:
+    def set_add(self, entity_name: str, map_state: ArrayLike) -> None:
         """Add to a map that has no owners."""
         if entity_name in self._private:
             raise UsageError(f"{entity_name} is private, so nothing can be added to its whole map. Use set_point_add.")
@@ -85,13 +87,13 @@ class Maps:
             if name in self._private:
                 self.get(name, owner=True).fill(-1)
 
-    def keys(self) -> Any:
+    def keys(self) -> KeysView[str]:
         return self._channels.keys()
 
-    def values(self) -> Any:
+    def values(self) -> ValuesView[Any]:
         return self.state_dict.values()
 
-    def items(self) -> Any:
+    def items(self) -> ItemsView[str, Any]:
         return self.state_dict.items()
 
     def is_accessible(self, r: int, c: int, agent_idx: int) -> bool:
@@ -155,7 +157,7 @@ class Maps:
             raise unknown("map called", name, self._channels)
         return self._channels[name]
 
-    def _fitted(self, name: str, values: Any) -> np.ndarray:
+    def _fitted(self, name: str, values: ArrayLike) -> np.ndarray:
         if list((array := np.asarray(values)).shape) != self.size:
             raise UsageError(f"The map for {name} has shape {list(array.shape)}, but the world is {self.size}.")
         return array

@@ -3,19 +3,27 @@
 import itertools
 import operator
 from collections.abc import Mapping, Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from gymnasium import spaces
 
 from worldwright.core.errors import ContractError
-from worldwright.envs.economy._framework.checks import unknown
+from worldwright.core.types import Space
+from worldwright.core.values import as_array
+from worldwright.envs.economy._framework.agents import BaseAgent
+from worldwright.envs.economy._framework.errors import unknown
 
 MASK = "action_mask"
 Report = tuple[str, str, dict[Any, Any]]  # who made it, the prefix of its keys, and {index: {key: value}}
-Field = tuple[str, np.dtype, tuple[int, ...]]  # an observation's full key, dtype and shape
 _KEPT_DTYPES = (np.int8, np.uint8, np.int16)  # of a map; everything else becomes float32
 _SHAPE = operator.attrgetter("shape")
+
+
+class Field(NamedTuple):
+    name: str  # with its prefix
+    dtype: np.dtype
+    shape: tuple[int, ...]
 
 
 class Packager:
@@ -42,7 +50,7 @@ class Packager:
                 layout[index] = {key: _field(author, f"{prefix}{key}", value) for key, value in entries.items()}
                 if clash := [name for name, _, _ in layout[index].values() if name in self.fields[index]]:
                     raise ContractError(f"{author} gives the observation {clash[0]!r}, which is taken. Rename it.")
-                self.fields[index].update({field[0]: field for field in layout[index].values()})
+                self.fields[index].update({field.name: field for field in layout[index].values()})
         self.fields = {index: own for index, own in self.fields.items() if own or index in agents}
         self._views = [index for index in self.fields if index not in agents]
         self.joined = {
@@ -100,14 +108,11 @@ def _outline(reports: Sequence[Report]) -> list[Any]:
     return [(list(report), list(map(list, report.values()))) for _, _, report in reports]
 
 
-def _field(author: str, name: str, value: Any) -> Field:
-    try:
-        array = np.asarray(value)
-    except ValueError:
-        array = np.asarray(None)
-    if array.dtype.kind not in "biuf":
+def _field(author: str, name: str, value: object) -> Field:
+    if (array := as_array(value)).dtype.kind not in "biuf":
         raise ContractError(f"{author}'s observation {name!r} is {value!r:.60}, but must be a number or an array.")
-    return name, array.dtype if array.ndim > 1 and array.dtype in _KEPT_DTYPES else np.dtype(np.float32), array.shape
+    dtype = array.dtype if array.ndim > 1 and array.dtype in _KEPT_DTYPES else np.dtype(np.float32)
+    return Field(name, dtype, array.shape)
 
 
 def _change(author: str, report: dict[str, Any], layout: dict[str, dict[str, Field]]) -> str | None:
@@ -119,7 +124,7 @@ def _change(author: str, report: dict[str, Any], layout: dict[str, dict[str, Fie
         for key in entries.keys() ^ fields.keys():
             return f"{'added' if key in entries else 'left out'} the key {key!r} for {index!r}"
         for key, (name, _, shape) in fields.items():
-            if (found := _field(author, name, entries[key])[2]) != shape:
+            if (found := _field(author, name, entries[key]).shape) != shape:
                 return f"changed the shape of {key!r} for {index!r} from {shape} to {found}"
     return None
 
@@ -134,7 +139,7 @@ class Choices(spaces.MultiDiscrete):
         return super().sample(mask, probability)
 
 
-def action_space_of(agent: Any) -> spaces.Space[Any]:
+def action_space_of(agent: BaseAgent) -> Space:
     return Choices(agent.action_spaces) if agent.multi_action_mode else spaces.Discrete(agent.action_spaces)
 
 

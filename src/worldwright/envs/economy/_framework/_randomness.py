@@ -6,10 +6,10 @@ from typing import Any
 import numpy as np
 
 _global: Any = np.random  # its stubs leave out the two functions that swap its bits
-_lending = threading.RLock()  # there is one `np.random` for all threads
+_lock = threading.RLock()  # there is one `np.random` for all threads
 
 
-class Loan:
+class GlobalGenerator:
     """While this context is open, `np.random` uses `rng`'s bits. The caller's own stream is put back after.
 
     Components written for Foundation draw from `np.random`, and expect the economy's seed to govern it.
@@ -17,13 +17,13 @@ class Loan:
 
     def __init__(self, rng: np.random.Generator) -> None:
         self._rng = rng
-        self._outer: list[Any] = []
+        self._outer: list[np.random.BitGenerator] = []
 
     def __enter__(self) -> None:
-        _lending.acquire()
+        _lock.acquire()
         self._outer.append(_global.get_bit_generator())
         _global.set_bit_generator(self._rng.bit_generator)
 
     def __exit__(self, *_: object) -> None:
         _global.set_bit_generator(self._outer.pop())
-        _lending.release()
+        _lock.release()

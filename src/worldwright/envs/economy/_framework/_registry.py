@@ -4,7 +4,7 @@ import warnings
 from typing import Any, TypeVar
 
 from worldwright.core.errors import ContractError
-from worldwright.envs.economy._framework.checks import DottedName, unknown
+from worldwright.envs.economy._framework.errors import DottedName, unknown
 
 Class = TypeVar("Class", bound=type)
 

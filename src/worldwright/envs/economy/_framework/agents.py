@@ -5,11 +5,13 @@ from collections.abc import Iterable, Mapping
 from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from worldwright.core.errors import ContractError, UsageError
 from worldwright.envs.economy._framework._registry import Registry
-from worldwright.envs.economy._framework.checks import UnknownName, unknown
+from worldwright.envs.economy._framework.errors import UnknownName, unknown
 
+AgentIndex = int | str  # a mobile agent's number, or "p" for the planner
 MOBILE, PLANNER = "BasicMobileAgent", "BasicPlanner"
 PLACEHOLDER = "PassiveAgentPlaceholder"
 _NO_OP = np.ones(1, np.float32)
@@ -88,7 +90,7 @@ class BaseAgent:
         """Buffer an action in the form that `step` takes."""
         self.action.update(self._decoded(actions))
 
-    def flatten_masks(self, mask_dict: Mapping[str, Any]) -> np.ndarray:
+    def flatten_masks(self, mask_dict: Mapping[str, ArrayLike]) -> np.ndarray:
         """float32: the subspaces' masks in order, with a 1 for each no-op."""
         parts = [] if self.multi_action_mode and self._sizes else [_NO_OP]
         for name, size in self._sizes.items():

@@ -3,7 +3,6 @@
 import abc
 import copy
 import itertools
-import numbers
 from collections.abc import Sequence
 from typing import Any
 
@@ -11,8 +10,14 @@ import numpy as np
 
 from worldwright.core.errors import ContractError
 from worldwright.envs.economy._framework._registry import Registry
-from worldwright.envs.economy._framework.agents import agent_registry
-from worldwright.envs.economy._framework.checks import DottedName, refuse_options, title, unknown
+from worldwright.envs.economy._framework.agents import AgentIndex, agent_registry
+from worldwright.envs.economy._framework.errors import (
+    DottedName,
+    is_count,
+    refuse_options,
+    returned_dict,
+    unknown,
+)
 from worldwright.envs.economy._framework.world import World
 
 
@@ -74,12 +79,12 @@ class BaseComponent(abc.ABC):
         """Read the agents' buffered actions, and change the world."""
 
     @abc.abstractmethod
-    def generate_observations(self) -> dict[Any, dict[str, Any]]:
+    def generate_observations(self) -> dict[AgentIndex, dict[str, Any]]:
         """`{agent.idx: {key: number or array}}`. The index "p3" holds what the planner sees of agent 3."""
 
-    def generate_masks(self, completions: int = 0) -> dict[Any, Any]:
+    def generate_masks(self, completions: int = 0) -> dict[AgentIndex, Any]:
         """`{agent.idx: array}` of 1 for each allowed action, or `{agent.idx: {sub_name: array}}`. By default, all."""
-        masks: dict[Any, Any] = {}
+        masks: dict[AgentIndex, Any] = {}
         for agent in [*self.world.agents, self.world.planner]:
             own = {name.partition(".")[2]: np.ones(size) for name, size in subspaces_of(self, agent.name).items()}
             if own:
@@ -122,17 +127,6 @@ class BaseComponent(abc.ABC):
 
 
 component_registry = Registry(BaseComponent, "component")
-
-
-def is_count(value: Any) -> bool:
-    return isinstance(value, numbers.Integral) and not isinstance(value, bool) and int(value) >= 0
-
-
-def returned_dict(owner: Any, hook: str, value: Any) -> dict[Any, Any]:
-    """`value`, or an error if the hook that gave it did not give a dict."""
-    if not isinstance(value, dict):
-        raise ContractError(f"{title(owner)}.{hook} must return a dict ({{}} for nothing), but gave {value!r:.80}.")
-    return value
 
 
 def check_declarations(cls: Any) -> None:

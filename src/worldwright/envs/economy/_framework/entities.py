@@ -4,10 +4,11 @@ from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from worldwright.core.errors import ContractError
 from worldwright.envs.economy._framework._registry import Registry
-from worldwright.envs.economy._framework.checks import title, unknown
+from worldwright.envs.economy._framework.errors import title, unknown
 
 SOURCE = "SourceBlock"
 
@@ -16,7 +17,7 @@ class Resource:
     """Something that agents hold. A collectible one also lies on the map, and has a source block."""
 
     name: str = ""
-    color: Any = (0.5, 0.5, 0.5)  # RGB, from 0 to 1
+    color: ArrayLike = (0.5, 0.5, 0.5)  # RGB, from 0 to 1
     collectible: bool = False
 
 
@@ -24,7 +25,7 @@ class Landmark:
     """Something that stays on the map. A solid one bars everybody, or if it is ownable all but its owner."""
 
     name: str = ""
-    color: Any = (0.5, 0.5, 0.5)
+    color: ArrayLike = (0.5, 0.5, 0.5)
     ownable: bool = False
     solid: bool = True
 

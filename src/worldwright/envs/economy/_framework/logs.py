@@ -9,10 +9,7 @@ import lz4.frame
 import numpy as np
 
 from worldwright.core.errors import UsageError
-from worldwright.core.files import (
-    read_bytes,
-    write_file,
-)
+from worldwright.core.files import read_bytes, write_file
 
 
 def plain(value: Any) -> Any:

@@ -2,6 +2,7 @@
 
 import copy
 import math
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -9,8 +10,9 @@ from gymnasium import spaces
 from pettingzoo import ParallelEnv
 
 from worldwright.core.stateful import Forwarding
+from worldwright.core.types import Space
 from worldwright.envs.economy._framework._observations import MASK, space_around
-from worldwright.envs.economy._framework.environment import BaseEnvironment
+from worldwright.envs.economy._framework.simulation import Simulation
 
 WORKER, PLANNER = "worker", "planner"
 
@@ -18,13 +20,12 @@ WORKER, PLANNER = "worker", "planner"
 class ParallelEconomy(Forwarding, ParallelEnv[str, Any, Any]):  # type: ignore[misc]
     """The agents keep their indices as names. Masks are always flat int8, as Gymnasium's spaces take them.
 
-    The time limit truncates, and the planner's last info holds the episode's metrics, but for NaNs.
-    A reset with a seed
-    also winds warm-ups and tax history back to where they stood when this was made, so that it repeats.
+    The time limit truncates, and the planner's last info holds the episode's metrics, but for NaNs. A reset with a
+    seed also winds warm-ups and tax history back to where they stood when this was made, so that it repeats.
     """
 
-    def __init__(self, env: BaseEnvironment) -> None:
-        self.env, self.render_mode = env, "rgb_array"
+    def __init__(self, env: Simulation, render: Callable[[], np.ndarray]) -> None:
+        self.env, self.render, self.render_mode = env, render, "rgb_array"
         self.metadata = {"name": env.name, "render_modes": ["rgb_array"], "render_fps": env.render_fps}
         self.possible_agents = [str(agent.idx) for agent in env.all_agents]
         self.agents: list[str] = []
@@ -35,16 +36,16 @@ class ParallelEconomy(Forwarding, ParallelEnv[str, Any, Any]):  # type: ignore[m
             self.observation_spaces[index] = space = space_around(seen, env._observation_bounds)
             space[MASK] = spaces.MultiBinary(len(seen[MASK]))
 
-    def observation_space(self, agent: str) -> Any:
+    def observation_space(self, agent: str) -> Space:
         return self.observation_spaces[agent]
 
-    def action_space(self, agent: str) -> Any:
+    def action_space(self, agent: str) -> Space:
         return self.action_spaces[agent]
 
     def group_of(self, agent: str) -> str:
         return PLANNER if agent == "p" else WORKER
 
-    def reset(self, seed: int | None = None, options: dict[Any, Any] | None = None) -> tuple[Any, Any]:
+    def reset(self, seed: int | None = None, options: dict[Any, Any] | None = None) -> tuple[dict[str, Any], ...]:
         if seed is not None:
             self.env.seed(seed)
             self.env._restore(self._first_history)
@@ -52,7 +53,7 @@ class ParallelEconomy(Forwarding, ParallelEnv[str, Any, Any]):  # type: ignore[m
         self.agents = list(self.possible_agents)
         return obs, {index: {} for index in self.agents}
 
-    def step(self, actions: dict[str, Any]) -> tuple[Any, Any, Any, Any, Any]:
+    def step(self, actions: dict[str, Any]) -> tuple[dict[str, Any], ...]:
         obs, rewards, done, _ = self.env.step(actions)
         everyone, over = self.possible_agents, done["__all__"]
         infos: dict[str, Any] = {index: {} for index in everyone}
@@ -63,9 +64,6 @@ class ParallelEconomy(Forwarding, ParallelEnv[str, Any, Any]):  # type: ignore[m
         paid = dict.fromkeys(everyone, 0.0) | {index: float(x) for index, x in self._by_agent(rewards).items()}
         ends = (dict.fromkeys(everyone, False), dict.fromkeys(everyone, over))
         return self._with_flat_masks(self._by_agent(obs)), paid, *ends, infos
-
-    def render(self) -> np.ndarray:
-        return self.env.render()
 
     def _by_agent(self, values: dict[str, Any]) -> dict[str, Any]:
         """Undo `collate_agent_step_and_reset_data`."""

@@ -1,7 +1,6 @@
 """The state that all components share: agents, planner, maps, clock and generator."""
 
 from collections.abc import Sequence
-from typing import Any
 
 import numpy as np
 
@@ -23,8 +22,8 @@ class World:
     ) -> None:
         self.world_size, self.n_agents, self.resources = list(world_size), n_agents, list(world_resources)
         mobile, planner = agent_registry.get(MOBILE), agent_registry.get(PLANNER)
-        self.agents: list[Any] = [mobile(i, multi_action_mode_agents) for i in range(n_agents)]
-        self.planner: Any = planner(multi_action_mode=multi_action_mode_planner)
+        self.agents: list[BaseAgent] = [mobile(i, multi_action_mode_agents) for i in range(n_agents)]
+        self.planner: BaseAgent = planner(multi_action_mode=multi_action_mode_planner)
         self.maps = Maps(world_size, self.agents, world_resources, world_landmarks)
         self.landmarks = list(self.maps.landmarks)
         self.timestep = 0
@@ -38,7 +37,7 @@ class World:
         """int16[H, W]: who stands on each cell, -1 for nobody."""
         return self.maps.loc_map
 
-    def get_random_order_agents(self) -> list[Any]:
+    def get_random_order_agents(self) -> list[BaseAgent]:
         shuffled = list(self.agents)
         self.rng.shuffle(shuffled)
         return shuffled

@@ -3,9 +3,9 @@
 import abc
 from typing import Any
 
+from worldwright.core.values import choice, real_number
 from worldwright.envs.economy import formulas
-from worldwright.envs.economy._framework.agents import MOBILE, PLANNER
-from worldwright.envs.economy._framework.checks import choice, number
+from worldwright.envs.economy._framework.agents import MOBILE, PLANNER, AgentIndex
 from worldwright.envs.economy._framework.environment import BaseEnvironment
 from worldwright.envs.economy.welfare import coin_eq_times_productivity, get_equality
 
@@ -24,12 +24,14 @@ class UtilityEconomy(BaseEnvironment):
         **kwargs: Any,
     ) -> None:
         super().__init__(*args, **kwargs)
-        self.isoelastic_eta = number(self, "isoelastic_eta", isoelastic_eta, 0, 1)
-        self.planner_reward_type = choice(self, "planner_reward_type", planner_reward_type, formulas.WELFARE_KINDS)
-        self.mixing_weight_gini_vs_coin = number(self, "mixing_weight_gini_vs_coin", mixing_weight_gini_vs_coin, 0, 1)
-        self.curr_optimization_metric: dict[Any, float] = {agent.idx: 0.0 for agent in self.all_agents}
+        self.isoelastic_eta = real_number(isoelastic_eta, "isoelastic_eta", 0, 1)
+        self.planner_reward_type = choice(
+            planner_reward_type, "planner_reward_type", formulas.WELFARE_KINDS, any_case=True
+        )
+        self.mixing_weight_gini_vs_coin = real_number(mixing_weight_gini_vs_coin, "mixing_weight_gini_vs_coin", 0, 1)
+        self.curr_optimization_metric: dict[AgentIndex, float] = {agent.idx: 0.0 for agent in self.all_agents}
 
-    def get_current_optimization_metrics(self) -> dict[Any, float]:
+    def get_current_optimization_metrics(self) -> dict[AgentIndex, float]:
         """Each mobile agent's utility, and under "p" the planner's welfare."""
         coin = self._coin()
         labor = [agent.state["endogenous"]["Labor"] for agent in self.world.agents]
@@ -44,7 +46,7 @@ class UtilityEconomy(BaseEnvironment):
     def additional_reset_steps(self) -> None:
         self.curr_optimization_metric = self.get_current_optimization_metrics()
 
-    def compute_reward(self) -> dict[Any, float]:
+    def compute_reward(self) -> dict[AgentIndex, float]:
         before, self.curr_optimization_metric = self.curr_optimization_metric, self.get_current_optimization_metrics()
         return {idx: now - before[idx] for idx, now in self.curr_optimization_metric.items()}
 

@@ -8,20 +8,13 @@ from typing import Any
 import numpy as np
 
 from worldwright.core.errors import UsageError
-from worldwright.envs.economy._framework.checks import flag, number, whole
+from worldwright.core.values import MAX_COUNT, flag, positive_number, real_number, whole_number
 from worldwright.envs.economy._framework.environment import scenario_registry
-from worldwright.envs.economy._scenarios.layouts import (
-    DEFAULT_LAYOUT,
-    WATER,
-    GradientLayout,
-    QuadrantLayout,
-    ZonedLayout,
-    read_layout,
-)
+from worldwright.envs.economy._scenarios import layouts
 from worldwright.envs.economy._scenarios.wood_and_stone import WoodAndStone
 from worldwright.envs.economy.skills import BUILD_PARETO, pay_multiples, ranked_skills
 
-_MOST_HEALTH = 10_000
+_MAX_HEALTH = 10_000
 
 
 @scenario_registry.add
@@ -37,15 +30,15 @@ class LayoutFromFile(WoodAndStone):
     def __init__(
         self,
         *args: Any,
-        env_layout_file: str | Path = DEFAULT_LAYOUT,
+        env_layout_file: str | Path = layouts.DEFAULT_LAYOUT,
         resource_regen_prob: float = 0.01,
         fixed_four_skill_and_loc: bool = False,
         **kwargs: Any,
     ) -> None:
         super().__init__(*args, **kwargs)
-        self._layout = layout = read_layout(env_layout_file, (self.world_size[0], self.world_size[1]))
-        self.resource_regen_prob = number(self, "resource_regen_prob", resource_regen_prob, 0, 1)
-        self.fixed_four_skill_and_loc = flag(self, "fixed_four_skill_and_loc", fixed_four_skill_and_loc)
+        self._layout = layout = layouts.read_layout(env_layout_file, (self.world_size[0], self.world_size[1]))
+        self.resource_regen_prob = real_number(resource_regen_prob, "resource_regen_prob", 0, 1)
+        self.fixed_four_skill_and_loc = flag(fixed_four_skill_and_loc, "fixed_four_skill_and_loc")
         if self.fixed_four_skill_and_loc:
             if not any(c.shorthand == "Build" and getattr(c, "skill_dist", "") == "pareto" for c in self.components):
                 raise UsageError("fixed_four_skill_and_loc needs the component Build, with skill_dist='pareto'.")
@@ -77,7 +70,7 @@ def _corner_starts(n: int, kinds: np.ndarray) -> list[tuple[int, int]]:
     for rank, group in enumerate(groups):
         down, across = divmod(rank - groups.index(group), 4)
         r, c = height - 1 - down if group in (1, 3) else down, width - 1 - across if group in (0, 3) else across
-        if not (0 <= r < height and 0 <= c < width) or kinds[r, c] == WATER or (r, c) in starts:
+        if not (0 <= r < height and 0 <= c < width) or kinds[r, c] == layouts.WATER or (r, c) in starts:
             raise UsageError(
                 f"fixed_four_skill_and_loc would start an agent at [{r}, {c}], which is water, taken or off the map. "
                 "Clear the corners of the layout, enlarge world_size, or lower n_agents."
@@ -110,29 +103,28 @@ class Uniform(WoodAndStone):
         **kwargs: Any,
     ) -> None:
         super().__init__(*args, **kwargs)
-        self.wood_regen_halfwidth = whole(self, "wood_regen_halfwidth", wood_regen_halfwidth, 0, 3)
-        self.stone_regen_halfwidth = whole(self, "stone_regen_halfwidth", stone_regen_halfwidth, 0, 3)
-        self.wood_regen_weight = number(self, "wood_regen_weight", wood_regen_weight, 0, 1)
-        self.stone_regen_weight = number(self, "stone_regen_weight", stone_regen_weight, 0, 1)
-        self.wood_max_health = whole(self, "wood_max_health", wood_max_health, 1, _MOST_HEALTH)
-        self.stone_max_health = whole(self, "stone_max_health", stone_max_health, 1, _MOST_HEALTH)
-        wood = number(self, "starting_wood_coverage", starting_wood_coverage, above=True)
-        stone = number(self, "starting_stone_coverage", starting_stone_coverage, above=True)
+        self.wood_regen_halfwidth = whole_number(wood_regen_halfwidth, "wood_regen_halfwidth", 0, 3)
+        self.stone_regen_halfwidth = whole_number(stone_regen_halfwidth, "stone_regen_halfwidth", 0, 3)
+        self.wood_regen_weight = real_number(wood_regen_weight, "wood_regen_weight", 0, 1)
+        self.stone_regen_weight = real_number(stone_regen_weight, "stone_regen_weight", 0, 1)
+        self.wood_max_health = whole_number(wood_max_health, "wood_max_health", 1, _MAX_HEALTH)
+        self.stone_max_health = whole_number(stone_max_health, "stone_max_health", 1, _MAX_HEALTH)
+        wood = positive_number(starting_wood_coverage, "starting_wood_coverage")
+        stone = positive_number(starting_stone_coverage, "starting_stone_coverage")
         coverages = tuple(given / math.prod(self.world_size) if given >= 1 else given for given in (wood, stone))
         if sum(coverages) >= 0.5:
             raise UsageError(
                 f"starting_wood_coverage and starting_stone_coverage come to {sum(coverages):.0%} of the cells. "
                 "Keep them under half."
             )
-        self._layout = GradientLayout(
-            (self.world_size[0], self.world_size[1]),
-            coverages,
-            (
-                number(self, "wood_clumpiness", wood_clumpiness, 0, 1),
-                number(self, "stone_clumpiness", stone_clumpiness, 0, 1),
-            ),
-            number(self, "gradient_steepness", gradient_steepness, 1),
-            flag(self, "checker_source_blocks", checker_source_blocks),
+        wood = real_number(wood_clumpiness, "wood_clumpiness", 0, 1)
+        stone = real_number(stone_clumpiness, "stone_clumpiness", 0, 1)
+        self._layout = layouts.GradientLayout(
+            size=(self.world_size[0], self.world_size[1]),
+            coverages=coverages,
+            clumpiness=(wood, stone),
+            steepness=real_number(gradient_steepness, "gradient_steepness", 1),
+            checkered=flag(checker_source_blocks, "checker_source_blocks"),
         )
 
 
@@ -145,7 +137,7 @@ class Quadrant(Uniform):
 
     def __init__(self, *args: Any, **kwargs: Any) -> None:
         super().__init__(*args, **kwargs)
-        self._layout = QuadrantLayout(**dataclasses.asdict(self._layout))
+        self._layout = layouts.QuadrantLayout(**dataclasses.asdict(self._layout))
 
 
 @scenario_registry.add
@@ -165,14 +157,14 @@ class MultiZone(Uniform):
         **kwargs: Any,
     ) -> None:
         super().__init__(*args, **kwargs)
-        rows = whole(self, "num_partitions_row", num_partitions_row, 1, 1000)
-        columns = whole(self, "num_partitions_col", num_partitions_col, 1, 1000)
-        wood = whole(self, "num_wood_zones", num_wood_zones, 0)
-        stone = whole(self, "num_stone_zones", num_stone_zones, 0)
-        both = whole(self, "num_wood_and_stone_zones", num_wood_and_stone_zones, 0 if wood and stone else 1)
+        rows = whole_number(num_partitions_row, "num_partitions_row", 1, 1000)
+        columns = whole_number(num_partitions_col, "num_partitions_col", 1, 1000)
+        wood = whole_number(num_wood_zones, "num_wood_zones", 0, MAX_COUNT)
+        stone = whole_number(num_stone_zones, "num_stone_zones", 0, MAX_COUNT)
+        both = whole_number(num_wood_and_stone_zones, "num_wood_and_stone_zones", 0 if wood and stone else 1, MAX_COUNT)
         if wood + stone + both > rows * columns:
             raise UsageError(
                 f"{wood + stone + both} zones do not fit in num_partitions_row by num_partitions_col, {rows * columns}."
             )
         shared = dataclasses.asdict(self._layout)
-        self._layout = ZonedLayout(**shared, partitions=(rows, columns), zones=(wood, stone, both))
+        self._layout = layouts.ZonedLayout(**shared, partitions=(rows, columns), zones=(wood, stone, both))

@@ -9,10 +9,7 @@ from pathlib import Path
 import numpy as np
 
 from worldwright.core.errors import UsageError, suggest
-from worldwright.core.files import (
-    LARGEST_LAYOUT,
-    read_text,
-)
+from worldwright.core.files import LARGEST_LAYOUT, read_text
 
 LAND, STONE, WOOD, WATER = range(4)
 DEFAULT_LAYOUT = "quadrants_25x25.txt"
@@ -115,9 +112,8 @@ class QuadrantLayout(GradientLayout):
         return kinds
 
     def _priors(self, rng: np.random.Generator) -> list[np.ndarray]:
-        up, left = ((np.array(self.size)[:, None, None] - 1 - np.indices(self.size)) / max(self.size)) ** (
-            self.steepness / 2
-        )
+        from_far_edge = np.array(self.size)[:, None, None] - 1 - np.indices(self.size)
+        up, left = (from_far_edge / max(self.size)) ** (self.steepness / 2)
         return [_shares((up + left) * towards * ~self._water()) for towards in (up, left)]
 
     def _water(self) -> np.ndarray:

@@ -1,9 +1,11 @@
 """The economy of the textbook optimal-tax problem."""
 
+import functools
 from typing import Any
 
+from worldwright.core.values import choice, positive_number, real_number
 from worldwright.envs.economy import formulas
-from worldwright.envs.economy._framework.checks import choice, number
+from worldwright.envs.economy._framework.agents import AgentIndex
 from worldwright.envs.economy._framework.environment import scenario_registry
 from worldwright.envs.economy._scenarios._utility import UtilityEconomy
 from worldwright.envs.economy.welfare import get_equality
@@ -31,10 +33,10 @@ class OneStepEconomy(UtilityEconomy):
         **kwargs: Any,
     ) -> None:
         super().__init__(*args, planner_reward_type=planner_reward_type, **kwargs)
-        self.agent_reward_type = choice(self, "agent_reward_type", agent_reward_type, (LINEAR, ISOELASTIC))
-        curved = self.agent_reward_type == LINEAR
-        self.labor_exponent = number(self, "labor_exponent", labor_exponent, 1 if curved else 0, above=curved)
-        self.labor_cost = number(self, "labor_cost", labor_cost)
+        self.agent_reward_type = choice(agent_reward_type, "agent_reward_type", (LINEAR, ISOELASTIC), any_case=True)
+        check = positive_number if self.agent_reward_type == LINEAR else functools.partial(real_number, least=0)
+        self.labor_exponent = check(labor_exponent, "labor_exponent")
+        self.labor_cost = real_number(labor_cost, "labor_cost", 0)
 
     def reset_starting_layout(self) -> None:
         self.world.maps.clear()
@@ -45,7 +47,7 @@ class OneStepEconomy(UtilityEconomy):
     def scenario_step(self) -> None:
         """Nothing happens by itself."""
 
-    def generate_observations(self) -> dict[Any, dict[str, Any]]:
+    def generate_observations(self) -> dict[AgentIndex, dict[str, Any]]:
         coin = self._coin()
         per_capita = sum(coin) / self.n_agents / formulas.PRODUCTIVITY_UNIT
         planner = {"normalized_per_capita_productivity": per_capita, "equality": get_equality(coin)}

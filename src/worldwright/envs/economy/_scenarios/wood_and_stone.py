@@ -1,12 +1,14 @@
 """The rules of the wood-and-stone scenarios, which differ only in their layouts."""
 
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 
 from worldwright.core.errors import UsageError
+from worldwright.core.values import choice, flag, real_number, whole_number
 from worldwright.envs.economy import formulas
-from worldwright.envs.economy._framework.checks import choice, flag, number, whole
+from worldwright.envs.economy._framework.agents import AgentIndex, BaseAgent
 from worldwright.envs.economy._framework.entities import SOURCE
 from worldwright.envs.economy._scenarios._utility import UtilityEconomy
 from worldwright.envs.economy._scenarios.layouts import STONE, WATER, WOOD, Layout
@@ -33,13 +35,15 @@ class WoodAndStone(UtilityEconomy):
         **kwargs: Any,
     ) -> None:
         super().__init__(*args, **kwargs)
-        self.starting_agent_coin = number(self, "starting_agent_coin", starting_agent_coin)
-        self.energy_cost = number(self, "energy_cost", energy_cost)
-        self.energy_warmup_constant = number(self, "energy_warmup_constant", energy_warmup_constant)
-        self.energy_warmup_method = choice(self, "energy_warmup_method", energy_warmup_method, ("decay", "auto"))
-        self._reach = whole(self, "mobile_agent_observation_range", mobile_agent_observation_range, 0, _WIDEST_VIEW)
-        self._full_observability = flag(self, "full_observability", full_observability)
-        self._planner_gets_spatial_info = flag(self, "planner_gets_spatial_info", planner_gets_spatial_info)
+        self.starting_agent_coin = real_number(starting_agent_coin, "starting_agent_coin", 0)
+        self.energy_cost = real_number(energy_cost, "energy_cost", 0)
+        self.energy_warmup_constant = real_number(energy_warmup_constant, "energy_warmup_constant", 0)
+        self.energy_warmup_method = choice(
+            energy_warmup_method, "energy_warmup_method", ("decay", "auto"), any_case=True
+        )
+        self._reach = whole_number(mobile_agent_observation_range, "mobile_agent_observation_range", 0, _WIDEST_VIEW)
+        self._full_observability = flag(full_observability, "full_observability")
+        self._planner_gets_spatial_info = flag(planner_gets_spatial_info, "planner_gets_spatial_info")
         self._auto_warmup_integrator = 0
         self._observation_bounds = {"world-idx_map": (0, self.n_agents + 1)}
         maps, margins = self.world.maps, [(0, 0), (self._reach, self._reach), (self._reach, self._reach)]
@@ -82,7 +86,7 @@ class WoodAndStone(UtilityEconomy):
         self._regrow("Wood", self.wood_regen_weight, self.wood_regen_halfwidth, self.wood_max_health)
         self._regrow("Stone", self.stone_regen_weight, self.stone_regen_halfwidth, self.stone_max_health)
 
-    def generate_observations(self) -> dict[Any, dict[str, Any]]:
+    def generate_observations(self) -> dict[AgentIndex, dict[str, Any]]:
         world, (height, width), reach = self.world, self.world_size, self._reach
         layers, owners, side = world.maps._layers, world.maps._owners, 2 * reach + 1
         # With a margin round the world, every agent's window is a plain slice.
@@ -95,7 +99,7 @@ class WoodAndStone(UtilityEconomy):
             whole_people[-1, r, c] = agent.idx
         codes = self._codes
 
-        obs: dict[Any, dict[str, Any]] = {"p": self._inventory(world.planner)}
+        obs: dict[AgentIndex, dict[str, Any]] = {"p": self._inventory(world.planner)}
         if self._planner_gets_spatial_info:
             obs["p"]["map"], obs["p"]["idx_map"] = whole_map, codes.take(whole_people)
         for agent in world.agents:
@@ -111,7 +115,7 @@ class WoodAndStone(UtilityEconomy):
             codes[i] = i + 2
         return obs
 
-    def compute_reward(self) -> dict[Any, float]:
+    def compute_reward(self) -> dict[AgentIndex, float]:
         rewards = super().compute_reward()
         self._auto_warmup_integrator += bool(sum(rewards[i] for i in range(self.n_agents)) > 0)
         return rewards
@@ -129,7 +133,7 @@ class WoodAndStone(UtilityEconomy):
     def _utility(self, coin: float, labor: float) -> float:
         return formulas.isoelastic_utility(coin, labor, self.isoelastic_eta, self.energy_cost * self.energy_weight)
 
-    def _inventory(self, agent: Any) -> dict[str, float]:
+    def _inventory(self, agent: BaseAgent) -> dict[str, float]:
         inventory, scale = agent.state["inventory"], self.inv_scale
         return {key: inventory[name] * scale for name, key in self._inventory_keys.items()}
 
@@ -156,6 +160,6 @@ class WoodAndStone(UtilityEconomy):
         self._auto_warmup_integrator = history["rewarded_steps"]
 
 
-def no_room(n_agents: int, size: Any) -> UsageError:
+def no_room(n_agents: int, size: Sequence[int]) -> UsageError:
     """The error for a map with fewer free cells than agents."""
     return UsageError(f"The {size[0]} by {size[1]} world has no room for n_agents={n_agents}. Enlarge world_size.")

@@ -1,53 +1,54 @@
 """Revolute joints. Pin, spring, motor and limits are solved at once: in turn, a light limb would converge slowly."""
 
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
-from worldwright.envs.physics2d._solver.records import Lightness, Motion, Settings, Topology
+from worldwright.core.types import PyTree
+from worldwright.envs.physics2d._solver.records import InvMass, Motion, Settings, Topology
 from worldwright.envs.physics2d.state import Joints
 from worldwright.native.simd.language import Index, Machine, Number, Table, Vec
 
-_MOST_TURN = 0.15  # radians that one position pass may give a joint outside its limits
+_MAX_TURN = 0.15  # radians that one position pass may compliance a joint outside its limits
 
 
 class _Pin(NamedTuple):
-    """How two bodies answer impulses at the point that they share."""
+    """The effective mass of two bodies at the point that they share. A twist is an angular impulse."""
 
     arm_a: Vec
     arm_b: Vec
-    a: Lightness
-    b: Lightness
+    a: InvMass
+    b: InvMass
     mass_x: Vec  # the rows of the pair's mass matrix there
     mass_y: Vec
     lever: Vec  # closing a slip turns the joint by -lever · slip
-    give: Number  # the joint's turn for a unit twist, with the pin holding
+    compliance: Number  # the joint's turn for a unit twist, with the pin holding
 
     @classmethod
-    def between(cls, a: Lightness, b: Lightness, arm_a: Vec, arm_b: Vec) -> "_Pin":
+    def between(cls, a: InvMass, b: InvMass, arm_a: Vec, arm_b: Vec) -> "_Pin":
         # Written as sums of positive terms: the plain determinant cancels badly for a small bob on a long arm.
         linear, both, skew = a.linear + b.linear, a.angular * b.angular, arm_a.cross(arm_b)
         turn_a, turn_b, apart = arm_a * a.angular, arm_b * b.angular, arm_b - arm_a
         scale = 1 / (linear * (linear + turn_a.dot(arm_a) + turn_b.dot(arm_b)) + both * skew * skew)
         xx, xy = turn_a * arm_a.x + turn_b * arm_b.x
         yy = turn_a.y * arm_a.y + turn_b.y * arm_b.y
-        lever = ((turn_a + turn_b).left() * linear + apart * (both * skew)) * scale
-        give = linear * (linear * (a.angular + b.angular) + both * apart.dot(apart)) * scale
-        return cls(arm_a, arm_b, a, b, Vec(linear + xx, xy) * scale, Vec(xy, linear + yy) * scale, lever, give)
+        lever = ((turn_a + turn_b).perp() * linear + apart * (both * skew)) * scale
+        compliance = linear * (linear * (a.angular + b.angular) + both * apart.dot(apart)) * scale
+        return cls(arm_a, arm_b, a, b, Vec(linear + xx, xy) * scale, Vec(xy, linear + yy) * scale, lever, compliance)
 
     def closing(self, slip: Vec, twist: Number) -> Vec:
         """The impulse that removes `slip` while `twist` acts too."""
         return -(Vec(self.mass_x.dot(slip), self.mass_y.dot(slip)) + self.lever * twist)
 
-    def pushed(self, a: Motion, b: Motion, impulse: Vec, twist: Number) -> tuple[Motion, Motion]:
+    def apply(self, a: Motion, b: Motion, impulse: Vec, twist: Number) -> tuple[Motion, Motion]:
         return (
-            a.after(self.a, -impulse, -(self.arm_a.cross(impulse) + twist)),
-            b.after(self.b, impulse, self.arm_b.cross(impulse) + twist),
+            a.with_impulse(self.a, -impulse, -(self.arm_a.cross(impulse) + twist)),
+            b.with_impulse(self.b, impulse, self.arm_b.cross(impulse) + twist),
         )
 
 
 class _Drive(NamedTuple):
     """What acts on a joint's speed within this step."""
 
-    inertia: Number  # one over the pin's give
+    inertia: Number  # one over the pin's compliance
     spring: Number  # the speed that the spring adds
     softness: Number  # the share of speed that the implicit spring and damper leave
     target: Number
@@ -56,31 +57,31 @@ class _Drive(NamedTuple):
     fastest: Number
 
 
+class _Impulse(NamedTuple):
+    linear: Vec
+    twist: Number
+
+
 class JointSolver:
-    """One step's work on the joints. Its memory is each joint's impulse and twist so far."""
+    """One step's work on the joints. Its memory is each joint's accumulated `_Impulse`."""
 
     def __init__(
         self, m: Machine, topology: Topology, settings: Settings, frames: Table, hinges: Table, motors: Table
     ) -> None:
-        self._m, self._links, self._dt, self._frames, self._hinges = (
-            m,
-            topology.joint_links,
-            settings.dt,
-            frames,
-            hinges,
-        )
+        self._m, self._links, self._dt = m, topology.joint_links, settings.dt
+        self._frames, self._hinges = frames, hinges
 
         def prepare(index: Index) -> tuple[_Pin, _Drive]:
             (a, b), hinge, motor, dt = self._ends(index, frames), hinges[index], motors[index], settings.dt
-            arms = hinge.anchor_a.turned(a.heading), hinge.anchor_b.turned(b.heading)
-            pin, angle = _Pin.between(a.lightness, b.lightness, *arms), b.angle - a.angle - hinge.reference
-            softness = 1 / (1 + pin.give * dt * (dt * hinge.stiffness + hinge.damping))
+            arms = hinge.anchor_a.rotated(a.heading), hinge.anchor_b.rotated(b.heading)
+            pin, angle = _Pin.between(a.inv_mass, b.inv_mass, *arms), b.angle - a.angle - hinge.reference
+            softness = 1 / (1 + pin.compliance * dt * (dt * hinge.stiffness + hinge.damping))
             return pin, _Drive(
-                inertia=1 / pin.give,
-                spring=-pin.give * dt * hinge.stiffness * angle,
+                inertia=1 / pin.compliance,
+                spring=-pin.compliance * dt * hinge.stiffness * angle,
                 softness=softness,
                 target=motor.speed,
-                most_change=pin.give * softness * dt * m.maximum(motor.max_torque, 0.0),
+                most_change=pin.compliance * softness * dt * m.maximum(motor.max_torque, 0.0),
                 slowest=m.minimum(hinge.lower - angle, 0.0) / dt,
                 fastest=m.maximum(hinge.upper - angle, 0.0) / dt,
             )
@@ -90,39 +91,41 @@ class JointSolver:
     def warm_start(self, velocities: Table, before: Table) -> tuple[Table, Table]:
         """Begin from the last step's impulses."""
 
-        def apply(index: Index, a: Motion, b: Motion, held: Any) -> tuple[Any, ...]:
-            return *self._rows[index][0].pushed(a, b, *held), held
+        def apply(index: Index, a: Motion, b: Motion, held: _Impulse) -> tuple[Motion | _Impulse, ...]:
+            pin, _ = self._rows[index]
+            return *pin.apply(a, b, *held), held
 
-        memory = self._m.each(len(before), lambda i: ((joint := before[i]).force * self._dt, joint.torque * self._dt))
+        dt = self._dt
+        memory = self._m.each(len(before), lambda i: _Impulse((joint := before[i]).force * dt, joint.torque * dt))
         return self._m.sweep(self._links, apply, velocities, memory)
 
     def velocity_pass(self, velocities: Table, memory: Table) -> tuple[Table, Table]:
         m = self._m
 
-        def solve(index: Index, a: Motion, b: Motion, held: tuple[Vec, Number]) -> tuple[Any, ...]:
+        def solve(index: Index, a: Motion, b: Motion, held: _Impulse) -> tuple[Motion | _Impulse, ...]:
             pin, drive = self._rows[index]
             slip = b.at(pin.arm_b) - a.at(pin.arm_a)
             pinned = b.angular - a.angular - pin.lever.dot(slip)
-            sprung = (pinned + (drive.spring - pin.give * held[1])) * drive.softness
+            sprung = (pinned + (drive.spring - pin.compliance * held.twist)) * drive.softness
             driven = m.clip(drive.target, sprung - drive.most_change, sprung + drive.most_change)
             twist = (m.clip(driven, drive.slowest, drive.fastest) - pinned) * drive.inertia
             impulse = pin.closing(slip, twist)
-            return *pin.pushed(a, b, impulse, twist), (held[0] + impulse, held[1] + twist)
+            return *pin.apply(a, b, impulse, twist), _Impulse(held.linear + impulse, held.twist + twist)
 
         return m.sweep(self._links, solve, velocities, memory)
 
     def position_pass(self, moves: Table) -> Table:
         m = self._m
 
-        def solve(index: Index, move_a: Motion, move_b: Motion, _: None) -> tuple[Any, ...]:
+        def solve(index: Index, move_a: Motion, move_b: Motion, _: None) -> tuple[Motion, Motion, None]:
             (a, b), hinge = self._ends(index, self._frames), self._hinges[index]
             angle_a, angle_b = a.angle + move_a.angular, b.angle + move_b.angular
-            arm_a, arm_b = hinge.anchor_a.turned(m.heading(angle_a)), hinge.anchor_b.turned(m.heading(angle_b))
-            pin = _Pin.between(a.lightness, b.lightness, arm_a, arm_b)
+            arm_a, arm_b = hinge.anchor_a.rotated(m.heading(angle_a)), hinge.anchor_b.rotated(m.heading(angle_b))
+            pin = _Pin.between(a.inv_mass, b.inv_mass, arm_a, arm_b)
             slip = (b.position - a.position) + (move_b.linear - move_a.linear) + (arm_b - arm_a)
             angle = angle_b - angle_a - hinge.reference - pin.lever.dot(slip)
-            twist = m.clip(m.clip(angle, hinge.lower, hinge.upper) - angle, -_MOST_TURN, _MOST_TURN) / pin.give
-            return *pin.pushed(move_a, move_b, pin.closing(slip, twist), twist), None
+            twist = m.clip(m.clip(angle, hinge.lower, hinge.upper) - angle, -_MAX_TURN, _MAX_TURN) / pin.compliance
+            return *pin.apply(move_a, move_b, pin.closing(slip, twist), twist), None
 
         return m.sweep(self._links, solve, moves)[0]
 
@@ -135,5 +138,5 @@ class JointSolver:
 
         return self._m.each(len(memory), result)
 
-    def _ends(self, index: Index, table: Table) -> tuple[Any, Any]:
+    def _ends(self, index: Index, table: Table) -> tuple[PyTree, PyTree]:
         return table[self._m.pick(self._links.a, index)], table[self._m.pick(self._links.b, index)]

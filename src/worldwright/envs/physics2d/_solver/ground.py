@@ -2,14 +2,15 @@
 
 import dataclasses
 from collections.abc import Callable, Sequence
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
+from worldwright.core.types import PyTree
 from worldwright.envs.physics2d._solver._pairs import nearest
-from worldwright.envs.physics2d._solver.records import FAR, NO_TOUCH, Corner, Shapes, Touch
+from worldwright.envs.physics2d._solver.records import FAR, NO_CONTACT, Contact, Corner, Shapes
 from worldwright.native.simd.language import ZERO, Flag, Index, Machine, Number, T, Table, Vec
 from worldwright.native.simd.program import Program
 
-_HAIR = 1e-4  # a length, or the sine of an angle, that is only rounding
+_EPS = 1e-4  # a length, or the sine of an angle, that is only rounding
 _LEAN = 0.1  # how far a side may lean off a peak's slopes and still rest on the peak
 _FEATURES = 9.0  # for each segment: a shape's eight corners, and the peak at its start
 
@@ -36,7 +37,8 @@ def _along(m: Machine, terrain: Table, first: Number, x: Number, step: Callable[
     """`carried = step(segment, carried)` from segment `first` until one starts right of `x`."""
 
     def going(at: tuple[Number, Vec, T]) -> Flag:
-        return (at[0] < len(terrain) - 1.0) & (at[1].x <= x)
+        number, start, _ = at
+        return (number < len(terrain) - 1.0) & (start.x <= x)
 
     def advance(at: tuple[Number, Vec, T]) -> tuple[Number, Vec, T]:
         number, start, so_far = at
@@ -54,26 +56,26 @@ def _direction(m: Machine, segment: Segment) -> tuple[Vec, Number]:
 class Slots(NamedTuple):
     """One shape's contacts with the ground."""
 
-    touches: list[Touch]
+    contacts: list[Contact]
     dropped: Number
 
-    def offered(self, m: Machine, wanted: Flag, touch: Touch) -> "Slots":
+    def inserted(self, m: Machine, wanted: Flag, contact: Contact) -> "Slots":
         """With `touch` in the first empty slot, or in place of the widest gap."""
 
         def taken() -> Slots:
-            widest = touch.gap
-            for held in self.touches:
+            widest = contact.gap
+            for held in self.contacts:
                 widest = m.maximum(held.gap, widest)
-            touches, looking = [], wanted
-            for held in self.touches:
-                touches.append(m.where(looking & (held.gap >= widest), touch, held))
+            contacts, looking = [], wanted
+            for held in self.contacts:
+                contacts.append(m.where(looking & (held.gap >= widest), contact, held))
                 looking &= held.gap < widest
-            return Slots(touches, self.dropped + m.choose(widest < _HAIR, 1.0, 0.0))
+            return Slots(contacts, self.dropped + m.choose(widest < _EPS, 1.0, 0.0))
 
         return m.when(wanted, taken, self)
 
 
-class _Foothold(NamedTuple):
+class _Closest(NamedTuple):
     """A segment as seen from a shape's corner."""
 
     distance: Number
@@ -82,71 +84,73 @@ class _Foothold(NamedTuple):
     number: Number
 
 
-def ground_touches(shapes: Shapes, terrain: Table, shape: Index) -> Slots:
+def ground_contacts(shapes: Shapes, terrain: Table, shape: Index) -> Slots:
     """The shape's corners against the terrain's segments, and the terrain's peaks against the shape."""
     m, placed = shapes.m, shapes.placed[shape]
     reach = placed.radius + placed.margin
 
     def widen(_: Number, corner: Corner, box: tuple[Number, ...]) -> tuple[Number, ...]:
-        x, y = corner.point
-        return m.minimum(x - reach, box[0]), m.maximum(x + reach, box[1]), m.minimum(y - reach, box[2])
+        (x, y), (left, right, bottom) = corner.point, box
+        return m.minimum(x - reach, left), m.maximum(x + reach, right), m.minimum(y - reach, bottom)
 
     left, right, bottom = shapes.fold(shape, widen, (FAR, -FAR, FAR))
     first = _first_segment(m, terrain, left)
     top = _along(m, terrain, first, right, lambda s, top: m.maximum(m.maximum(s.start.y, s.end.y), top), -FAR)
 
-    def stand(number: Number, corner: Corner, slots: Slots) -> Slots:
+    def against_corner(number: Number, corner: Corner, slots: Slots) -> Slots:
         point = corner.point
 
-        def look(segment: Segment, found: Any) -> Any:
+        def look(segment: Segment, found: PyTree) -> PyTree:
             buried, best, second = found
             along, length = _direction(m, segment)
-            normal, offset = along.left(), point - segment.start
+            normal, offset = along.perp(), point - segment.start
             height, beyond = offset.dot(normal), m.maximum(-offset.dot(along), (point - segment.end).dot(along))
             buried = m.choose((offset.x >= 0.0) & (point.x < segment.end.x), -height, buried)
-            # A corner that has sunk into a ledge must not be pushed off it by the wall below.
-            facing = (length > 0.0) & ((placed.middle - point).dot(normal) > -_HAIR)
+            # A corner that has sunk into a ledge must not be apply off it by the wall below.
+            facing = (length > 0.0) & ((placed.middle - point).dot(normal) > -_EPS)
             distance = m.choose(facing, m.length(Vec(height, m.maximum(beyond, 0.0))), FAR)
-            new = _Foothold(distance, height, normal, segment.number)
+            new = _Closest(distance, height, normal, segment.number)
             second = m.where(distance < best.distance, best, m.where(distance < second.distance, new, second))
             return buried, m.where(distance < best.distance, new, best), second
 
-        def footholds() -> Slots:
-            none = _Foothold(FAR, 0.0, ZERO, 0.0)
+        def corner_contacts() -> Slots:
+            none = _Closest(FAR, 0.0, ZERO, 0.0)
             buried, best, second = _along(m, terrain, first, point.x + reach, look, (-1.0, none, none))
-            held, distinct = slots, best.normal.dot(second.normal) < 1 - _HAIR
-            for foothold, new in ((best, best.distance < FAR), (second, distinct)):
+            held, distinct = slots, best.normal.dot(second.normal) < 1 - _EPS
+            for closest, new in ((best, best.distance < FAR), (second, distinct)):
                 # Under the ground only the nearest way out counts, or both of them in a hollow.
-                way_out = (buried > 0.0) & (foothold.distance < best.distance + _HAIR)
-                in_front = (buried <= 0.0) & (foothold.distance < foothold.height + 0.1 * _HAIR)
-                feature = 1.0 + _FEATURES * foothold.number + number
-                gap = foothold.height - placed.radius
-                touch = Touch(point - foothold.normal * placed.radius, foothold.normal, gap, feature)
-                held = held.offered(m, new & (way_out | in_front) & (gap < placed.margin), touch)
+                way_out = (buried > 0.0) & (closest.distance < best.distance + _EPS)
+                in_front = (buried <= 0.0) & (closest.distance < closest.height + 0.1 * _EPS)
+                feature = 1.0 + _FEATURES * closest.number + number
+                gap = closest.height - placed.radius
+                contact = Contact(point - closest.normal * placed.radius, closest.normal, gap, feature)
+                held = held.inserted(m, new & (way_out | in_front) & (gap < placed.margin), contact)
             return held
 
-        return m.when(point.y - reach < top, footholds, slots)
+        return m.when(point.y - reach < top, corner_contacts, slots)
 
-    def rest(segment: Segment, so_far: tuple[Vec, Slots]) -> tuple[Vec, Slots]:
+    def against_peak(segment: Segment, so_far: tuple[Vec, Slots]) -> tuple[Vec, Slots]:
         (before, slots), (after, length), peak = so_far, _direction(m, segment), segment.start
 
-        def bears(outwards: Vec, lean: Number = _LEAN) -> Flag:
+        def supports(outwards: Vec, lean: Number = _LEAN) -> Flag:
             """Whether the peak is the part of the ground that lies farthest against this normal of the shape."""
             return (outwards.dot(before) < lean) & (outwards.dot(after) > -lean) & (outwards.dot(upwards) < 0.0)
 
-        def touched() -> Slots:
-            found = nearest(shapes, shape, peak, bears)
-            touch = Touch(peak, -found.normal, found.distance - placed.radius, _FEATURES * (segment.number + 1.0))
-            return slots.offered(m, (found.on_side | bears(found.normal, _HAIR)) & (touch.gap < placed.margin), touch)
+        def peak_contact() -> Slots:
+            found = nearest(shapes, shape, peak, supports)
+            contact = Contact(peak, -found.normal, found.distance - placed.radius, _FEATURES * (segment.number + 1.0))
+            return slots.inserted(
+                m, (found.on_side | supports(found.normal, _EPS)) & (contact.gap < placed.margin), contact
+            )
 
-        upwards = (before + after).left() + before - after
-        juts = (after.cross(before) > _HAIR) & (peak.y > bottom)
-        return m.where(length > 0.0, after, before), m.when(juts, touched, slots)
+        upwards = (before + after).perp() + before - after
+        is_peak = (after.cross(before) > _EPS) & (peak.y > bottom)
+        return m.where(length > 0.0, after, before), m.when(is_peak, peak_contact, slots)
 
     def search() -> Slots:
-        return _along(m, terrain, first, right, rest, (ZERO, shapes.fold(shape, stand, empty)))[1]
+        return _along(m, terrain, first, right, against_peak, (ZERO, shapes.fold(shape, against_corner, empty)))[1]
 
-    empty = Slots([NO_TOUCH] * shapes.topology.slots, 0.0)
+    empty = Slots([NO_CONTACT] * shapes.topology.slots, 0.0)
     return m.when(bottom < top, search, empty)
 
 

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from worldwright.native.simd.language import ZERO, Index, Links, Machine, Number, T, Table, Vec
 
-FAR = 1e9  # farther than anything; finite, so that nothing times it is nothing
+FAR = 1e9  # stands for infinity, but is finite so that 0 * FAR is 0
 
 
 @dataclasses.dataclass(frozen=True)
@@ -29,14 +29,14 @@ class Topology:
         return tuple(sum(self.corner_counts[:shape]) for shape in range(len(self.owners)))
 
     @functools.cached_property
-    def meetings(self) -> list[tuple[int, int, int]]:
-        """In the order of the slots: two bodies, and how many slots they take, which is even."""
+    def contact_pairs(self) -> list[tuple[int, int, int]]:
+        """Each pair of bodies that may collide, with its even number of contact slots, in the order of the slots."""
         with_ground = [(self.bodies, self.owners[shape], self.slots) for shape in self.grounded]
         return with_ground + [(self.owners[a], self.owners[b], 2) for a, b in self.round_pairs + self.polygon_pairs]
 
     @functools.cached_property
     def slot_bodies(self) -> list[tuple[int, int]]:
-        return [(a, b) for a, b, slots in self.meetings for _ in range(slots)]
+        return [(a, b) for a, b, slots in self.contact_pairs for _ in range(slots)]
 
     @functools.cached_property
     def contact_links(self) -> Links:
@@ -48,8 +48,8 @@ class Topology:
         return self._links(list(self.joints))
 
     def _links(self, ends: list[tuple[int, int]]) -> Links:
-        still = frozenset([*self.fixed, self.bodies])
-        return Links(tuple(a for a, _ in ends), tuple(b for _, b in ends), still, self.bodies + 1)
+        constant = frozenset([*self.fixed, self.bodies])
+        return Links(tuple(a for a, _ in ends), tuple(b for _, b in ends), constant, self.bodies + 1)
 
 
 class Settings(NamedTuple):
@@ -62,7 +62,7 @@ class Settings(NamedTuple):
 
 
 class Material(NamedTuple):
-    """Of a body."""
+    """A body's constants."""
 
     mass: Number
     inertia: Number
@@ -79,7 +79,7 @@ class Outline(NamedTuple):
 
 
 class Corner(NamedTuple):
-    """Of a shape, anticlockwise, with the side that leaves it."""
+    """A vertex of a shape, with the edge to the next one anticlockwise."""
 
     point: Vec
     following: Vec
@@ -103,20 +103,20 @@ class Motor(NamedTuple):
     max_torque: Number
 
 
-class Lightness(NamedTuple):
+class InvMass(NamedTuple):
     """One over the mass, and one over the inertia."""
 
     linear: Number
     angular: Number
 
 
-class Frame(NamedTuple):
+class Body(NamedTuple):
     """A body at the start of the step."""
 
     position: Vec
     angle: Number
     heading: Vec
-    lightness: Lightness
+    inv_mass: InvMass
     friction: Number
     restitution: Number
 
@@ -128,10 +128,10 @@ class Motion(NamedTuple):
     angular: Number
 
     def at(self, arm: Vec) -> Vec:
-        return self.linear + arm.left() * self.angular
+        return self.linear + arm.perp() * self.angular
 
-    def after(self, lightness: Lightness, impulse: Vec, moment: Number) -> "Motion":
-        return Motion(self.linear + impulse * lightness.linear, self.angular + moment * lightness.angular)
+    def with_impulse(self, inv_mass: InvMass, impulse: Vec, moment: Number) -> "Motion":
+        return Motion(self.linear + impulse * inv_mass.linear, self.angular + moment * inv_mass.angular)
 
 
 class Placed(NamedTuple):
@@ -142,16 +142,16 @@ class Placed(NamedTuple):
     margin: Number  # a gap under this may close within the step
 
 
-class Touch(NamedTuple):
-    """Where two shapes meet, or soon may."""
+class Contact(NamedTuple):
+    """A point at which two shapes touch, or may touch within this step."""
 
     point: Vec
     normal: Vec
     gap: Number
-    feature: Number
+    feature: Number  # identifies the corner and edge, for warm starting; 0 in an empty slot
 
 
-NO_TOUCH = Touch(ZERO, ZERO, FAR, 0.0)
+NO_CONTACT = Contact(ZERO, ZERO, FAR, 0.0)
 
 
 class Shapes(NamedTuple):

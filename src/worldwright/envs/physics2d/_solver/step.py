@@ -2,29 +2,20 @@
 
 import dataclasses
 import warnings
-from collections.abc import Sequence
-from typing import Any
+from collections.abc import Callable, Sequence
 
 import numpy as np
 
+from worldwright.core.types import PyTree
 from worldwright.envs.physics2d._solver._contacts import ContactSolver
 from worldwright.envs.physics2d._solver._joints import JointSolver
-from worldwright.envs.physics2d._solver._pairs import polygon_touches, round_touches
-from worldwright.envs.physics2d._solver.ground import ground_touches
-from worldwright.envs.physics2d._solver.records import (
-    Corner,
-    Frame,
-    Lightness,
-    Motion,
-    Placed,
-    Settings,
-    Shapes,
-    Topology,
-)
+from worldwright.envs.physics2d._solver._pairs import circle_contacts, polygon_contacts
+from worldwright.envs.physics2d._solver.ground import ground_contacts
+from worldwright.envs.physics2d._solver.records import Body, Corner, InvMass, Motion, Placed, Settings, Shapes, Topology
 from worldwright.native.simd.language import ZERO, Index, Machine, Number, Table
 from worldwright.native.simd.program import Program
 
-_LEAST_MARGIN = 2.0  # in slops
+_MIN_MARGIN = 2.0  # in slops
 
 
 @dataclasses.dataclass(frozen=True)
@@ -41,20 +32,22 @@ class Step(Program):
         frames, incoming = self._bodies(m, settings, materials, bodies)
 
         def accelerated(index: Index) -> Motion:
-            lightness, body = frames[index].lightness, bodies[m.pick(self._real, index)]
-            fall = m.where(lightness.linear > 0.0, settings.gravity * settings.dt, ZERO)
-            linear, angular = incoming[index].after(lightness, body.force * settings.dt, body.torque * settings.dt)
+            inv_mass, body = frames[index].inv_mass, bodies[m.pick(self._body_rows, index)]
+            fall = m.where(inv_mass.linear > 0.0, settings.gravity * settings.dt, ZERO)
+            linear, angular = incoming[index].with_impulse(
+                inv_mass, body.force * settings.dt, body.torque * settings.dt
+            )
             return Motion(linear + fall, angular)
 
         velocities = m.each(len(frames), accelerated)
-        solvers: list[tuple[Any, Table]] = []
+        solvers: list[tuple[JointSolver | ContactSolver, Table]] = []
         dropped: Number = 0.0
         if topology.joints:
             joints = JointSolver(m, topology, settings, frames, hinges, motors)
             solvers.append((joints, old_joints))
-        if topology.meetings:
-            touches, dropped = self._touches(self._shapes(m, settings, frames, velocities, outlines, corners), terrain)
-            contacts = ContactSolver(m, topology, settings, frames, incoming, velocities, touches)
+        if topology.contact_pairs:
+            points, dropped = self._contacts(self._shapes(m, settings, frames, velocities, outlines, corners), terrain)
+            contacts = ContactSolver(m, topology, settings, frames, incoming, velocities, points)
             solvers.append((contacts, old_contacts))
 
         def in_turn(method: str, velocities: Table, memories: Sequence[Table]) -> tuple[Table, list[Table]]:
@@ -71,33 +64,32 @@ class Step(Program):
 
         solved = in_turn("warm_start", velocities, [before for _, before in solvers])
         velocities, memories = m.fold(self.velocity_passes, lambda _, at: in_turn("velocity_pass", *at), solved)
-        moves = m.each(
-            len(frames), lambda i: Motion((v := velocities[i]).linear * settings.dt, v.angular * settings.dt)
-        )
+        dt = settings.dt
+        moves = m.each(len(frames), lambda i: Motion((v := velocities[i]).linear * dt, v.angular * dt))
         moves = m.fold(self.position_passes, correct, moves)
-        if topology.meetings:
+        if topology.contact_pairs:
             velocities = contacts.bounce(velocities, memories[-1])
 
-        def moved(index: Index) -> tuple[Any, ...]:
+        def moved(index: Index) -> tuple[PyTree, ...]:
             frame, move = frames[index], moves[index]
             return frame.position + move.linear, frame.angle + move.angular, *velocities[index]
 
         results = [m.each(topology.bodies, moved)]
         results += [joints.results(velocities, moves, memories[0])] if topology.joints else []
-        results += [contacts.results(memories[-1])] if topology.meetings else []
+        results += [contacts.results(memories[-1])] if topology.contact_pairs else []
         return [*results, m.each(1, lambda _: dropped)]
 
     def inspect(self, results: np.ndarray) -> None:
         if np.count_nonzero(results[:, -1]):
             warnings.warn(
-                f"A shape touches the ground at more than its {self.topology.slots} contact slots, so the shallowest "
+                f"A shape contacts the ground at more than its {self.topology.slots} contact slots, so the shallowest "
                 "contacts were dropped; `state.overflow` counts them. Raise Scene(contact_slots=...).",
                 RuntimeWarning,
                 stacklevel=1,
             )
 
     @property
-    def _real(self) -> list[int]:
+    def _body_rows(self) -> list[int]:
         """A body to read for each row of the solver's tables, which end with the ground and the sink."""
         return [*range(self.topology.bodies), 0, 0]
 
@@ -105,17 +97,17 @@ class Step(Program):
         count = self.topology.bodies
         moving = [int(body < count and body not in self.topology.fixed) for body in range(count + 2)]
 
-        def frame(index: Index) -> Frame:
-            body, material = (table[m.pick(self._real, index)] for table in (bodies, materials))
+        def frame(index: Index) -> Body:
+            body, material = (table[m.pick(self._body_rows, index)] for table in (bodies, materials))
             free = m.number(m.pick(moving, index))
-            lightness = Lightness(free / material.mass, free / material.inertia)
+            inv_mass = InvMass(free / material.mass, free / material.inertia)
             own = (body.position, body.angle, material.friction, material.restitution)
             ground = (ZERO, 0.0, settings.ground_friction, settings.ground_restitution)
             position, angle, *surface = m.where(m.number(index) < float(count), own, ground)
-            return Frame(position, angle, m.heading(angle), lightness, *surface)
+            return Body(position, angle, m.heading(angle), inv_mass, *surface)
 
         def motion(index: Index) -> Motion:
-            body = bodies[m.pick(self._real, index)]
+            body = bodies[m.pick(self._body_rows, index)]
             return m.where(m.number(index) < float(count), Motion(body.velocity, body.spin), Motion(ZERO, 0.0))
 
         return m.each(count + 2, frame), m.each(count + 2, motion)
@@ -131,34 +123,34 @@ class Step(Program):
         def placed(index: Index) -> Placed:
             outline, frame, motion = outlines[index], frames[body := m.pick(owners, index)], velocities[body]
             speed = m.length(motion.linear) + abs(motion.angular) * outline.reach
-            margin = _LEAST_MARGIN * settings.slop + speed * settings.dt
-            return Placed(frame.position + outline.middle.turned(frame.heading), outline.radius, margin)
+            margin = _MIN_MARGIN * settings.slop + speed * settings.dt
+            return Placed(frame.position + outline.middle.rotated(frame.heading), outline.radius, margin)
 
         def corner(index: Index) -> Corner:
             frame = frames[m.pick(of_corners, index)]
-            point, following, normal = (part.turned(frame.heading) for part in corners[index])
+            point, following, normal = (part.rotated(frame.heading) for part in corners[index])
             return Corner(frame.position + point, frame.position + following, normal)
 
         return Shapes(m, self.topology, m.each(len(owners), placed), m.each(len(of_corners), corner))
 
-    def _touches(self, shapes: Shapes, terrain: Table) -> tuple[Table, Number]:
+    def _contacts(self, shapes: Shapes, terrain: Table) -> tuple[Table, Number]:
         """A record for each contact slot, and how many contacts found none."""
         m, topology, tables, dropped = shapes.m, self.topology, [], 0.0
 
-        def on_ground(index: Index) -> list[Any]:
-            slots = ground_touches(shapes, terrain, m.pick(topology.grounded, index))
-            return [(touch, slots.dropped) for touch in slots.touches]
+        def on_ground(index: Index) -> list[PyTree]:
+            slots = ground_contacts(shapes, terrain, m.pick(topology.grounded, index))
+            return [(contact, slots.dropped) for contact in slots.contacts]
 
         if topology.grounded:
             found = m.each(len(topology.grounded), on_ground)
             tables.append(m.each(len(found), lambda index: found[index][0]))
             dropped = m.fold(len(topology.grounded), lambda i, total: total + found[i * topology.slots][1], 0.0)
-        for pairs, meet in ((topology.round_pairs, round_touches), (topology.polygon_pairs, polygon_touches)):
+        for pairs, meet in ((topology.round_pairs, circle_contacts), (topology.polygon_pairs, polygon_contacts)):
             if pairs:
                 tables.append(_for_pairs(shapes, pairs, meet))
         return m.join(tables), dropped
 
 
-def _for_pairs(shapes: Shapes, pairs: Sequence[tuple[int, int]], meet: Any) -> Table:
+def _for_pairs(shapes: Shapes, pairs: Sequence[tuple[int, int]], meet: Callable[..., list[PyTree]]) -> Table:
     sides = list(zip(*pairs, strict=True))
     return shapes.m.each(len(pairs), lambda index: meet(shapes, *(shapes.m.pick(side, index) for side in sides)))

@@ -8,7 +8,7 @@ import mujoco
 
 from worldwright.core.errors import UsageError
 from worldwright.envs.physics3d._tasks._family import ROBOT, Family, Slot
-from worldwright.envs.physics3d.config import MOST_SUBSTEPS
+from worldwright.envs.physics3d.config import MAX_SUBSTEPS
 from worldwright.envs.physics3d.model import ModelDefFromXML, compiled, read_spec
 
 _STAGE = """
@@ -37,8 +37,8 @@ def assemble(family: Family, by_geom: bool) -> tuple[ModelDefFromXML, int, dict[
             raise family.source.error(key, f"cannot join the scene: {error}") from None
 
     period = 1 / family.control_hz
-    if (frame_skip := math.ceil(period / scene.option.timestep - 1e-9)) > MOST_SUBSTEPS:
-        raise family.source.error("control_hz", f"asks for over {MOST_SUBSTEPS:,} physics steps an action. Raise it.")
+    if (frame_skip := math.ceil(period / scene.option.timestep - 1e-9)) > MAX_SUBSTEPS:
+        raise family.source.error("control_hz", f"asks for over {MAX_SUBSTEPS:,} physics steps an action. Raise it.")
     scene.option.timestep = period / max(frame_skip, 1)
     contacts = _add_contact_sensors(scene, roots, by_geom)
     return ModelDefFromXML(scene), max(frame_skip, 1), roots, contacts

@@ -1,17 +1,18 @@
 """The hooks that every task shares. A task is only the data that they read."""
 
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 
 from worldwright.core.keys import uniform
-from worldwright.envs.physics3d._tasks._goals import judge
+from worldwright.core.types import PyTree
+from worldwright.envs.physics3d._tasks._goals import evaluate_goal
 from worldwright.envs.physics3d._tasks._placement import draw_start, parked
 from worldwright.envs.physics3d._tasks._scene import Scene
 from worldwright.envs.physics3d._tasks._task import Shaping, Task, packed, unpacked
-from worldwright.envs.physics3d.config import Physics3dEnvConfig
+from worldwright.envs.physics3d.config import Physics3dEnvConfig, Result
 from worldwright.envs.physics3d.data import Data, Model
 
 
@@ -45,16 +46,17 @@ class TaskConfig(Physics3dEnvConfig):
     def task_in(self, data: Data) -> Task:
         return unpacked(data.extra.task, self._form)
 
-    def verdict(self, data: Data) -> tuple[jax.Array, jax.Array]:
+    def goal_status(self, data: Data) -> tuple[jax.Array, jax.Array]:
         """Whether the goal holds, and its shortfall."""
-        return judge(self.task_in(data).goal, self.scene.view(data), self.scene.regions)
+        return evaluate_goal(self.task_in(data).goal, self.scene.view(data), self.scene.regions)
 
-    def reward_and_done(self, model: Model, data: Data, memo: Any, action: Any, step: jax.Array) -> tuple[Any, Any]:
-        (holds, shortfall), weights = self.verdict(data), self.shaping
+    def reward_and_done(self, model: Model, data: Data, memo: PyTree, action: PyTree, step: jax.Array) -> Result:
+        (holds, shortfall), weights = self.goal_status(data), self.shaping
+        _, to_subject, _ = self._bearings(data)
         reward = (
             weights.success_weight * holds
             + weights.goal_weight * _closeness(shortfall, weights.goal_margin)
-            + weights.reach_weight * _closeness(jnp.linalg.norm(self._bearings(data)[1]), weights.reach_margin)
+            + weights.reach_weight * _closeness(jnp.linalg.norm(to_subject), weights.reach_margin)
         )
         failed = data.extra.misplaced >= 0
         return jnp.where(failed, 0, reward), failed
@@ -64,7 +66,7 @@ class TaskConfig(Physics3dEnvConfig):
         state = [jnp.where(active[scene.qpos_owner], data.qpos, 0), jnp.where(active[scene.dof_owner], data.qvel, 0)]
         return jnp.concatenate([*state, active[scene.movables.owner].astype(float), *self._bearings(data)])
 
-    def info(self, model: Model, data: Data, memo: Any, action: Any, step: jax.Array) -> dict[str, Any]:
+    def info(self, model: Model, data: Data, memo: PyTree, action: PyTree, step: jax.Array) -> dict[str, jax.Array]:
         episode = data.extra
         return {"success": episode.success, "success_any": episode.success_any, "misplaced": episode.misplaced >= 0}
 

@@ -7,7 +7,7 @@ from typing import NamedTuple
 from worldwright.core.toml_table import Table
 
 ROBOT = "robot"
-MOST_SLOTS, MOST_REGIONS = 32, 256
+MAX_SLOTS, MAX_REGIONS = 32, 256
 SHIPPED = Path(__file__).parents[1] / "tabletop"
 _KEYS = ("schema", "family", "robot", "gripper_site", "horizon", "control_hz", "park", "slots", "regions")
 _BASE_KEYS = ("base_pos", "base_qpos", "base_qpos_jitter")
@@ -63,7 +63,7 @@ def read_family(file: Path) -> Family:
     table = Table.read(file)
     table.allow(*_KEYS, *_BASE_KEYS)
     slots, regions = table.table("slots"), table.table("regions")
-    for key, entries, most in (("slots", slots, MOST_SLOTS), ("regions", regions, MOST_REGIONS)):
+    for key, entries, most in (("slots", slots, MAX_SLOTS), ("regions", regions, MAX_REGIONS)):
         if len(entries.values) > most:
             raise table.error(key, f"has {len(entries.values)} entries, but the limit is {most}.")
         for name in entries.values:

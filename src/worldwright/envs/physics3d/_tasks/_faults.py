@@ -7,6 +7,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
+from worldwright.core.env import State
 from worldwright.core.keys import key_from_bits
 from worldwright.core.xla_options import UNOPTIMISED
 from worldwright.envs.physics3d._tasks._placement import ATTEMPTS
@@ -62,7 +63,7 @@ def _constant_actions(env: Any, seeds: np.ndarray, rng: np.random.Generator) -> 
         }
 
 
-def _reset(env: Any, seed: jax.Array) -> Any:
+def _reset(env: Any, seed: jax.Array) -> State:
     return env.reset(key_from_bits(jnp.stack([jnp.uint32(0), seed])))[1]  # the key that ww.rollout makes of a seed
 
 
@@ -70,7 +71,7 @@ def _reset(env: Any, seed: jax.Array) -> Any:
 def _starts(env: Any, seeds: jax.Array) -> tuple[jax.Array, ...]:
     def one(seed: jax.Array) -> tuple[jax.Array, ...]:
         data = _reset(env, seed).world.data
-        return data.qpos, data.extra.misplaced, env.config.verdict(data)[0]
+        return data.qpos, data.extra.misplaced, env.config.goal_status(data)[0]
 
     return jax.vmap(one)(seeds)
 
@@ -79,10 +80,11 @@ def _starts(env: Any, seeds: jax.Array) -> tuple[jax.Array, ...]:
 def _steps_to_success(env: Any, seeds: jax.Array, actions: jax.Array, limit: jax.Array) -> jax.Array:
     """int[rows]: the first step after which the goal holds, or 0."""
 
-    def advance(index: jax.Array, carry: tuple[Any, jax.Array]) -> tuple[Any, jax.Array]:
-        states = jax.vmap(env.step)(carry[0], actions)[1]
-        return states, jnp.where((carry[1] == 0) & states.world.data.extra.success, index + 1, carry[1])
+    def advance(index: jax.Array, carry: tuple[State, jax.Array]) -> tuple[State, jax.Array]:
+        states, steps = carry
+        _, states, *_ = jax.vmap(env.step)(states, actions)
+        return states, jnp.where((steps == 0) & states.world.data.extra.success, index + 1, steps)
 
-    return jax.lax.fori_loop(0, limit, advance, (jax.vmap(_reset, (None, 0))(env, seeds), jnp.zeros(len(seeds), int)))[
-        1
-    ]
+    first = jax.vmap(_reset, (None, 0))(env, seeds), jnp.zeros(len(seeds), int)
+    _, steps = jax.lax.fori_loop(0, limit, advance, first)
+    return steps

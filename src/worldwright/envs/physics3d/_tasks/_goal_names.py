@@ -9,7 +9,7 @@ import numpy as np
 from worldwright.core.toml_table import LARGEST_NUMBER, unknown
 from worldwright.envs.physics3d._tasks._family import Family
 from worldwright.envs.physics3d._tasks._goal_text import GoalError, Term
-from worldwright.envs.physics3d._tasks._goals import MOST_PREDICATES, Goal, Kind, Predicate
+from worldwright.envs.physics3d._tasks._goals import MAX_PREDICATES, Goal, Kind, Predicate
 from worldwright.envs.physics3d._tasks._scene import Scene
 from worldwright.envs.physics3d.data import names_of
 
@@ -55,18 +55,18 @@ def compile_goal(term: Term, family: Family, scene: Scene, active: Collection[in
             whole = add(arguments[0], negated)
             for argument in arguments[1:]:
                 joins.append([(term.text == "Or") != negated, whole, add(argument, negated)])
-                whole = MOST_PREDICATES + len(joins) - 1
+                whole = MAX_PREDICATES + len(joins) - 1
             return whole
-        if len(leaves) == MOST_PREDICATES:
-            raise GoalError(term.column, f"has more predicates than the limit of {MOST_PREDICATES}.")
+        if len(leaves) == MAX_PREDICATES:
+            raise GoalError(term.column, f"has more predicates than the limit of {MAX_PREDICATES}.")
         if nested := [argument for argument in arguments if argument.arguments]:
             raise GoalError(nested[0].column, f"has a goal inside {term.text}. Only And, Or and Not take goals.")
         leaves.append(names.predicate(term.text, *arguments)._replace(negated=negated))
         return len(leaves) - 1
 
     add(term, False)
-    columns = zip(*leaves, *[Predicate()] * (MOST_PREDICATES - len(leaves)), strict=True)
-    table = np.array(joins + [[0, 0, 0]] * (MOST_PREDICATES - len(joins)), np.int32)
+    columns = zip(*leaves, *[Predicate()] * (MAX_PREDICATES - len(leaves)), strict=True)
+    table = np.array(joins + [[0, 0, 0]] * (MAX_PREDICATES - len(joins)), np.int32)
     return Goal(Predicate(*map(np.array, columns, _DTYPES)), table, np.array(len(joins), np.int32))
 
 

@@ -5,10 +5,11 @@ from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 
 from worldwright.envs.physics3d._tasks._scene import Regions, View
 
-MOST_PREDICATES = 32  # every table has this size, so that any tasks of a family share a compilation
+MAX_PREDICATES = 32  # every table has this size, so that any tasks of a family share a compilation
 _ON_REGION = (-0.005, 0.08)  # heights above the site
 _ON_OBJECT = 0.03  # horizontal distance
 _CONTACT_SLACK = 0.05  # how far a contact counts as being from coming apart
@@ -42,28 +43,29 @@ class Predicate(NamedTuple):
 
 
 class Goal(NamedTuple):
-    """Terms are numbered children first: the predicates, and then from MOST_PREDICATES on the joins."""
+    """Terms are numbered children first: the predicates, and then from MAX_PREDICATES on the joins."""
 
-    predicates: Predicate  # [MOST_PREDICATES]
-    joins: Any  # int[MOST_PREDICATES, 3]: whether it is an Or, and its two terms
-    join_count: Any  # int[]: only these are evaluated
+    predicates: Predicate  # [MAX_PREDICATES]
+    joins: np.ndarray  # int[MAX_PREDICATES, 3]: whether it is an Or, and its two terms
+    join_count: np.ndarray  # int[]: only these are evaluated
 
 
 @jax.jit
-def judge(goal: Goal, view: View, regions: Regions) -> tuple[jax.Array, jax.Array]:
+def evaluate_goal(goal: Goal, view: View, regions: Regions) -> tuple[jax.Array, jax.Array]:
     """Whether the goal holds, and its shortfall: summed over an And, and the least of an Or."""
     holds, margins = jax.vmap(_predicate, (0, None, None))(goal.predicates, view, regions)
     holds = holds != goal.predicates.negated
-    terms = [jnp.pad(x, (0, MOST_PREDICATES)) for x in (holds, jnp.where(holds, 0, jnp.abs(margins)))]
+    shortfalls = jnp.where(holds, 0, jnp.abs(margins))
 
     def join(index: jax.Array, terms: list[jax.Array]) -> list[jax.Array]:
         either, children = goal.joins[index, 0] == 1, goal.joins[index, 1:]
-        holds, short = terms[0][children], terms[1][children]
+        holds, short = (column[children] for column in terms)
         joined = jnp.where(either, holds.any(), holds.all()), jnp.where(either, short.min(), short.sum())
-        return [column.at[MOST_PREDICATES + index].set(value) for column, value in zip(terms, joined, strict=True)]
+        return [column.at[MAX_PREDICATES + index].set(value) for column, value in zip(terms, joined, strict=True)]
 
+    terms = [jnp.pad(x, (0, MAX_PREDICATES)) for x in (holds, shortfalls)]
     holds, shortfalls = jax.lax.fori_loop(0, goal.join_count, join, terms)
-    root = jnp.where(goal.join_count > 0, MOST_PREDICATES + goal.join_count - 1, 0)
+    root = jnp.where(goal.join_count > 0, MAX_PREDICATES + goal.join_count - 1, 0)
     return holds[root], shortfalls[root]
 
 

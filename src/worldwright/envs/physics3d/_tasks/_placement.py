@@ -1,7 +1,5 @@
 """Where an episode starts: the robot's pose, the objects in play, and the rest parked."""
 
-from typing import Any
-
 import jax
 import jax.numpy as jnp
 import numpy as np
@@ -12,6 +10,7 @@ from worldwright.envs.physics3d._tasks._task import Placement, Task
 from worldwright.envs.physics3d.data import Data, Model
 
 ATTEMPTS = 64
+_Placed = tuple[Data, jax.Array, jax.Array]  # the data, and for each free slot whether it is placed and its separation
 _DROP = 0.01  # metres between an object and what it will land on
 
 
@@ -25,7 +24,7 @@ def draw_start(scene: Scene, task: Task, model: Model, data: Data, key: jax.Arra
         return data, jnp.int32(-1)
     movables, regions = jax.tree.map(jnp.asarray, (scene.movables, scene.regions))
 
-    def place(carry: tuple[Any, ...], order: Placement) -> tuple[tuple[Any, ...], jax.Array]:
+    def place(carry: _Placed, order: Placement) -> tuple[_Placed, jax.Array]:
         data, placed, separations = carry
         slot, spots = order.slot, data.qpos[movables.qpos[:, :3]]
         draws = uniform(fold_in(object_key, slot), 2 * ATTEMPTS + 1, -1.0, 1.0)
@@ -46,11 +45,11 @@ def draw_start(scene: Scene, task: Task, model: Model, data: Data, key: jax.Arra
         return (data, placed | this, jnp.where(this, order.separation, separations)), (slot >= 0) & ~this.any()
 
     data = data.replace(qpos=data.qpos.at[scene.movables.qpos].set(scene.movables.parked))
-    (data, *_), failed = jax.lax.scan(place, (data, jnp.zeros(count, bool), jnp.zeros(count)), task.placements)
+    (data, _, _), failed = jax.lax.scan(place, (data, jnp.zeros(count, bool), jnp.zeros(count)), task.placements)
     return data, jnp.where(failed.any(), jnp.asarray(task.placements.slot)[failed.argmax()], -1)
 
 
-def parked(scene: Scene, active: jax.Array, data: Data) -> Data:
+def parked(scene: Scene, active: jax.Array | np.ndarray, data: Data) -> Data:
     """`data` with each slot that is out of play at its own distant spot, at rest."""
     waiting = scene.base_qpos.copy()
     waiting[scene.movables.qpos] = scene.movables.parked

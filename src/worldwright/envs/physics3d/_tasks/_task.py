@@ -9,6 +9,7 @@ import numpy as np
 
 from worldwright.core.errors import UsageError
 from worldwright.core.toml_table import Table
+from worldwright.core.values import choice
 from worldwright.envs.physics3d._tasks._family import Family
 from worldwright.envs.physics3d._tasks._goal_names import compile_goal, scalar_joints
 from worldwright.envs.physics3d._tasks._goal_text import GoalError, parse_goal
@@ -31,10 +32,10 @@ class Placement(NamedTuple):
 
 class Task(NamedTuple):
     goal: Goal
-    active: Any  # bool[owners]
+    active: np.ndarray  # bool[owners]
     placements: Placement  # [free slots]
-    drawn: Any  # bool[nq]: the joints that start in `ranges`
-    ranges: Any  # float[nq, 2]
+    drawn: np.ndarray  # bool[nq]: the joints that start in `ranges`
+    ranges: np.ndarray  # float[nq, 2]
 
 
 def packed(task: Task) -> np.ndarray:
@@ -45,9 +46,8 @@ def packed(task: Task) -> np.ndarray:
 def unpacked(numbers: jax.Array, like: Task) -> Task:
     leaves, structure = jax.tree.flatten(like)
     parts = jnp.split(numbers, np.cumsum([leaf.size for leaf in leaves])[:-1])
-    return jax.tree.map(
-        lambda x, leaf: x.reshape(leaf.shape).astype(leaf.dtype), jax.tree.unflatten(structure, parts), like
-    )
+    shaped = (part.reshape(leaf.shape).astype(leaf.dtype) for part, leaf in zip(parts, leaves, strict=True))
+    return jax.tree.unflatten(structure, shaped)
 
 
 class Shaping(NamedTuple):
@@ -92,9 +92,7 @@ def shaping_of(table: Table, reward: str | None) -> Shaping:
         if getattr(shaping, f"{term}_weight") > 0 and getattr(shaping, f"{term}_margin") == 0:
             raise entry.error(f"{term}_margin", f"is 0, so the term never pays. Raise it, or set {term}_weight = 0.")
     own = table.choice("reward", REWARDS, "a kind of reward", "shaped" if "shaping" in table else "sparse")
-    if reward not in (None, *REWARDS):
-        raise UsageError(f"reward must be one of {REWARDS}, but is {reward!r:.80}.")
-    if (reward or own) == "shaped":
+    if choice(own if reward is None else reward, "reward", REWARDS) == "shaped":
         return shaping
     return shaping._replace(success_weight=1.0, goal_weight=0.0, reach_weight=0.0)
 

@@ -8,10 +8,9 @@ import jax
 import numpy as np
 
 from worldwright.core.errors import RunError, UsageError
-from worldwright.core.files import (
-    read_arrays,
-)
+from worldwright.core.files import read_arrays
 from worldwright.core.pytree import note, set_note
+from worldwright.core.types import PyTree
 from worldwright.core.values import whole_number
 from worldwright.envs.physics3d._tasks import _faults
 from worldwright.envs.physics3d._tasks._config import TaskConfig
@@ -22,7 +21,7 @@ from worldwright.envs.physics3d._tasks._task import compile_task, read_task_file
 from worldwright.envs.physics3d.engine import wants_mjx
 from worldwright.envs.physics3d.env import Physics3dEnv, World
 
-MOST_STARTS = 1_000_000
+MAX_STARTS = 1_000_000
 
 
 class TaskEnv(Physics3dEnv):
@@ -62,9 +61,8 @@ class TaskEnv(Physics3dEnv):
         scene = compile_scene(own, by_geom=wants_mjx(engine))
         frozen = None if starts is None else _table_of_starts(starts, scene.mj.nq)
         limit = own.horizon if max_steps is None else max_steps
-        super().__init__(
-            scene.model, TaskConfig(scene, compile_task(table, own, scene), shaping, frozen, limit), engine=engine
-        )
+        config = TaskConfig(scene, compile_task(table, own, scene), shaping, frozen, limit)
+        super().__init__(scene.model, config, engine=engine)
 
     @property
     def name(self) -> str:
@@ -89,18 +87,18 @@ class TaskEnv(Physics3dEnv):
             raise RunError(_faults.no_room(self.config.scene, int(slot)))
         return world
 
-    def transition(self, world: World, action: Any, key: jax.Array) -> World:
+    def transition(self, world: World, action: PyTree, key: jax.Array) -> World:
         episode, active = world.data.extra, self.config.task_in(world.data).active
         world = world._replace(data=parked(self.config.scene, active, world.data))
         world = super().transition(world, action, key)
-        success = self.config.verdict(world.data)[0] & ~world.ended
+        success = self.config.goal_status(world.data)[0] & ~world.ended
         episode = episode._replace(success=success, success_any=episode.success_any | success)
         return world._replace(data=world.data.replace(extra=episode))
 
     def draw_starts(self, count: int, seed: int = 0) -> np.ndarray:
         """float[count, nq]: start states to keep, with `numpy.save`, and to pass as `starts`."""
         seeds = np.random.SeedSequence(whole_number(seed, "seed", 0, 2**32 - 1))
-        qpos, misplaced, _ = _faults.starts(self, seeds.generate_state(whole_number(count, "count", 1, MOST_STARTS)))
+        qpos, misplaced, _ = _faults.starts(self, seeds.generate_state(whole_number(count, "count", 1, MAX_STARTS)))
         if (misplaced >= 0).any():
             raise RunError(_faults.no_room(self.config.scene, int(misplaced.max())))
         return qpos

@@ -1,1 +1,1 @@
-"""The engine for CPUs, in Numba. `_layout` says how it is arranged, and `_stepping` is its entry."""
+"""The engine for CPUs, in Numba. `layout` says how it is arranged, and `stepping` is its entry."""

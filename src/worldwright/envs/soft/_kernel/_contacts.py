@@ -4,18 +4,17 @@ Points are complex numbers here. A voxel is its four corners, clockwise from the
 """
 
 import math
-from typing import Any
 
 from worldwright.envs.soft._kernel import layout as L
 from worldwright.envs.soft.types import COLLAPSED_DEPTH, COLLAPSED_LENGTH, PARALLEL
 from worldwright.native.simd.numba import at, compiled, inlined, lane, lowest_lane, maximum, minimum
-from worldwright.native.simd.vectors import LANES
+from worldwright.native.simd.vectors import Pointer
 
 Quad = tuple[complex, complex, complex, complex]
 
 
 @compiled
-def push(tile: L.Tile, geometry: L.Geometry, count: int) -> None:
+def contact_forces(tile: L.Tile, geometry: L.Geometry, count: int) -> None:
     """Add the contact forces to PUSH."""
     xs, ys = at(tile.points, L.X), at(tile.points, L.X + 1)
     for k in range(count):
@@ -33,11 +32,11 @@ def push(tile: L.Tile, geometry: L.Geometry, count: int) -> None:
 
 
 @inlined
-def _touch(tile: L.Tile, geometry: L.Geometry, candidate: Any, which: int) -> None:
+def _touch(tile: L.Tile, geometry: L.Geometry, candidate: Pointer, which: int) -> None:
     """A point is in a voxel: each surface voxel of which it is a corner may make a contact."""
     points, settings, kind = lane(tile.points, which), lane(tile.settings, which), candidate[L.KIND]
-    voxels, source = at(geometry.voxels, geometry.rows[which]), candidate[L.STATIC_SOURCE + which]
-    static_exposed = at(geometry.static_exposed, geometry.rows[3 * LANES + which])
+    voxels, source = at(geometry.voxels, geometry.rows[L.OF_VOXELS + which]), candidate[L.STATIC_SOURCE + which]
+    static_exposed = at(geometry.static_exposed, geometry.rows[L.OF_EXPOSED + which])
     if kind == L.STATIC_VOXEL:
         exposed, owner = static_exposed[source], -1
     else:
@@ -49,13 +48,13 @@ def _touch(tile: L.Tile, geometry: L.Geometry, candidate: Any, which: int) -> No
         if kind == L.STATIC_POINT:
             if corner != source & 3:
                 continue
-            given = at(geometry.static_corners, geometry.rows[2 * LANES + which] + 8 * (source >> 2))
+            given = at(geometry.static_corners, geometry.rows[L.OF_CORNERS + which] + 8 * (source >> 2))
             origin = _read(settings, L.ORIGIN)
             a, b = complex(given[0], given[1]) - origin, complex(given[2], given[3]) - origin
             c, d = complex(given[4], given[5]) - origin, complex(given[6], given[7]) - origin
             own, own_exposed, weight = (a, b, c, d), static_exposed[source >> 2], 1.0
         else:
-            index = geometry.point_voxels[geometry.rows[LANES + which] + 4 * (probe // L.POINT) + corner]
+            index = geometry.point_voxels[geometry.rows[L.OF_OWNERS + which] + 4 * (probe // L.POINT) + corner]
             if index < 0 or not voxels[8 * index + L.EXPOSED]:
                 continue
             voxel = at(voxels, 8 * index)
@@ -126,18 +125,18 @@ def _boxes_meet(one: Quad, other: Quad) -> bool:
 
 
 @inlined
-def _quad(points: Any, corners: Any, stride: int) -> Quad:
+def _quad(points: Pointer, corners: Pointer, stride: int) -> Quad:
     a, b = _read(points, corners[0] * stride + L.X), _read(points, corners[1] * stride + L.X)
     return a, b, _read(points, corners[2] * stride + L.X), _read(points, corners[3] * stride + L.X)
 
 
 @inlined
-def _read(values: Any, where: int) -> complex:
+def _read(values: Pointer, where: int) -> complex:
     return complex(values[where], values[where + 1])
 
 
 @inlined
-def _add(points: Any, where: int, force: complex, weight: float) -> None:
+def _add(points: Pointer, where: int, force: complex, weight: float) -> None:
     points[where + L.PUSH] += weight * force.real
     points[where + L.PUSH + 1] += weight * force.imag
 

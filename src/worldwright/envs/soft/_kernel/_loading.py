@@ -1,23 +1,22 @@
 """Moving rows between the arguments and a tile's lanes."""
 
 import math
-from typing import Any
 
 import numpy as np
 
 from worldwright.envs.soft._kernel import layout as L
 from worldwright.envs.soft.types import RIGID_STRAIN, STRAIN
 from worldwright.native.simd.numba import at, compiled, inlined, lane, pointer
-from worldwright.native.simd.vectors import LANES
+from worldwright.native.simd.vectors import LANES, Pointer
 
 
 @compiled
-def load_points(tile: L.Tile, which: int, given: Any, settings: Any, n: int, recentre: bool) -> None:
+def load_points(tile: L.Tile, which: int, given: Pointer, settings: Pointer, n: int, recentre: bool) -> None:
     own = lane(tile.settings, which)
     for field in range(L.ORIGIN):
         own[field] = settings[field]
     first = 0
-    while first < n - 1 and given[6 * n + 2 * first] == 0:  # padding, which stays behind
+    while first < n - 1 and given[L.IN_INV_MASS * n + 2 * first] == 0:  # padding, which stays behind
         first += 1
     for axis in range(2):
         origin = np.floor(given[2 * first + axis]) if recentre and abs(given[2 * first + axis]) < 1e6 else 0.0
@@ -25,41 +24,43 @@ def load_points(tile: L.Tile, which: int, given: Any, settings: Any, n: int, rec
         for i in range(n):
             point, source = lane(at(tile.points, i * L.POINT + axis), which), at(given, 2 * i + axis)
             point[L.X] = source[0] - origin
-            point[L.V] = source[2 * n]
-            point[L.U] = source[4 * n]
-            point[L.GAIN] = source[6 * n] * settings[L.DT]
-            point[L.FREE] = source[8 * n]
-            point[L.STEADY] = source[10 * n]
-            tile.is_live[i] |= source[8 * n] != 0
+            point[L.V] = source[L.IN_V * n]
+            point[L.U] = source[L.IN_U * n]
+            point[L.GAIN] = source[L.IN_INV_MASS * n] * settings[L.DT]
+            point[L.FREE] = source[L.IN_FREE * n]
+            point[L.STEADY] = source[L.IN_STEADY * n]
+            tile.is_live[i] |= source[L.IN_FREE * n] != 0
 
 
 @compiled
-def load_springs(tile: L.Tile, args: L.Arguments, rows: Any, used: int) -> tuple[int, int]:
+def load_springs(tile: L.Tile, args: L.Arguments, rows: np.ndarray, used: int) -> tuple[int, int]:
     """Fill in the springs and the rigid limits, and count them."""
     n, s = args.points.shape[2], args.springs.shape[2]
     springs = rigid = 0
     for which in range(used):
-        given, ends = pointer(args.springs, rows[1, which]), pointer(args.ends, rows[2, which])
+        given, ends = pointer(args.springs, rows[L.ARG_SPRINGS, which]), pointer(args.ends, rows[L.ARG_ENDS, which])
         for j in range(s):
             if not (0 <= ends[j] < n and 0 <= ends[s + j] < n):
                 raise IndexError("A spring of the topology ends at a point that the state does not have.")
-            if given[4 * s + j] != 0:
+            if given[L.IN_RIGID * s + j] != 0:
                 tile.rigid_lanes[ends[j]] |= 1 << which
                 tile.rigid_lanes[ends[s + j]] |= 1 << which
     for j in range(s):
         first_spring, first_rigid = springs, rigid
         for which in range(used):
-            given, ends = at(pointer(args.springs, rows[1, which]), j), at(pointer(args.ends, rows[2, which]), j)
-            goal, natural, real, is_rigid = given[0], given[s], given[3 * s] != 0, given[4 * s] != 0
+            given = at(pointer(args.springs, rows[L.ARG_SPRINGS, which]), j)
+            ends = at(pointer(args.ends, rows[L.ARG_ENDS, which]), j)
+            goal, natural = given[0], given[L.IN_NATURAL * s]
+            real, is_rigid = given[L.IN_REAL * s] != 0, given[L.IN_RIGID * s] != 0
             a, b = np.int64(ends[0]), np.int64(ends[s])
             undriven = goal == natural and not (tile.rigid_lanes[a] | tile.rigid_lanes[b]) >> which & 1
-            if real and not (undriven and _is_idle(pointer(args.points, rows[0, which]), n, a, b, natural)):
+            if real and not (undriven and _is_idle(pointer(args.points, rows[L.ARG_POINTS, which]), n, a, b, natural)):
                 k = _link(tile, tile.spring_links, first_spring, springs, a, b, j, which)
                 spring, limit = at(tile.springs, k * L.SPRING), at(tile.spring_limits, k * L.LIMIT)
                 if k == springs:
                     springs += 1
                     spring[L.K], spring[L.GOAL], limit[L.SHORTEST], limit[L.LONGEST] = 0.0, 0.0, 0.0, np.inf
-                lane(spring, which)[L.K], lane(spring, which)[L.GOAL] = given[2 * s], goal
+                lane(spring, which)[L.K], lane(spring, which)[L.GOAL] = given[L.IN_K * s], goal
                 _allow(lane(limit, which), natural, STRAIN)
             if is_rigid:
                 k = _link(tile, tile.rigid_links, first_rigid, rigid, a, b, j, which)
@@ -72,14 +73,14 @@ def load_springs(tile: L.Tile, args: L.Arguments, rows: Any, used: int) -> tuple
 
 
 @inlined
-def _allow(limit: Any, natural: float, strain: float) -> None:
+def _allow(limit: Pointer, natural: float, strain: float) -> None:
     limit[L.SHORTEST], limit[L.LONGEST] = (1 - strain) * natural, (1 + strain) * natural
 
 
 @inlined
-def _is_idle(points: Any, n: int, a: int, b: int, natural: float) -> bool:
+def _is_idle(points: Pointer, n: int, a: int, b: int, natural: float) -> bool:
     """A relaxed spring between two pinned points never reaches a free one within a substep."""
-    free = at(points, 8 * n)
+    free = at(points, L.IN_FREE * n)
     if free[2 * a] != 0 or free[2 * a + 1] != 0 or free[2 * b] != 0 or free[2 * b + 1] != 0:
         return False
     dx, dy = points[2 * a] - points[2 * b], points[2 * a + 1] - points[2 * b + 1]
@@ -87,7 +88,7 @@ def _is_idle(points: Any, n: int, a: int, b: int, natural: float) -> bool:
 
 
 @inlined
-def _link(tile: L.Tile, links: Any, first: int, count: int, a: int, b: int, source: int, which: int) -> int:
+def _link(tile: L.Tile, links: Pointer, first: int, count: int, a: int, b: int, source: int, which: int) -> int:
     """Add a lane to the link from `first` on that joins a to b, or to a new one at `count`."""
     for k in range(first, count):
         link = at(links, k * L.LINK)
@@ -101,19 +102,19 @@ def _link(tile: L.Tile, links: Any, first: int, count: int, a: int, b: int, sour
 
 
 @compiled
-def load_voxels(tile: L.Tile, args: L.Arguments, rows: Any, used: int) -> int:
+def load_voxels(tile: L.Tile, args: L.Arguments, rows: np.ndarray, used: int) -> int:
     """Fill in the surface voxels, and count them."""
     n, m, count = args.points.shape[2], args.voxels.shape[1], 0
     for which in range(used):
         tile.robot_surface[which] = 0
-        owners = pointer(args.point_voxels, rows[4, which])
+        owners = pointer(args.point_voxels, rows[L.ARG_OWNERS, which])
         for i in range(4 * n):
             if owners[i] >= m:
                 raise IndexError("The collision data names a voxel that it does not have.")
     for j in range(m):
         first = count
         for which in range(used):
-            given = at(pointer(args.voxels, rows[3, which]), 8 * j)
+            given = at(pointer(args.voxels, rows[L.ARG_VOXELS, which]), 8 * j)
             for corner in range(4):
                 if not 0 <= given[corner] < n:
                     raise IndexError("The collision data names a point that the state does not have.")
@@ -140,7 +141,7 @@ def load_voxels(tile: L.Tile, args: L.Arguments, rows: Any, used: int) -> int:
 
 
 @inlined
-def _is_same_voxel(voxel: Any, given: Any) -> bool:
+def _is_same_voxel(voxel: Pointer, given: Pointer) -> bool:
     same = (voxel[L.VOXEL_ROW] == given[L.ROW]) & (voxel[L.VOXEL_COLUMN] == given[L.COLUMN])
     for corner in range(4):
         same &= voxel[corner] == given[corner] * L.POINT
@@ -148,34 +149,34 @@ def _is_same_voxel(voxel: Any, given: Any) -> bool:
 
 
 @compiled
-def prime(tile: L.Tile, which: int, given: Any, n: int) -> None:
+def prime(tile: L.Tile, which: int, given: Pointer, n: int) -> None:
     """Replace a lane's contact forces with those worked out beforehand."""
     for i in range(n):
         for axis in range(2):
             point = lane(at(tile.points, i * L.POINT + axis), which)
-            point[L.PUSH] = point[L.STEADY] + given[12 * n + 2 * i + axis]
+            point[L.PUSH] = point[L.STEADY] + given[L.IN_PRIMED * n + 2 * i + axis]
 
 
 @compiled
-def store_points(tile: L.Tile, which: int, given: Any, result: Any, n: int) -> None:
+def store_points(tile: L.Tile, which: int, given: Pointer, result: Pointer, n: int) -> None:
     """Write position, v, u and the position before the last substep."""
     for axis in range(2):
         origin = lane(tile.settings, which)[L.ORIGIN + axis]
         for i in range(n):
             point, out = lane(at(tile.points, i * L.POINT + axis), which), at(result, 2 * i + axis)
             before = given[2 * i + axis]
-            out[2 * n] = point[L.V]
+            out[L.IN_V * n] = point[L.V]
             # A pinned point is spared the origin's rounding, unless a rigid limit, which heeds no pins, may move it.
             if point[L.FREE] == 0 and not tile.rigid_lanes[i] >> which & 1:
-                out[0], out[4 * n], out[6 * n] = before, 0.0, before
+                out[0], out[L.IN_U * n], out[6 * n] = before, 0.0, before
             else:
-                out[0], out[4 * n], out[6 * n] = point[L.X] + origin, point[L.U], point[L.START] + origin
+                out[0], out[L.IN_U * n], out[6 * n] = point[L.X] + origin, point[L.U], point[L.START] + origin
 
 
 @compiled
-def store_rest_lengths(tile: L.Tile, count: int, which: int, given: Any, result: Any, s: int) -> None:
+def store_rest_lengths(tile: L.Tile, count: int, which: int, given: Pointer, result: Pointer, s: int) -> None:
     for j in range(s):
-        result[j] = given[s + j]
+        result[j] = given[L.IN_NATURAL * s + j]
     for k in range(count):
         link = at(tile.spring_links, k * L.LINK)
         if link[L.LINK_LANES] >> which & 1:
@@ -183,13 +184,16 @@ def store_rest_lengths(tile: L.Tile, count: int, which: int, given: Any, result:
 
 
 @inlined
-def locate_rows(index: Any, args: L.Arguments, first: int, used: int, rows: Any, offsets: Any) -> None:
+def locate_rows(
+    index: np.ndarray, args: L.Arguments, first: int, used: int, rows: np.ndarray, offsets: np.ndarray
+) -> None:
     """Each lane's row of each argument. Spare lanes repeat the last row."""
+    _, grid_rows, grid_columns = args.static_cells.shape
     for which in range(LANES):
         for argument in range(len(index)):
             rows[argument, which] = index[argument, first + min(which, used - 1)]
-        offsets[which] = rows[3, which] * args.voxels.shape[1] * 8
-        offsets[LANES + which] = rows[4, which] * args.point_voxels.shape[1] * 4
-        offsets[2 * LANES + which] = rows[6, which] * args.static_corners.shape[1] * 8
-        offsets[3 * LANES + which] = rows[7, which] * args.static_exposed.shape[1]
-        offsets[4 * LANES + which] = rows[8, which] * args.static_cells.shape[1] * args.static_cells.shape[2]
+        offsets[L.OF_VOXELS + which] = rows[L.ARG_VOXELS, which] * args.voxels.shape[1] * 8
+        offsets[L.OF_OWNERS + which] = rows[L.ARG_OWNERS, which] * args.point_voxels.shape[1] * 4
+        offsets[L.OF_CORNERS + which] = rows[L.ARG_CORNERS, which] * args.static_corners.shape[1] * 8
+        offsets[L.OF_EXPOSED + which] = rows[L.ARG_EXPOSED, which] * args.static_exposed.shape[1]
+        offsets[L.OF_CELLS + which] = rows[L.ARG_CELLS, which] * grid_rows * grid_columns

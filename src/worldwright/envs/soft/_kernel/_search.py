@@ -1,11 +1,9 @@
 """Conservative culling: list the points that could enter a voxel before any point has moved by REACH."""
 
-from typing import Any
-
 from worldwright.envs.soft._kernel import layout as L
 from worldwright.envs.soft.types import VOXEL_SIZE
 from worldwright.native.simd.numba import at, compiled, fabs, inlined, lane, lowest_lane, maximum, minimum
-from worldwright.native.simd.vectors import LANES
+from worldwright.native.simd.vectors import LANES, Floats, Pointer
 
 REACH = 0.015
 _MARGIN = REACH + 1e-3  # with room for rounding
@@ -23,7 +21,7 @@ def search(tile: L.Tile, counts: L.Counts, geometry: L.Geometry, lanes: int) -> 
     if geometry.static_count:
         found = _in_static_voxels(tile, counts, geometry, lanes, found)
         found = _of_static_points(tile, counts, geometry, lanes, found)
-    return found, _folds(tile, counts.voxels, lanes)
+    return found, _fold_pairs(tile, counts.voxels, lanes)
 
 
 @compiled
@@ -42,7 +40,7 @@ def _bound_voxels(tile: L.Tile, count: int) -> None:
 
 
 @inlined
-def _gap(box: Any, low: Any, high: Any) -> Any:
+def _gap(box: Pointer, low: Pointer, high: Pointer) -> Floats:
     """How far the box from `low` to `high` is from `box`, along the axis on which it is further."""
     across = maximum(box[L.LOW] - high[0], low[0] - box[L.HIGH])
     return maximum(across, maximum(box[L.LOW + 1] - high[1], low[1] - box[L.HIGH + 1]))
@@ -73,14 +71,14 @@ def _among_moving(tile: L.Tile, counts: L.Counts, lanes: int) -> int:
 
 
 @inlined
-def _candidate(tile: L.Tile, number: int, kind: int) -> Any:
+def _candidate(tile: L.Tile, number: int, kind: int) -> Pointer:
     candidate = at(tile.candidates, min(number, tile.capacity) * L.CANDIDATE)
     candidate[L.KIND], candidate[L.CANDIDATE_LANES] = kind, 0
     return candidate
 
 
 @inlined
-def _against_voxel(candidate: Any, voxel: Any, probe: int) -> None:
+def _against_voxel(candidate: Pointer, voxel: Pointer, probe: int) -> None:
     for corner in range(4):
         candidate[corner] = voxel[corner]
     candidate[L.PROBE], candidate[L.MOVING_SOURCE] = probe, voxel[L.VOXEL_SOURCE]
@@ -94,7 +92,7 @@ def _cells(low: float, high: float, count: int) -> tuple[int, int]:
 
 
 @inlined
-def _skyline(tile: L.Tile, geometry: L.Geometry) -> Any:
+def _skyline(tile: L.Tile, geometry: L.Geometry) -> Floats:
     return geometry.grid_rows * VOXEL_SIZE + _MARGIN - tile.settings[L.ORIGIN + 1]
 
 
@@ -109,7 +107,7 @@ def _in_static_voxels(tile: L.Tile, counts: L.Counts, geometry: L.Geometry, lane
             which, left, number = lowest_lane(left), left & (left - 1), first
             point, origin = lane(at(tile.points, probe), which), lane(at(tile.settings, L.ORIGIN), which)
             x, y = point[L.X] + origin[0], point[L.X + 1] + origin[1]
-            cells = at(geometry.static_cells, geometry.rows[4 * LANES + which])
+            cells = at(geometry.static_cells, geometry.rows[L.OF_CELLS + which])
             columns, rows = _cells(x, x, geometry.grid_columns), _cells(y, y, geometry.grid_rows)
             for row in range(rows[0], rows[1]):
                 for column in range(columns[0], columns[1]):
@@ -124,7 +122,7 @@ def _in_static_voxels(tile: L.Tile, counts: L.Counts, geometry: L.Geometry, lane
                         for k in range(L.GHOST):
                             tile.points[ghost + k] = 0.0
                         found += 1
-                    corners = at(geometry.static_corners, geometry.rows[2 * LANES + which] + 8 * static)
+                    corners = at(geometry.static_corners, geometry.rows[L.OF_CORNERS + which] + 8 * static)
                     for k in range(L.GHOST):
                         lane(tile.points, which)[ghost + k] = corners[k] - origin[k & 1]
                     _join(tile, number, which, static)
@@ -143,14 +141,14 @@ def _of_static_points(tile: L.Tile, counts: L.Counts, geometry: L.Geometry, lane
             box, origin = lane(boxes, which), lane(at(tile.settings, L.ORIGIN), which)
             x0, y0 = box[L.LOW] + origin[0], box[L.LOW + 1] + origin[1]
             x1, y1 = box[L.HIGH] + origin[0], box[L.HIGH + 1] + origin[1]
-            cells = at(geometry.static_cells, geometry.rows[4 * LANES + which])
+            cells = at(geometry.static_cells, geometry.rows[L.OF_CELLS + which])
             columns, rows = _cells(x0, x1, geometry.grid_columns), _cells(y0, y1, geometry.grid_rows)
             for row in range(rows[0], rows[1]):
                 for column in range(columns[0], columns[1]):
                     static = cells[row * geometry.grid_columns + column]
                     if not 0 <= static < geometry.static_count:
                         continue
-                    corners = at(geometry.static_corners, geometry.rows[2 * LANES + which] + 8 * static)
+                    corners = at(geometry.static_corners, geometry.rows[L.OF_CORNERS + which] + 8 * static)
                     for corner in range(4):
                         x, y = corners[2 * corner], corners[2 * corner + 1]
                         if max(max(x0 - x, x - x1), max(y0 - y, y - y1)) > _MARGIN:
@@ -175,7 +173,7 @@ def _join(tile: L.Tile, number: int, which: int, source: int) -> None:
 
 
 @inlined
-def _folds(tile: L.Tile, count: int, lanes: int) -> int:
+def _fold_pairs(tile: L.Tile, count: int, lanes: int) -> int:
     """List the robot's distant voxels that may come to overlap, if in some lane they are enough to stop a step."""
     found = 0
     for j in range(count):
@@ -189,11 +187,9 @@ def _folds(tile: L.Tile, count: int, lanes: int) -> int:
                 continue
             for k in range(first, min(first + L.CHUNK, j)):
                 other = at(tile.voxels, k * L.VOXEL)
-                apart = max(
-                    abs(one[L.VOXEL_ROW] - other[L.VOXEL_ROW]), abs(one[L.VOXEL_COLUMN] - other[L.VOXEL_COLUMN])
-                )
+                rows, columns = one[L.VOXEL_ROW] - other[L.VOXEL_ROW], one[L.VOXEL_COLUMN] - other[L.VOXEL_COLUMN]
                 near = own & other[L.ROBOT_LANES] & (_gap(at(tile.boxes, k * L.BOX), low, high) <= 2 * _MARGIN)
-                if (near != 0) & (apart >= 2):
+                if (near != 0) & (max(abs(rows), abs(columns)) >= 2):
                     pair = at(tile.pairs, 3 * min(found, tile.capacity))
                     pair[0], pair[1], pair[2] = j, k, near
                     found += 1

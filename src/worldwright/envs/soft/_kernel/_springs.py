@@ -5,36 +5,25 @@ of a body that lands squarely on the seams of the ground.
 """
 
 import math
-from typing import Any
 
 from worldwright.envs.soft._kernel import layout as L
 from worldwright.envs.soft.types import RIGID_GAIN, STRAIN_GAIN
-from worldwright.native.simd.numba import (
-    at,
-    compiled,
-    divide,
-    fabs,
-    fma,
-    inlined,
-    lane,
-    maximum,
-    minimum,
-    sqrt,
-)
-from worldwright.native.simd.vectors import LANES
+from worldwright.native.simd.numba import at, compiled, divide, fabs, fma, inlined, lane, maximum, minimum, sqrt
+from worldwright.native.simd.vectors import LANES, Floats, Pointer
 
 _TINY = 1e-30  # under every root, since a spring that a lane lacks may join coincident points there
 
 
 @compiled
-def substep(tile: L.Tile, counts: L.Counts) -> Any:
+def substep(tile: L.Tile, counts: L.Counts) -> Floats:
     """Advance under the forces in PUSH, and give the furthest that a point moved along an axis."""
-    _pull(tile, counts.springs, True)
+    _spring_forces(tile, counts.springs, True)
     _first_stages(tile, counts.live)
-    _pull(tile, counts.springs, False)
+    _spring_forces(tile, counts.springs, False)
     _last_stages(tile, counts.live)
-    _limit_all(tile, counts)
-    _limit_rigid(tile, counts.rigid)
+    if _limit(tile, tile.spring_links, tile.spring_limits, counts.springs, L.FORCE, STRAIN_GAIN):
+        _apply_corrections(tile, counts.live)
+    _limit(tile, tile.rigid_links, tile.rigid_limits, counts.rigid, L.X, RIGID_GAIN)
 
     h = tile.settings[L.DT]
     half, rate, moved = h * 0.5, 1.0 / h, h * 0.0
@@ -49,7 +38,7 @@ def substep(tile: L.Tile, counts: L.Counts) -> Any:
 
 
 @inlined
-def prepare(point: Any, half: Any) -> None:
+def prepare(point: Pointer, half: Floats) -> None:
     """Ready one axis of a point for a substep."""
     point[L.X2] = fma(half, point[L.V], point[L.X])
     point[L.FORCE] = point[L.FORCE2] = 0.0
@@ -57,13 +46,13 @@ def prepare(point: Any, half: Any) -> None:
 
 
 @inlined
-def _span(a: Any, b: Any, field: int) -> tuple[Any, Any, Any]:
+def _span(a: Pointer, b: Pointer, field: int) -> tuple[Floats, Floats, Floats]:
     dx, dy = a[field] - b[field], a[field + 1] - b[field + 1]
     return dx, dy, fma(dx, dx, fma(dy, dy, _TINY))
 
 
 @inlined
-def _exchange(a: Any, b: Any, field: int, scale: Any, dx: Any, dy: Any) -> None:
+def _exchange(a: Pointer, b: Pointer, field: int, scale: Floats, dx: Floats, dy: Floats) -> None:
     x, y = scale * dx, scale * dy
     a[field] += x
     a[field + 1] += y
@@ -72,7 +61,7 @@ def _exchange(a: Any, b: Any, field: int, scale: Any, dx: Any, dy: Any) -> None:
 
 
 @inlined
-def _pull(tile: L.Tile, count: int, first: bool) -> None:
+def _spring_forces(tile: L.Tile, count: int, first: bool) -> None:
     """Add up the springs' forces for two stages."""
     rate = tile.settings[L.RATE]
     for k in range(count):
@@ -97,7 +86,7 @@ def _first_stages(tile: L.Tile, count: int) -> None:
     for i in range(count):
         both = at(tile.points, tile.live[i])
         if minimum(both[L.X + 1], both[L.X2 + 1]) < ground:
-            _press_on_ground(tile.settings, both, True)
+            _ground_forces(tile.settings, both, True)
         for axis in range(2):
             point = at(both, axis)
             x, v, push, gain = point[L.X], point[L.V], point[L.PUSH], point[L.GAIN]
@@ -116,7 +105,7 @@ def _last_stages(tile: L.Tile, count: int) -> None:
     for i in range(count):
         both = at(tile.points, tile.live[i])
         if minimum(both[L.X + 1], both[L.X2 + 1]) < ground:
-            _press_on_ground(tile.settings, both, False)
+            _ground_forces(tile.settings, both, False)
         for axis in range(2):
             point = at(both, axis)
             v, dv1, dv2, push, gain = point[L.V], point[L.DV1], point[L.DV2], point[L.PUSH], point[L.GAIN]
@@ -131,7 +120,7 @@ def _last_stages(tile: L.Tile, count: int) -> None:
 
 
 @compiled
-def _press_on_ground(settings: Any, points: Any, first: bool) -> None:
+def _ground_forces(settings: Pointer, points: Pointer, first: bool) -> None:
     """Add the force of the plane y = 0 for two stages. Few points reach it, so lanes go one by one."""
     for which in range(LANES):
         own, point = lane(settings, which), lane(points, which)
@@ -148,40 +137,35 @@ def _press_on_ground(settings: Any, points: Any, first: bool) -> None:
 
 
 @inlined
-def _excess(limit: Any, length: Any) -> Any:
+def _excess(limit: Pointer, length: Floats) -> Floats:
     """The fraction of its length by which a spring falls short of its limits; exactly 0 within them."""
     return (minimum(maximum(length, limit[L.SHORTEST]), limit[L.LONGEST]) - length) / length
 
 
 @inlined
-def _limit_all(tile: L.Tile, counts: L.Counts) -> None:
+def _limit(tile: L.Tile, links: Pointer, limits: Pointer, count: int, field: int, gain: float) -> bool:
+    """Add the corrections of springs that are beyond their limits to `field`, and say whether there were any."""
     strained = False
-    for k in range(counts.springs):
-        link, limit = at(tile.spring_links, k * L.LINK), at(tile.spring_limits, k * L.LIMIT)
-        a, b = at(tile.points, link[L.END_A]), at(tile.points, link[L.END_B])
-        dx, dy, squared = _span(a, b, L.X)
-        if _may_exceed(limit, squared):
-            _exchange(a, b, L.FORCE, _excess(limit, sqrt(squared)) * STRAIN_GAIN, dx, dy)
-            strained = True
-    if strained:
-        for i in range(counts.live):
-            for axis in range(2):
-                point = at(tile.points, tile.live[i] + axis)
-                point[L.X] = fma(point[L.FORCE], point[L.FREE], point[L.X])
-
-
-@inlined
-def _limit_rigid(tile: L.Tile, count: int) -> None:
     for k in range(count):
-        link, limit = at(tile.rigid_links, k * L.LINK), at(tile.rigid_limits, k * L.LIMIT)
+        link, limit = at(links, k * L.LINK), at(limits, k * L.LIMIT)
         a, b = at(tile.points, link[L.END_A]), at(tile.points, link[L.END_B])
         dx, dy, squared = _span(a, b, L.X)
         if _may_exceed(limit, squared):
-            _exchange(a, b, L.X, _excess(limit, sqrt(squared)) * RIGID_GAIN, dx, dy)
+            _exchange(a, b, field, _excess(limit, sqrt(squared)) * gain, dx, dy)
+            strained = True
+    return strained
 
 
 @inlined
-def _may_exceed(limit: Any, squared: Any) -> int:
+def _apply_corrections(tile: L.Tile, count: int) -> None:
+    for i in range(count):
+        for axis in range(2):
+            point = at(tile.points, tile.live[i] + axis)
+            point[L.X] = fma(point[L.FORCE], point[L.FREE], point[L.X])
+
+
+@inlined
+def _may_exceed(limit: Pointer, squared: Floats) -> int:
     """The lanes at or past a limit. The root of a rounded square is the number itself, so none is missed."""
     shortest, longest = limit[L.SHORTEST], limit[L.LONGEST]
     return minimum(squared - shortest * shortest, longest * longest - squared) <= 0.0

@@ -4,24 +4,35 @@ A tile's springs and voxels are the union of its rows', each marked with the lan
 rows with different bodies share a tile, and a row's result does not depend on the rows beside it.
 """
 
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeAlias
+
+from worldwright.native.simd.vectors import LANES, Pointer
+
+Array: TypeAlias = Any  # JAX's outside the kernel, and NumPy's inside
 
 
 class Arguments(NamedTuple):
     """Each has a leading axis of rows. n points, s springs, m moving and q static surface voxels."""
 
-    points: Any  # float[7, n, 2]: position, v, u, 1 / mass, free (0 or 1), steady force, primed contact force
-    springs: Any  # float[5, s]: goal, natural length, stiffness, real (0 or 1), rigid (0 or 1)
-    ends: Any  # int32[2, s]
-    voxels: Any  # int32[m, 8]: four corners, then the columns below
-    point_voxels: Any  # int32[n, 4]
-    settings: Any  # float[12]: the physics constants, then whether the first contacts are primed
-    static_corners: Any  # float[q, 4, 2]
-    static_exposed: Any  # int32[q]
-    static_cells: Any  # int32[rows, columns]
+    points: Array  # float[7, n, 2]: position, v, u, 1 / mass, free (0 or 1), steady force, primed contact force
+    springs: Array  # float[5, s]: goal, natural length, stiffness, real (0 or 1), rigid (0 or 1)
+    ends: Array  # int32[2, s]
+    voxels: Array  # int32[m, 8]: four corners, then the columns below
+    point_voxels: Array  # int32[n, 4]: the owners, the voxels of which a point is a corner
+    settings: Array  # float[12]: the physics constants, then whether the first contacts are primed
+    static_corners: Array  # float[q, 4, 2]
+    static_exposed: Array  # int32[q]
+    static_cells: Array  # int32[rows, columns]
 
 
+# Each argument's place in `Arguments`.
+ARG_POINTS, ARG_SPRINGS, ARG_ENDS, ARG_VOXELS, ARG_OWNERS, ARG_SETTINGS, ARG_CORNERS, ARG_EXPOSED, ARG_CELLS = range(9)
+# Where each part of `points` starts, in units of n; of `springs`, in units of s; and the columns of `voxels`.
+IN_V, IN_U, IN_INV_MASS, IN_FREE, IN_STEADY, IN_PRIMED = range(2, 14, 2)
+IN_NATURAL, IN_K, IN_REAL, IN_RIGID = range(1, 5)
 EXPOSED, OBJECT, ROW, COLUMN = range(4, 8)
+# Where each part of `Geometry.rows` starts.
+OF_VOXELS, OF_OWNERS, OF_CORNERS, OF_EXPOSED, OF_CELLS, OFFSETS = range(0, 6 * LANES, LANES)
 
 # Vectors of the tile as a whole. Positions are held relative to ORIGIN, which keeps float32 precise far along a course.
 (DT, GRAVITY, DRAG, GROUND_STIFFNESS, STIFFNESS, DAMPING, OFFSET, FRICTION, FRICTION_SCALE, GROUND_FRICTION) = range(10)
@@ -52,25 +63,25 @@ CHUNK = 8  # consecutive voxels that share a bounding box in the search
 class Tile(NamedTuple):
     """Pointers into the working memory."""
 
-    settings: Any
-    points: Any
-    springs: Any
-    spring_limits: Any
-    rigid_limits: Any
-    boxes: Any
-    chunk_boxes: Any
+    settings: Pointer
+    points: Pointer
+    springs: Pointer
+    spring_limits: Pointer
+    rigid_limits: Pointer
+    boxes: Pointer
+    chunk_boxes: Pointer
     ghosts: int  # where they begin, counted from `points`
-    spring_links: Any
-    rigid_links: Any
-    voxels: Any
-    live: Any  # where the points are that take part in the integration
-    is_live: Any  # by point
-    surface_lanes: Any  # by point
-    rigid_lanes: Any  # by point: where a rigid limit may move it, even if it is pinned
-    robot_surface: Any  # by lane: how many surface voxels the robot has
-    overlaps: Any  # by lane
-    candidates: Any
-    pairs: Any  # of the robot's voxels that are far apart in the body but may overlap
+    spring_links: Pointer
+    rigid_links: Pointer
+    voxels: Pointer
+    live: Pointer  # where the points are that take part in the integration
+    is_live: Pointer  # by point
+    surface_lanes: Pointer  # by point
+    rigid_lanes: Pointer  # by point: where a rigid limit may move it, even if it is pinned
+    robot_surface: Pointer  # by lane: how many surface voxels the robot has
+    overlaps: Pointer  # by lane
+    candidates: Pointer
+    pairs: Pointer  # of the robot's voxels that are far apart in the body but may overlap
     capacity: int  # of candidates, and of pairs
 
 
@@ -85,12 +96,12 @@ class Counts(NamedTuple):
 class Geometry(NamedTuple):
     """Pointers to the arguments that contacts read, and where each lane's row of them is."""
 
-    voxels: Any
-    point_voxels: Any
-    static_corners: Any
-    static_exposed: Any
-    static_cells: Any
-    rows: Any  # int[5, LANES]: in items, for each of the five above
+    voxels: Pointer
+    point_voxels: Pointer
+    static_corners: Pointer
+    static_exposed: Pointer
+    static_cells: Pointer
+    rows: Pointer  # int[5, LANES]: in items, for each of the five above
     grid_rows: int
     grid_columns: int
     static_count: int

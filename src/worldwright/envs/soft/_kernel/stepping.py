@@ -1,22 +1,14 @@
 """The kernel's entry: take rows through their substeps, a tile at a time."""
 
 import functools
+from collections.abc import Callable
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 
+from worldwright.envs.soft._kernel import _loading as loading
 from worldwright.envs.soft._kernel import layout as L
-from worldwright.envs.soft._kernel._contacts import push
-from worldwright.envs.soft._kernel._loading import (
-    load_points,
-    load_springs,
-    load_voxels,
-    locate_rows,
-    prime,
-    store_points,
-    store_rest_lengths,
-)
+from worldwright.envs.soft._kernel._contacts import contact_forces
 from worldwright.envs.soft._kernel._search import REACH, search, unstable_lanes
 from worldwright.envs.soft._kernel._springs import prepare, substep
 from worldwright.native.cache import compiled_once
@@ -28,21 +20,21 @@ def advance_rows(
     substeps: int, start: int, stop: int, index: np.ndarray, inputs: list[np.ndarray], outputs: list[np.ndarray]
 ) -> None:
     """A `Body` for `RowMapper`: `Arguments` in; points, rest lengths and the instability flag out."""
-    capacity = 256 + 8 * inputs[3].shape[1]
+    capacity = 256 + 8 * inputs[L.ARG_VOXELS].shape[1]
     while (start := _entry()(substeps, start, stop, capacity, index, *inputs, *outputs)) < stop:
         capacity *= 4  # a tile had more candidates than there was room for
 
 
 @functools.cache
-def _entry() -> Any:
+def _entry() -> Callable[..., int]:
     return compiled_once(_advance, Path(__file__).parents[1], error_model="numpy")
 
 
-def _advance(substeps: int, start: int, stop: int, capacity: int, index: Any, *arrays: Any) -> int:
+def _advance(substeps: int, start: int, stop: int, capacity: int, index: np.ndarray, *arrays: np.ndarray) -> int:
     args, (points, rest_lengths, unstable) = L.Arguments(*arrays[:9]), arrays[9:]
     n, s, m = args.points.shape[2], args.springs.shape[2], args.voxels.shape[1]
     floats, ints, tile = _allocate(args.points, n, s * LANES, m * LANES, capacity)
-    rows, offsets = np.empty((len(index), LANES), np.int64), np.empty(5 * LANES, np.int64)
+    rows, offsets = np.empty((len(index), LANES), np.int64), np.empty(L.OFFSETS, np.int64)
     geometry = L.Geometry(
         pointer(args.voxels, 0),
         pointer(args.point_voxels, 0),
@@ -56,16 +48,16 @@ def _advance(substeps: int, start: int, stop: int, capacity: int, index: Any, *a
     )
     while start < stop:
         used = min(LANES, stop - start)
-        locate_rows(index, args, start, used, rows, offsets)
+        loading.locate_rows(index, args, start, used, rows, offsets)
         counts = _load(tile, args, rows, used)
         folded = _simulate(tile, counts, geometry, args.points, rows, used, substeps)
         if folded < 0:
             break
         for which in range(used):
             row = start + which
-            store_points(tile, which, pointer(args.points, rows[0, which]), pointer(points, row), n)
-            given = pointer(args.springs, rows[1, which])
-            store_rest_lengths(tile, counts.springs, which, given, pointer(rest_lengths, row), s)
+            loading.store_points(tile, which, pointer(args.points, rows[L.ARG_POINTS, which]), pointer(points, row), n)
+            given = pointer(args.springs, rows[L.ARG_SPRINGS, which])
+            loading.store_rest_lengths(tile, counts.springs, which, given, pointer(rest_lengths, row), s)
             unstable[row] = folded >> which & 1
         start += used
     floats[0] = ints[0] = offsets[0] = 0  # Numba frees an array after its last use, and the pointers do not count
@@ -73,7 +65,7 @@ def _advance(substeps: int, start: int, stop: int, capacity: int, index: Any, *a
 
 
 @inlined
-def _allocate(like: Any, n: int, s: int, m: int, capacity: int) -> tuple[Any, Any, L.Tile]:
+def _allocate(like: np.ndarray, n: int, s: int, m: int, capacity: int) -> tuple[np.ndarray, np.ndarray, L.Tile]:
     """Room for the worst case, in which no two lanes agree. What is not used is never touched."""
     room = capacity + 1  # the last place takes the overflow
     f = _starts((L.SETTINGS, n * L.POINT, s * L.SPRING, s * L.LIMIT, s * L.LIMIT, m * L.BOX, m * L.BOX, room * L.GHOST))
@@ -116,25 +108,26 @@ def _starts(sizes: tuple[int, ...]) -> np.ndarray:
 
 
 @inlined
-def _load(tile: L.Tile, args: L.Arguments, rows: Any, used: int) -> L.Counts:
+def _load(tile: L.Tile, args: L.Arguments, rows: np.ndarray, used: int) -> L.Counts:
     n, live = args.points.shape[2], 0
     for i in range(n):
         tile.is_live[i] = tile.surface_lanes[i] = tile.rigid_lanes[i] = 0
     for which in range(LANES):
-        given, settings = pointer(args.points, rows[0, which]), pointer(args.settings, rows[5, which])
-        load_points(tile, which, given, settings, n, args.points.itemsize == 4)
-    springs, rigid = load_springs(tile, args, rows, used)
+        given = pointer(args.points, rows[L.ARG_POINTS, which])
+        settings = pointer(args.settings, rows[L.ARG_SETTINGS, which])
+        loading.load_points(tile, which, given, settings, n, args.points.itemsize == 4)
+    springs, rigid = loading.load_springs(tile, args, rows, used)
     for i in range(n):
         tile.live[live] = i * L.POINT
         live += tile.is_live[i]
         for axis in range(2):
             prepare(at(tile.points, i * L.POINT + axis), tile.settings[L.DT] * 0.5)
-    return L.Counts(n, live, springs, rigid, load_voxels(tile, args, rows, used))
+    return L.Counts(n, live, springs, rigid, loading.load_voxels(tile, args, rows, used))
 
 
 @inlined
 def _simulate(
-    tile: L.Tile, counts: L.Counts, geometry: L.Geometry, given: Any, rows: Any, used: int, substeps: int
+    tile: L.Tile, counts: L.Counts, geometry: L.Geometry, given: np.ndarray, rows: np.ndarray, used: int, substeps: int
 ) -> int:
     """The lanes that became unstable, or -1 if the tile ran out of room."""
     lanes, folded, candidates, pairs = (1 << used) - 1, 0, 0, 0
@@ -146,9 +139,9 @@ def _simulate(
                 return -1
             travelled = still
         folded |= unstable_lanes(tile, counts, pairs)
-        push(tile, geometry, candidates)
+        contact_forces(tile, geometry, candidates)
         for which in range(used if done == 0 else 0):
             if lane(tile.settings, which)[L.PRIMED]:
-                prime(tile, which, pointer(given, rows[0, which]), counts.points)
+                loading.prime(tile, which, pointer(given, rows[L.ARG_POINTS, which]), counts.points)
         travelled += substep(tile, counts)
     return folded

@@ -6,17 +6,19 @@ from typing import Any
 import jax
 import numpy as np
 from gymnasium import spaces
+from numpy.typing import ArrayLike
 
 from worldwright.core.env import Env, start
 from worldwright.core.errors import UsageError
 from worldwright.core.pytree import note, set_note
+from worldwright.core.types import PyTree
 from worldwright.core.values import whole_number
 from worldwright.envs.soft.building import build, on_device
-from worldwright.envs.soft.engine import checked_env_step
+from worldwright.envs.soft.engine import advance, set_actuator_goals
 from worldwright.envs.soft.pictures import picture
 from worldwright.envs.soft.terrains import Terrain, load_terrain
-from worldwright.envs.soft.types import LEAST_ACTION, MOST_ACTION, SimState
-from worldwright.envs.soft.worlds.bodies import ROBOT, read_body
+from worldwright.envs.soft.types import LEAST_ACTION, MOST_ACTION, SUBSTEPS, SimState
+from worldwright.envs.soft.worlds.bodies import ROBOT, Body, read_body
 from worldwright.envs.soft.worlds.templates import compile_world_template
 from worldwright.envs.soft.worlds.voxels import has_actuator
 from worldwright.native.backend import Engine, check_engine
@@ -44,10 +46,10 @@ class EvoGymBaseEnv(Env):
     def __init__(
         self,
         json_name: Terrain,
-        body: Any,
+        body: Body,
         spawn_x: int,
         spawn_y: int,
-        connections: Any = None,
+        connections: ArrayLike | None = None,
         max_steps: int = 500,
         *,
         pad_to: tuple[int, int] | None = None,
@@ -70,20 +72,17 @@ class EvoGymBaseEnv(Env):
         self.n_points, self.n_robot_points = len(built.sim_state.positions), len(built.robot_point_indices)
         self.n_robot_voxels = built.deformation_info.n_robot_voxels
         self.n_actuators = len(built.actuator_info.cell_spring_indices)
-        self.terrain_mask, self.robot_point_mask, self.action_mask = on_device(
-            (
-                np.ones(len(self.terrain_positions), bool),
-                np.arange(self.n_robot_points) < len(points[ROBOT]),
-                np.asarray(built.actuator_info.cell_spring_indices)[:, 0] >= 0,
-            )
-        )
+        self.terrain_mask = on_device(np.ones(len(self.terrain_positions), bool))
+        self.robot_point_mask = on_device(np.arange(self.n_robot_points) < len(points[ROBOT]))
+        self.action_mask = on_device(np.asarray(built.actuator_info.cell_spring_indices)[:, 0] >= 0)
         self.action_space = spaces.Box(LEAST_ACTION, MOST_ACTION, (self.n_actuators,), self._dtype)
         self._spans = {name: (int(own[0]), int(own[-1]) + 1) for name, own in points.items() if name != ROBOT}
 
-    def simulate(self, sim_state: SimState, action: Any) -> tuple[SimState, jax.Array]:
+    def simulate(self, sim_state: SimState, action: jax.typing.ArrayLike) -> tuple[SimState, jax.Array]:
         """`env_step` in this world: the next state, and whether the robot folded into itself."""
-        world = self.actuator_info, self.collision_data, self.static_collider_data
-        return checked_env_step(sim_state, self.topology, self.constants, action, *world, engine=self.engine)
+        driven, colliders = set_actuator_goals(sim_state, self.actuator_info, action), self.static_collider_data
+        engine = check_engine(self.engine)
+        return advance(SUBSTEPS, engine, driven, self.topology, self.constants, self.collision_data, colliders)
 
     def object_points(self, name: str) -> slice:
         """Where the points of a moving object of the terrain are, in a `SimState`'s arrays."""
@@ -91,12 +90,13 @@ class EvoGymBaseEnv(Env):
             raise UsageError(f"The terrain has no moving object named {name!r}. It has {list(self._spans) or 'none'}.")
         return slice(*self._spans[name])
 
-    def render(self, world: Any) -> np.ndarray:
+    def render(self, world: PyTree) -> np.ndarray:
         """A picture that follows the robot. `world` is a `SimState`, or has one as `sim_state`."""
-        return picture(self.render_info, np.asarray(getattr(world, "sim_state", world).positions))
+        sim_state = world.sim_state if hasattr(world, "sim_state") else world
+        return picture(self.render_info, np.asarray(sim_state.positions))
 
     @property
-    def _dtype(self) -> Any:
+    def _dtype(self) -> np.dtype:
         return self._init_sim_state.positions.dtype
 
     def __getattr__(self, name: str) -> Any:

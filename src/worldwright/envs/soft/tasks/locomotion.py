@@ -6,14 +6,15 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from worldwright.envs.soft.tasks._scene import Scene
+from worldwright.core.types import PyTree
+from worldwright.envs.soft.tasks._measures import Measures
 from worldwright.envs.soft.tasks.states import ClimberEnvState, GoalsEnvState, OrientedEnvState
 from worldwright.envs.soft.tasks.task import PENALTY, Endings, Task
 from worldwright.envs.soft.types import VOXEL_SIZE
 from worldwright.envs.soft.worlds.voxels import RIGID
 from worldwright.envs.soft.worlds.world import EvoWorld
 
-_MOST_GOALS = 64  # about ten are needed
+_MAX_GOALS = 64  # about ten are needed
 _BLOCKS = {  # by size
     3: [(20, 1), (24, 1), (31, 1), (34, 1), (41, 1), (45, 1), (21, 4), (31, 4), (40, 4), (46, 4)],
     2: [(27, 1), (38, 1), (24, 4), (29, 4), (34, 4), (36, 4), (43, 4), *((x, 7) for x in range(20, 45, 3))],
@@ -42,22 +43,22 @@ class BidirectionalWalkerV0(Task):
     _sees, _state_type = "velocity shape goal", GoalsEnvState
 
     def _start(self, key: jax.Array) -> dict[str, Any]:
-        goals = jax.random.randint(key, (_MOST_GOALS,), 20, 50, jnp.int32)
+        goals = jax.random.randint(key, (_MAX_GOALS,), 20, 50, jnp.int32)
         path = jnp.cumsum(abs(jnp.diff(goals, prepend=35)))
-        count = jnp.minimum((path < 100).sum(dtype=jnp.int32) + 1, _MOST_GOALS)
+        count = jnp.minimum((path < 100).sum(dtype=jnp.int32) + 1, _MAX_GOALS)
         return super()._start(key) | {"goals": goals, "goal_count": count, "goal_index": jnp.zeros((), jnp.int32)}
 
-    def _kept(self, now: Scene) -> dict[str, jax.Array]:
+    def _updated_fields(self, now: Measures) -> dict[str, jax.Array]:
         return {"goal_index": now.next_goal}
 
-    def _reward(self, before: Scene, now: Scene) -> jax.Array:
+    def _reward(self, before: Measures, now: Measures) -> jax.Array:
         goal = now.goal_x(now.next_goal)
         return abs(goal - before.x) - abs(goal - now.x)
 
-    def _endings(self, now: Scene) -> Endings:
+    def _endings(self, now: Measures) -> Endings:
         return [(now.all_goals_reached, 1.0)]
 
-    def _marks(self, state: Any) -> tuple[float | None, float | None]:
+    def _goal_lines(self, state: PyTree) -> tuple[float | None, float | None]:
         return VOXEL_SIZE * int(state.goals[min(int(state.goal_index), int(state.goal_count) - 1)]), None
 
 
@@ -75,7 +76,7 @@ class _Course(Task):
     _most_tilt: float | None = None
     _lowest: float | None = None
 
-    def _endings(self, now: Scene) -> Endings:
+    def _endings(self, now: Measures) -> Endings:
         endings = [] if self.goal is None else [(now.x > self.goal, 2.0)]
         endings += [] if self._most_tilt is None else [(now.tilted(self._most_tilt), PENALTY)]
         return endings + ([] if self._lowest is None else [(now.y < self._lowest, PENALTY)])
@@ -142,13 +143,13 @@ class ClimberV0(Task):
     _terrain, max_steps, goal = "Climber-v0", 400, 8.6
     _sees, _state_type, _body = "velocity shape", ClimberEnvState, "climber"
 
-    def _reward(self, before: Scene, now: Scene) -> jax.Array:
+    def _reward(self, before: Measures, now: Measures) -> jax.Array:
         return now.y - before.y
 
-    def _endings(self, now: Scene) -> Endings:
+    def _endings(self, now: Measures) -> Endings:
         return [(now.y > self.goal, 1.0)]
 
-    def _marks(self, state: Any) -> tuple[float | None, float | None]:
+    def _goal_lines(self, state: PyTree) -> tuple[float | None, float | None]:
         return None, float(self.goal)
 
 
@@ -164,5 +165,5 @@ class ClimberV2(Task):
     _terrain, max_steps = "Climber-v2", 1000
     _sees, _sight, _state_type, _body = "velocity angle shape ceiling", 3, OrientedEnvState, "climber"
 
-    def _reward(self, before: Scene, now: Scene) -> jax.Array:
+    def _reward(self, before: Measures, now: Measures) -> jax.Array:
         return now.y - before.y + 0.2 * (now.x - before.x)

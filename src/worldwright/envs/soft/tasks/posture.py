@@ -3,7 +3,7 @@
 import jax
 import jax.numpy as jnp
 
-from worldwright.envs.soft.tasks._scene import Scene
+from worldwright.envs.soft.tasks._measures import Measures
 from worldwright.envs.soft.tasks.states import JumperEnvState, OrientedEnvState, ShapeEnvState
 from worldwright.envs.soft.tasks.task import Endings, Task
 
@@ -12,7 +12,7 @@ class _ShapeChange(Task):
     _terrain, _spawn, max_steps, _body = "ShapeChange", (7, 1), 600, "block"
     _sees, _state_type, _gain = "shape", ShapeEnvState, 1
 
-    def _reward(self, before: Scene, now: Scene) -> jax.Array:
+    def _reward(self, before: Measures, now: Measures) -> jax.Array:
         return self._gain * (getattr(now, self._span) - getattr(before, self._span))
 
 
@@ -46,7 +46,7 @@ class JumperV0(Task):
     _terrain, _spawn, max_steps, _body = "Jumper-v0", (32, 1), 500, "jumper"
     _sees, _sight, _state_type = "velocity shape floor", 2, JumperEnvState
 
-    def _reward(self, before: Scene, now: Scene) -> jax.Array:
+    def _reward(self, before: Measures, now: Measures) -> jax.Array:
         return 10 * (now.y - before.y) - 5 * abs(now.x - before.x)
 
 
@@ -56,13 +56,13 @@ class FlipperV0(Task):
     _terrain, _spawn, max_steps, _body = "Flipper-v0", (60, 1), 600, "block"
     _sees, _state_type = "angle shape", OrientedEnvState
 
-    def _reward(self, before: Scene, now: Scene) -> jax.Array:
-        def wrapped(high: Scene, low: Scene) -> jax.Array:
+    def _reward(self, before: Measures, now: Measures) -> jax.Array:
+        def wrapped(high: Measures, low: Measures) -> jax.Array:
             return jnp.where((high.angle > 5 * jnp.pi / 3) & (low.angle < jnp.pi / 3), 2 * jnp.pi, 0)
 
         return now.angle - before.angle + wrapped(before, now) - wrapped(now, before)
 
-    def _endings(self, now: Scene) -> Endings:
+    def _endings(self, now: Measures) -> Endings:
         return [(now.x < 0.1, 0.0)]
 
 
@@ -72,7 +72,7 @@ class BalancerV0(Task):
     _terrain, _spawn, max_steps, _body = "Balancer-v0", (15, 3), 600, "balancer"
     _sees, _state_type, _perch = "angle shape", OrientedEnvState, (1.7, 0.5)
 
-    def _reward(self, before: Scene, now: Scene) -> jax.Array:
+    def _reward(self, before: Measures, now: Measures) -> jax.Array:
         perch = jnp.array(self._perch)
         return abs(before.centre - perch).sum() - abs(now.centre - perch).sum()
 

@@ -7,20 +7,22 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 from gymnasium import spaces
+from numpy.typing import ArrayLike
 
 from worldwright.core.errors import UsageError
 from worldwright.core.keys import as_key
 from worldwright.core.trees import select
+from worldwright.core.types import PyTree
 from worldwright.envs.soft.building import on_device
 from worldwright.envs.soft.observations import heights_by_column
 from worldwright.envs.soft.pictures import picture
 from worldwright.envs.soft.tasks._default_bodies import DEFAULT_BODIES
-from worldwright.envs.soft.tasks._scene import Scene
+from worldwright.envs.soft.tasks._measures import MeasuredEnv, Measures
 from worldwright.envs.soft.tasks.base import EvoGymBaseEnv
 from worldwright.envs.soft.tasks.states import EnvState
 from worldwright.envs.soft.terrains import Terrain, load_terrain
 from worldwright.envs.soft.types import SimState, StepOutput
-from worldwright.envs.soft.worlds.bodies import ROBOT
+from worldwright.envs.soft.worlds.bodies import ROBOT, Body
 from worldwright.envs.soft.worlds.world import EvoWorld
 from worldwright.native.backend import Engine
 
@@ -28,7 +30,7 @@ Endings = list[tuple[jax.Array, float]]  # a condition that terminates, and what
 PENALTY = -3.0  # for falling, tipping over, folding up or going non-finite
 
 
-class Task(EvoGymBaseEnv):
+class Task(MeasuredEnv):
     """One of Evolution Gym's tasks.
 
     Args:
@@ -46,16 +48,14 @@ class Task(EvoGymBaseEnv):
     _terrain: str
     _spawn = (1, 1)
     _body = "walker"
-    _sees: str  # names of the Scene's measures
-    _sight = 5  # columns on each side, for the floor and ceiling
-    _load = ""
+    _sees: str  # names of the Measures's measures
     _span = ""  # the measure that a ShapeEnvState keeps
     _state_type: Any = EnvState
 
     def __init__(
         self,
-        body: Any = None,
-        connections: Any = None,
+        body: Body | None = None,
+        connections: ArrayLike | None = None,
         max_steps: int | None = None,
         include_deformation: bool = False,
         *,
@@ -66,7 +66,7 @@ class Task(EvoGymBaseEnv):
         engine: Engine = "auto",
     ) -> None:
         world = self._own_terrain() if terrain is None else load_terrain(terrain)
-        self._furnish(world)
+        self._add_objects(world)
         drawn = world.objects.pop(ROBOT, None)
         body = (drawn or DEFAULT_BODIES[self._body]) if body is None else body
         spawn = ((drawn.x, drawn.y) if drawn else self._spawn) if spawn is None else spawn
@@ -101,33 +101,33 @@ class Task(EvoGymBaseEnv):
     def _own_terrain(self) -> EvoWorld:
         return load_terrain(self._terrain)
 
-    def _furnish(self, world: EvoWorld) -> None:
+    def _add_objects(self, world: EvoWorld) -> None:
         """Add what the task needs on any terrain."""
 
-    def _reward(self, before: Scene, now: Scene) -> jax.Array:
+    def _reward(self, before: Measures, now: Measures) -> jax.Array:
         return now.x - before.x
 
-    def _endings(self, now: Scene) -> Endings:
+    def _endings(self, now: Measures) -> Endings:
         return [] if self.goal is None else [(now.x > self.goal, 1.0)]
 
     def _start(self, key: jax.Array) -> dict[str, Any]:
-        """The fields of the first state that `_kept` does not give."""
+        """The fields of the first state that `_updated_fields` does not give."""
         return {"sim_state": self._init_sim_state}
 
-    def _kept(self, now: Scene) -> dict[str, jax.Array]:
+    def _updated_fields(self, now: Measures) -> dict[str, jax.Array]:
         """The fields of the state that each step renews."""
         measures = {"prev_com_x": "x", "prev_com_y": "y", "prev_span": self._span}
         return {field: getattr(now, name) for field, name in measures.items() if field in self._state_type._fields}
 
-    def reset(self, key: jax.Array | None = None, previous: Any = None) -> tuple[Any, Any]:
+    def reset(self, key: jax.Array | None = None, previous: PyTree = None) -> tuple[PyTree, PyTree]:
         """Start an episode, giving `(obs, state)`."""
         return _reset(self, as_key(key))
 
-    def step(self, state: Any, action: Any) -> tuple[Any, Any, jax.Array, jax.Array]:
+    def step(self, state: PyTree, action: jax.typing.ArrayLike) -> tuple[PyTree, PyTree, jax.Array, jax.Array]:
         """Give `(obs, state, reward, done)`. After the end the physics carries on, and earns 0."""
         return _step(self, state, jnp.asarray(action))
 
-    def info(self, world: Any, action: Any, next_world: Any) -> dict[str, jax.Array]:
+    def info(self, world: PyTree, action: jax.typing.ArrayLike, next_world: PyTree) -> dict[str, jax.Array]:
         """Whether this step was abandoned because the robot folded up, or went non-finite."""
         abandoned = (next_world.sim_state.velocities == world.sim_state.velocities).all()
         return {
@@ -135,11 +135,11 @@ class Task(EvoGymBaseEnv):
             "non_finite": ~_is_finite(next_world.sim_state),
         }
 
-    def render(self, world: Any) -> np.ndarray:
+    def render(self, world: PyTree) -> np.ndarray:
         """A picture that follows the robot."""
-        return picture(self.render_info, np.asarray(world.sim_state.positions), *self._marks(world))
+        return picture(self.render_info, np.asarray(world.sim_state.positions), *self._goal_lines(world))
 
-    def _marks(self, state: Any) -> tuple[float | None, float | None]:
+    def _goal_lines(self, state: PyTree) -> tuple[float | None, float | None]:
         """The x and the y of lines to draw."""
         return None if self.goal is None else float(self.goal), None
 
@@ -155,7 +155,7 @@ class Task(EvoGymBaseEnv):
         }
         return np.concatenate([padded.get(part, np.ones(sizes.get(part, 2), bool)) for part in self._parts()])
 
-    def _observe(self, now: Scene) -> Any:
+    def _observe(self, now: Measures) -> jax.Array | dict[str, jax.Array]:
         obs = jnp.concatenate([jnp.ravel(getattr(now, part)) for part in self._parts()])
         if self.observation_mask is None:
             return obs
@@ -168,28 +168,28 @@ def _is_finite(sim: SimState) -> jax.Array:
 
 
 @jax.jit
-def _reset(task: Task, key: jax.Array) -> tuple[Any, Any]:
+def _reset(task: Task, key: jax.Array) -> tuple[PyTree, PyTree]:
     no, fields = jnp.zeros((), bool), task._start(key)
     fields |= {"step_count": jnp.zeros((), jnp.int32), "done": no, "terminated": no}
     if "initial_robot_positions" in task._state_type._fields:
         fields["initial_robot_positions"] = fields["sim_state"].positions[task.robot_point_indices]
     state = task._state_type(**dict.fromkeys(task._state_type._fields) | fields)
-    now = Scene(task, state.sim_state, state)
-    return task._observe(now), state._replace(**task._kept(now) | fields)
+    now = Measures(task, state.sim_state, state)
+    return task._observe(now), state._replace(**task._updated_fields(now) | fields)
 
 
 @jax.jit
-def _step(task: Task, state: Any, action: jax.Array) -> tuple[Any, Any, jax.Array, jax.Array]:
+def _step(task: Task, state: PyTree, action: jax.Array) -> tuple[PyTree, PyTree, jax.Array, jax.Array]:
     previous = state.sim_state
     sim, unstable = task.simulate(previous, action)
     finite = _is_finite(sim)
     sim = select(unstable & finite, previous, sim)
-    # A state that went non-finite stays so, for all to see, but the learner is shown the last sound one.
+    # A state that went non-finite stays so, but the observation and the reward use the last finite one.
     shown = {
         name: jnp.where(finite, getattr(sim, name), jnp.where(jnp.isfinite(last := getattr(previous, name)), last, 0))
         for name in ("positions", "velocities")
     }
-    before, now = Scene(task, previous, state), Scene(task, sim._replace(**shown), state)
+    before, now = Measures(task, previous, state), Measures(task, sim._replace(**shown), state)
 
     reward, terminated = task._reward(before, now), unstable | ~finite
     failed = terminated
@@ -200,14 +200,14 @@ def _step(task: Task, state: Any, action: jax.Array) -> tuple[Any, Any, jax.Arra
     done = state.done | terminated | (False if task.max_steps is None else count >= task.max_steps)
     if state.terminated is not None:
         state = state._replace(terminated=jnp.where(state.done, state.terminated, terminated))
-    state = state._replace(sim_state=sim, step_count=count, done=done, **task._kept(now))
+    state = state._replace(sim_state=sim, step_count=count, done=done, **task._updated_fields(now))
     return task._observe(now), state, reward, done
 
 
-def make_episode_step(env: EvoGymBaseEnv) -> Callable[[Any, Any], tuple[Any, StepOutput]]:
+def make_episode_step(env: EvoGymBaseEnv) -> Callable[[PyTree, PyTree], tuple[PyTree, StepOutput]]:
     """`env.step` as the body of a `lax.scan` over actions."""
 
-    def episode_step(state: Any, action: Any) -> tuple[Any, StepOutput]:
+    def episode_step(state: PyTree, action: jax.typing.ArrayLike) -> tuple[PyTree, StepOutput]:
         obs, state, reward, done = env.step(state, action)
         return state, StepOutput(obs, reward, done, state.sim_state.positions)
 

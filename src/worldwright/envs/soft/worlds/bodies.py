@@ -3,21 +3,24 @@
 from pathlib import Path
 from typing import Any
 
+from numpy.typing import ArrayLike
+
 from worldwright.core.errors import UsageError
 from worldwright.core.files import read_arrays, read_json
 from worldwright.envs.soft.worlds.world import EvoWorld, WorldObject
 
 ROBOT = "robot"
+Body = ArrayLike | str | Path | WorldObject
 _BODY_NAMES, _CONNECTION_NAMES = ("body", "structure", "arr_0"), ("connections", "arr_1")
 
 
-def read_body(body: Any, connections: Any = None) -> tuple[Any, Any]:
+def read_body(body: Body, connections: ArrayLike | None = None) -> tuple[Any, Any]:
     """The structure and connections, still unchecked. Given `connections` win over a file's own."""
     own = None
     if isinstance(body, str | Path):
         body, own = _from_file(Path(body))
     if isinstance(body, WorldObject):
-        body, own = body.structure, body.get_connections()
+        own, body = body.get_connections(), body.structure
     return body, own if connections is None else connections
 
 

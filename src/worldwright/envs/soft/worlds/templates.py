@@ -1,13 +1,13 @@
 """Templates: a world's objects in their order of simulation, checked and frozen."""
 
 import dataclasses
-import math
 from typing import Literal, NamedTuple
 
 import numpy as np
 
 from worldwright.core.errors import UsageError, suggest
-from worldwright.envs.soft.worlds.voxels import EMPTY, FIXED, MOST_MOVING_VOXELS, Links
+from worldwright.core.values import choice, positive_number
+from worldwright.envs.soft.worlds.voxels import EMPTY, FIXED, MAX_MOVING_VOXELS, Links
 from worldwright.envs.soft.worlds.world import EvoWorld, WorldObject
 
 
@@ -39,15 +39,12 @@ def compile_world_template(
             f"The world has no object named {robot_name!r}.{suggest(robot_name, world.objects)} "
             f"Add one, or give one of {list(world.objects)} as robot_name."
         )
-    if not 0 < spring_stiffness_scale < math.inf:
-        raise UsageError(f"spring_stiffness_scale must be positive, but is {spring_stiffness_scale!r}.")
+    positive_number(spring_stiffness_scale, "spring_stiffness_scale")
     robot, *others = sorted(world.objects.values(), key=lambda thing: (thing.name != robot_name, thing.name))
-    moving = sum(
-        np.count_nonzero(thing.structure) for thing in [robot, *others] if thing is robot or not is_static(thing)
-    )
-    if moving > MOST_MOVING_VOXELS:
+    moving = sum(np.count_nonzero(one.structure) for one in [robot, *others] if one is robot or not is_static(one))
+    if moving > MAX_MOVING_VOXELS:
         raise UsageError(
-            f"The world has {moving:,} moving voxels, and may have at most {MOST_MOVING_VOXELS:,}. Objects that are "
+            f"The world has {moving:,} moving voxels, and may have at most {MAX_MOVING_VOXELS:,}. Objects that are "
             "wholly FIXED do not count, so keep the ground apart from what moves."
         )
     return WorldTemplate(world.grid_height, world.grid_width, robot_name, (robot, *others), 0, spring_stiffness_scale)
@@ -60,8 +57,7 @@ def compile_world_templates(
     spring_stiffness_scale: float = 1.0,
 ) -> WorldTemplateSet:
     """With the mode "paired", also the world reflected left to right, for scoring one controller on both."""
-    if mirror_mode not in ("none", "paired"):
-        raise UsageError(f"mirror_mode must be 'none' or 'paired', but is {mirror_mode!r}.")
+    choice(mirror_mode, "mirror_mode", ("none", "paired"))
     primary = compile_world_template(world, robot_name, spring_stiffness_scale)
     if mirror_mode == "none":
         return WorldTemplateSet(primary, None, mirror_mode)

@@ -6,15 +6,14 @@ from pathlib import Path
 from typing import Any, Self
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from worldwright.core.errors import UsageError
-from worldwright.core.files import (
-    read_json,
-    write_file,
-)
+from worldwright.core.files import read_json, write_file
+from worldwright.core.values import errors_prefixed
 from worldwright.envs.soft.worlds.voxels import (
     EMPTY,
-    MOST_CELLS,
+    MAX_CELLS,
     Links,
     as_structure,
     connections_of,
@@ -43,14 +42,14 @@ class WorldObject:
         return connections_of(self.links)
 
 
-def new_object(name: str, structure: Any, x: int, y: int, connections: Any = None) -> WorldObject:
+def new_object(name: str, structure: ArrayLike, x: int, y: int, connections: ArrayLike | None = None) -> WorldObject:
     """An object, checked by itself."""
     what = f"The object {name!r}"
     if not isinstance(name, str):
         raise UsageError(f"An object's name must be a string, but is {name!r}.")
     structure = as_structure(structure, what)
-    if not all(isinstance(v, int | float | np.number) and 0 <= v <= MOST_CELLS and v == int(v) for v in (x, y)):
-        raise UsageError(f"{what} is placed at ({x!r}, {y!r}). Give whole, non-negative voxels, up to {MOST_CELLS:,}.")
+    if not all(isinstance(v, int | float | np.number) and 0 <= v <= MAX_CELLS and v == int(v) for v in (x, y)):
+        raise UsageError(f"{what} is placed at ({x!r}, {y!r}). Give whole, non-negative voxels, up to {MAX_CELLS:,}.")
     links = links_of(structure, connections, what)
     pieces, count = pieces_of(structure, links)
     if not count:
@@ -88,13 +87,13 @@ class EvoWorld:
     def add_from_json(self, path: str | Path) -> None:
         """Add all of a file's objects, or after an error none."""
         data = read_json(path)
-        try:
+        with errors_prefixed(f"{path}: "):
             width, height, objects = parse_world(data)
             add_objects(self, [new_object(*parts) for parts in objects], width, height)
-        except UsageError as error:
-            raise UsageError(f"{path}: {error}") from None
 
-    def add_from_array(self, name: str, structure: Any, x: int, y: int, connections: Any = None) -> None:
+    def add_from_array(
+        self, name: str, structure: ArrayLike, x: int, y: int, connections: ArrayLike | None = None
+    ) -> None:
         """Add an object. `structure` has row 0 on top, and its bottom-left corner goes to the cell (x, y)."""
         add_objects(self, [new_object(name, structure, x, y, connections)])
 
@@ -116,8 +115,8 @@ def add_objects(world: EvoWorld, added: list[WorldObject], width: int = 1, heigh
     things = [*world.objects.values(), *added]
     width = max(width, world.grid_width, *(thing.x + thing.structure.shape[1] for thing in things))
     height = max(height, world.grid_height, *(thing.y + len(thing.structure) for thing in things))
-    if width * height > MOST_CELLS:
-        raise UsageError(f"The world would be {width:,} by {height:,} cells, and may have at most {MOST_CELLS:,}.")
+    if width * height > MAX_CELLS:
+        raise UsageError(f"The world would be {width:,} by {height:,} cells, and may have at most {MAX_CELLS:,}.")
     owners, objects = np.full((height, width), -1), {}
     for number, thing in enumerate(things):
         if thing.name in objects:

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from worldwright.core.errors import UsageError
-from worldwright.envs.soft.worlds.voxels import CODES, EMPTY, MOST_CELLS
+from worldwright.envs.soft.worlds.voxels import CODES, EMPTY, MAX_CELLS
 
 Parts = tuple[str, np.ndarray, int, int, np.ndarray]  # name, structure, x, y, connections
 
@@ -14,19 +14,14 @@ Parts = tuple[str, np.ndarray, int, int, np.ndarray]  # name, structure, x, y, c
 def parse_world(data: Any) -> tuple[int, int, list[Parts]]:
     """The grid's width and height, and each object in its tight bounding box."""
     if not isinstance(data, dict) or not isinstance(data.get("objects"), dict):
-        raise UsageError(
-            "A world needs the keys 'grid_width', 'grid_height' and 'objects', a map from names to objects."
-        )
+        raise UsageError("A world needs the keys 'grid_width', 'grid_height' and 'objects', a map of objects by name.")
     for key in ("grid_width", "grid_height"):
         if not (_is_whole(data.get(key)) and data[key] >= 1):
-            raise UsageError(
-                f"The key {key!r} must be a whole number from 1 up, but is {data.get(key, 'missing')!r:.60}."
-            )
+            given = data.get(key, "missing")
+            raise UsageError(f"The key {key!r} must be a whole number from 1 up, but is {given!r:.60}.")
     width, height = int(data["grid_width"]), int(data["grid_height"])
-    if width * height > MOST_CELLS:
-        raise UsageError(
-            f"'grid_width' by 'grid_height' is {width:,} by {height:,} cells; the limit is {MOST_CELLS:,}."
-        )
+    if width * height > MAX_CELLS:
+        raise UsageError(f"'grid_width' by 'grid_height' is {width:,} by {height:,} cells; the limit is {MAX_CELLS:,}.")
     return width, height, [_parse_object(name, entry, width, height) for name, entry in data["objects"].items()]
 
 
@@ -69,7 +64,7 @@ def _parse_object(name: str, entry: Any, width: int, height: int) -> Parts:
     return name, structure, int(x.min()), int(y.min()), np.array(pairs, int).reshape(-1, 2).T
 
 
-def _is_whole(value: Any) -> bool:
+def _is_whole(value: object) -> bool:
     return type(value) is int or (type(value) is float and value.is_integer())
 
 

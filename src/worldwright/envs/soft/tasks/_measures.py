@@ -1,32 +1,31 @@
-"""One moment of a task, as the named measures that observations, rewards and endings are written in."""
+"""The named measures of one state, in which a task's observations, rewards and endings are written."""
 
 from functools import cached_property
-from typing import TYPE_CHECKING, Any
 
 import jax
 import jax.numpy as jnp
 
-from worldwright.envs.soft.observations import (
-    centre,
-    get_deformation_obs,
-    hull_area,
-    orientation,
-    scan_columns,
-    scan_points,
-)
+from worldwright.core.types import PyTree
+from worldwright.envs.soft import observations as obs
+from worldwright.envs.soft.tasks.base import EvoGymBaseEnv
 from worldwright.envs.soft.types import VOXEL_SIZE, SimState
 
-if TYPE_CHECKING:
-    from worldwright.envs.soft.tasks.task import Task
+
+class MeasuredEnv(EvoGymBaseEnv):
+    """What `Measures` reads of a task, beyond its world."""
+
+    _sight = 5  # columns on each side, for the floor and ceiling
+    _load = ""  # the name of the object to be moved, if any
+    _terrain_heights: jax.Array
 
 
-class Scene:
+class Measures:
     """The robot's measures, and those of the task's load: its package or beam."""
 
-    def __init__(self, task: "Task", sim: SimState, state: Any = None) -> None:
+    def __init__(self, task: MeasuredEnv, sim: SimState, state: PyTree = None) -> None:
         self._task, self._sim, self._state = task, sim, state
         self.points = sim.positions[task.robot_point_indices]
-        self.centre = centre(self.points, task.robot_point_mask)
+        self.centre = obs.centre(self.points, task.robot_point_mask)
         self.x, self.y = self.centre
         if task._load:
             self._load = task.object_points(task._load)
@@ -34,7 +33,7 @@ class Scene:
 
     @property
     def velocity(self) -> jax.Array:
-        return centre(self._sim.velocities[self._task.robot_point_indices], self._task.robot_point_mask)
+        return obs.centre(self._sim.velocities[self._task.robot_point_indices], self._task.robot_point_mask)
 
     @property
     def shape(self) -> jax.Array:
@@ -43,7 +42,7 @@ class Scene:
     @cached_property
     def angle(self) -> jax.Array:
         first = getattr(self._state, "initial_robot_positions", None)
-        return orientation(self.points, self.first_points if first is None else first, self._task.robot_point_mask)
+        return obs.orientation(self.points, self.first_points if first is None else first, self._task.robot_point_mask)
 
     @property
     def first_points(self) -> jax.Array:
@@ -62,12 +61,12 @@ class Scene:
 
     @cached_property
     def area(self) -> jax.Array:
-        return hull_area(self.points)
+        return obs.hull_area(self.points)
 
     @property
     def deformation(self) -> jax.Array:
         sim, task = self._sim, self._task
-        return get_deformation_obs(sim.positions, task.topology, sim.spring_init_rest_length, task.deformation_info)
+        return obs.get_deformation_obs(sim.positions, task.topology, sim.spring_init_rest_length, task.deformation_info)
 
     @property
     def floor(self) -> jax.Array:
@@ -79,8 +78,8 @@ class Scene:
 
     def _scan(self, upwards: int) -> jax.Array:
         task, moving = self._task, self._sim.positions[self._task.n_robot_points :]
-        among_moving = scan_points(self.centre, moving, jnp.ones(len(moving), bool), task._sight, upwards)
-        return jnp.minimum(among_moving, scan_columns(self.centre, task._terrain_heights, task._sight, upwards))
+        among_moving = obs.scan_points(self.centre, moving, jnp.ones(len(moving), bool), task._sight, upwards)
+        return jnp.minimum(among_moving, obs.scan_columns(self.centre, task._terrain_heights, task._sight, upwards))
 
     @property
     def load_offset(self) -> jax.Array:
@@ -98,12 +97,8 @@ class Scene:
     def load_angle(self) -> jax.Array:
         now, first = self._sim.positions[self._load], self._task._init_sim_state.positions[self._load]
         # Where a load was placed at random, it has not turned while it has not moved.
-        first = jnp.where(
-            (self._sim.velocities_true[self._load] == 0).all() & (self._task._load in self._task._placed_later),
-            now,
-            first,
-        )
-        return orientation(now, first, jnp.ones(len(now), bool))
+        unmoved = (self._sim.velocities_true[self._load] == 0).all() & (self._task._load in self._task._placed_later)
+        return obs.orientation(now, jnp.where(unmoved, now, first), jnp.ones(len(now), bool))
 
     def goal_x(self, index: jax.Array) -> jax.Array:
         return VOXEL_SIZE * self._state.goals[jnp.minimum(index, self._state.goal_count - 1)].astype(self.x.dtype)

@@ -1,11 +1,10 @@
-"""Checks of options and declarations, and the errors that they raise."""
+"""The errors of an economy. Each is also the built-in exception that Foundation raises there."""
 
 import inspect
-import math
+import numbers
 from collections.abc import Collection, Iterable
 from typing import Any
 
-from worldwright.core import values
 from worldwright.core.errors import ContractError, UsageError, suggest
 
 
@@ -23,7 +22,7 @@ class DottedName(ContractError, NameError):
     """A name holds the dot that separates a component from its subspace."""
 
 
-def unknown(kind: str, name: Any, known: Iterable[str], used_in: str = "") -> UnknownName:
+def unknown(kind: str, name: object, known: Iterable[str], used_in: str = "") -> UnknownName:
     """The error for a `name` that is not among the `known`."""
     known = list(known)
     problem = f"{used_in} names {name!r}, but there is no such {kind}" if used_in else f"There is no {kind} {name!r}"
@@ -31,12 +30,12 @@ def unknown(kind: str, name: Any, known: Iterable[str], used_in: str = "") -> Un
     return UnknownName(f"{problem}.{suggest(str(name), known)} {listed}")
 
 
-def title(owner: Any) -> str:
+def title(owner: object) -> str:
     """What messages call a component or a scenario."""
     return getattr(owner, "name", "") or type(owner).__name__
 
 
-def refuse_options(owner: Any, left_over: Collection[str]) -> None:
+def refuse_options(owner: object, left_over: Collection[str]) -> None:
     """Raise if any keyword reached the base class without a constructor having taken it."""
     for name in left_over:
         inits = [vars(cls)["__init__"] for cls in type(owner).__mro__[:-1] if "__init__" in vars(cls)]
@@ -47,29 +46,12 @@ def refuse_options(owner: Any, left_over: Collection[str]) -> None:
         )
 
 
-def number(
-    owner: Any, name: str, value: Any, least: float = 0.0, most: float = math.inf, *, above: bool = False
-) -> float:
-    """An option as a finite float from `least` (or from `above` 0) to `most`."""
-    what = f"{title(owner)}'s {name}"
-    return values.positive_number(value, what, most) if above else values.real_number(value, what, least, most)
+def is_count(value: object) -> bool:
+    return isinstance(value, numbers.Integral) and not isinstance(value, bool) and int(value) >= 0
 
 
-def whole(owner: Any, name: str, value: Any, least: int, most: int = 2**30) -> int:
-    return values.whole_number(value, f"{title(owner)}'s {name}", least, most)
-
-
-def flag(owner: Any, name: str, value: Any) -> bool:
-    return values.flag(value, f"{title(owner)}'s {name}")
-
-
-def choice(owner: Any, name: str, value: Any, allowed: Collection[str]) -> str:
-    """An option as one of the `allowed` words, in any case."""
-    return values.choice(value.lower() if isinstance(value, str) else value, f"{title(owner)}'s {name}", allowed)
-
-
-def sequence(owner: Any, name: str, value: Any, length: int, meaning: str) -> list[Any]:
-    """An option as a list of `length` entries."""
-    if isinstance(value, str | dict) or not hasattr(value, "__len__") or len(value) != length:
-        raise UsageError(f"{title(owner)}'s {name} must be {meaning}, but is {value!r:.80}.")
-    return list(value)
+def returned_dict(owner: object, hook: str, value: object) -> dict[Any, Any]:
+    """`value`, or an error if the hook that gave it did not give a dict."""
+    if not isinstance(value, dict):
+        raise ContractError(f"{title(owner)}.{hook} must return a dict ({{}} for nothing), but gave {value!r:.80}.")
+    return value
