@@ -1,5 +1,6 @@
 """The Run button: one episode of the drawn robot, as frames for the page to draw."""
 
+import dataclasses
 import functools
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -17,9 +18,10 @@ from worldwright.envs.soft.worlds.bodies import ROBOT
 from worldwright.envs.soft.worlds.voxels import EMPTY, H_ACT, V_ACT
 from worldwright.envs.soft.worlds.world import EvoWorld
 from worldwright.native.host import host_errors
-from worldwright.playing.actors import as_actor
+from worldwright.playing.actors import Actor, as_actor
 from worldwright.runs.load import load
 from worldwright.runs.store.folder import RunFolder
+from worldwright.sources.adapters import spec_of
 from worldwright.sources.make import make
 from worldwright.sources.registry import entries
 
@@ -35,7 +37,7 @@ def soft_tasks() -> list[str]:
 
 class Trained(NamedTuple):
     name: str
-    policy: Any
+    policy: Actor
     task: str
     arguments: dict[str, Any]
 
@@ -48,18 +50,20 @@ def trained_in(path: Path) -> Trained:
     return Trained(path.resolve().name, load(path), run.env, arguments)
 
 
-class _Wave(NamedTuple):
-    """An open-loop gait that acts like a policy, with the step count as its memory."""
+@jax.tree_util.register_dataclass
+@dataclasses.dataclass(frozen=True)
+class _Wave(Actor):
+    """An open-loop gait, with the step count as its memory."""
 
-    period: jax.Array
-    phases: jax.Array  # float[cells]
+    period: np.float32
+    phases: np.ndarray  # float[cells]
 
     def initial_state(self) -> jax.Array:
         return jnp.zeros(())
 
-    def act(self, obs: PyTree, time: jax.Array, key: None) -> tuple[jax.Array, jax.Array]:
-        level = (1 + jnp.sin(2 * jnp.pi * time / self.period - self.phases)) / 2
-        return LEAST_ACTION + (MOST_ACTION - LEAST_ACTION) * level, time + 1
+    def act(self, obs: PyTree, memory: PyTree = None, key: jax.Array | None = None) -> tuple[jax.Array, jax.Array]:
+        level = (1 + jnp.sin(2 * jnp.pi * memory / self.period - self.phases)) / 2
+        return LEAST_ACTION + (MOST_ACTION - LEAST_ACTION) * level, memory + 1
 
 
 def play(world: EvoWorld, task: str, gait: dict[str, float] | Trained) -> dict[str, Any]:
@@ -71,7 +75,7 @@ def play(world: EvoWorld, task: str, gait: dict[str, float] | Trained) -> dict[s
     if isinstance(gait, Trained):
         env = make(task, terrain=world, **gait.arguments)
         try:
-            actor = as_actor(gait.policy, env.observation_space, env.action_space, None)
+            actor = as_actor(gait.policy, spec_of(env))
         except UsageError:
             raise UsageError(
                 f"The policy was trained on {gait.task} with another body, and does not fit this robot and task. "
@@ -84,7 +88,7 @@ def play(world: EvoWorld, task: str, gait: dict[str, float] | Trained) -> dict[s
         phases = np.radians(gait["lag"]) * np.arange(columns) + padded
         driven = np.asarray(env.action_mask).reshape(rows, columns)
         phases[driven] += np.pi / 2 * (body[np.isin(body, (H_ACT, V_ACT))] == V_ACT)  # legs lift between strides
-        actor = _Wave(np.float32(gait["period"]), phases.ravel().astype(np.float32))  # type: ignore[arg-type]
+        actor = _Wave(np.float32(gait["period"]), phases.ravel().astype(np.float32))
 
     with host_errors():
         (obs, state), memory, parts = env.reset(), actor.initial_state(), []
@@ -110,7 +114,7 @@ def play(world: EvoWorld, task: str, gait: dict[str, float] | Trained) -> dict[s
 
 
 @functools.partial(jax.jit, compiler_options=UNOPTIMISED)
-def _some_steps(env: Task, actor: Any, carry: PyTree) -> tuple[PyTree, PyTree]:
+def _some_steps(env: Task, actor: Actor, carry: PyTree) -> tuple[PyTree, PyTree]:
     def one(carry: PyTree, _: None) -> tuple[PyTree, PyTree]:
         obs, before, memory = carry
         action, memory = actor.act(obs, memory, None)
