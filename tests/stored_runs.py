@@ -16,6 +16,7 @@ import gymnasium
 import jax
 import jax.numpy as jnp
 import numpy as np
+import pettingzoo
 from gymnasium import spaces
 
 import worldwright as ww
@@ -161,6 +162,47 @@ class Handwritten:
         return states, states, states[:, 0], states[:, 0] > 2, states[:, 0] > 2
 
 
+class HostedGoals(gymnasium.Env):
+    """Hindsight stores its `info`, which has a nested entry, a word, and an entry of the last step alone."""
+
+    observation_space, action_space = Goals.observation_space, Goals.action_space
+
+    def reset(self, *, seed=None, options=None):
+        super().reset(seed=seed)
+        self.point, self.count = Point(*self.np_random.uniform(-0.5, 0.5, (2, 1)).astype(np.float32)), 0
+        return Goals.observe(self, self.point), {}
+
+    def step(self, action):
+        self.point, self.count = self.point._replace(position=self.point.position + 0.3 * action), self.count + 1
+        info = {"effort": float(abs(action[0])), "parts": {"count": self.count}, "word": "no", "pair": np.zeros(2)}
+        info |= {"last": True} if self.count == 5 else {}
+        reward = self.compute_reward(*self.point, info)
+        return Goals.observe(self, self.point), reward, False, self.count == 5, info
+
+    def compute_reward(self, achieved, desired, info):
+        return -float(abs(achieved - desired)[0]) - info["effort"]
+
+
+class HostedTeam(pettingzoo.ParallelEnv):
+    metadata, possible_agents = {}, ("a_0", "a_1", "b_0")
+
+    def observation_space(self, agent):
+        return Teams.observation_space["red"]
+
+    def action_space(self, agent):
+        return Teams.action_space["red"]
+
+    def reset(self, seed=None, options=None):
+        self.agents, self.count = list(self.possible_agents), 0
+        return dict.fromkeys(self.agents, np.zeros(1, np.float32)), {agent: {} for agent in self.agents}
+
+    def step(self, actions):
+        self.count += 1
+        self.agents = self.agents if self.count < 5 else []
+        shared = (np.float32([self.count]), float(sum(actions.values())), False, self.count == 5, {})
+        return tuple(dict.fromkeys(actions, value) for value in shared)
+
+
 def wrapped():
     inner = wrappers.Flatten(wrappers.Randomize(Goals(), speed=(0.1, 0.4)))
     return wrappers.TimeLimit(wrappers.AffineRewWrapper(wrappers.FrameStack(inner, 2), 2.0, 1.0), 4)
@@ -192,10 +234,12 @@ CASES = {
     "ppo-recurrent": ("CartPole-v1", agents.PPO(**PPO, recurrent=True, memory_size=2)),
     "ppo-image": (Picture, agents.PPO(**PPO)),
     "ppo-groups": (Teams, agents.PPO(**PPO)),
+    "ppo-hosted-groups": (HostedTeam, agents.PPO(**PPO)),
     "ppo-wrapped": (wrapped, agents.PPO(**PPO)),
     "ddpg": ("Pendulum-v1", agents.DDPG(**REPLAY)),
     "td3": ("Pendulum-v1", agents.TD3(**REPLAY)),
     "sac-hindsight": (Goals, agents.SAC(**REPLAY)),
+    "td3-hosted-hindsight": (HostedGoals, agents.TD3(**REPLAY)),
     "alphazero-board": (Tiles, agents.AlphaZero(**SEARCH | {"hidden": (1,)})),
     "muzero": (Pile, agents.MuZero(**SEARCH, unroll=2, latent_size=2, model_width=3, largest_value=1)),
 }

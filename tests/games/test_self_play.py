@@ -50,9 +50,9 @@ def alphazero(tmp_path_factory):
 
 def test_alphazero_learns_a_game_with_double_moves_perfectly(alphazero):
     assert_perfect(ww.load(alphazero.path))
-    for sticks in (4, 5, STICKS):
+    for sticks in range(1, STICKS + 1):
         value = alphazero.policy.value(Encore().observe((sticks, 0)))
-        assert value == pytest.approx(max(encore_values(sticks).values()), abs=0.35)
+        assert value == pytest.approx(max(encore_values(sticks).values()), abs=0.05)
 
 
 def test_muzero_learns_it_too(tmp_path):

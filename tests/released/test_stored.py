@@ -131,7 +131,7 @@ def test_every_array_of_format_1_has_its_place_and_the_policy_acts_as_it_did(cas
     assert behaviour(policy) == pytest.approx(RECORDED[case]["stored"], rel=1e-4, abs=1e-5)
 
 
-@pytest.mark.parametrize("case", ["sarsa", "dqn-hosted", "ppo-wrapped", "sac-hindsight", "muzero"])
+@pytest.mark.parametrize("case", ["sarsa", "td3-hosted-hindsight", "ppo-wrapped", "muzero"])
 def test_a_run_of_format_1_goes_on_as_it_did_in_its_release(case, tmp_path):
     run = train(case, unpacked(case, tmp_path), LONGER, resume=True)
     assert behaviour(run.policy) == pytest.approx(RECORDED[case]["resumed"], rel=2e-3, abs=2e-4)

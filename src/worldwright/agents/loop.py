@@ -196,26 +196,24 @@ def _start(static: Static, envs: Batch, policy: PyTree, clock: _Clock) -> tuple[
 
 
 def _collect(static: Static, envs: Batch, learner: PyTree, rows: Rows, clock: _Clock) -> _Collected:
-    plan: _Plan = static.value
+    agent, rollout_steps = static.value.agent, static.value.rollout_steps
 
     def one_step(carry: tuple[PyTree, Rows], given: tuple[jax.Array, Array]) -> tuple[tuple[PyTree, Rows], PyTree]:
         (learner, rows), ((act_key, learn_key), elapsed) = carry, given
         context = clock.context(act_key, envs, rows, elapsed)
-        learner, actions, extras = plan.agent._act(learner, rows.obs, context)
+        learner, actions, extras = agent._act(learner, rows.obs, context)
         state, step = envs.step(rows.state, actions)
-        learner, kept = plan.agent._after_step(
-            learner, _transition(rows.obs, extras, step), context._replace(key=learn_key)
-        )
+        learner, kept = agent._after_step(learner, _transition(rows.obs, extras, step), context._replace(key=learn_key))
         earned, second = row_rewards(step), rows.second_to_move
-        if second is not None:
+        if second is not None and step.passed is not None:
             earned, second = jnp.where(second, -earned, earned), (second ^ step.passed) & ~step.done
         returns, lengths = rows.returns + earned, rows.lengths + 1
         non_finite = jnp.stack([_non_finite((rows.obs, step.final_obs), envs), _non_finite(step.reward, envs)])
         rows = Rows(step.obs, state, jnp.where(step.done, 0, returns), jnp.where(step.done, 0, lengths), second)
         return (learner, rows), (kept, _readings(step, returns, lengths), non_finite)
 
-    keys = split(clock.key(_COLLECT_KEY), 2 * plan.rollout_steps).reshape(-1, 2)
-    elapsed = np.arange(plan.rollout_steps, dtype=np.float32) * envs.num_envs
+    keys = split(clock.key(_COLLECT_KEY), 2 * rollout_steps).reshape(-1, 2)
+    elapsed = np.arange(rollout_steps, dtype=np.float32) * envs.num_envs
     (learner, rows), (rollout, readings, non_finite) = jax.lax.scan(one_step, (learner, rows), (keys, elapsed))
     by_time = non_finite.swapaxes(0, 1).reshape(len(_CHECKED_FOR_NAN), -1)
     first_rows = jnp.where(by_time.any(axis=1), by_time.argmax(axis=1) % envs.num_envs, -1)

@@ -19,7 +19,7 @@ class RunningMeanStd(NamedTuple):
 
     mean: Array  # float[...]
     variance: Array  # float[...]
-    count: Array  # float[]
+    count: Array  # type: ignore[assignment]  # float[]
 
     @classmethod
     def empty(cls, shape: tuple[int, ...] = ()) -> "RunningMeanStd":

@@ -231,7 +231,7 @@ class MuZero(SelfPlay):
         represent = jax.vmap(lambda obs: model.represent(policy._inputs(obs).features))
         root = represent(jax.tree.map(lambda x: x[0], target.obs))
 
-        def advance(latent: jax.Array, action: jax.Array) -> tuple[jax.Array, tuple[jax.Array, ...]]:
+        def advance(latent: jax.Array, action: jax.Array) -> tuple[jax.Array, PyTree]:
             latent, reward, passing = model.advance(latent, action)
             return optax.scale_gradient(latent, 0.5), (latent, reward, passing)
 

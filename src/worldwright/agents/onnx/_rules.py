@@ -3,15 +3,16 @@
 import itertools
 import math
 from collections.abc import Callable, Sequence
-from typing import Any
+from typing import Any, TypeAlias
 
 import jax
 import numpy as np
-from jax.extend.core import Jaxpr, JaxprEqn, Literal, Var
+from jax.extend.core import Jaxpr, Literal
 
 from worldwright.agents.onnx._graph import Graph, Value, integers
 from worldwright.core.errors import UsageError
 
+Equation: TypeAlias = Any  # a JaxprEqn, whose annotations do not show that its values have shapes and dtypes
 _CALLS = {"jit": "jaxpr", "closed_call": "call_jaxpr", "custom_jvp_call": "call_jaxpr", "custom_vjp_call": "call_jaxpr"}
 _UNCHANGED = ("copy", "copy_p", "stop_gradient", "optimization_barrier", "name")
 _ELEMENTWISE = {
@@ -31,10 +32,11 @@ def translate(graph: Graph, jaxpr: Jaxpr, constants: Sequence[Any], inputs: Sequ
     """Add a jaxpr to `graph`, and give its results. Constants are folded."""
     values = dict(zip([*jaxpr.constvars, *jaxpr.invars], [*map(np.asarray, constants), *inputs], strict=True))
 
-    def read(variable: Var | Literal) -> Value:
+    def read(variable: Any) -> Value:
         dtype = variable.aval.dtype
         return np.asarray(variable.val, dtype) if isinstance(variable, Literal) else values[variable]
 
+    eqn: Equation
     for eqn in jaxpr.eqns:
         name, given, shapes = eqn.primitive.name, [read(v) for v in eqn.invars], [v.aval for v in eqn.outvars]
         if name in _CALLS:
@@ -58,7 +60,7 @@ def translate(graph: Graph, jaxpr: Jaxpr, constants: Sequence[Any], inputs: Sequ
     return [read(variable) for variable in jaxpr.outvars]
 
 
-def _simple(graph: Graph, eqn: JaxprEqn, x: Value, *rest: Value) -> Value:
+def _simple(graph: Graph, eqn: Equation, x: Value, *rest: Value) -> Value:
     name, options, result = eqn.primitive.name, eqn.params, eqn.outvars[0].aval
     one = np.ones((), result.dtype)
     if name in _ELEMENTWISE and (name not in ("and", "or", "not") or result.dtype == bool):
@@ -112,20 +114,20 @@ def _simple(graph: Graph, eqn: JaxprEqn, x: Value, *rest: Value) -> Value:
     raise _Unsupported
 
 
-def _broadcast(graph: Graph, eqn: JaxprEqn, x: Value) -> Value:
+def _broadcast(graph: Graph, eqn: Equation, x: Value) -> Value:
     sizes = dict(zip(eqn.params["broadcast_dimensions"], eqn.invars[0].aval.shape, strict=True))
     shape = eqn.outvars[0].aval.shape
     return graph.add("Expand", graph.reshape(x, [sizes.get(axis, 1) for axis in range(len(shape))]), integers(shape))
 
 
-def _split(graph: Graph, eqn: JaxprEqn, x: Value) -> list[Value]:
+def _split(graph: Graph, eqn: Equation, x: Value) -> list[Value]:
     axis = eqn.params["axis"]
     edges = itertools.pairwise([0, *itertools.accumulate(eqn.params.get("sizes") or [1] * len(eqn.outvars))])
     parts = [graph.add("Slice", x, integers([start]), integers([stop]), integers([axis])) for start, stop in edges]
     return [graph.reshape(part, v.aval.shape) for part, v in zip(parts, eqn.outvars, strict=True)]
 
 
-def _dot(graph: Graph, eqn: JaxprEqn, *operands: Value) -> Value:
+def _dot(graph: Graph, eqn: Equation, *operands: Value) -> Value:
     """Any contraction, as a product of stacked matrices."""
     matrices = []
     for side, (x, summed, batch) in enumerate(zip(operands, *eqn.params["dimension_numbers"], strict=True)):
@@ -137,7 +139,7 @@ def _dot(graph: Graph, eqn: JaxprEqn, *operands: Value) -> Value:
     return graph.reshape(graph.add("MatMul", *matrices), eqn.outvars[0].aval.shape)
 
 
-def _gather(graph: Graph, eqn: JaxprEqn, x: Value, indices: Value) -> Value:
+def _gather(graph: Graph, eqn: Equation, x: Value, indices: Value) -> Value:
     source, numbers = eqn.invars[0].aval, eqn.params["dimension_numbers"]
     if not isinstance(indices, str):  # any fixed selection: see where it takes each element from
         places = eqn.primitive.bind(
@@ -152,13 +154,13 @@ def _gather(graph: Graph, eqn: JaxprEqn, x: Value, indices: Value) -> Value:
     return graph.add("GatherND", x, graph.cast(indices, np.int64))
 
 
-def _dynamic_slice(graph: Graph, eqn: JaxprEqn, x: Value, *starts: Value) -> Value:
+def _dynamic_slice(graph: Graph, eqn: Equation, x: Value, *starts: Value) -> Value:
     first = graph.add("Concat", *(graph.reshape(graph.cast(start, np.int64), [1]) for start in starts), axis=0)
     sliced = graph.add("Slice", x, first, graph.add("Add", first, integers(eqn.params["slice_sizes"])))
     return graph.reshape(sliced, eqn.params["slice_sizes"])
 
 
-def _convolution(graph: Graph, eqn: JaxprEqn, x: Value, kernel: Value) -> Value:
+def _convolution(graph: Graph, eqn: Equation, x: Value, kernel: Value) -> Value:
     options = eqn.params
     if set(options["lhs_dilation"]) != {1} or options["batch_group_count"] != 1:
         raise _Unsupported
@@ -175,7 +177,7 @@ def _convolution(graph: Graph, eqn: JaxprEqn, x: Value, kernel: Value) -> Value:
     return graph.transpose(result, np.argsort(outputs))
 
 
-def _pooling(graph: Graph, eqn: JaxprEqn, x: Value) -> Value:
+def _pooling(graph: Graph, eqn: Equation, x: Value) -> Value:
     """Over every axis but the first, which holds channels, as in Equinox."""
     options, result = eqn.params, eqn.outvars[0].aval
     window, strides, padding = options["window_dimensions"], options["window_strides"], options["padding"]

@@ -168,7 +168,7 @@ class Replay(NamedTuple):
     def same_episode(self, slots: jax.Array, offsets: ArrayLike) -> jax.Array:
         """Whether the step `offsets` later belongs to the same episode, and has been written."""
         newer = (self.written - 1 - slots // self.rows) % self.length
-        return (offsets <= newer) & (self.episode_ids[self.later(slots, offsets)] == self.episode_ids[slots])
+        return (newer >= offsets) & (self.episode_ids[self.later(slots, offsets)] == self.episode_ids[slots])
 
     def _steps_left(self, slots: jax.Array) -> jax.Array:
         """How many stored steps follow each slot in its episode, by bisection."""

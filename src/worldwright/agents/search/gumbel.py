@@ -146,7 +146,7 @@ class Searcher(eqx.Module, Actor):
 
 @jax.jit
 def _search_one(
-    searcher: Searcher, game: Env | Batch, state: PyTree, obs: PyTree, key: jax.Array, gumbel_scale: ArrayLike
+    searcher: Searcher, game: Env | Batch, state: PyTree, obs: PyTree, key: jax.Array, gumbel_scale: jax.Array
 ) -> jax.Array:
     look = from_one_state(game, state) if isinstance(game, Env) else game.lookahead(None)
     return searcher.search_moves(jax.tree.map(lambda leaf: leaf[None], obs), look, key, gumbel_scale)[0]

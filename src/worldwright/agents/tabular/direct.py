@@ -134,6 +134,7 @@ class _DirectAgent:
     def _play(
         self, env: TabularEnv, episodes: int, limit: int, rng: np.random.Generator, learn: bool
     ) -> Iterator[tuple[float, int]]:
+        """Each episode's return and length. The checks in `playing.episode` would make a step three times as slow."""
         episodes = whole_number(episodes, "num_episodes", 1, 10**12)
         limit = whole_number(limit, "max_steps_per_episode", 1, 10**12)
         world, first_state, first_action = self._fitting(env)
@@ -163,7 +164,7 @@ class _DirectAgent:
         source = resolve(env).first.indexed()
         require_fit(self._name, source.spec)
         world = to_gymnasium(source)
-        parts = [*leaf_spaces(unmasked(world.observation_space)), world.action_space]
+        parts: list[Any] = [*leaf_spaces(unmasked(world.observation_space)), world.action_space]
         sizes = [part.n if isinstance(part, spaces.Discrete) else None for part in parts]
         if sizes != [self.num_states, self.num_actions]:
             raise UsageError(

@@ -1,4 +1,4 @@
-"""What earlier formats called the arrays in a checkpoint."""
+"""How the arrays in earlier formats' checkpoints differ from today's."""
 
 # By format: each name that a record declares today (see `core.naming.stored`), with the one that it had then.
 EARLIER_NAMES: dict[int, dict[str, str]] = {
@@ -38,3 +38,7 @@ EARLIER_NAMES: dict[int, dict[str, str]] = {
         "start_state": "1",
     },
 }
+
+# By format: the prefix of arrays that may be missing, and then start at zero, or may have no place any more. Hindsight
+# stores the numbers in a stateful environment's `info`, and format 1 chose them otherwise: it left out nested ones.
+OPTIONAL_ARRAYS: dict[int, tuple[str, ...]] = {1: ("replay/steps/info/",)}

@@ -15,7 +15,7 @@ from worldwright.core.files import PARTIAL, write_file
 from worldwright.core.naming import array_names
 from worldwright.core.trees import is_key
 from worldwright.core.types import PyTree
-from worldwright.runs.store._migrations import EARLIER_NAMES
+from worldwright.runs.store._migrations import EARLIER_NAMES, OPTIONAL_ARRAYS
 from worldwright.runs.store.format import FORMAT, read_versioned, write_versioned
 
 MANIFEST = "manifest.json"
@@ -91,12 +91,14 @@ def named_arrays(tree: PyTree) -> dict[str, np.ndarray]:
 
 def filled(like: Tree, arrays: dict[str, np.ndarray], source: str, version: int = FORMAT) -> Tree:
     """`like` with each leaf replaced by the array of its name in that format, which must have its shape and dtype."""
-    unused = dict(arrays)
+    unused, optional = dict(arrays), OPTIONAL_ARRAYS.get(version, ())
     cure = "Use the same environment, agent settings and network as it was made with."
 
-    def restore(name: str, own: jax.Array) -> jax.Array | np.ndarray:
+    def restore(name: str, own: PyTree) -> jax.Array | np.ndarray:
         wanted = jax.eval_shape(jax.random.key_data, own) if is_key(own) else own
         if (array := unused.pop(name, None)) is None:
+            if name.startswith(optional):
+                return np.zeros(wanted.shape, wanted.dtype)
             raise UsageError(f"{source} has no `{name}`. {cure}")
         if (array.shape, array.dtype) != (wanted.shape, wanted.dtype):
             found, needed = (f"{x.dtype}{list(x.shape)}" for x in (array, wanted))
@@ -105,8 +107,8 @@ def filled(like: Tree, arrays: dict[str, np.ndarray], source: str, version: int 
 
     leaves, structure = jax.tree.flatten(like)
     restored = list(map(restore, array_names(like, EARLIER_NAMES.get(version)), leaves))
-    if unused:
-        raise UsageError(f"{source} has `{min(unused)}`, which has no place here. {cure}")
+    if spare := [name for name in unused if not name.startswith(optional)]:
+        raise UsageError(f"{source} has `{min(spare)}`, which has no place here. {cure}")
     return jax.tree.unflatten(structure, restored)
 
 
