@@ -25,7 +25,7 @@ def test_rows_step_and_restart_inside_scan():
     starts = [*first[:, 1], *steps.obs[steps.done][:, 1]]
     assert len(set(starts)) == len(starts)
     np.testing.assert_array_equal(steps.info["count"], steps.final_obs[..., 0])
-    np.testing.assert_array_equal(steps.info["last"], np.where(steps.done, 1, np.nan))
+    np.testing.assert_array_equal(steps.info["last"], steps.done)  # a flag that is not given is false
 
 
 def test_workers_and_batch_size_change_no_rows_draws():
@@ -132,7 +132,8 @@ def test_only_a_call_outside_any_trace_steps_at_once():
     shapes = jax.eval_shape(lambda: envs.step(state, actions))
     state, direct = envs.step(state, actions)  # the state would be stale, had tracing stepped
     assert isinstance(direct.obs, np.ndarray)
-    assert [(x.shape, x.dtype) for x in jax.tree.leaves((state, direct))] == [
+    assert direct.reward.dtype == np.float64
+    assert [(x.shape, x.dtype) for x in jax.tree.leaves(jax.device_put((state, direct)))] == [
         (x.shape, x.dtype) for x in jax.tree.leaves(shapes)
     ]
     compiled = jax.jit(envs.step)(envs.reset(jax.random.key(0))[1], actions)[1]

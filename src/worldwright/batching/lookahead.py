@@ -10,6 +10,7 @@ import jax.numpy as jnp
 from worldwright.core.advance import advance
 from worldwright.core.env import Env, State
 from worldwright.core.keys import split
+from worldwright.core.spaces.masks import with_mask
 from worldwright.core.trees import select, zeros_like
 
 
@@ -70,5 +71,5 @@ def _try(env: Env, position: _Position, action: jax.Array, key: jax.Array) -> tu
     after, outcome = advance(env, blind, action)
     ended = over | outcome.terminated | outcome.truncated
     reward, terminated = jnp.where(over, 0, outcome.reward), over | outcome.terminated
-    move = Move(outcome.obs, reward, terminated, ended & ~terminated, outcome.passed)
+    move = Move(with_mask(outcome.obs, outcome.mask), reward, terminated, ended & ~terminated, outcome.passed)
     return _Position(select(ended, state, after), ended, action), move

@@ -1,6 +1,6 @@
 """One environment's reset and step, checked and in the form that batches and exports share."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from typing import Any, NamedTuple
 
 import jax
@@ -11,6 +11,8 @@ from worldwright.core.env import Env, State, as_flag, as_reward, start
 from worldwright.core.errors import ContractError
 from worldwright.core.hooks import hook, signature
 from worldwright.core.pytree import space_of
+from worldwright.core.spaces.masks import checked_mask, mask_size
+from worldwright.core.spaces.plain import MASK, blank, stacked
 from worldwright.core.spaces.traced import conform
 from worldwright.core.trees import as_arrays, like
 from worldwright.core.types import PyTree
@@ -27,6 +29,7 @@ class Outcome(NamedTuple):
     alive: PyTree  # by group, bool[agents], after the step; None for a single agent
     acted: PyTree  # the same before the step
     passed: jax.Array | bool | None = None  # bool[], in a game: the other player moves next
+    mask: PyTree = None  # int8[choices], by group if there are any: where it is given outside the observation
     terminal: jax.Array | None = None  # bool[]: what `was_terminated` says, even where `done` does not agree
 
 
@@ -47,17 +50,44 @@ def advance(env: Env, state: Any, action: Any) -> tuple[Any, Outcome]:
     terminal = as_flag(env.was_terminated(after), f"{name}.was_terminated")
     terminated = done & terminal
     world, next_world = env.world_of(state), env.world_of(after)
+    info = _info(env, world, action, next_world)
     return after, Outcome(
         obs=_observation(env, obs),
         reward=as_reward(env, reward),
         terminated=terminated,
         truncated=done & ~terminated,
-        info=_info(env, world, action, next_world),
+        info=info,
+        mask=_mask(env, next_world, lambda: info),
         alive=alive_agents(env, next_world),
         acted=alive_agents(env, world),
         passed=player_of(env, world) != player_of(env, next_world) if hook(env, "current_player") else None,
         terminal=terminal,
     )
+
+
+def first_mask(env: Env, state: PyTree) -> PyTree:
+    """`Outcome.mask` at the start of an episode. For `info`, the start stands as a step that went nowhere."""
+    world, space = env.world_of(state), space_of(env, "action_space")
+
+    def info() -> dict[str, Any]:
+        idle = conform(blank(stacked(space, env.groups)), space, "action", groups=env.groups)
+        return _info(env, world, jax.tree.map(jnp.asarray, idle), world)
+
+    return _mask(env, world, info)
+
+
+def _mask(env: Env, world: PyTree, info: Callable[[], dict[str, Any]]) -> PyTree:
+    seen, actions = space_of(env, "observation_space"), space_of(env, "action_space")
+    sizes = {g: mask_size(seen[g], actions[g]) for g in env.groups} if env.groups else {"": mask_size(seen, actions)}
+    if not any(sizes.values()):
+        return None
+    given = legal(world) if (legal := hook(env, "action_masks")) else hook(env, "info") and info().get(MASK)
+    if given is None or not env.groups:
+        return None if given is None else checked_mask(given, sizes[""], jnp)
+    if not isinstance(given, Mapping):
+        raise ContractError(f"{type(env).__name__}'s action mask must be a dict by group: {list(env.groups)}.")
+    shapes = {group: (env.groups[group], size) for group, size in sizes.items() if size}
+    return {g: checked_mask(given.get(g, np.ones((n, size))), size, jnp, (n,)) for g, (n, size) in shapes.items()}
 
 
 def _unpacked(result: Any, env: Env, method: str, names: tuple[str, ...]) -> tuple[Any, ...]:

@@ -22,7 +22,7 @@ class Hook(NamedTuple):
 
     parameters: tuple[str, ...]  # on a ww.Env; a stateful environment's method takes no world
     wrapping: Wrapping = Wrapping.TRANSFORMED
-    gives: Literal["world", "observation", "reward"] | None = None
+    gives: Literal["world", "observation", "reward", "mask", "info"] | None = None
     stateful: bool = False  # whether a stateful environment may have it too
 
 
@@ -36,7 +36,8 @@ BASIC_HOOKS = {
     "terminal": Hook(("world",)),
 }
 OPTIONAL_HOOKS = {
-    "info": Hook(_STEP),
+    "info": Hook(_STEP, gives="info"),
+    "action_masks": Hook(("world",), gives="mask", stateful=True),
     "restart": Hook(("world", "key"), gives="world"),
     "alive": Hook(("world",)),
     "render": Hook(("world",), stateful=True),

@@ -36,6 +36,14 @@ def takes(method: Callable[..., Any], parameter: str) -> bool:
     return parameter in inspect.signature(method).parameters
 
 
+def required_arguments(method: Callable[..., Any]) -> int:
+    """How many arguments `method` must be given."""
+    named = (
+        p for p in inspect.signature(method).parameters.values() if p.kind not in (p.VAR_POSITIONAL, p.VAR_KEYWORD)
+    )
+    return sum(p.default is p.empty for p in named)
+
+
 def seeded_reset(env: Any, seed: int | None) -> Any:
     """Call `env.reset`, which may take no seed."""
     if seed is None:

@@ -9,7 +9,7 @@ from typing import Any
 import jax
 import numpy as np
 
-from worldwright.core.advance import advance, begin
+from worldwright.core.advance import Outcome, advance, begin
 from worldwright.core.env import Env
 from worldwright.core.errors import ContractError, WorldwrightError
 from worldwright.core.hooks import hook, wrong_arguments
@@ -58,7 +58,7 @@ def check_declarations(env: Env) -> None:
             )
         map_space(lambda _: None, space, where=f"{attribute.removesuffix('_space')} of {name}")
     limit = env.max_steps
-    if limit is None or getattr(limit, "ndim", False):  # rows may each have their own
+    if limit is None or getattr(limit, "ndim", False) or isinstance(limit, jax.core.Tracer):  # rows may differ in it
         return
     if not (np.ndim(limit) == 0 and np.asarray(limit).dtype.kind in "iuf" and limit >= 1):
         raise ContractError(f"{name}.max_steps is {limit!r}, but must be at least 1, or None for no limit.")
@@ -66,7 +66,7 @@ def check_declarations(env: Env) -> None:
 
 def check_hooks(env: Env) -> None:
     """Refuse a hook that cannot be called. Where `reset` or `step` is overridden, its hooks' names are free."""
-    names = ["step", "info", "restart", "alive", "current_player"]
+    names = ["step", "info", "restart", "alive", "current_player", "action_masks"]
     if type(env).reset is Env.reset:
         names += ["initial", "observe"]
     if type(env).step is Env.step:
@@ -75,29 +75,28 @@ def check_hooks(env: Env) -> None:
         raise ContractError(" ".join(faults))
 
 
-def validate(env: Env) -> None:
-    """Raise a ContractError unless `env` can be compiled."""
+def validate(env: Env) -> Outcome:
+    """The shapes of what a step gives. Raises a ContractError unless `env` can be compiled."""
     leaves, layout = flatten(env)
-    if any(isinstance(leaf, jax.core.Tracer) for leaf in leaves.values()):
-        return  # built inside the caller's own trace, which will meet any fault
     check_declarations(env)
     check_hooks(env)
     actions = shapes_of(space_of(env, "action_space"), groups=env.groups)
 
-    def trace(traced: Collection[str]) -> None:
-        def episode(values: dict[Any, Any], action: Any) -> None:
+    def trace(traced: Collection[str]) -> Outcome:
+        def episode(values: dict[Any, Any], action: Any) -> Outcome:
             rebuilt = unflatten(type(env), layout, [values.get(i, leaf) for i, leaf in enumerate(leaves.values())])
             key = jax.random.key(0)
-            state, _ = advance(rebuilt, begin(rebuilt, key)[1], action)
+            state, outcome = advance(rebuilt, begin(rebuilt, key)[1], action)
             if hook(env, "restart"):
                 like(state, begin(rebuilt, key, state)[1], f"The state after {type(env).__name__}.restart")
+            return outcome
 
         values = {i: leaf for i, (path, leaf) in enumerate(leaves.items()) if path[0] in traced}
-        jax.eval_shape(episode, values, actions)
+        return jax.eval_shape(episode, values, actions)
 
     names = list(dict.fromkeys(path[0] for path in leaves))
     try:
-        trace(names)
+        return trace(names)
     except WorldwrightError:
         raise
     except Exception as error:

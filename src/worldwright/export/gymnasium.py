@@ -14,7 +14,7 @@ from worldwright.core.advance import player_of
 from worldwright.core.env import Env
 from worldwright.core.errors import UsageError
 from worldwright.core.hooks import GOAL_HOOKS, hook
-from worldwright.core.spaces.plain import map_space, to_numpy
+from worldwright.core.spaces.plain import MASK, map_space, to_numpy
 from worldwright.core.spaces.traced import conform, jax_dtype
 from worldwright.core.validate import validate
 from worldwright.drawing.animation import Window
@@ -46,6 +46,8 @@ class GymnasiumEnv(gymnasium.Env[Any, Any]):
         self._arrives_exact = all(jax.tree.leaves(exact))
         for name in spec.hooks.intersection(GOAL_HOOKS):
             setattr(self, name, functools.partial(in_numpy, hook(env, name)))
+        if "action_masks" in spec.hooks:
+            self.action_masks = self._action_masks
         if spec.turns:
             self.current_player = self._current_player
 
@@ -61,9 +63,11 @@ class GymnasiumEnv(gymnasium.Env[Any, Any]):
         super().reset(seed=seed)
         stepper = Stepper(self.env)
         # A seed starts afresh, with nothing carried over from the last episode.
-        obs, _ = stepper.reset(drawn_bits(self.np_random), self._stepper if seed is None else None)
+        first = stepper.reset(drawn_bits(self.np_random), self._stepper if seed is None else None)
         self._stepper, self._ending = stepper, None
-        return self._shown(to_numpy(obs, self.observation_space)), {}
+        self._mask = first.mask
+        info = {} if first.mask is None or hasattr(self, "action_masks") else {MASK: first.mask.copy()}
+        return self._shown(to_numpy(first.obs, self.observation_space)), info
 
     def step(self, action: Any) -> tuple[Any, float, bool, bool, dict[str, Any]]:
         action = self._checked(action)
@@ -71,6 +75,7 @@ class GymnasiumEnv(gymnasium.Env[Any, Any]):
             return copy.deepcopy(self._obs), 0.0, *self._ending, {}
         outcome = self._stepper.step(action)
         obs, terminated, truncated = outcome.obs, bool(outcome.terminated), bool(outcome.truncated)
+        self._mask = outcome.mask
         if not self._arrives_exact:
             obs = to_numpy(obs, self.observation_space)
         if terminated or truncated:
@@ -101,6 +106,9 @@ class GymnasiumEnv(gymnasium.Env[Any, Any]):
             raise gymnasium.error.ResetNeeded("Call reset before step.")
         ready = type(action) is np.ndarray and (action.shape, action.dtype) == self._action_form
         return action if ready else conform(action, self.action_space, "action")
+
+    def _action_masks(self) -> np.ndarray:
+        return self._mask != 0
 
     def _current_player(self) -> int:
         return int(player_of(self.env, self.env.world_of(self.state)))

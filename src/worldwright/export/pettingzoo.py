@@ -11,8 +11,9 @@ from worldwright.batching.compiled.stepper import Stepper, drawn_bits
 from worldwright.core.env import Env
 from worldwright.core.errors import UsageError
 from worldwright.core.hooks import hook
-from worldwright.core.spaces.plain import blank, to_numpy
+from worldwright.core.spaces.plain import MASK, blank, to_numpy
 from worldwright.core.spaces.traced import conform
+from worldwright.core.types import PyTree
 from worldwright.core.validate import validate
 from worldwright.export._turns import TurnBasedEnv
 from worldwright.export.gymnasium import to_gymnasium
@@ -62,10 +63,12 @@ class PettingZooEnv(ParallelEnv[str, Any, Any]):  # type: ignore[misc]
             self._rng = np.random.default_rng(seed)
         previous = self._stepper if seed is None else None  # a seed starts afresh
         self._stepper = self._new_stepper()
-        obs, alive = self._stepper.reset(self._key_bits(seed), previous)
+        first = self._stepper.reset(self._key_bits(seed), previous)
         self._finished: set[str] = set()
-        self.agents = [agent for agent in self.possible_agents if self._own(alive, agent)]
-        return {agent: self._view(obs, agent) for agent in self.agents}, {agent: {} for agent in self.agents}
+        self.agents = [agent for agent in self.possible_agents if self._own(first.alive, agent)]
+        return {a: self._view(first.obs, a) for a in self.agents}, {
+            a: self._info({}, first.mask, a) for a in self.agents
+        }
 
     def step(self, actions: dict[str, Any]) -> tuple[Any, Any, Any, Any, Any]:
         if not self.agents:
@@ -84,7 +87,7 @@ class PettingZooEnv(ParallelEnv[str, Any, Any]):  # type: ignore[misc]
             {agent: float(self._own(outcome.reward, agent)) for agent in concerned},
             terminated,
             truncated,
-            {a: jax.tree.map(lambda leaf: np.array(leaf)[()], outcome.info) if outcome.info else {} for a in concerned},
+            {agent: self._info(outcome.info, outcome.mask, agent) for agent in concerned},
         )
 
     def render(self) -> Any:
@@ -109,6 +112,10 @@ class PettingZooEnv(ParallelEnv[str, Any, Any]):  # type: ignore[misc]
     def _own(self, values: dict[str, Any], agent: str) -> Any:
         group, place = self._places[agent]
         return jax.tree.map(lambda leaf: leaf[place], values[group])
+
+    def _info(self, shared: dict[str, Any], mask: PyTree, agent: str) -> dict[str, Any]:
+        own = {MASK: self._own(mask, agent)} if mask and self.group_of(agent) in mask else {}
+        return jax.tree.map(lambda leaf: np.array(leaf)[()], shared | own) if shared or own else {}
 
     def _view(self, obs: dict[str, Any], agent: str) -> Any:
         return to_numpy(self._own(obs, agent), self.observation_spaces[agent])

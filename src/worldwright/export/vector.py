@@ -14,9 +14,10 @@ from gymnasium.vector.utils import batch_space
 from worldwright.batching.batch import MOST_HOSTED_ROWS, batch
 from worldwright.batching.compiled.batch import CompiledBatch, CompiledState
 from worldwright.core.errors import UsageError
-from worldwright.core.spaces.plain import to_numpy
+from worldwright.core.spaces.plain import MASK, to_numpy
 from worldwright.core.spaces.traced import conform
 from worldwright.core.trees import select
+from worldwright.core.types import PyTree
 from worldwright.core.values import whole_number
 from worldwright.export.gymnasium import describe_rendering, to_gymnasium
 from worldwright.native.host import host_errors
@@ -31,7 +32,7 @@ class GymnasiumVectorEnv(VectorEnv):
     def __init__(self, envs: CompiledBatch, mode: AutoresetMode, render_mode: str | None) -> None:
         self.metadata = describe_rendering(envs.spec, render_mode, ["rgb_array"]) | {"autoreset_mode": mode}
         self.num_envs, self.render_mode = envs.num_envs, render_mode
-        self.single_observation_space = copy.deepcopy(envs.observation_space)
+        self.single_observation_space = copy.deepcopy(envs.spec.declared_space or envs.observation_space)
         self.single_action_space = copy.deepcopy(envs.action_space)
         self.observation_space = batch_space(self.single_observation_space, self.num_envs)
         self.action_space = batch_space(self.single_action_space, self.num_envs)
@@ -47,7 +48,7 @@ class GymnasiumVectorEnv(VectorEnv):
         with host_errors():
             self._obs, self._state = self._envs.reset(jax.random.key(self.np_random.integers(2**31)))
             self._waiting = np.zeros(self.num_envs, bool)
-            return to_numpy(self._obs, self.single_observation_space), {}
+            return self._declared(self._obs), _flagged(self._masks(self._obs), ~self._waiting)
 
     def step(self, actions: Any) -> tuple[Any, np.ndarray, np.ndarray, np.ndarray, dict[str, Any]]:
         if self._state is None:
@@ -57,17 +58,25 @@ class GymnasiumVectorEnv(VectorEnv):
         with host_errors():
             self._state, self._obs, results = _step(self._envs, self._state, self._obs, self._waiting, actions)
             final_obs, reward, terminated, truncated, info = jax.tree.map(np.array, results)
-        done, obs = terminated | truncated, to_numpy(final_obs, self.single_observation_space)
+        done, obs = terminated | truncated, self._declared(final_obs)
+        masks = _flagged(self._masks(self._obs if self._same_step else final_obs), np.ones(self.num_envs, bool))
         if not self._same_step:
             self._waiting = done
-            return obs, reward.astype(float), terminated, truncated, _flagged(info, stepped)
-        infos = _flagged(info, ~done)
+            return obs, reward.astype(float), terminated, truncated, _flagged(info, stepped) | masks
+        infos = _flagged(info, ~done) | masks
         if done.any():
             last = np.full(self.num_envs, None, object)
             for row in np.flatnonzero(done):
                 last[row] = jax.tree.map(lambda leaf, row=row: leaf[row], obs)
             infos |= {"final_obs": last, "_final_obs": done, "final_info": _flagged(info, done), "_final_info": done}
-        return to_numpy(self._obs, self.single_observation_space), reward.astype(float), terminated, truncated, infos
+        return self._declared(self._obs), reward.astype(float), terminated, truncated, infos
+
+    def _declared(self, obs: PyTree) -> PyTree:
+        return to_numpy(self._envs.spec.as_declared(obs), self.single_observation_space)
+
+    def _masks(self, obs: PyTree) -> dict[str, np.ndarray]:
+        """The entry of `info` for a mask that is not part of the environment's own observation."""
+        return {} if self._envs.spec.declared_space is None else {MASK: np.array(obs[MASK])}
 
     def render(self) -> tuple[Any, ...] | None:
         if self.render_mode is None:

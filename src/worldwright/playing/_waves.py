@@ -18,6 +18,7 @@ from worldwright.core.xla_options import QUICKLY, UNOPTIMISED
 from worldwright.playing.actors import Actor, action_bits, as_actor
 from worldwright.playing.episode import Score
 from worldwright.sources.infos import numbers_in
+from worldwright.sources.spec import EnvSpec
 from worldwright.sources.teams import team_reward
 
 _FEW_ROWS = 32
@@ -61,7 +62,7 @@ def _blank(envs: Batch, actor: Actor) -> _Wave:
     """The shapes of a wave that has not begun. `_advance` starts it, so that one compilation does everything."""
     obs, state = envs.reset(jax.random.key(0))
     memory = jax.vmap(actor.initial_state, axis_size=envs.num_envs)()
-    actions, _ = jax.vmap(actor.act, (0, 0, None))(obs, memory, jax.random.key(0))
+    actions, _ = jax.vmap(actor.act, (0, 0, None))(_seen(envs.spec, actor, obs), memory, jax.random.key(0))
     info, zeros = row_scalars(envs.step(state, actions)[1]), jnp.zeros(envs.num_envs, jnp.int32)
     return _Wave(obs, state, memory, jnp.int32(0), zeros == 0, jnp.zeros((_STEPS_PER_CALL, len(zeros))), zeros, info)
 
@@ -75,7 +76,7 @@ def _advance(envs: Batch, actor: Actor, seeds: jax.Array, wave: _Wave, stop: jax
 
     def one_step(wave: _Wave) -> _Wave:
         keys = key_from_bits(action_bits(seeds, wave.steps, jnp)) if sample else None
-        actions, memory = jax.vmap(actor.act)(wave.obs, wave.memory, keys)
+        actions, memory = jax.vmap(actor.act)(_seen(envs.spec, actor, wave.obs), wave.memory, keys)
         state, step = envs.step(wave.state, actions)
         rewards = wave.rewards.at[wave.steps % _STEPS_PER_CALL].set(jnp.where(wave.playing, row_rewards(step), 0))
         info = _latest(wave.info, row_scalars(step), wave.playing, jnp)
@@ -137,14 +138,16 @@ def _choose(
     if actor.can_search and spec.turns:
         return np.asarray(_search(envs, actor, obs, state, bits[0], np.float32(drawn))), memory
     if actor.traceable:
-        actions, memory = _act(actor, obs, memory, bits, moving, drawn)
+        actions, memory = _act(actor, _seen(spec, actor, obs), memory, bits, moving, drawn)
         return jax.device_get(actions), memory
     actions, obs = (
         jax.tree.map(np.array, _act(as_actor(None, spec), obs, None, bits, moving, True)[0]),
-        jax.device_get(obs),
+        jax.device_get(spec.as_declared(obs)),
     )
     for row in np.flatnonzero(moving):
-        action, _ = actor.act(to_numpy(jax.tree.map(lambda x, row=row: x[row], obs), spec.observation_space))
+        action, _ = actor.act(
+            to_numpy(jax.tree.map(lambda x, row=row: x[row], obs), spec.declared_space or spec.observation_space)
+        )
         action = conform(jax.device_get(action), spec.action_space, "policy's action", groups=spec.groups)
         for column, part in zip(jax.tree.leaves(actions), jax.tree.leaves(action), strict=True):
             column[row] = part
@@ -161,6 +164,10 @@ def _search(envs: Batch, actor: Actor, obs: PyTree, state: Any, bits: jax.Array,
 def _act(actor: Actor, obs: PyTree, memory: PyTree, bits: jax.Array, moving: jax.Array, drawn: bool) -> PyTree:
     actions, after = jax.vmap(actor.act)(obs, memory, key_from_bits(bits) if drawn else None)
     return actions, select(moving, after, memory)
+
+
+def _seen(spec: EnvSpec, actor: Actor, obs: PyTree) -> PyTree:
+    return spec.as_declared(obs) if actor.is_users_function else obs
 
 
 def _latest(before: dict[str, Any], now: dict[str, Any], playing: Any, xp: Any) -> dict[str, Any]:

@@ -1,7 +1,7 @@
 """One interface over what may choose actions: a policy, a function, or chance."""
 
 import dataclasses
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from typing import Any, ClassVar
 
 import jax
@@ -10,6 +10,7 @@ import numpy as np
 from worldwright.batching.lookahead import Lookahead
 from worldwright.core.errors import UsageError
 from worldwright.core.fingerprint import Static
+from worldwright.core.spaces.masks import bare
 from worldwright.core.spaces.traced import conform, sample_legal, shapes_of
 from worldwright.core.types import PyTree
 from worldwright.sources.spec import EnvSpec
@@ -19,6 +20,7 @@ class Actor:
     """Chooses an action for one observation."""
 
     traceable: ClassVar[bool] = True  # it is a pytree that compiled code can call; if not, it is plain Python
+    is_users_function: ClassVar[bool] = False  # it gets observations as the environment gives them, with no mask added
     always_draws: ClassVar[bool] = False  # it has no greedy choice, so it always needs a key
     can_search: ClassVar[bool] = False  # it has `search_moves`, and its `act` takes a game's `state` and `env`
     sees_index: ClassVar[bool] = False  # it observes a state's number, where there is a choice: see `EnvSpec.indexed`
@@ -40,10 +42,7 @@ def as_actor(policy: Any, spec: EnvSpec) -> Actor:
     if policy is None:
         return _Chance(Static((spec.action_space, spec.groups)))
     if isinstance(policy, Actor):
-        for name in ("observation_space", "action_space"):
-            own, space = getattr(policy, name, getattr(spec, name)), getattr(spec, name)
-            if shapes_of(own) != shapes_of(space) or (name == "action_space" and _choices(own) != _choices(space)):
-                raise UsageError(f"The policy was made for the {name} {own}, but this environment has {space}.")
+        _require_fit(policy, spec)
         return policy
     if isinstance(policy, jax.stages.Wrapped):
         return _Jitted(policy, Static((spec.action_space, spec.groups)))
@@ -67,6 +66,21 @@ def action_bits(seeds: Any, step: Any, xp: Any = np) -> Any:
     return xp.stack(xp.broadcast_arrays(xp.uint32(step + 1), xp.asarray(seeds, xp.uint32)), axis=-1)
 
 
+def _require_fit(policy: Actor, spec: EnvSpec) -> None:
+    """A policy takes an observation with or without a mask, whichever it was trained with."""
+
+    def form(name: str, space: Any) -> Any:
+        if name == "action_space":
+            return shapes_of(space), _choices(space)
+        grouped = spec.groups and isinstance(space, Mapping) and set(space.keys()) == set(spec.groups)
+        return shapes_of(bare(space, spec.groups if grouped else None))
+
+    for name in ("observation_space", "action_space"):
+        own, space = getattr(policy, name, getattr(spec, name)), getattr(spec, name)
+        if form(name, own) != form(name, space):
+            raise UsageError(f"The policy was made for the {name} {own}, but this environment has {space}.")
+
+
 def _choices(space: Any) -> Any:
     return np.asarray(getattr(space, "n", getattr(space, "nvec", 0))).tolist()
 
@@ -76,7 +90,7 @@ class Function(Actor):
     """A plain function of the observation. It is never traced, so its own state and randomness count."""
 
     fn: Callable[[PyTree], PyTree]
-    traceable = False
+    traceable, is_users_function = False, True
 
     def act(self, obs: PyTree, memory: None = None, key: jax.Array | None = None) -> tuple[PyTree, None]:
         return self.fn(obs), None
@@ -87,6 +101,7 @@ class Function(Actor):
 class _Jitted(Actor):
     fn: Callable[[PyTree], PyTree]
     actions: Static  # the action space and the groups
+    is_users_function = True
 
     def act(self, obs: PyTree, memory: None = None, key: jax.Array | None = None) -> tuple[PyTree, None]:
         space, groups = self.actions.value

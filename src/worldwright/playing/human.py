@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 
 from worldwright.core.errors import UsageError
+from worldwright.core.spaces.masks import with_mask
 from worldwright.core.spaces.plain import mask_of, unmasked
 from worldwright.core.types import PyTree
 from worldwright.playing.actors import Function, as_actor
@@ -22,7 +23,8 @@ def play_against(source: Source, policy: Any, seed: int, person_begins: bool, sa
 
     def ask(obs: PyTree) -> int:
         print(f"\n{game.text() or unmasked(obs)}")
-        allowed = np.ones(spec.action_space.n) if mask_of(obs) is None else mask_of(obs)
+        mask = mask_of(with_mask(obs, game.mask))
+        allowed = np.ones(spec.action_space.n) if mask is None else mask
         return _ask((np.flatnonzero(allowed) + spec.action_space.start).tolist())
 
     seats, score = [Function(ask), as_actor(policy, spec)][:: 1 if person_begins else -1], Score()

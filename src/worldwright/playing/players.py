@@ -9,7 +9,7 @@ import jax
 import numpy as np
 
 from worldwright.batching.compiled.stepper import Stepper, seed_bits
-from worldwright.core.advance import Outcome, advance, begin, player_of
+from worldwright.core.advance import Outcome, advance, begin, first_mask, player_of
 from worldwright.core.env import Env
 from worldwright.core.hooks import hook
 from worldwright.core.spaces.plain import to_numpy
@@ -18,6 +18,7 @@ from worldwright.core.stateful import authored
 from worldwright.core.types import PyTree
 from worldwright.core.validate import check_hooks, validate
 from worldwright.drawing.animation import as_frame
+from worldwright.sources.masks import MaskReader
 from worldwright.sources.source import Source
 from worldwright.sources.spec import EnvSpec
 from worldwright.sources.teams import as_one, by_group
@@ -29,6 +30,7 @@ class Player:
     """Values go in and come out as NumPy arrays. With groups they have the agent axis."""
 
     spec: EnvSpec
+    mask: PyTree = None  # for the latest observation, where the environment gives it outside that
 
     @property
     def state(self) -> PyTree:
@@ -102,17 +104,21 @@ class FunctionalPlayer(Player):
 
     def reset(self, seed: int) -> PyTree:
         if self._stepper:
-            (obs, _), self._state = self._stepper.reset(seed_bits(seed)), None
+            first, self._state = self._stepper.reset(seed_bits(seed)), None
+            obs, self.mask = first.obs, first.mask
         else:
             obs, self._state = begin(self.env, jax.random.key(seed))
+            self.mask = first_mask(self.env, self._state)
         return _on_host(obs)
 
     def step(self, action: PyTree) -> Outcome:
         if self._stepper:
-            self._state = None
-            return self._stepper.step(action)
-        self._state, outcome = advance(self.env, self._state, action)
-        return _on_host(outcome)
+            self._state, outcome = None, self._stepper.step(action)
+        else:
+            self._state, outcome = advance(self.env, self._state, action)
+            outcome = _on_host(outcome)
+        self.mask = outcome.mask
+        return outcome
 
     def mover(self) -> int:
         return int(player_of(self.env, self.env.world_of(self.state)))
@@ -133,20 +139,22 @@ class StatefulPlayer(Player):
     """Plays a Gymnasium environment or a `Team`, which can be drawn only as it goes."""
 
     def __init__(self, env: Any, spec: EnvSpec) -> None:
-        self.env, self.spec = env, spec
+        self.env, self.spec, self._masks = env, spec, MaskReader(env, spec)
 
     @property
     def draws(self) -> bool:
         return self.env.render_mode == "rgb_array"
 
     def reset(self, seed: int) -> PyTree:
-        obs, _ = self.env.reset(seed=seed)
+        obs, info = self.env.reset(seed=seed)
+        self._read_mask(info)
         return to_numpy(obs, self.spec.observation_space)
 
     def step(self, action: PyTree) -> Outcome:
         spec = self.spec
         mover = self.mover() if spec.turns else None
         obs, reward, terminated, truncated, info = self.env.step(copy.deepcopy(action))
+        self._read_mask(info)
         reward, alive, acted = float(reward), None, None
         if spec.groups:
             standing = self.env.standing
@@ -161,6 +169,7 @@ class StatefulPlayer(Player):
             info=dict(info),
             alive=alive,
             acted=acted,
+            mask=self.mask,
             passed=self.mover() != mover if spec.turns else None,
         )
 
@@ -177,6 +186,10 @@ class StatefulPlayer(Player):
     def picture(self) -> Picture:
         frame = as_frame(self.env.render(), self.spec.name).copy()
         return lambda: frame
+
+    def _read_mask(self, info: dict[str, Any]) -> None:
+        mask = self._masks(info) if self._masks else None
+        self.mask = mask if self._masks.given else None
 
 
 def draw(env: Env, state: PyTree) -> np.ndarray:

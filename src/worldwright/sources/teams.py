@@ -13,6 +13,7 @@ from worldwright.core.spaces.plain import elements, leaves_of, random_action, re
 from worldwright.core.stateful import Forwarding, authored
 from worldwright.core.types import GymEnv, PyTree
 from worldwright.sources.infos import Numbers, Share, is_flag, numbers_in
+from worldwright.sources.spec import EnvSpec
 
 CUT = "agents_truncated"  # in a step's info: by group, who was cut off, perhaps while others play on
 
@@ -91,6 +92,7 @@ class Team(Forwarding, gymnasium.Env[Any, Any]):
             for group, space in self.observation_space.items()
         }
         self._finished: set[Any] = set()
+        self.infos: Mapping[Any, Any] = result[1] or {}  # by agent, from the latest reset or step
         return self._observe(result[0], self.env.agents), {}
 
     def step(self, action: Any) -> tuple[Any, float, bool, bool, dict[str, Any]]:
@@ -112,20 +114,12 @@ class Team(Forwarding, gymnasium.Env[Any, Any]):
         except KeyError as error:
             raise self._fault(f"step left agent {error}, which acted, out of its rewards or endings") from None
         self._finished |= dead | cut
+        self.infos = infos
         playing = set(self.env.agents) - self._finished
         flags = ([agent in who for agent in self._everyone] for who in (playing | cut, acted, cut))
         self.standing = Standing(earned, *flags)
         obs, over = self._observe(seen, playing | cut | (dead & seen.keys())), not playing
         return obs, sum(earned) / len(earned), over and not cut, over and bool(cut), _pooled(infos, self._everyone)
-
-    def random_action(self, obs: Any, rng: np.random.Generator) -> Any:
-        """A legal action for every agent."""
-        actions = {}
-        for group, space in self.action_space.items():
-            views = elements(self.observation_space[group], leaves_of(self.observation_space[group], obs[group]))
-            drawn = [leaves_of(space, random_action(space, view, rng)) for view in views]
-            actions[group] = rebuilt(space, [np.array(column) for column in zip(*drawn, strict=True)])
-        return actions
 
     def render(self) -> Any:
         return self.env.render()
@@ -147,6 +141,18 @@ class Team(Forwarding, gymnasium.Env[Any, Any]):
 
     def _fault(self, problem: str) -> ContractError:
         return ContractError(f"{type(authored(self)).__name__}'s {problem}.")
+
+
+def random_actions(spec: EnvSpec, obs: PyTree, rng: np.random.Generator) -> PyTree:
+    """A legal action for one agent, or for every agent of a team."""
+    if not spec.groups:
+        return random_action(spec.action_space, obs, rng)
+    actions = {}
+    for group, own in spec.by_group().items():
+        views = elements(own.observation_space, leaves_of(own.observation_space, obs[group]))
+        drawn = [leaves_of(own.action_space, random_action(own.action_space, view, rng)) for view in views]
+        actions[group] = rebuilt(own.action_space, [np.array(column) for column in zip(*drawn, strict=True)])
+    return actions
 
 
 def _pooled(infos: Mapping[Any, Any], agents: list[Any]) -> Numbers:

@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
+from gymnasium import spaces
 
 from worldwright.core.env import Env, as_flag, as_reward, field_of, start
 from worldwright.core.errors import ContractError, UsageError
@@ -14,6 +15,7 @@ from worldwright.core.hooks import BASIC_HOOKS, GOAL_HOOKS, GOAL_KEYS, HOOKS, Wr
 from worldwright.core.keys import as_key
 from worldwright.core.naming import stored
 from worldwright.core.pytree import space_of
+from worldwright.core.spaces.plain import MASK
 from worldwright.core.spaces.traced import conform, shapes_of
 from worldwright.core.trees import as_arrays, like, select
 from worldwright.core.types import PyTree
@@ -142,11 +144,20 @@ class Wrapper(Env):
         outward = {
             "world": lambda inner: self._outer_world(inner, world),
             "observation": self.map_observation,
+            "mask": self._outer_mask,
+            "info": lambda info: {**info, MASK: self._outer_mask(info[MASK])} if MASK in (info or ()) else info,
             "reward": lambda reward: jax.tree.map(self.map_reward, reward),
         }
         inner = [inward.get(role, _same)(value) for role, value in zip(entry.parameters, arguments, strict=False)]
         named = {role: inward.get(role, _same)(value) for role, value in named.items()}
         return outward.get(entry.gives or "", _same)(getattr(self._inner_env(world), name)(*inner, **named))
+
+    def _outer_mask(self, mask: PyTree) -> PyTree:
+        """A mask of the inner environment's actions, for ours."""
+        outer, inner = self.action_space, space_of(self.env, "action_space")
+        if self._overrides("map_action") and isinstance(outer, spaces.Discrete) and isinstance(inner, spaces.Discrete):
+            return jnp.asarray(mask)[jax.vmap(self.map_action)(outer.start + jnp.arange(outer.n)) - inner.start]
+        return mask
 
     def _inner_env(self, world: PyTree) -> Env:
         """The inner environment as it is in the episode that `world` belongs to."""

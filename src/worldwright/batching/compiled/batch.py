@@ -14,7 +14,7 @@ from worldwright.batching.compiled.stacking import Attributes, Blueprint, stack,
 from worldwright.batching.goals import GoalSteps
 from worldwright.batching.lookahead import Lookahead, over_states
 from worldwright.batching.protocol import Batch, Step, relabel_step, static_spec
-from worldwright.core.advance import advance, begin
+from worldwright.core.advance import advance, begin, first_mask
 from worldwright.core.env import Env
 from worldwright.core.errors import UsageError
 from worldwright.core.fingerprint import Static
@@ -22,6 +22,7 @@ from worldwright.core.hooks import hook
 from worldwright.core.keys import as_key, fold_in, key_from_bits
 from worldwright.core.naming import stored
 from worldwright.core.pytree import SPACES, space_of
+from worldwright.core.spaces.masks import with_mask
 from worldwright.core.spaces.plain import covering
 from worldwright.core.spaces.traced import conform
 from worldwright.core.trees import like, select
@@ -64,6 +65,7 @@ class _Plan:
     blueprint: Blueprint
     rows: int
     mesh: Mesh | None
+    masked: bool  # whether a mask from outside the observation joins it
 
 
 @jax.tree_util.register_pytree_node_class
@@ -72,12 +74,12 @@ class CompiledBatch(Batch):
 
     def __init__(self, envs: Sequence[Env], rows: int, devices: Sequence[Any] | None = None) -> None:
         """`envs` holds one environment for all rows, or one for each."""
-        validate(envs[0])
+        masked = validate(envs[0]).mask is not None
         blueprint, self._attributes = stack(envs)
-        self._plan = _Plan(blueprint, rows, _mesh(rows, devices))
+        self._plan = _Plan(blueprint, rows, _mesh(rows, devices), masked)
         spaces = {name: covering([space_of(env, name) for env in envs]) for name in SPACES}
-        spec = spec_of(envs[0])
-        self._spec = static_spec(dataclasses.replace(spec, **spaces, can_look_ahead=True))
+        spec = dataclasses.replace(spec_of(envs[0]), **spaces, can_look_ahead=True)
+        self._spec = static_spec(spec.with_mask() if masked else spec)
         self._first: Env | None = envs[0]
 
     @property
@@ -185,19 +187,20 @@ def _placed(plan: _Plan, state: CompiledState) -> CompiledState:
     return jax.lax.with_sharding_constraint(state, layout)
 
 
-def _draw(env: Env, key: jax.Array, episode: jax.Array, previous: PyTree = None) -> Start:
-    return Start(*begin(env, fold_in(key, episode), previous))
+def _draw(plan: _Plan, env: Env, key: jax.Array, previous: PyTree = None) -> Start:
+    obs, state = begin(env, key, previous)
+    return Start(with_mask(obs, first_mask(env, state), env.groups) if plan.masked else obs, state)
 
 
 @functools.partial(jax.jit, static_argnums=0)
 def _reset(plan: _Plan, attributes: Attributes, key: jax.Array) -> tuple[PyTree, CompiledState]:
     keys = fold_in(key, jnp.arange(plan.rows, dtype=jnp.uint32))
-    return _started(plan, attributes, keys, lambda env, key: _draw(env, key, jnp.uint32(0)))
+    return _started(plan, attributes, keys, lambda env, key: _draw(plan, env, fold_in(key, jnp.uint32(0))))
 
 
 @functools.partial(jax.jit, static_argnums=0)
 def _reset_rows(plan: _Plan, attributes: Attributes, bits: jax.Array) -> tuple[PyTree, CompiledState]:
-    obs, state = _started(plan, attributes, key_from_bits(bits), lambda env, key: Start(*begin(env, key)))
+    obs, state = _started(plan, attributes, key_from_bits(bits), functools.partial(_draw, plan))
     later = jax.vmap(lambda key: fold_in(key, 2))(state.keys)  # the first episode has used 0 and 1
     return obs, _placed(plan, dataclasses.replace(state, keys=later))
 
@@ -222,10 +225,16 @@ def _step(plan: _Plan, state: CompiledState, actions: PyTree) -> tuple[CompiledS
         over_rows = functools.partial(_map_envs, plan.blueprint, attributes)
         states, outcome = over_rows(advance, old.states, actions)
         done = outcome.terminated | outcome.truncated
-        going_on = Start(outcome.obs, states)
+        groups = plan.blueprint.build(attributes.shared | attributes.per_row).groups
+        going_on = Start(with_mask(outcome.obs, outcome.mask, groups), states)
+
+        def next_start(env: Env, key: jax.Array, episode: jax.Array, *previous: PyTree) -> Start:
+            return _draw(plan, env, fold_in(key, episode), *previous)
 
         def draw(*previous: PyTree) -> Start:
-            return like(going_on, over_rows(_draw, old.keys, old.episodes + 1, *previous), "The state of a new episode")
+            return like(
+                going_on, over_rows(next_start, old.keys, old.episodes + 1, *previous), "The state of a new episode"
+            )
 
         if old.spare is None:
             spare, has_spare = None, old.has_spare
@@ -237,7 +246,7 @@ def _step(plan: _Plan, state: CompiledState, actions: PyTree) -> tuple[CompiledS
             has_spare = (old.has_spare | needed) & ~done
             now = select(done, spare, going_on)
         shared = ("reward", "terminated", "truncated", "info", "alive", "acted", "passed")
-        step = Step(obs=now.obs, final_obs=outcome.obs, **{name: getattr(outcome, name) for name in shared})
+        step = Step(obs=now.obs, final_obs=going_on.obs, **{name: getattr(outcome, name) for name in shared})
         changes = {"states": now.state, "episodes": old.episodes + done, "spare": spare, "has_spare": has_spare}
         return dataclasses.replace(old, **changes), step
 

@@ -1,7 +1,7 @@
 """One `ww.Env`, stepped from Python with as little overhead as we can, for exports, rollouts and the checker."""
 
 import functools
-from typing import Any
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -9,13 +9,22 @@ import numpy as np
 
 from worldwright.batching.compiled._packing import Packer
 from worldwright.batching.compiled.stacking import Blueprint, blueprint_of
-from worldwright.core.advance import Outcome, advance, alive_agents, begin
+from worldwright.core.advance import Outcome, advance, alive_agents, begin, first_mask
 from worldwright.core.env import Env
 from worldwright.core.hooks import hook
 from worldwright.core.keys import key_from_bits
 from worldwright.core.spaces.traced import shapes_of
+from worldwright.core.types import PyTree
 from worldwright.core.xla_options import UNOPTIMISED
 from worldwright.native.host import host_errors
+
+
+class Beginning(NamedTuple):
+    """What an episode shows at its start. The fields are as in `Outcome`."""
+
+    obs: PyTree
+    alive: PyTree
+    mask: PyTree
 
 
 class _Programs:
@@ -25,13 +34,14 @@ class _Programs:
     outcomes: Packer
 
     def __init__(self, blueprint: Blueprint, brief: bool) -> None:
-        def reset(attributes: dict[str, Any], bits: jax.Array, previous: Any) -> tuple[Any, Any, jax.Array]:
+        def reset(attributes: dict[str, Any], bits: jax.Array, previous: PyTree) -> tuple[Beginning, jax.Array]:
             obs, state = begin(env := blueprint.build(attributes), key_from_bits(bits), previous)
             small = {name: value for name, value in attributes.items() if _is_small(value)}
             self.states = Packer((state, small))
-            return obs, alive_agents(env, env.world_of(state)), self.states.pack((state, small))
+            seen = Beginning(obs, alive_agents(env, env.world_of(state)), first_mask(env, state))
+            return seen, self.states.pack((state, small))
 
-        def step(large: dict[str, Any], words: jax.Array, action: Any) -> jax.Array:
+        def step(large: dict[str, Any], words: jax.Array, action: PyTree) -> jax.Array:
             state, small = self.states.unpack(words)
             state, outcome = advance(blueprint.build(large | small), state, action)
             self.outcomes = Packer(outcome)
@@ -68,17 +78,17 @@ class Stepper:
         """Compile now what the first calls would, without running anything."""
         programs, bits = self._programs, np.zeros(2, np.uint32)
         programs.reset.lower(self._attributes, bits, None).compile()
-        words = programs.reset.eval_shape(self._attributes, bits, None)[2]
+        _, words = programs.reset.eval_shape(self._attributes, bits, None)
         programs.step.lower(self._large, words, shapes_of(self.env.action_space, groups=self.env.groups)).compile()
         if hook(self.env, "restart"):
             programs.reset.lower(self._attributes, bits, jax.eval_shape(programs.states.unpack, words)[0]).compile()
 
-    def reset(self, bits: np.ndarray, previous: "Stepper | None" = None) -> tuple[Any, Any]:
-        """Start from the key `bits`, or restart from where `previous` stands: `(obs, who is alive)`, in NumPy."""
+    def reset(self, bits: np.ndarray, previous: "Stepper | None" = None) -> Beginning:
+        """Start from the key `bits`, or restart from where `previous` stands. The result is in NumPy."""
         before = previous.state if previous and hook(self.env, "restart") else None
         with host_errors():
-            obs, alive, self._words = jax.tree.map(np.asarray, self._programs.reset(self._attributes, bits, before))
-        return obs, alive
+            seen, self._words = jax.tree.map(np.asarray, self._programs.reset(self._attributes, bits, before))
+        return seen
 
     @property
     def state(self) -> Any:
@@ -90,7 +100,7 @@ class Stepper:
         packer = self._programs.states
         self._words = packer.pack((state, packer.unpack(self._words)[1]), np)
 
-    def step(self, action: Any) -> Outcome:
+    def step(self, action: PyTree) -> Outcome:
         """Take a step in an episode that is not over. The outcome is in NumPy."""
         with host_errors():
             words = np.asarray(self._programs.step(self._large, self._words, action))

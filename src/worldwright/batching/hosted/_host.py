@@ -49,6 +49,7 @@ class Host:
         if trial is None:
             self._shards[0].request("probe")
             trial = self._shards[0].reply()
+        self.specs: list[EnvSpec] = [spec for specs in self._ask("specs", lambda rows: (trial,)) for spec in specs]
         self.info_absent: dict[str, float] = trial.info_absent
         self.workers = sum(isinstance(shard, Worker) for shard in self._shards)
 
@@ -60,7 +61,7 @@ class Host:
         for start, stop in reversed(list(itertools.pairwise(edges))):
             kind = Local if start == 0 and first_here else Worker
             self._shards.insert(0, kind(factories[start:stop], range(start, stop)))
-        self.specs: list[EnvSpec] = [spec for specs in self._ask("specs", lambda rows: ()) for spec in specs]
+        self._ask("ready", lambda rows: ())
 
     def reset(self, key: np.ndarray) -> list[np.ndarray]:
         """Start every row from a seed that follows from the key's data and the row's number."""

@@ -1,6 +1,7 @@
 """Stateful environments stepped one after another. It imports no JAX, so workers start quickly."""
 
 import contextlib
+import dataclasses
 import time
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any, NamedTuple
@@ -10,14 +11,15 @@ from gymnasium import spaces
 
 from worldwright.batching.hosted._snapshots import OVER, Snapshots
 from worldwright.core.errors import ContractError, UsageError
-from worldwright.core.hooks import hook
-from worldwright.core.spaces.plain import elements, leaf_spaces, random_action, stacked, write_row
+from worldwright.core.hooks import GOAL_HOOKS, GOAL_KEYS, hook
+from worldwright.core.spaces.plain import elements, leaf_spaces, stacked, write_row
 from worldwright.core.stateful import authored
 from worldwright.core.types import GymEnv
 from worldwright.sources.adapters import spec_of
 from worldwright.sources.infos import Counter, Numbers, Tally, is_flag, numbers_in
+from worldwright.sources.masks import Masked, MaskReader
 from worldwright.sources.spec import EnvSpec
-from worldwright.sources.teams import Team, as_one
+from worldwright.sources.teams import as_one, random_actions
 
 _PROBE_SECONDS = 0.05
 _PROBE_STEPS = 300
@@ -28,28 +30,35 @@ class Probe(NamedTuple):
 
     info_absent: dict[str, float]  # the numbers seen in `info`, with what stands in for each: 0 for a flag, else NaN
     step_seconds: float
+    masked: bool = False  # whether it gives an action mask outside its observations
+    goals_agree: bool = True  # false if `compute_reward` does not give its steps' rewards, as under some wrappers
 
 
 def probe(env: GymEnv) -> Probe:
     """Play briefly at random, to time a step and to see which numbers `info` holds."""
     absent: dict[str, float] = {}
     times: list[float] = []
-    rng = np.random.default_rng(0)
+    rng, spec, goals_agree = np.random.default_rng(0), spec_of(env), True
+    judge = hook(env, "compute_reward") if spec.goals and env is not env.unwrapped else None
+    env, shown = Masked(env, spec) if MaskReader(env, spec) else env, spec.with_mask()
     with contextlib.suppress(Exception):  # the real steps will report it, with their row
         if declared := hook(env, "info_names"):  # those that a short trial would not reach
             absent = dict.fromkeys(declared(), np.nan)
         obs, _ = env.reset(seed=0)
         while len(times) < _PROBE_STEPS and (len(times) < 3 or sum(times) < _PROBE_SECONDS):
-            action = env.random_action(obs, rng) if isinstance(env, Team) else random_action(env.action_space, obs, rng)
+            action = random_actions(shown, obs, rng)
             began = time.perf_counter()
-            obs, _, terminated, truncated, info = env.step(action)
+            obs, reward, terminated, truncated, info = env.step(action)
             times.append(time.perf_counter() - began)
             absent |= {name: 0.0 if is_flag(name, value) else np.nan for name, value in numbers_in(info).items()}
+            if judge:
+                goals_agree &= bool(np.allclose(judge(*(obs[key] for key in GOAL_KEYS), info), reward, 1e-4, 1e-6))
             if terminated or truncated:
                 if len(times) >= 3:  # the first steps are slow, whatever the environment
                     break
                 obs, _ = env.reset()
-    return Probe(dict(sorted(absent.items())), float(np.quantile(times or [0.0], 0.25, method="lower")))
+    seconds, masked = np.quantile(times or [0.0], 0.25, method="lower"), isinstance(env, Masked) and env.reader.given
+    return Probe(dict(sorted(absent.items())), float(seconds), masked, goals_agree)
 
 
 class Shard:
@@ -60,10 +69,7 @@ class Shard:
         if len({id(authored(env)) for env in self.envs}) < len(self.envs):
             raise UsageError("Several rows are the very same environment object. Build a new one for each row.")
         self._first_row, self._specs = first_row, [spec_of(env) for env in self.envs]
-        spec = self._specs[0]
-        self._space, self._action_space = (stacked(x, spec.groups) for x in (spec.observation_space, spec.action_space))
-        self._columns = [((len(self.envs), *leaf.shape), leaf.dtype) for leaf in leaf_spaces(self._space)]
-        self._lone_box = self._space.shape if type(self._space) is spaces.Box else None
+        self._lay_out(spec := self._specs[0])
         self._players = [hook(env, "current_player") for env in self.envs] if spec.turns else []
         self._teams = self.envs if spec.groups else []
         # Each row's latest readings of `info`, in this episode and in its last one.
@@ -71,11 +77,20 @@ class Shard:
         self._last: list[Numbers] = list(self._latest)
         self._by_step, self._by_episode = Counter(), Counter()
 
+    def ready(self) -> None:
+        """Answered once the rows are built."""
+
     def probe(self) -> Probe:
         return probe(self.envs[0])
 
-    def specs(self) -> list[EnvSpec]:
-        return self._specs
+    def specs(self, trial: Probe) -> list[EnvSpec]:
+        """Take on what the trial found, and describe each row as it is now stepped."""
+        if trial.masked:
+            self.envs = list(map(Masked, self.envs, self._specs))
+            self._specs = [spec.with_mask() for spec in self._specs]
+            self._lay_out(self._specs[0])
+        hidden = set() if trial.goals_agree else set(GOAL_HOOKS)
+        return [dataclasses.replace(spec, hooks=spec.hooks - hidden) for spec in self._specs]
 
     def reset(self, seeds: list[int]) -> list[np.ndarray]:
         obs = self._empty()
@@ -165,6 +180,11 @@ class Shard:
     def close(self) -> None:
         for env in self.envs:
             env.close()
+
+    def _lay_out(self, spec: EnvSpec) -> None:
+        self._space, self._action_space = (stacked(x, spec.groups) for x in (spec.observation_space, spec.action_space))
+        self._columns = [((len(self.envs), *leaf.shape), leaf.dtype) for leaf in leaf_spaces(self._space)]
+        self._lone_box = self._space.shape if type(self._space) is spaces.Box else None
 
     def _start(self, obs: list[np.ndarray], row: int, seed: int | None) -> None:
         self._last[row], self._latest[row] = self._latest[row], {}

@@ -23,6 +23,7 @@ from worldwright.core.spaces.plain import covering
 from worldwright.core.spaces.traced import conform, shapes_of
 from worldwright.core.types import PyTree
 from worldwright.native.host import call_host, host_errors
+from worldwright.sources.adapters import adapted
 from worldwright.sources.infos import Numbers, Totals
 from worldwright.sources.spec import EnvSpec
 from worldwright.sources.teams import CUT, Standing, by_group
@@ -177,9 +178,9 @@ class HostedBatch(Batch):
         return batch
 
 
-def hosting(game: Any) -> HostedBatch:
+def hosting(game: Any, masked: bool = False) -> HostedBatch:
     """A batch of one row, to look ahead in a stateful game that is its caller's: it is neither reset nor closed."""
-    envs = HostedBatch([lambda: game], 0, Probe({}, 0.0))
+    envs = HostedBatch([lambda: adapted(game)], 0, Probe({}, 0.0, masked))
     envs._host.disown()
     return envs
 

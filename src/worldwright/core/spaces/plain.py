@@ -4,6 +4,7 @@ Wherever a space is taken, a plain dict of spaces by group is taken too.
 """
 
 import copy
+import math
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
@@ -149,14 +150,23 @@ def unmasked(space: Any) -> Any:
     return {name: part for name, part in space.items() if name != MASK} if isinstance(space, Mapping) else space
 
 
-def choice_counts(space: spaces.Discrete | spaces.MultiDiscrete) -> list[int]:
+def choice_counts(space: spaces.Discrete | spaces.MultiDiscrete | spaces.MultiBinary) -> list[int]:
     """How many choices each component of a discrete action has."""
+    if isinstance(space, spaces.MultiBinary):
+        return [2] * math.prod(space.shape)
     return [int(n) for n in np.ravel(space.n if isinstance(space, spaces.Discrete) else space.nvec)]
 
 
 def random_action(space: Any, obs: PyTree, rng: np.random.Generator) -> PyTree:
     """An action that the mask in `obs` allows. The space's own generator is left alone."""
-    mask = mask_of(obs) if isinstance(space, spaces.Discrete) else None
+    if (mask := mask_of(obs)) is not None and isinstance(
+        space, spaces.Discrete | spaces.MultiDiscrete | spaces.MultiBinary
+    ):
+        counts = choice_counts(space)
+        legal = np.concatenate([np.ravel(part) for part in (mask if isinstance(mask, tuple) else [mask])]) != 0
+        scores = np.split(np.where(legal, rng.random(len(legal)), -1), np.cumsum(counts)[:-1])
+        chosen = np.reshape([part.argmax() for part in scores], space.shape) + getattr(space, "start", 0)
+        return np.asarray(chosen, space.dtype)[()]
     space = copy.copy(space) if type(space) in _ARRAY_TYPES else copy.deepcopy(space)
     space.seed(int(rng.integers(2**31)))
-    return space.sample() if mask is None else space.sample(np.asarray(mask, np.int8))
+    return space.sample()

@@ -73,7 +73,7 @@ def sample(space: Any, key: jax.Array, mask: PyTree = None) -> PyTree:
 
     def leaf(space: Any) -> jax.Array:
         key, dtype = next(keys), jax_dtype(space)
-        if isinstance(space, spaces.MultiBinary):
+        if isinstance(space, spaces.MultiBinary) and mask is None:
             return jax.random.bernoulli(key, shape=space.shape).astype(dtype)
         if isinstance(space, spaces.Box):
             if dtype.kind != "f":
@@ -87,7 +87,7 @@ def sample(space: Any, key: jax.Array, mask: PyTree = None) -> PyTree:
         scores = jax.random.uniform(key, (sum(counts),))
         scores = scores if mask is None else jnp.where(flat_mask(mask), scores, -1.0)
         choices = jnp.stack([part.argmax() for part in jnp.split(scores, np.cumsum(counts)[:-1])])
-        return (choices.reshape(space.shape) + space.start).astype(dtype)
+        return (choices.reshape(space.shape) + getattr(space, "start", 0)).astype(dtype)
 
     return map_space(leaf, space)
 

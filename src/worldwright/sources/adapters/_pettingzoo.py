@@ -8,7 +8,7 @@ from worldwright.sources.adapters.base import Adapter, Inspect, is_instance, sta
 from worldwright.sources.spec import EnvSpec
 from worldwright.sources.teams import Team
 
-_HOOKS = frozenset({"render", "find_faults"})  # turns and goals are for single agents
+_HOOKS = frozenset({"render", "find_faults", "action_masks"})  # turns and goals are for single agents
 
 
 class PettingZooParallel(Adapter):
