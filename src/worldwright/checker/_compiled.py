@@ -46,7 +46,7 @@ class _SingleAgent(gymnasium.Env[Any, Any]):
 
     def reset(self, *, seed: int | None = None, options: Any = None) -> tuple[PyTree, dict[str, Any]]:
         super().reset(seed=seed)
-        obs, _ = self.stepper.reset(_key_bits(seed, self.np_random), self.stepper if seed is None else None)
+        obs = self.stepper.reset(_key_bits(seed, self.np_random), self.stepper if seed is None else None).obs
         return to_numpy(obs, self.observation_space), {}
 
     def step(self, action: PyTree) -> tuple[PyTree, float, bool, bool, dict[str, Any]]:
@@ -102,7 +102,8 @@ def check_batch(context: CheckContext, runner: Runner, episodes: list[Episode]) 
         def one_step(carry: PyTree, key: jax.Array) -> tuple[PyTree, _Transition]:
             obs, state = carry
             after, step = envs.step(state, actions := sample(obs, jax.random.split(key, _ROWS)))
-            transition = _Transition(None if own_batch else state.states, actions, step.final_obs, step.reward)
+            final_obs = envs.spec.as_declared(step.final_obs)
+            transition = _Transition(None if own_batch else state.states, actions, final_obs, step.reward)
             return (step.obs, after), jax.tree.map(lambda x: x[:_COMPARED_ROWS], transition)
 
         keys = jax.random.split(key, _STEPS + 1)
