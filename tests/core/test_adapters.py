@@ -27,10 +27,10 @@ def coroutine_style():
         signs, answers = 3, 3
 
         def episode(self, rng):
-            reward = 0.0
-            for _ in range(3 + rng.integers(3)):
-                sign = int(rng.integers(self.signs))
+            sign, reward = 1, 0.0
+            while sign:
                 reward = float((yield sign, reward) == sign)
+                sign = int(rng.integers(self.signs))
             return sign, reward
 
     class AsGymnasium(gymnasium.Env):

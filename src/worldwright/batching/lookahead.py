@@ -2,7 +2,7 @@
 
 import functools
 from collections.abc import Callable
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, cast
 
 import jax
 import jax.numpy as jnp
@@ -12,12 +12,13 @@ from worldwright.core.env import Env, State
 from worldwright.core.keys import split
 from worldwright.core.spaces.masks import with_mask
 from worldwright.core.trees import select, zeros_like
+from worldwright.core.types import PyTree
 
 
 class Move(NamedTuple):
     """What a move led to in B rows. Every move after the end earns 0 and is terminal."""
 
-    obs: Any  # [B, ...]
+    obs: PyTree  # [B, ...]
     reward: jax.Array  # float[B]: for whoever moved
     terminated: jax.Array  # bool[B]
     truncated: jax.Array  # bool[B]
@@ -27,20 +28,20 @@ class Move(NamedTuple):
 class Lookahead(NamedTuple):
     """For use within one traced function. Positions are pytrees of [B, ...], and any may be stepped again."""
 
-    root: Any
-    step: Callable[[Any, jax.Array, jax.Array], tuple[Any, Move]]  # (positions, actions, one key)
+    root: PyTree
+    step: Callable[[PyTree, jax.Array, jax.Array], tuple[PyTree, Move]]  # (positions, actions, one key)
     action_space: Any
     compiled: bool = True  # if so `step` may be mapped, and costs little
 
 
 class _Position(NamedTuple):
     # A finished game keeps its last state and move, so that the rules never meet a state after the end.
-    state: Any
+    state: PyTree
     over: jax.Array
     last_action: jax.Array
 
 
-def over_states(map_envs: Callable[..., Any], states: Any, rows: int, action_space: Any) -> Lookahead:
+def over_states(map_envs: Callable[..., Any], states: PyTree, rows: int, action_space: Any) -> Lookahead:
     """A lookahead from the states of `ww.Env`s. `map_envs(fn, *rows)` gives `fn(env, *row)` for each row."""
 
     def step(positions: _Position, actions: jax.Array, key: jax.Array) -> tuple[_Position, Move]:
@@ -50,7 +51,7 @@ def over_states(map_envs: Callable[..., Any], states: Any, rows: int, action_spa
     return Lookahead(_Position(states, flags, actions), step, action_space)
 
 
-def from_one_state(env: Env, state: Any) -> Lookahead:
+def from_one_state(env: Env, state: PyTree) -> Lookahead:
     """A lookahead of one row."""
 
     def map_envs(fn: Callable[..., Any], *rows: Any) -> Any:
@@ -59,7 +60,7 @@ def from_one_state(env: Env, state: Any) -> Lookahead:
     return over_states(map_envs, jax.tree.map(lambda leaf: jnp.asarray(leaf)[None], state), 1, env.action_space)
 
 
-def _is_state(node: Any) -> bool:
+def _is_state(node: object) -> bool:
     return isinstance(node, State)
 
 
@@ -71,5 +72,7 @@ def _try(env: Env, position: _Position, action: jax.Array, key: jax.Array) -> tu
     after, outcome = advance(env, blind, action)
     ended = over | outcome.terminated | outcome.truncated
     reward, terminated = jnp.where(over, 0, outcome.reward), over | outcome.terminated
-    move = Move(with_mask(outcome.obs, outcome.mask), reward, terminated, ended & ~terminated, outcome.passed)
+    move = Move(
+        with_mask(outcome.obs, outcome.mask), reward, terminated, ended & ~terminated, cast(jax.Array, outcome.passed)
+    )
     return _Position(select(ended, state, after), ended, action), move

@@ -33,13 +33,13 @@ class Outcome(NamedTuple):
     terminal: jax.Array | None = None  # bool[]: what `was_terminated` says, even where `done` does not agree
 
 
-def begin(env: Env, key: jax.Array, previous: Any = None) -> tuple[Any, Any]:
+def begin(env: Env, key: jax.Array, previous: PyTree = None) -> tuple[PyTree, PyTree]:
     """Start an episode, giving `(obs, state)`."""
     obs, state = _unpacked(start(env, key, previous), env, "reset", ("obs", "state"))
     return _observation(env, obs), as_arrays(state, f"The state from {type(env).__name__}.reset")
 
 
-def advance(env: Env, state: Any, action: Any) -> tuple[Any, Outcome]:
+def advance(env: Env, state: PyTree, action: PyTree) -> tuple[Any, Outcome]:
     """Take one step from a state whose episode is not over."""
     name, action = type(env).__name__, jax.tree.map(jnp.asarray, action)
     if isinstance(state, State):  # saying so lets the compiler drop the handling of finished states
@@ -101,12 +101,12 @@ def _unpacked(result: Any, env: Env, method: str, names: tuple[str, ...]) -> tup
     return result
 
 
-def _observation(env: Env, obs: Any) -> Any:
+def _observation(env: Env, obs: PyTree) -> PyTree:
     space = space_of(env, "observation_space")
     return jax.tree.map(jnp.asarray, conform(obs, space, f"observation of {type(env).__name__}", groups=env.groups))
 
 
-def _info(env: Env, world: Any, action: Any, next_world: Any) -> dict[str, Any]:
+def _info(env: Env, world: PyTree, action: PyTree, next_world: PyTree) -> dict[str, Any]:
     if not (describe := hook(env, "info")):
         return {}
     if not isinstance(info := describe(world, action, next_world), Mapping):
@@ -114,14 +114,14 @@ def _info(env: Env, world: Any, action: Any, next_world: Any) -> dict[str, Any]:
     return as_arrays(dict(info), f"The dict from {type(env).__name__}.info")
 
 
-def player_of(env: Env, world: Any) -> jax.Array:
+def player_of(env: Env, world: PyTree) -> jax.Array:
     """int32[]: who is to move in a game."""
     if (player := hook(env, "current_player")(world)) is None or jnp.shape(player) != ():
         raise ContractError(f"{type(env).__name__}.current_player must give one number, 0 or 1.")
     return jnp.asarray(player).astype(jnp.int32)
 
 
-def alive_agents(env: Env, world: Any) -> Any:
+def alive_agents(env: Env, world: PyTree) -> PyTree:
     """By group, bool[agents]; None for a single agent."""
     if not env.groups:
         return None

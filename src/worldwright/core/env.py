@@ -15,6 +15,7 @@ from worldwright.core.naming import stored
 from worldwright.core.pytree import accept_ints_as_floats, register_pytree, set_note, space_of
 from worldwright.core.spaces.traced import conform
 from worldwright.core.trees import as_arrays, like, select
+from worldwright.core.types import PyTree
 
 _RESULTS = {
     "initial": "the first world of an episode",
@@ -28,7 +29,7 @@ _RESULTS = {
 class State(NamedTuple):
     """Where an episode stands."""
 
-    world: Any
+    world: PyTree
     step_count: jax.Array  # int32[]
     done: jax.Array  # bool[]: ended for any reason
     terminated: jax.Array  # bool[]: ended in a terminal state
@@ -71,27 +72,27 @@ class Env:
         set_note(env, "arguments", (args, kwargs))  # a run records them, to rebuild the environment
         return env
 
-    def initial(self, key: jax.Array) -> Any:
+    def initial(self, key: jax.Array) -> PyTree:
         """The first world of an episode: any pytree of arrays."""
         raise _missing(self, "initial")
 
-    def transition(self, world: Any, action: Any, key: jax.Array) -> Any:
+    def transition(self, world: PyTree, action: PyTree, key: jax.Array) -> PyTree:
         """The next world, with the same structure, shapes and dtypes."""
         raise _missing(self, "transition")
 
-    def observe(self, world: Any) -> Any:
+    def observe(self, world: PyTree) -> PyTree:
         """An element of `observation_space`."""
         raise _missing(self, "observe")
 
-    def reward(self, world: Any, action: Any, next_world: Any) -> Any:
+    def reward(self, world: PyTree, action: PyTree, next_world: PyTree) -> Any:
         """The reward for this step: a scalar, or for each group one number per agent."""
         raise _missing(self, "reward")
 
-    def terminal(self, world: Any) -> Any:
+    def terminal(self, world: PyTree) -> Any:
         """Whether the task itself is over. The step limit is counted elsewhere."""
         return False
 
-    def reset(self, key: jax.Array | None = None, previous: Any = None) -> tuple[Any, Any]:
+    def reset(self, key: jax.Array | None = None, previous: PyTree = None) -> tuple[PyTree, PyTree]:
         """Start an episode, giving `(obs, state)`. With `previous`, `restart` makes the world."""
         start_key, episode_key = split(as_key(key), 2)
         if previous is not None and (restart := hook(self, "restart")):
@@ -102,7 +103,7 @@ class Env:
         no = jnp.zeros((), bool)
         return self.observe(world), State(world, jnp.zeros((), jnp.int32), no, no, episode_key)
 
-    def step(self, state: Any, action: Any) -> tuple[Any, Any, Any, jax.Array]:
+    def step(self, state: PyTree, action: PyTree) -> tuple[PyTree, PyTree, PyTree, jax.Array]:
         """Advance one step, giving `(obs, state, reward, done)`. A finished state stays as it is."""
         name = _name(self)
         action = conform(action, space_of(self, "action_space"), f"action for {name}", groups=self.groups)
@@ -118,7 +119,7 @@ class Env:
         state = unless_done(state, State(world, count, done, terminated, state.key))
         return self.observe(state.world), state, reward, state.done
 
-    def was_terminated(self, state: Any) -> jax.Array:
+    def was_terminated(self, state: PyTree) -> jax.Array:
         """True only for a real terminal state, never for the step limit alone."""
         if (terminated := field_of(state, "terminated")) is not None:
             return terminated
@@ -133,7 +134,7 @@ class Env:
             "fields, or override was_terminated(self, state)."
         )
 
-    def world_of(self, state: Any) -> Any:
+    def world_of(self, state: PyTree) -> PyTree:
         """What the optional hooks receive as `world`."""
         return state if (world := field_of(state, "world")) is None else world
 
@@ -144,7 +145,7 @@ def unless_done(state: State, after: State) -> State:
     return select(state.done, *keyless)._replace(key=state.key)
 
 
-def start(env: Env, key: jax.Array, previous: Any = None) -> tuple[Any, Any]:
+def start(env: Env, key: jax.Array, previous: PyTree = None) -> tuple[PyTree, PyTree]:
     """Call `env.reset` with the arguments that it takes: an override may take none."""
     names = _reset_parameters(type(env).reset)
     if previous is not None and not {"previous", "**"} & set(names):
@@ -158,7 +159,7 @@ def start(env: Env, key: jax.Array, previous: Any = None) -> tuple[Any, Any]:
     return env.reset(key, **extra) if names else env.reset()
 
 
-def as_reward(env: Env, reward: Any) -> Any:
+def as_reward(env: Env, reward: PyTree) -> PyTree:
     """`reward` as a float scalar, or as float[agents] for each group."""
 
     def leaf(value: Any, shape: tuple[int, ...], where: str) -> jax.Array:
@@ -190,7 +191,7 @@ def _reset_parameters(reset: Any) -> tuple[str, ...]:
     return tuple("**" if p.kind is p.VAR_KEYWORD else p.name for p in parameters)
 
 
-def field_of(state: Any, name: str) -> Any:
+def field_of(state: PyTree, name: str) -> Any:
     """A field of a state of any type, or None."""
     return state.get(name) if isinstance(state, Mapping) else getattr(state, name, None)
 

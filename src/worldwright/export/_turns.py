@@ -10,7 +10,7 @@ from worldwright.core.errors import UsageError
 from worldwright.core.hooks import hook
 from worldwright.core.spaces.plain import MASK, blank, mask_of, to_numpy
 from worldwright.core.stateful import authored
-from worldwright.core.types import GymEnv
+from worldwright.core.types import PyTree
 from worldwright.sources.spec import EnvSpec
 
 
@@ -21,9 +21,9 @@ class TurnBasedEnv(AECEnv[str, Any, Any]):  # type: ignore[misc]
     what it saw at its last turn: the mover's view may hold secrets.
     """
 
-    def __init__(self, game: GymEnv, spec: EnvSpec) -> None:
+    def __init__(self, game: Any, spec: EnvSpec) -> None:
         super().__init__()
-        self._game: Any = game
+        self._game = game
         self.env = authored(game) if spec.stateful else self._game.env
         self._shows_waiting = "observe_waiting" in spec.hooks
         self.render_mode = game.render_mode
@@ -49,7 +49,7 @@ class TurnBasedEnv(AECEnv[str, Any, Any]):  # type: ignore[misc]
     def observe(self, agent: str) -> Any:
         if agent == self._mover:
             return copy.deepcopy(self._seen[agent])
-        seen = self._seen[agent]
+        seen: PyTree = self._seen[agent]
         if self._shows_waiting:
             seen = to_numpy(self.env.observe_waiting(self.env.world_of(self._game.state)), self._game.observation_space)
         masked = mask_of(seen) is not None

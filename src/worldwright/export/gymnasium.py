@@ -16,6 +16,7 @@ from worldwright.core.errors import UsageError
 from worldwright.core.hooks import GOAL_HOOKS, hook
 from worldwright.core.spaces.plain import MASK, map_space, to_numpy
 from worldwright.core.spaces.traced import conform, jax_dtype
+from worldwright.core.types import GymEnv, PyTree
 from worldwright.core.validate import validate
 from worldwright.drawing.animation import Window
 from worldwright.playing.players import draw
@@ -52,11 +53,11 @@ class GymnasiumEnv(gymnasium.Env[Any, Any]):
             self.current_player = self._current_player
 
     @property
-    def state(self) -> Any:
+    def state(self) -> PyTree:
         return self._stepper and self._stepper.state
 
     @state.setter
-    def state(self, state: Any) -> None:
+    def state(self, state: PyTree) -> None:
         self._stepper.state, self._ending = state, None
 
     def reset(self, *, seed: int | None = None, options: dict[str, Any] | None = None) -> tuple[Any, dict[str, Any]]:
@@ -69,7 +70,7 @@ class GymnasiumEnv(gymnasium.Env[Any, Any]):
         info = {} if first.mask is None or hasattr(self, "action_masks") else {MASK: first.mask.copy()}
         return self._shown(to_numpy(first.obs, self.observation_space)), info
 
-    def step(self, action: Any) -> tuple[Any, float, bool, bool, dict[str, Any]]:
+    def step(self, action: PyTree) -> tuple[Any, float, bool, bool, dict[str, Any]]:
         action = self._checked(action)
         if self._ending:
             return copy.deepcopy(self._obs), 0.0, *self._ending, {}
@@ -101,7 +102,7 @@ class GymnasiumEnv(gymnasium.Env[Any, Any]):
     def __getstate__(self) -> dict[str, Any]:
         return vars(self) | {"_window": None}
 
-    def _checked(self, action: Any) -> Any:
+    def _checked(self, action: PyTree) -> Any:
         if self._stepper is None:
             raise gymnasium.error.ResetNeeded("Call reset before step.")
         ready = type(action) is np.ndarray and (action.shape, action.dtype) == self._action_form
@@ -116,7 +117,7 @@ class GymnasiumEnv(gymnasium.Env[Any, Any]):
     def _frame(self) -> np.ndarray:
         return draw(self.env, self.state)
 
-    def _shown(self, obs: Any) -> Any:
+    def _shown(self, obs: PyTree) -> Any:
         if self.render_mode == "human":
             self.render()
         return obs
@@ -127,7 +128,7 @@ def in_numpy(fn: Callable[..., Any], *args: Any, **kwargs: Any) -> Any:
     return np.array(fn(*args, **kwargs))[()]
 
 
-def to_gymnasium(env: Any, render_mode: str | None = None) -> gymnasium.Env[Any, Any]:
+def to_gymnasium(env: Any, render_mode: str | None = None) -> GymEnv:
     """`env`, or whatever `ww.make` builds from it, as a Gymnasium environment."""
     source = resolve(env).first
     _require_one_agent(spec := source.spec)
@@ -153,9 +154,7 @@ def _require_one_agent(spec: EnvSpec) -> None:
         raise UsageError(f"{spec.name} has several agents, and Gymnasium's interface has one: use ww.to_pettingzoo.")
 
 
-def make_gymnasium(
-    env_id: str, render_mode: str | None = None, limited_outside: bool = False, **kwargs: Any
-) -> gymnasium.Env[Any, Any]:
+def make_gymnasium(env_id: str, render_mode: str | None = None, limited_outside: bool = False, **kwargs: Any) -> GymEnv:
     """What `gymnasium.make("worldwright/<id>")` calls."""
     env = make(env_id, **kwargs)
     if limited_outside and "max_steps" not in kwargs:

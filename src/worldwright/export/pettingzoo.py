@@ -58,7 +58,7 @@ class PettingZooEnv(ParallelEnv[str, Any, Any]):  # type: ignore[misc]
     def group_of(self, agent: str) -> str:
         return self._places[agent][0]
 
-    def reset(self, seed: int | None = None, options: dict[Any, Any] | None = None) -> tuple[Any, Any]:
+    def reset(self, seed: int | None = None, options: dict[Any, Any] | None = None) -> tuple[PyTree, PyTree]:
         if seed is not None:
             self._rng = np.random.default_rng(seed)
         previous = self._stepper if seed is None else None  # a seed starts afresh

@@ -50,7 +50,7 @@ class GymnasiumVectorEnv(VectorEnv):
             self._waiting = np.zeros(self.num_envs, bool)
             return self._declared(self._obs), _flagged(self._masks(self._obs), ~self._waiting)
 
-    def step(self, actions: Any) -> tuple[Any, np.ndarray, np.ndarray, np.ndarray, dict[str, Any]]:
+    def step(self, actions: PyTree) -> tuple[Any, np.ndarray, np.ndarray, np.ndarray, dict[str, Any]]:
         if self._state is None:
             raise gymnasium.error.ResetNeeded("Call reset before step.")
         actions = conform(actions, self.single_action_space, "batch of actions", (self.num_envs,))
@@ -125,7 +125,9 @@ def make_gymnasium_vector(
 
 
 @jax.jit
-def _step(envs: CompiledBatch, state: CompiledState, obs: Any, waiting: jax.Array, actions: Any) -> tuple[Any, ...]:
+def _step(
+    envs: CompiledBatch, state: CompiledState, obs: PyTree, waiting: jax.Array, actions: PyTree
+) -> tuple[Any, ...]:
     """Step the batch, except for `waiting` rows, which have restarted already and now show their start."""
     after, step = envs.step(state, actions)
     before_rows, after_rows = (dataclasses.replace(s, attributes=None) for s in (state, after))  # type: ignore[arg-type]

@@ -9,7 +9,9 @@ from gymnasium import spaces
 from pettingzoo import ParallelEnv
 
 from worldwright.core.errors import ContractError, UsageError
+from worldwright.core.spaces.plain import leaf_spaces, leaves_of, rebuilt
 from worldwright.core.stateful import Forwarding, seeded_reset, takes
+from worldwright.core.types import PyTree
 
 _EXAMPLES = {"observation_space": "spaces.Box(0.0, 1.0, (3,))", "action_space": "spaces.Discrete(4)"}
 _SLIPS = {"reward": "rewards", "dones": "done", "terminated": "done"}
@@ -142,13 +144,13 @@ class _Call:
         return self._hook(value, agent=agent) if self._wants_agent else self._hook(value)
 
 
-def _fitted(space: Any, value: Any) -> Any:
+def _fitted(space: Any, value: PyTree) -> PyTree:
     """A copy of `value` in the space's dtypes. Entries that a Dict space does not name are left out."""
-    if isinstance(space, spaces.Dict):
-        return {key: _fitted(part, value[key]) for key, part in space.items()}
-    if isinstance(space, spaces.Tuple):
-        return tuple(_fitted(part, item) for part, item in zip(space, value, strict=True))
-    array = np.array(value, space.dtype, ndmin=int(space.shape == (1,)))
-    if array.shape != space.shape:
+    if isinstance(space, spaces.Tuple) and len(value) != len(space):
         raise ValueError
-    return array[()] if isinstance(space, spaces.Discrete) else array
+    leaves = []
+    for leaf, given in zip(leaf_spaces(space), leaves_of(space, value), strict=True):
+        if (array := np.array(given, leaf.dtype, ndmin=int(leaf.shape == (1,)))).shape != leaf.shape:
+            raise ValueError
+        leaves.append(array[()] if isinstance(leaf, spaces.Discrete) else array)
+    return rebuilt(space, leaves)

@@ -17,7 +17,7 @@ from worldwright.core.types import PyTree
 from worldwright.core.xla_options import QUICKLY, UNOPTIMISED
 from worldwright.playing.actors import Actor, action_bits, as_actor
 from worldwright.playing.episode import Score
-from worldwright.sources.infos import numbers_in
+from worldwright.sources.infos import Numbers, numbers_in
 from worldwright.sources.spec import EnvSpec
 from worldwright.sources.teams import team_reward
 
@@ -98,7 +98,7 @@ def _from_python(envs: Batch, seats: Sequence[Actor], seeds: np.ndarray, sample:
     memories = [jax.vmap(actor.initial_state, axis_size=rows)() for actor in seats]
     playing, seat, returns, lengths = np.ones(rows, bool), np.zeros(rows, int), np.zeros(rows), np.zeros(rows, np.int32)
     info: dict[str, np.ndarray] = {}
-    told = {}  # by row: the batch's own account of its episode's info
+    told: dict[int, Numbers] = {}  # by row: the batch's own account of its episode's info
     for count in range(limit):
         actions, bits = None, action_bits(seeds, count)
         for side in np.unique(seat[playing]):

@@ -1,6 +1,7 @@
 """One interface over what may choose actions: a policy, a function, or chance."""
 
 import dataclasses
+import functools
 from collections.abc import Callable, Mapping
 from typing import Any, ClassVar
 
@@ -118,4 +119,7 @@ class _Chance(Actor):
         return _sample(self.actions, obs, key), None
 
 
-_sample = jax.jit(lambda actions, obs, key: sample_legal(*actions.value, obs, key), static_argnums=0)
+@functools.partial(jax.jit, static_argnums=0)
+def _sample(actions: Static, obs: PyTree, key: jax.Array) -> PyTree:
+    space, groups = actions.value
+    return sample_legal(space, groups, obs, key)

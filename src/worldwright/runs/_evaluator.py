@@ -96,7 +96,7 @@ def open_evaluator(config: RunConfig, envs: Batch, policy: Policy) -> Iterator[E
     if envs.spec.turns and rows:
         source, rows = source or config.source.first, math.ceil(rows / 2)
     with contextlib.ExitStack() as stack:
-        own = source and stack.enter_context(open_batch(source, max(1, min(rows, _MOST_ROWS))))
+        own = stack.enter_context(open_batch(source, max(1, min(rows, _MOST_ROWS)))) if source else None
         if own:
             as_actor(policy, own.spec)
         yield Evaluator(config, own, envs)

@@ -57,7 +57,7 @@ class RunConfig:
             steps=self.steps,
             seed=self.seed,
             machine=describe_machine(),
-            eval_env=self.eval_source and self.eval_source.recipe,
+            eval_env=self.eval_source.recipe if self.eval_source else None,
             eval_episodes=self.eval_episodes,
         )
         if self.folder and self.before:

@@ -80,7 +80,8 @@ class Counter:
 
 def merged(tallies: list[Tally], prefix: str) -> Totals:
     """The totals of several shards' tallies."""
-    periods, totals = sum(tally.periods for tally in tallies), {}
+    periods = sum(tally.periods for tally in tallies)
+    totals: Totals = {}
     for name in {name for tally in tallies for name in tally.flags}:
         flag = all(tally.flags.get(name, True) for tally in tallies)
         count = periods if flag else sum(tally.counts.get(name, 0) for tally in tallies)

@@ -84,7 +84,9 @@ def opener_of(source: str | Path) -> str | None:
 
 def target_of(cls: Any) -> str | None:
     """The string from which `make` builds the class `cls`, if there is one that runs no script again."""
-    module = sys.modules.get(cls.__module__) if isinstance(cls, type) else None
+    if not isinstance(cls, type):
+        return None
+    module = sys.modules.get(cls.__module__)
     if module is None or cls.__module__ == "__main__" or getattr(module, cls.__qualname__, None) is not cls:
         return None
     for id, entry in entries().items():

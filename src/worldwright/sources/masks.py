@@ -38,7 +38,7 @@ class MaskReader:
                 group: np.stack([self._flat(of_agent(agent), size) for agent in self._env.members[group]])
                 for group, size in self._sizes.items()
             }
-        mask = self._method() if self._method else info.get(MASK)
+        mask: PyTree = self._method() if self._method else info.get(MASK)
         for wrapper in reversed(self._remapping if mask is not None else []):
             outer, inner = wrapper.action_space, wrapper.env.action_space
             mask = [mask[int(wrapper.action(outer.start + i)) - inner.start] for i in range(outer.n)]

@@ -21,7 +21,7 @@ CUT = "agents_truncated"  # in a step's info: by group, who was cut off, perhaps
 class Standing(NamedTuple):
     """One step's outcome for each agent, in the order of the groups."""
 
-    reward: Any
+    reward: PyTree
     alive: Any  # after the step. One that was cut off is alive, so that its value is still bootstrapped.
     acted: Any
     truncated: Any
@@ -95,7 +95,7 @@ class Team(Forwarding, gymnasium.Env[Any, Any]):
         self.infos: Mapping[Any, Any] = result[1] or {}  # by agent, from the latest reset or step
         return self._observe(result[0], self.env.agents), {}
 
-    def step(self, action: Any) -> tuple[Any, float, bool, bool, dict[str, Any]]:
+    def step(self, action: PyTree) -> tuple[Any, float, bool, bool, dict[str, Any]]:
         listed, chosen = set(self.env.agents), {}
         for group, space in self.action_space.items():
             own = elements(space, [np.asarray(leaf) for leaf in leaves_of(space, action[group])])

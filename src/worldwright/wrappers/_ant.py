@@ -6,6 +6,7 @@ from typing import Any
 from gymnasium import spaces
 
 from worldwright.core.errors import UsageError
+from worldwright.core.types import PyTree
 from worldwright.wrappers._either import EitherWrapper
 
 _POSITION_SIZE = 3  # in MuJoCo's coordinates the torso's x, y and z come before its quaternion
@@ -27,7 +28,7 @@ class _Flipped(EitherWrapper):
             )
         super().__init__(env, quaternion_offset=quaternion_offset)
 
-    def _ends(self, obs: Any) -> Any:
+    def _ends(self, obs: PyTree) -> Any:
         body = obs["observation"] if isinstance(obs, Mapping) else obs
         w, x, y, z = body[self.quaternion_offset : self.quaternion_offset + 4]
         return w**2 - x**2 - y**2 + z**2 < 0  # the height of the torso's own up axis

@@ -50,31 +50,31 @@ class Wrapper(Env):
         """The innermost environment."""
         return self.env.unwrapped if isinstance(self.env, Wrapper) else self.env
 
-    def map_observation(self, obs: Any) -> Any:
+    def map_observation(self, obs: PyTree) -> PyTree:
         """What the agent sees of the inner observation."""
         return obs
 
-    def map_action(self, action: Any) -> Any:
+    def map_action(self, action: PyTree) -> PyTree:
         """What the inner environment gets for the agent's action."""
         return action
 
-    def map_reward(self, reward: Any) -> Any:
+    def map_reward(self, reward: PyTree) -> PyTree:
         """What the agent earns for an inner reward. It is applied to each group's array."""
         return reward
 
-    def reset(self, key: jax.Array | None = None, previous: Any = None) -> tuple[Any, Any]:
+    def reset(self, key: jax.Array | None = None, previous: PyTree = None) -> tuple[PyTree, PyTree]:
         obs, state = start(self.env, as_key(key), previous)
         return self.map_observation(obs), state
 
-    def step(self, state: Any, action: Any) -> tuple[Any, Any, Any, jax.Array]:
+    def step(self, state: PyTree, action: PyTree) -> tuple[PyTree, PyTree, PyTree, jax.Array]:
         over = field_of(state, "done")
         obs, state, reward, done = self.env.step(state, self._inner_action(action))
         return self.map_observation(obs), state, self._earned(reward, False if over is None else over), done
 
-    def was_terminated(self, state: Any) -> jax.Array:
+    def was_terminated(self, state: PyTree) -> jax.Array:
         return self.env.was_terminated(state)
 
-    def world_of(self, state: Any) -> Any:
+    def world_of(self, state: PyTree) -> PyTree:
         return self.env.world_of(state)
 
     def initial(self, key: jax.Array) -> PyTree:
@@ -169,11 +169,11 @@ class Wrapper(Env):
     def _outer_world(self, inner: PyTree, before: PyTree) -> PyTree:
         return inner
 
-    def _inner_action(self, action: Any) -> Any:
+    def _inner_action(self, action: PyTree) -> Any:
         action = conform(action, self.action_space, f"action for {type(self).__name__}", groups=self.groups)
         return self.map_action(jax.tree.map(jnp.asarray, action))
 
-    def _earned(self, reward: Any, over: Any) -> Any:
+    def _earned(self, reward: PyTree, over: Any) -> Any:
         """The mapped reward, or 0 after the end. The inner 0 is not mapped, since it may have no logarithm."""
         return jax.tree.map(
             lambda r: jnp.where(over, 0, self.map_reward(jnp.where(over, 1, r))), as_reward(self, reward)
@@ -184,9 +184,9 @@ class Wrapper(Env):
 class WrapperState(NamedTuple):
     """The state of a wrapper that keeps something of its own."""
 
-    inner: Any
-    obs: Any  # the latest, as the agent saw it
-    drawn: Any  # whatever is fixed for the episode
+    inner: PyTree
+    obs: PyTree  # the latest, as the agent saw it
+    drawn: PyTree  # whatever is fixed for the episode
     step_count: jax.Array
     done: jax.Array
     terminated: jax.Array
@@ -202,13 +202,13 @@ class StatefulWrapper(Wrapper):
     A subclass overrides `_begin` or `_advance`, and need not care about finished states.
     """
 
-    def reset(self, key: jax.Array | None = None, previous: Any = None) -> tuple[Any, WrapperState]:
+    def reset(self, key: jax.Array | None = None, previous: PyTree = None) -> tuple[PyTree, WrapperState]:
         obs, inner, drawn = self._begin(as_key(key), None if previous is None else previous.inner)
         obs, inner = as_arrays((obs, inner), f"What {type(self.env).__name__}.reset gave")
         no = jnp.zeros((), bool)
         return obs, WrapperState(inner, obs, drawn, jnp.zeros((), jnp.int32), no, no)
 
-    def step(self, state: WrapperState, action: Any) -> tuple[Any, WrapperState, Any, jax.Array]:
+    def step(self, state: WrapperState, action: PyTree) -> tuple[PyTree, WrapperState, Any, jax.Array]:
         after, reward = self._advance(state._replace(step_count=state.step_count + 1), self._inner_action(action))
         after = select(state.done, state, after)
         return after.obs, after, self._earned(reward, state.done), after.done
@@ -216,14 +216,14 @@ class StatefulWrapper(Wrapper):
     def was_terminated(self, state: WrapperState) -> jax.Array:
         return state.terminated
 
-    def world_of(self, state: WrapperState) -> Any:
+    def world_of(self, state: WrapperState) -> PyTree:
         return self.env.world_of(state.inner)
 
-    def _begin(self, key: jax.Array, previous: Any) -> tuple[Any, Any, Any]:
+    def _begin(self, key: jax.Array, previous: PyTree) -> tuple[Any, Any, Any]:
         """`(obs, inner state, drawn)` for a new episode."""
         return *start(self.env, key, previous), None
 
-    def _advance(self, state: WrapperState, action: Any) -> tuple[WrapperState, Any]:
+    def _advance(self, state: WrapperState, action: PyTree) -> tuple[WrapperState, PyTree]:
         """`(state, inner reward)` after one step, which `state` has counted already."""
         return stepped(self.env, state, action)
 
@@ -232,7 +232,7 @@ def _same(value: Any) -> Any:
     return value
 
 
-def stepped(env: Env, state: WrapperState, action: Any) -> tuple[WrapperState, Any]:
+def stepped(env: Env, state: WrapperState, action: PyTree) -> tuple[WrapperState, PyTree]:
     """`state` with the results of one step of the inner `env`, and its reward."""
     name = type(env).__name__
     obs, inner, reward, done = env.step(state.inner, action)

@@ -34,10 +34,10 @@ class EitherWrapper:
         super().__init__(env)  # type: ignore[call-arg]
         vars(self).update(settings)
 
-    def map_reward(self, reward: Any) -> Any:
+    def map_reward(self, reward: PyTree) -> PyTree:
         return reward
 
-    def _ends(self, obs: Any) -> Any:
+    def _ends(self, obs: PyTree) -> Any:
         return False
 
 
@@ -46,7 +46,7 @@ class _AroundEnv(StatefulWrapper):
         ends = type(self)._ends is not EitherWrapper._ends and self._ends(self.observe(world))  # type: ignore[attr-defined]
         return jnp.logical_or(super().terminal(world), ends)
 
-    def _advance(self, state: WrapperState, action: Any) -> tuple[WrapperState, Any]:
+    def _advance(self, state: WrapperState, action: PyTree) -> tuple[WrapperState, PyTree]:
         after, reward = stepped(self.env, state, action)
         ends: jax.Array = jnp.asarray(self._ends(after.obs))
         return after._replace(done=after.done | ends, terminated=after.terminated | ends), reward
@@ -62,7 +62,7 @@ class _AroundGymnasium(gymnasium.Wrapper, gymnasium.utils.RecordConstructorArgs)
         inner = self.env.get_wrapper_attr(name)
         return lambda *goals: self.map_reward(inner(*goals))
 
-    def step(self, action: Any) -> tuple[Any, float, bool, bool, dict[str, Any]]:
+    def step(self, action: PyTree) -> tuple[Any, float, bool, bool, dict[str, Any]]:
         obs, reward, terminated, truncated, info = self.env.step(action)
         return obs, float(self.map_reward(reward)), bool(terminated or self._ends(obs)), truncated, info
 

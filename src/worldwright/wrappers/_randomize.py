@@ -18,7 +18,7 @@ from worldwright.wrappers._base import StatefulWrapper, WrapperState, stepped
 class Drawn(NamedTuple):
     """The world of a `Randomize`: hooks need the episode's attributes too."""
 
-    world: Any
+    world: PyTree
     attributes: dict[str, jax.Array]
 
 
@@ -39,7 +39,7 @@ class Randomize(StatefulWrapper):
     def world_of(self, state: WrapperState) -> Drawn:
         return Drawn(self.env.world_of(state.inner), state.drawn)
 
-    def _begin(self, key: jax.Array, previous: Any) -> tuple[Any, Any, Any]:
+    def _begin(self, key: jax.Array, previous: PyTree) -> tuple[Any, Any, Any]:
         blueprint, values = blueprint_of(self.env)
         episode_key, *keys = split(key, len(self.ranges) + 1)
         drawn = {}
@@ -51,7 +51,7 @@ class Randomize(StatefulWrapper):
             drawn[name] = jnp.asarray(value, own.dtype)
         return *start(self._with(drawn), episode_key, previous), drawn
 
-    def _advance(self, state: WrapperState, action: Any) -> tuple[WrapperState, Any]:
+    def _advance(self, state: WrapperState, action: PyTree) -> tuple[WrapperState, PyTree]:
         return stepped(self._with(state.drawn), state, action)
 
     @property

@@ -15,6 +15,7 @@ from worldwright.core.errors import UsageError
 from worldwright.core.hooks import GOAL_KEYS
 from worldwright.core.spaces.plain import MASK, map_space
 from worldwright.core.spaces.traced import jax_dtype, one_hot
+from worldwright.core.types import PyTree
 from worldwright.core.values import whole_number
 from worldwright.wrappers._base import StatefulWrapper, Wrapper, WrapperState, stepped
 
@@ -41,7 +42,7 @@ class RescaleAction(Wrapper):
         self._inner_space = self.action_space
         self.action_space = _each_space(self, rescaled, self._inner_space)
 
-    def map_action(self, action: Any) -> Any:
+    def map_action(self, action: PyTree) -> PyTree:
         def mapped(pair: tuple[Any, Any], action: jax.Array) -> jax.Array:
             outer, inner = pair
             share = (action - outer.low) / (outer.high - outer.low)
@@ -62,7 +63,7 @@ class Flatten(Wrapper):
         self._inner_space = self.observation_space
         self.observation_space = _each_space(self, _flat_space, self._inner_space)
 
-    def map_observation(self, obs: Any) -> Any:
+    def map_observation(self, obs: PyTree) -> PyTree:
         return _each_agent(self, _flat, self._inner_space, obs)
 
 
@@ -88,11 +89,11 @@ class FrameStack(StatefulWrapper):
     def _cannot_follow(self) -> Collection[str]:
         return ("observe", "observe_waiting")  # a world does not hold the earlier frames
 
-    def _begin(self, key: jax.Array, previous: Any) -> tuple[Any, Any, Any]:
+    def _begin(self, key: jax.Array, previous: PyTree) -> tuple[Any, Any, Any]:
         obs, inner = start(self.env, key, previous)
         return self._frames(lambda new, _: jnp.stack([new] * self.n), obs, obs), inner, None
 
-    def _advance(self, state: WrapperState, action: Any) -> tuple[WrapperState, Any]:
+    def _advance(self, state: WrapperState, action: PyTree) -> tuple[WrapperState, PyTree]:
         after, reward = stepped(self.env, state, action)
         frames = self._frames(lambda new, old: jnp.concatenate([old[1:], new[None]]), after.obs, state.obs)
         return after._replace(obs=frames), reward
@@ -110,7 +111,7 @@ def _each_space(env: Env, fn: Callable[[Any], Any], space: Any) -> Any:
     return {group: fn(space[group]) for group in env.groups} if env.groups else fn(space)
 
 
-def _each_agent(env: Env, fn: Callable[..., Any], space: Any, *values: Any) -> Any:
+def _each_agent(env: Env, fn: Callable[..., Any], space: Any, *values: PyTree) -> Any:
     """`fn(space, *values)` for the one agent, or for each of each group."""
     if not env.groups:
         return fn(space, *values)
@@ -129,13 +130,13 @@ def _flat_space(space: Any) -> Any:
     return spaces.Box(flat.low.astype(np.float32), flat.high.astype(np.float32))
 
 
-def _flat(space: Any, obs: Any) -> Any:
+def _flat(space: Any, obs: PyTree) -> Any:
     if _has_mask(space):
         rest = {key: part for key, part in space.items() if key != MASK}
         return {"observation": _flat(rest, {key: obs[key] for key in rest}), MASK: obs[MASK]}
     parts: list[jax.Array] = []
 
-    def add(leaf: Any, value: Any) -> None:
+    def add(leaf: Any, value: PyTree) -> None:
         chosen = isinstance(leaf, spaces.Discrete | spaces.MultiDiscrete)
         parts.append(one_hot(leaf, value) if chosen else jnp.ravel(value).astype(jnp.float32))
 

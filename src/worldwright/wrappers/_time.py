@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Collection
-from typing import Any
 
 import jax
 import jax.numpy as jnp
@@ -11,6 +10,7 @@ from worldwright.core.env import Env
 from worldwright.core.errors import UsageError
 from worldwright.core.hooks import GOAL_HOOKS, hook
 from worldwright.core.trees import select
+from worldwright.core.types import PyTree
 from worldwright.core.values import whole_number
 from worldwright.wrappers._base import StatefulWrapper, WrapperState, stepped
 
@@ -23,7 +23,7 @@ class TimeLimit(StatefulWrapper):
         limit = whole_number(max_steps, "max_steps", 1, 2**31 - 1)
         self.max_steps = min(limit, env.max_steps or limit)
 
-    def _advance(self, state: WrapperState, action: Any) -> tuple[WrapperState, Any]:
+    def _advance(self, state: WrapperState, action: PyTree) -> tuple[WrapperState, PyTree]:
         after, reward = stepped(self.env, state, action)
         return after._replace(done=after.done | jnp.greater_equal(after.step_count, self.max_steps or 0)), reward
 
@@ -46,8 +46,8 @@ class ActionRepeat(StatefulWrapper):
     def _cannot_follow(self) -> Collection[str]:
         return ("transition", "reward", *GOAL_HOOKS) if self.n > 1 else ()  # they describe one inner step
 
-    def _advance(self, state: WrapperState, action: Any) -> tuple[WrapperState, Any]:
-        def once(state: WrapperState, _: None) -> tuple[WrapperState, Any]:
+    def _advance(self, state: WrapperState, action: PyTree) -> tuple[WrapperState, PyTree]:
+        def once(state: WrapperState, _: None) -> tuple[WrapperState, PyTree]:
             after, reward = stepped(self.env, state, action)
             return select(state.done, (state, jax.tree.map(jnp.zeros_like, reward)), (after, reward))
 

@@ -91,12 +91,12 @@ class Stepper:
         return seen
 
     @property
-    def state(self) -> Any:
+    def state(self) -> PyTree:
         """The environment's own state; None before the first reset."""
         return None if self._words is None else self._programs.states.unpack(self._words)[0]
 
     @state.setter
-    def state(self, state: Any) -> None:
+    def state(self, state: PyTree) -> None:
         packer = self._programs.states
         self._words = packer.pack((state, packer.unpack(self._words)[1]), np)
 

@@ -14,7 +14,7 @@ from worldwright.core.errors import ContractError, UsageError
 from worldwright.core.hooks import GOAL_HOOKS, GOAL_KEYS, hook
 from worldwright.core.spaces.plain import elements, leaf_spaces, stacked, write_row
 from worldwright.core.stateful import authored
-from worldwright.core.types import GymEnv
+from worldwright.core.types import GymEnv, PyTree
 from worldwright.sources.adapters import spec_of
 from worldwright.sources.infos import Counter, Numbers, Tally, is_flag, numbers_in
 from worldwright.sources.masks import Masked, MaskReader
@@ -52,7 +52,9 @@ def probe(env: GymEnv) -> Probe:
             times.append(time.perf_counter() - began)
             absent |= {name: 0.0 if is_flag(name, value) else np.nan for name, value in numbers_in(info).items()}
             if judge:
-                goals_agree &= bool(np.allclose(judge(*(obs[key] for key in GOAL_KEYS), info), reward, 1e-4, 1e-6))
+                goals_agree &= bool(
+                    np.allclose(judge(*(obs[key] for key in GOAL_KEYS), info), float(reward), 1e-4, 1e-6)
+                )
             if terminated or truncated:
                 if len(times) >= 3:  # the first steps are slow, whatever the environment
                     break
@@ -196,7 +198,7 @@ class Shard:
     def _empty(self) -> list[np.ndarray]:
         return [np.empty(shape, dtype) for shape, dtype in self._columns]
 
-    def _write(self, columns: list[np.ndarray], row: int, obs: Any) -> None:
+    def _write(self, columns: list[np.ndarray], row: int, obs: PyTree) -> None:
         if not write_row(columns, row, self._space, obs):
             raise self._fault(row, f"observation {obs!r:.200} does not fit its space, {self._space}")
 

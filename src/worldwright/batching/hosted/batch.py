@@ -107,7 +107,7 @@ class HostedBatch(Batch):
             return _started(Host.reset_rows, self._plan, self._number, bits)
         ticket, *obs = find_host(self._number).reset_rows(np.asarray(bits))
         shapes, structure = jax.tree.flatten(self._plan.observations())
-        return structure.unflatten(_narrowed(obs, shapes)), HostedState(ticket)
+        return jax.tree.unflatten(structure, _narrowed(obs, shapes)), HostedState(ticket)
 
     def step(self, state: HostedState, actions: PyTree) -> tuple[HostedState, Step]:
         if not isinstance(state, HostedState):

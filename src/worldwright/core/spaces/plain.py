@@ -21,12 +21,12 @@ ARRAY_SPACES = (spaces.Box, spaces.Discrete, spaces.MultiDiscrete, spaces.MultiB
 _ARRAY_TYPES = frozenset(ARRAY_SPACES)  # isinstance is slow on the abstract bases of the other spaces
 
 
-def map_space(fn: Callable[..., Any], space: Any, *values: Any, where: str = "value") -> Any:
+def map_space(fn: Callable[..., Any], space: Any, *values: PyTree, where: str = "value") -> Any:
     """Apply `fn(leaf space, *leaf values)` throughout a Dict, a Tuple or a dict of spaces by group."""
     return map_space_named(lambda _, *leaves: fn(*leaves), space, *values, where=where)
 
 
-def map_space_named(fn: Callable[..., Any], space: Any, *values: Any, where: str) -> Any:
+def map_space_named(fn: Callable[..., Any], space: Any, *values: PyTree, where: str) -> Any:
     """As `map_space`, giving `fn` each leaf's description first."""
     if isinstance(space, Mapping):
         for value in values:
@@ -100,7 +100,7 @@ def stacked(space: Any, groups: Groups) -> Any:
 def to_numpy(value: PyTree, space: Any) -> PyTree:
     """A fresh NumPy copy of `value` in exactly the space's dtypes, as Gymnasium wants it."""
 
-    def leaf(space: Any, value: Any) -> Any:
+    def leaf(space: Any, value: PyTree) -> Any:
         array = np.array(value, dtype=space.dtype)
         return array[()] if isinstance(space, spaces.Discrete) else array
 
@@ -140,7 +140,7 @@ def write_row(columns: list[np.ndarray], row: int, space: Any, value: PyTree) ->
     return True
 
 
-def mask_of(obs: Any) -> Any:
+def mask_of(obs: PyTree) -> Any:
     """The legal-move mask in an observation, or None."""
     return obs.get(MASK) if isinstance(obs, Mapping) else None
 
@@ -165,7 +165,7 @@ def random_action(space: Any, obs: PyTree, rng: np.random.Generator) -> PyTree:
         counts = choice_counts(space)
         legal = np.concatenate([np.ravel(part) for part in (mask if isinstance(mask, tuple) else [mask])]) != 0
         scores = np.split(np.where(legal, rng.random(len(legal)), -1), np.cumsum(counts)[:-1])
-        chosen = np.reshape([part.argmax() for part in scores], space.shape) + getattr(space, "start", 0)
+        chosen = np.reshape([part.argmax() for part in scores], space.shape or ()) + getattr(space, "start", 0)
         return np.asarray(chosen, space.dtype)[()]
     space = copy.copy(space) if type(space) in _ARRAY_TYPES else copy.deepcopy(space)
     space.seed(int(rng.integers(2**31)))

@@ -25,14 +25,14 @@ def shapes_of(space: Any, lead: tuple[int, ...] = (), groups: Groups = None) -> 
     return map_space(lambda leaf: jax.ShapeDtypeStruct((*lead, *leaf.shape), jax_dtype(leaf)), space)
 
 
-def conform(value: Any, space: Any, where: str, lead: tuple[int, ...] = (), groups: Groups = None) -> PyTree:
+def conform(value: PyTree, space: Any, where: str, lead: tuple[int, ...] = (), groups: Groups = None) -> PyTree:
     """`value` as arrays of the space's dtypes, or an error if its structure or shape is another."""
     if groups:
         if not isinstance(value, Mapping) or set(value) != set(groups):
             raise ContractError(f"The {where} must be a dict with one entry for each group: {list(groups)}.")
         return {g: conform(value[g], space[g], f"{where}[{g!r}]", (*lead, n)) for g, n in groups.items()}
 
-    def leaf(where: str, space: Any, value: Any) -> Any:
+    def leaf(where: str, space: Any, value: PyTree) -> Any:
         if type(value) is np.ndarray and value.shape == (*lead, *space.shape) and value.dtype == jax_dtype(space):
             return value.copy()
         try:
@@ -55,7 +55,7 @@ def conform(value: Any, space: Any, where: str, lead: tuple[int, ...] = (), grou
     return map_space_named(leaf, space, value, where=where)
 
 
-def one_hot(space: spaces.Discrete | spaces.MultiDiscrete, value: Any) -> jax.Array:
+def one_hot(space: spaces.Discrete | spaces.MultiDiscrete, value: PyTree) -> jax.Array:
     """float32[sum of choice counts]: 1 at each component's choice."""
     counts = choice_counts(space)
     chosen = jnp.repeat(jnp.ravel(value - space.start), np.array(counts), total_repeat_length=sum(counts))
