@@ -11,7 +11,7 @@ from pathlib import Path
 
 import worldwright as ww
 from worldwright.agents.agent import Agent
-from worldwright.checker.kinds import KINDS
+from worldwright.checker.report import KINDS
 from worldwright.cli._main import _COMMANDS
 from worldwright.envs import physics2d, soft
 from worldwright.playing.actors import Actor

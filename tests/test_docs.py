@@ -54,9 +54,9 @@ def open_and_save(designer):
 
 @pytest.fixture
 def _cut_short(monkeypatch):
-    def briefly(context, checks, ignore):
+    def briefly(context, checks):
         context.effort = min(context.effort, 0.03)
-        return run_checks(context, checks, ignore)
+        run_checks(context, checks)
 
     loop, run_checks, evolve = _train.Loop, _check.run_checks, _evolve.evolve
     monkeypatch.setattr(

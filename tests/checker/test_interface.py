@@ -18,6 +18,8 @@ import worldwright as ww
 from worldwright.agents import Rainbow
 from worldwright.checker.collect import RAINBOW_GAMMA, RAINBOW_SUPPORT
 from worldwright.cli import main
+from worldwright.sources.adapters import ADAPTERS
+from worldwright.sources.adapters.base import Adapter
 
 
 class Plain(gym.Env):
@@ -147,6 +149,33 @@ def test_a_leak_replays_from_its_history_and_may_be_declared():
     starts = [env.reset(seed=finding.seed)[0]["position"] for env in (used, Drone("default changed in place"))]
     assert (starts[0] != starts[1]).any()
     assert check(lambda: variant(Drone, outlives_episode=True)("default changed in place")).ok
+
+
+def test_a_new_style_needs_only_its_adapter():
+    class Tally:
+        def __init__(self, high):
+            self.high = high
+
+    class TallyAdapter(Adapter):
+        def recognises(self, env):
+            return isinstance(env, Tally)
+
+        def adapt(self, env):
+            return variant(observation_space=spaces.Box(0, env.high, (2,)))()
+
+    ADAPTERS.append(TallyAdapter())
+    try:
+        assert [[finding.kind for finding in check(Tally(high)).faults] for high in (1, 0.5)] == [
+            [],
+            ["obs-out-of-space"],
+        ]
+    finally:
+        ADAPTERS.pop()
+
+
+def test_a_list_is_refused_rather_than_checked_by_its_first_entry():
+    with pytest.raises(ww.WorldwrightError, match="Check each environment by itself"):
+        check([Plain, Plain])
 
 
 def test_the_report_reads_well_repeats_and_can_ignore_a_kind():

@@ -9,7 +9,7 @@ import pytest
 from trait_worlds import BothWays, Grid, Nim, Slider
 
 import worldwright as ww
-from worldwright.checker.kinds import KINDS
+from worldwright.checker.report import KINDS
 from worldwright.multiagent import ContinuousEnvironment, GridWorld, ResourceEnvironment
 
 ROOT = Path(__file__).parents[2]

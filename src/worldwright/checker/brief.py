@@ -4,10 +4,10 @@ import contextlib
 import warnings
 from typing import Any
 
-from worldwright.checker._running import run_checks
 from worldwright.checker.checks import tracing
 from worldwright.checker.collect import play_randomly
 from worldwright.checker.context import CheckContext
+from worldwright.checker.instances import run_checks
 from worldwright.checker.runner import Runner
 from worldwright.core.errors import RunError
 from worldwright.sources.source import Source
@@ -37,9 +37,8 @@ def check_briefly(source: Source, in_process: bool = True) -> None:
             if in_process:
                 play_randomly(context, runner, 200)
 
-    report = run_checks(
-        CheckContext(source.first, seed=0, effort=1.0, seconds=0.25, timeout=60.0), checks, _LEFT_TO_TRAINING
-    )
+    run_checks(context := CheckContext(source.first, seed=0, effort=1.0, seconds=0.25, timeout=60.0), checks)
+    report = context.final_report(_LEFT_TO_TRAINING)
     for finding in report.faults:
         advice = "`worldwright check` (ww.check) looks further; --no-check (check=False) skips this."
         if finding.kind == "hangs":

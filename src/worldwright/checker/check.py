@@ -8,14 +8,12 @@ from pathlib import Path
 from typing import Any
 
 from worldwright.checker import _compiled
-from worldwright.checker._running import run_checks
 from worldwright.checker.checks import effects, endings, games, goals, masks, observations, own, repeats, tracing
 from worldwright.checker.collect import collect_episodes, play_randomly, record_statistics
 from worldwright.checker.context import AbortCheck, CheckContext
 from worldwright.checker.episode import Episode
-from worldwright.checker.instances import adapt, build_instance, record_traits
-from worldwright.checker.kinds import KINDS
-from worldwright.checker.report import Report
+from worldwright.checker.instances import adapt, build_instance, record_traits, run_checks
+from worldwright.checker.report import KINDS, Report
 from worldwright.checker.runner import Runner
 from worldwright.checker.watchdog import SLOW_COMPILE
 from worldwright.core.env import Env
@@ -67,7 +65,8 @@ def check(
     if (source := resolve(env)).rows or source.batch is not None:
         raise UsageError("A list or a batch is not an environment. Check each environment by itself.")
     context = CheckContext(source, seed=seed, effort=effort, seconds=seconds, timeout=timeout)
-    report = run_checks(context, _check_everything, ignore)
+    run_checks(context, _check_everything)
+    report = context.final_report(ignore)
     return dataclasses.replace(report, name=str(env)) if isinstance(env, str | Path) else report
 
 

@@ -12,8 +12,7 @@ from typing import Any
 import numpy as np
 
 from worldwright.checker.episode import Episode
-from worldwright.checker.kinds import KINDS, Severity
-from worldwright.checker.report import Finding, Report
+from worldwright.checker.report import KINDS, Finding, Report, Severity
 from worldwright.checker.watchdog import Watchdog
 from worldwright.core.errors import UsageError
 from worldwright.core.types import PyTree

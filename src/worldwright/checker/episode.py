@@ -1,6 +1,5 @@
 """The record of an episode that the checker played, and the comparison of two."""
 
-import collections
 import dataclasses
 import functools
 from collections.abc import Callable, Hashable, Iterable, Mapping
@@ -101,16 +100,12 @@ def trajectories_of(episodes: Iterable[Episode]) -> list[Trajectory]:
     return [traj for episode in episodes for traj in episode.trajectories.values()]
 
 
-def group_by(trajs: Iterable[Trajectory], key: Callable[[Trajectory], Hashable]) -> list[list[Trajectory]]:
-    groups = collections.defaultdict(list)
+def grouped(trajs: Iterable[Trajectory], by_agent: bool = False) -> list[list[Trajectory]]:
+    """Group the trajectories of agents whose spaces are equal, or else those of each agent."""
+    groups: dict[Hashable, list[Trajectory]] = {}
     for traj in trajs:
-        groups[key(traj)].append(traj)
+        groups.setdefault(traj.agent.id if by_agent else traj.agent.observations, []).append(traj)
     return list(groups.values())
-
-
-def by_spaces(trajs: Iterable[Trajectory]) -> list[list[Trajectory]]:
-    """Group the trajectories of agents whose spaces are equal."""
-    return group_by(trajs, lambda traj: traj.agent.observations)
 
 
 class Difference(NamedTuple):
@@ -121,7 +116,7 @@ class Difference(NamedTuple):
 
 def first_difference(a: Episode, b: Episode, rewards: bool = True) -> Difference | None:
     """The first difference between two episodes, within the steps that both took."""
-    found = []
+    found: list[Difference] = []
     for agent_id, either in (a.trajectories | b.trajectories).items():
         mine, theirs = a.trajectories.get(agent_id), b.trajectories.get(agent_id)
         if mine and theirs and mine.start == theirs.start:

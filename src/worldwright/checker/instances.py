@@ -1,28 +1,59 @@
-"""Building instances under the watchdog, and describing the environment without playing it."""
+"""Building, adapting and describing instances of the environment, under the watchdog."""
 
 import contextlib
 import functools
+import threading
+import warnings
+from collections.abc import Callable
 from typing import Any
 
+import numpy as np
 from gymnasium import spaces
 
 from worldwright import traits
-from worldwright.checker.context import AbortCheck, CheckContext, describe_error
+from worldwright.checker.checks.tracing import guarded
+from worldwright.checker.context import AbortCheck, CheckContext, describe_error, source_location
 from worldwright.checker.rngs import changed_global_rng, global_rng_states, global_rngs_restored, seed_global_rngs
 from worldwright.checker.runner import Runner
 from worldwright.checker.watchdog import SLOW_START
 from worldwright.core.errors import ContractError, UsageError
 from worldwright.core.spaces.plain import unmasked
 from worldwright.core.stateful import authored
-from worldwright.sources.adapters import adapter_for
+from worldwright.sources.adapters import adapter_for, spec_of
 from worldwright.sources.requirements import fitting_agents
 from worldwright.sources.spec import EnvSpec
 
+_ONE_AT_A_TIME = threading.Lock()  # checks watch process-wide generators, and several seeds may train at once
 _UNUSUAL_SEED = 2**31 - 19
 _PROTOCOLS = (
     *("DiscreteEnv", "BoxDiscreteActionEnv", "BoxContinuousActionEnv", "TwoPlayerDiscreteEnv"),
     *("GPUDiscreteEnv", "GPUContinuousEnv", "Saveable"),
 )
+
+
+def run_checks(context: CheckContext, checks: Callable[[CheckContext, object, Any], None]) -> None:
+    """Build and inspect an instance, then call `checks(context, the instance as written, the instance adapted)`."""
+    source = context.source
+
+    def work() -> None:
+        with context.reporting_errors("raises"), np.errstate(all="ignore"):
+            try:
+                built = build_instance(context, first=True)
+            except UsageError:
+                if not source.is_instance:
+                    raise
+                built, context.copyable = source.given, False  # copying it failed
+            if not isinstance(source.given, str):
+                context.summarize(name=type(authored(built)).__name__)
+            env = adapt(context, built)
+            with guarded(context, "Reading the spaces", "bad-space"):
+                context.spec = spec_of(built)
+            checks(context, built, env)
+
+    with _ONE_AT_A_TIME, global_rngs_restored(), warnings.catch_warnings(action="ignore"):
+        if hang := context.watchdog.run(work):
+            seen = f"{hang.call} did not return in time.{source_location(hang.stack)}"
+            context.report("hangs", seen, context.episode)
 
 
 def build_instance(context: CheckContext, first: bool = False) -> object:

@@ -1,7 +1,6 @@
 """Observations flattened into vectors, and actions built from vectors."""
 
 import copy
-import math
 import zlib
 from typing import Any, NamedTuple
 
@@ -9,8 +8,10 @@ import jax
 import numpy as np
 from gymnasium import spaces
 
+from worldwright.core.errors import ContractError
 from worldwright.core.spaces.plain import ARRAY_SPACES, MASK, choice_counts, leaf_spaces, leaves_of, rebuilt
 from worldwright.core.types import PyTree, Space
+from worldwright.core.values import as_array
 
 _UNBOUNDED_REACH = 3.0  # how far an untrained policy strays where there is no bound
 _OPAQUE_CHOICES = 1000
@@ -53,10 +54,6 @@ class Layout:
         return self.name + leaf.path + (f"[{', '.join(map(str, index))}]" if index else "")
 
 
-class ObservationMismatch(Exception):
-    """An observation does not have the structure or shape of its space."""
-
-
 class ObservationLayout(Layout):
     def __init__(self, space: Space) -> None:
         super().__init__(space, "obs")
@@ -75,24 +72,17 @@ class ObservationLayout(Layout):
         try:
             values = leaves_of(self.space, obs)
         except (KeyError, IndexError, TypeError):
-            raise ObservationMismatch(
-                f"The observation {obs!r:.200} does not have the structure of {self.space}."
-            ) from None
+            raise ContractError(f"The observation {obs!r:.200} does not have the structure of {self.space}.") from None
         if type(obs) is dict and len(obs) > len(getattr(self.space, "spaces", obs)):
-            raise ObservationMismatch(
-                f"The observation has the keys {list(obs)}, which its space does not: {self.space}."
-            )
+            raise ContractError(f"The observation has the keys {list(obs)}, which its space does not: {self.space}.")
         arrays, dtypes = [], []
         for leaf, value in zip(self.leaves, values, strict=True):
             if opaque := leaf.opaque:  # a hash stands for it, or -1, which is out of bounds, if the space lacks it
                 value = zlib.crc32(repr(value).encode()) % _OPAQUE_CHOICES if leaf.space.contains(value) else -1
-            try:
-                array = np.asarray(value)
-            except ValueError:
-                array = np.asarray(None)
+            array = as_array(value)
             if array.dtype.kind not in "biuf" or array.shape != (() if opaque else leaf.space.shape):
                 got = f"has shape {array.shape}" if array.dtype.kind in "biuf" else f"is {value!r:.120}"
-                raise ObservationMismatch(f"obs{leaf.path} {got}, but its space is {leaf.space}.")
+                raise ContractError(f"obs{leaf.path} {got}, but its space is {leaf.space}.")
             arrays.append(array.flatten())
             dtypes.append(getattr(value, "dtype", type(value)))
         return arrays[0] if len(arrays) == 1 else np.concatenate(arrays), tuple(dtypes)
@@ -152,5 +142,5 @@ def _bounds(space: Any) -> tuple[Any, Any]:
     if isinstance(space, spaces.Discrete | spaces.MultiDiscrete):
         return space.start, space.start + (space.n if isinstance(space, spaces.Discrete) else space.nvec) - 1
     if isinstance(space, spaces.MultiBinary):
-        return np.zeros(math.prod(space.shape)), np.ones(math.prod(space.shape))
+        return np.zeros(space.shape), np.ones(space.shape)
     return 0, _OPAQUE_CHOICES - 1

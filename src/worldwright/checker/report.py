@@ -1,19 +1,31 @@
-"""What a check found, as text and as JSON."""
+"""The kinds of finding, and what a check found, as text and as JSON."""
 
 import dataclasses
+import importlib.resources
 import json
 import math
 import textwrap
+import tomllib
 from collections.abc import Mapping
-from typing import Any
+from typing import Any, Literal, NamedTuple
 
 import numpy as np
 
-from worldwright.checker.kinds import KINDS, Severity
 from worldwright.core.types import PyTree
 
 _WIDTH = 100
 _ACTIONS_SHOWN = 6
+Severity = Literal["error", "warning", "note"]
+
+
+class Kind(NamedTuple):
+    severity: Severity  # the usual one; weaker evidence may lower it
+    why: str
+    mend: str
+
+
+_TABLE = (importlib.resources.files("worldwright.checker") / "kinds.toml").read_text("utf-8")
+KINDS = {name: Kind(**entry) for name, entry in tomllib.loads(_TABLE).items()}
 
 
 @dataclasses.dataclass(frozen=True)
@@ -103,8 +115,7 @@ class Report:
 
     def to_dict(self) -> dict[str, Any]:
         """Everything, as plain data."""
-        fields = {field.name: _plain(getattr(self, field.name)) for field in dataclasses.fields(self)}
-        return {"ok": self.ok} | fields
+        return {"ok": self.ok} | _plain(vars(self))
 
     def to_json(self) -> str:
         return json.dumps(self.to_dict())

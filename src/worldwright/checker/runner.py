@@ -11,9 +11,9 @@ from gymnasium import spaces
 from worldwright.checker.checks.episodes import check_aliasing, check_dtypes, check_numbers, check_separate_views
 from worldwright.checker.context import AbortCheck, CheckContext, describe_error, when
 from worldwright.checker.episode import AgentId, AgentSpec, Episode, JointAction, Policy, Returned, Trajectory
-from worldwright.checker.kinds import Severity
-from worldwright.checker.layouts import ActionLayout, ObservationLayout, ObservationMismatch
+from worldwright.checker.layouts import ActionLayout, ObservationLayout
 from worldwright.checker.policies import replaying
+from worldwright.checker.report import Severity
 from worldwright.checker.rngs import changed_global_rng, global_rng_states, seed_global_rngs
 from worldwright.checker.values import snapshot
 from worldwright.checker.watchdog import SLOW_START
@@ -220,7 +220,7 @@ class Runner:
             raise self.fault("bad-step", f"The info{agent.whose} is {info!r:.80}, but must be a dict.")
         try:
             flat, dtypes = agent.observations.flatten(obs)
-        except ObservationMismatch as mismatch:
+        except ContractError as mismatch:
             raise self.fault("obs-shape", f"{mismatch!s:.600} That was {when(traj.stop)}{agent.whose}.") from None
         if dtypes != self._dtypes.get(agent.id) and not self._quiet:
             check_dtypes(self.context, traj, self._dtypes.get(agent.id), dtypes)

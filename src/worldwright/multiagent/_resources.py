@@ -16,7 +16,8 @@ from worldwright.multiagent._world import COLORS, MOVES, World, as_int
 _SIGHT = 5
 _ENOUGH = 100
 _ENCODED_RESOURCES, _ENCODED_AGENTS = 3, 1
-_ACTIONS = (*({"type": "move", "direction": d} for d in range(4)), {"type": "collect"}, {"type": "deposit"})
+_ACTIONS: list[dict[str, Any]] = [{"type": "move", "direction": d} for d in range(4)]
+_ACTIONS += [{"type": "collect"}, {"type": "deposit"}]
 
 
 class ResourceEnvironment(World):

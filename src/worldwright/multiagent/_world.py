@@ -1,11 +1,10 @@
 """The base of the three example worlds: per-agent state, validated actions and the step limit."""
 
-import operator
 from collections.abc import Hashable, Mapping
 from typing import Any
 
 from worldwright.core.errors import UsageError
-from worldwright.core.values import whole_number
+from worldwright.core.values import as_array, whole_number
 from worldwright.multiagent._agent import Agent
 from worldwright.multiagent._environment import Environment
 
@@ -87,9 +86,7 @@ class World(Environment):
         raise NotImplementedError
 
 
-def as_int(value: Any) -> int | None:
+def as_int(value: object) -> int | None:
     """`value` if it is a whole number of any integer type, or else None."""
-    try:
-        return None if isinstance(value, bool) else operator.index(value)
-    except TypeError:
-        return None
+    array = as_array(value)
+    return int(array) if array.shape == () and array.dtype.kind in "iu" else None

@@ -28,6 +28,13 @@ def files_of(source: Source) -> list[Path]:
     return [file, *named] if (file := file_of(source.given)) else named
 
 
+def relative_to_cwd(source: Source) -> Source:
+    """`source` with the paths of its files made relative, so that it works in an unpacked bundle."""
+    paths = {key: os.path.relpath(x) for key, x in source.arguments.items() if isinstance(x, str) and os.path.isfile(x)}
+    given = os.path.relpath(source.given) if file_of(source.given) else source.given
+    return Source(given, {**source.arguments, **paths})
+
+
 def with_modules(files: list[Path]) -> list[Path]:
     """`files`, and the modules beside each Python file, which it may import."""
     return [*files, *(module for file in files if file.suffix == ".py" for module in file.parent.glob("*.py"))]

@@ -111,10 +111,11 @@ class RayExecutor(Executor):
                 ray.init(address, logging_level=logging.ERROR, log_to_driver=False)
         except (ConnectionError, RuntimeError, ValueError) as error:
             raise RunError(f"The Ray cluster at {address} cannot be joined: {error}") from None
-        self._task, self._bundle = ray.remote(num_cpus=1, max_retries=RETRIES)(run_in_bundle), ray.put(bundle)
+        task: Any = ray.remote(num_cpus=1, max_retries=RETRIES)(run_in_bundle)
+        self._run = functools.partial(task.remote, ray.put(bundle))
 
     def submit(self, fn: Callable[..., T], /, *args: Any, **kwargs: Any) -> Future[T]:
-        return self._task.remote(self._bundle, functools.partial(fn, *args, **kwargs)).future()
+        return self._run(functools.partial(fn, *args, **kwargs)).future()
 
     def shutdown(self, wait: bool = True, *, cancel_futures: bool = False) -> None:
         if self._disconnect:

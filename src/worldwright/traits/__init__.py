@@ -5,30 +5,27 @@ Each is a `typing.Protocol`, so a class needs no base to have one. `ww.batch`, `
 """
 
 import pkgutil
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
-from worldwright.traits._device import GPUContinuousEnv, GPUDiscreteEnv
-from worldwright.traits._protocols import (
-    Action,
-    BoxContinuousActionEnv,
-    BoxDiscreteActionEnv,
-    ContinuousActionEnv,
-    ContinuousStateEnv,
-    DiscreteActionEnv,
-    DiscreteEnv,
-    DiscreteStateEnv,
-    Env,
-    RenderableEnv,
-    Saveable,
-    State,
-    TerminationAwareEnv,
-    TwoPlayerDiscreteEnv,
-)
-from worldwright.traits._vectors import ContAction, ObsState
-
-if TYPE_CHECKING:
-    from worldwright.batching.compiled.device import BatchedGpuDiscreteEnv, BatchedGpuEnv
-    from worldwright.traits.flat import StateLayout
+from worldwright.core.lazy import public_names
+from worldwright.traits._device import GPUContinuousEnv as GPUContinuousEnv
+from worldwright.traits._device import GPUDiscreteEnv as GPUDiscreteEnv
+from worldwright.traits._protocols import Action as Action
+from worldwright.traits._protocols import BoxContinuousActionEnv as BoxContinuousActionEnv
+from worldwright.traits._protocols import BoxDiscreteActionEnv as BoxDiscreteActionEnv
+from worldwright.traits._protocols import ContinuousActionEnv as ContinuousActionEnv
+from worldwright.traits._protocols import ContinuousStateEnv as ContinuousStateEnv
+from worldwright.traits._protocols import DiscreteActionEnv as DiscreteActionEnv
+from worldwright.traits._protocols import DiscreteEnv as DiscreteEnv
+from worldwright.traits._protocols import DiscreteStateEnv as DiscreteStateEnv
+from worldwright.traits._protocols import Env as Env
+from worldwright.traits._protocols import RenderableEnv as RenderableEnv
+from worldwright.traits._protocols import Saveable as Saveable
+from worldwright.traits._protocols import State as State
+from worldwright.traits._protocols import TerminationAwareEnv as TerminationAwareEnv
+from worldwright.traits._protocols import TwoPlayerDiscreteEnv as TwoPlayerDiscreteEnv
+from worldwright.traits._vectors import ContAction as ContAction
+from worldwright.traits._vectors import ObsState as ObsState
 
 # These need JAX, which a plain-Python environment and its worker processes do without.
 _ON_FIRST_USE = {
@@ -36,33 +33,15 @@ _ON_FIRST_USE = {
     "BatchedGpuEnv": "worldwright.batching.compiled.device",
     "StateLayout": "worldwright.traits.flat",
 }
-
-__all__ = [
-    "Action",
-    "BatchedGpuDiscreteEnv",
-    "BatchedGpuEnv",
-    "BoxContinuousActionEnv",
-    "BoxDiscreteActionEnv",
-    "ContAction",
-    "ContinuousActionEnv",
-    "ContinuousStateEnv",
-    "DiscreteActionEnv",
-    "DiscreteEnv",
-    "DiscreteStateEnv",
-    "Env",
-    "GPUContinuousEnv",
-    "GPUDiscreteEnv",
-    "ObsState",
-    "RenderableEnv",
-    "Saveable",
-    "State",
-    "StateLayout",
-    "TerminationAwareEnv",
-    "TwoPlayerDiscreteEnv",
-]
+if TYPE_CHECKING:
+    from worldwright.batching.compiled.device import BatchedGpuDiscreteEnv as BatchedGpuDiscreteEnv
+    from worldwright.batching.compiled.device import BatchedGpuEnv as BatchedGpuEnv
+    from worldwright.traits.flat import StateLayout as StateLayout
+else:
+    __all__ = sorted([*public_names(globals()), *_ON_FIRST_USE])
 
 
-def __getattr__(name: str) -> Any:
+def __getattr__(name: str) -> object:
     if name not in _ON_FIRST_USE:
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
     return pkgutil.resolve_name(f"{_ON_FIRST_USE[name]}:{name}")

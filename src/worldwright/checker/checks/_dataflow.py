@@ -31,7 +31,7 @@ class Draw(NamedTuple):
 
     @property
     def location(self) -> str:
-        frames = reversed(trace.frames) if (trace := self.equation.source_info.traceback) else ()
+        frames = trace.frames[::-1] if (trace := self.equation.source_info.traceback) else []
         return source_location([traceback.FrameSummary(f.file_name, f.line_num, f.function_name) for f in frames])
 
 
@@ -69,13 +69,11 @@ class Flow:
             draws = [Draw(inputs[0], inputs[0].loop < depth, equation)]
         elif name == "cond":
             branches = [self.follow(branch, inputs[1:], depth) for branch in params["branches"]]
-            most: collections.Counter[int] = collections.Counter()
-            for _, own in branches:  # only one branch runs, so they may share a key
-                counts: collections.Counter[int] = collections.Counter()
+            for _, own in branches:  # only one branch runs, so it may draw from a key as often as an earlier one did
+                spare = collections.Counter(draw.key.number for draw in draws)
                 for draw in own:
-                    counts[draw.key.number] += 1
-                    draws += [draw] * (counts[draw.key.number] > most[draw.key.number])
-                most |= counts
+                    spare[draw.key.number] -= 1
+                    draws += [draw] if spare[draw.key.number] < 0 else []
             columns = zip(*(outputs for outputs, _ in branches), strict=True)
             return [self._joined((name, inputs[0].number), column, inputs[0].loop) for column in columns], draws
         elif name in ("scan", "while"):

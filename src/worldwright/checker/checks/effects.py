@@ -157,7 +157,7 @@ def _fork(context: CheckContext, runner: Runner, episode: Episode, number: int) 
             mine,
             step + 1,
             (first.tobytes(), second.tobytes()),
-            obs=differs(mine.features[after], theirs.features[after]).any(axis=1).tolist(),
+            obs=[bool(x.any()) for x in differs(mine.features[after], theirs.features[after])],
             mask=[x is not None and y is not None and bool((x != y).any()) for x, y in masks],
             reward=[mine.rewards[i - 1] - theirs.rewards[i - 1] for i in after],
             ending=(mine.terminated and mine.stop == step + 1) != (theirs.terminated and theirs.stop == step + 1),

@@ -6,7 +6,7 @@ import numpy as np
 
 from worldwright.checker.collect import ENDLESS
 from worldwright.checker.context import CheckContext
-from worldwright.checker.episode import Episode, Trajectory, by_spaces, trajectories_of
+from worldwright.checker.episode import Episode, Trajectory, grouped, trajectories_of
 from worldwright.checker.policies import constant_policies, sampling, sticky, uniform
 from worldwright.checker.runner import Runner
 
@@ -18,7 +18,7 @@ _MOST_COLUMNS_FITTED = 200
 
 def check_endings(context: CheckContext, runner: Runner, episodes: list[Episode]) -> None:
     _check_never_ends(context, episodes)
-    for trajs in by_spaces(t for t in trajectories_of(episodes) if len(t.obs) == len(t.rewards) + 1):
+    for trajs in grouped(t for t in trajectories_of(episodes) if len(t.obs) == len(t.rewards) + 1):
         _check_timeouts(context, trajs)
         _check_truncations(context, runner, trajs)
 

@@ -9,8 +9,9 @@ from gymnasium import spaces
 
 from worldwright.checker.context import CheckContext, when
 from worldwright.checker.episode import AgentId, Episode, Trajectory
-from worldwright.checker.layouts import Leaf, ObservationLayout, ObservationMismatch
+from worldwright.checker.layouts import Leaf, ObservationLayout
 from worldwright.checker.values import changed_part, differs, first_true, snapshot
+from worldwright.core.errors import ContractError
 from worldwright.core.spaces.plain import leaves_of
 from worldwright.core.types import PyTree
 
@@ -84,7 +85,7 @@ def check_aliasing(context: CheckContext, episode: Episode, later: Episode | Non
 def _changed_column(layout: ObservationLayout, obs: PyTree, original: np.ndarray) -> str | None:
     try:
         now = layout.flatten(obs)[0].astype(original.dtype, copy=False)
-    except ObservationMismatch:
+    except ContractError:
         return "obs"
     return None if now.tobytes() == original.tobytes() else layout.describe(int(differs(now, original).argmax()))
 

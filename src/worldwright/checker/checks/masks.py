@@ -7,8 +7,8 @@ from typing import NamedTuple
 import numpy as np
 
 from worldwright.checker.context import CheckContext, when
-from worldwright.checker.episode import Episode, Trajectory, by_spaces, trajectories_of
-from worldwright.checker.kinds import Severity
+from worldwright.checker.episode import Episode, Trajectory, grouped, trajectories_of
+from worldwright.checker.report import Severity
 from worldwright.checker.runner import Runner
 from worldwright.checker.values import differs
 
@@ -43,7 +43,7 @@ def check_masks(context: CheckContext, runner: Runner, episodes: list[Episode]) 
     while context.within_budget and len(unmasked) < 250:
         unmasked.append(runner.play(context.new_seed(), policy, 200, quiet=True, obey_masks=False))
     _check_exceptions(context, episodes, unmasked)
-    for trajs in by_spaces(filter(_is_masked, trajectories_of(episodes[:200] + unmasked))):
+    for trajs in grouped(filter(_is_masked, trajectories_of(episodes[:200] + unmasked))):
         _check_refusals(context, _moves(trajs))
 
 

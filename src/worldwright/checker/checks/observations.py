@@ -4,7 +4,7 @@ import numpy as np
 from gymnasium import spaces
 
 from worldwright.checker.context import CheckContext
-from worldwright.checker.episode import Episode, Trajectory, by_spaces, group_by, trajectories_of
+from worldwright.checker.episode import Episode, Trajectory, grouped, trajectories_of
 from worldwright.checker.layouts import Leaf, ObservationLayout
 from worldwright.checker.runner import Runner
 from worldwright.core.stateful import authored
@@ -20,14 +20,14 @@ def check_variation(context: CheckContext, runner: Runner, episodes: list[Episod
     if sum(map(len, episodes)) < _FEWEST_STEPS:
         return
     played = [traj for traj in trajectories_of(episodes) if len(traj.obs) > 1]
-    for trajs in group_by(played, lambda traj: traj.agent.id):
+    for trajs in grouped(played, by_agent=True):
         agent, (low, high) = trajs[0].agent, _extremes(trajs)
         declared = _declared_to_vary(agent.observations)
         if declared.any() and (low == high)[declared].all():
             one_step = all(len(traj.rewards) == 1 for traj in trajs)  # a bandit has nothing to show
             seen = f"The observation{agent.whose} was the same in all of {len(trajs):,} episodes."
             context.report("constant-obs", seen, episodes[0], 10, severity="note" if one_step else "error")
-    for trajs in by_spaces(played):
+    for trajs in grouped(played):
         layout, (low, high) = trajs[0].agent.observations, _extremes(trajs)
         constant = (low == high) & _declared_to_vary(layout)
         if (constant == _declared_to_vary(layout)).all():

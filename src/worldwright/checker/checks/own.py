@@ -3,8 +3,7 @@
 from worldwright.checker.checks.tracing import guarded
 from worldwright.checker.context import CheckContext
 from worldwright.checker.episode import Episode
-from worldwright.checker.kinds import KINDS
-from worldwright.checker.report import Finding
+from worldwright.checker.report import KINDS, Finding
 from worldwright.checker.runner import Runner
 from worldwright.checker.watchdog import SLOW_COMPILE
 from worldwright.core.errors import suggest

@@ -67,10 +67,11 @@ def _diagnose(context: CheckContext, used: Runner, episode: Episode, again: Epis
     elif unseeded := _unseeded_generator(context, again, limit):
         report("seed-ignored", f"{twice}: {found}. It draws from {unseeded} before or without seeding it.", history=1)
     else:
-        severity = "note" if getattr(authored(used.env), "outlives_episode", False) else None
+        declared = getattr(authored(used.env), "outlives_episode", False)
         seen = f"A used instance differs from a new one, given the same seed and actions: {found}."
         for kind in ("bad-action-mask", "reset-leak") if difference.mask_alone else ("reset-leak",):
-            report(kind, seen, history=_history_needed(context, episode, again, limit), severity=severity)
+            history = _history_needed(context, episode, again, limit)
+            report(kind, seen, history=history, severity="note" if declared else None)
     if data := [name for name in altered if name not in shared]:
         seen = f"Playing one instance changes {data[0]}, which all instances share, and episodes do not repeat"
         report("shared-instance-state", f"{seen}: {found}.", history=1)

@@ -21,7 +21,7 @@ def fitness_curve(history: list[dict[str, float]], title: str) -> bytes:
     for name, label, color in (("best", "best so far", BLUE), ("median", "median of the generation", ORANGE)):
         axes.plot(generations, [entry[name] for entry in history], color=color, label=label, marker=marker)
     axes.set(xlabel="generation")
-    axes.xaxis.get_major_locator().set_params(integer=True)
+    axes.locator_params("x", integer=True)
     axes.legend(frameon=False)
     return as_png(axes)
 

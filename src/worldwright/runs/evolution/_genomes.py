@@ -7,8 +7,10 @@ import jax.numpy as jnp
 import numpy as np
 
 from worldwright.envs.soft.types import LEAST_ACTION, MOST_ACTION
-from worldwright.envs.soft.worlds.voxels import H_ACT, V_ACT, has_actuator, is_connected
+from worldwright.envs.soft.worlds.voxels import H_ACT, V_ACT, has_actuator, is_connected, sample_robot
 
+GAITS = 8  # for each body: they fill one of the kernel's tiles, which then holds that body's springs alone
+_SAME_BODY = 0.3  # the share of children that only try new gaits
 PERIODS = (6.0, 80.0)  # steps
 _VOXEL_PROBS = np.array([2, 1, 1, 2, 2]) / 8  # EMPTY to V_ACT
 _SHARPNESS = 2.0  # above 1, a wave rests at its extremes
@@ -38,6 +40,20 @@ def action_at(gait: Gait, time: jax.Array) -> jax.Array:
 def actuators(body: np.ndarray) -> np.ndarray:
     """bool[cells]: which cells are actuators."""
     return np.isin(body, (H_ACT, V_ACT)).ravel()
+
+
+def offspring(
+    parent: Individual | None, shape: tuple[int, int], rng: np.random.Generator
+) -> tuple[np.ndarray, list[Gait]]:
+    """A child's body, and the gaits to try with it. With no parent they are random."""
+    if parent is None:
+        body, _ = sample_robot(shape, rng=rng)
+        return body, [random_gait(body, rng) for _ in range(GAITS)]
+    if parent.gait is None:
+        return mutate_body(parent.body, rng), []
+    body = parent.body if rng.random() < _SAME_BODY else mutate_body(parent.body, rng)
+    first = random_gait(body, rng) if body is parent.body else parent.gait
+    return body, [first, *(mutate_gait(parent.gait, rng) for _ in range(GAITS - 1))]
 
 
 def random_gait(body: np.ndarray, rng: np.random.Generator) -> Gait:

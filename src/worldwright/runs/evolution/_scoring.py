@@ -3,9 +3,9 @@
 import functools
 import math
 import tempfile
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -26,44 +26,47 @@ from worldwright.runs.process import persistent_compilations
 from worldwright.runs.train import Run, train
 from worldwright.sources.source import Source, resolve
 
-GAITS = 8  # for each body: they fill one of the kernel's tiles, which then holds that body's springs alone
 UNFIT = -1e9  # the score of a body that cannot be placed in the world
 
 
-class BodyTask(NamedTuple):
-    """What a worker needs to build the task for any body."""
+class EvolutionConfig(NamedTuple):
+    """What decides an evolution. It cannot change on resuming."""
 
     source: Source
     shape: tuple[int, int]
     seed: int
+    algorithm: str
+    controller: str
+    population: int
+    ppo_steps: int  # 0 unless the controller is "ppo"
 
     def with_body(self, body: np.ndarray) -> Source:
         return resolve(self.source, {"body": body, "pad_to": self.shape})
 
 
 @persistent_compilations()
-def score_gaits(task: BodyTask, bodies: list[np.ndarray], gaits: list[list[Gait]]) -> np.ndarray:
+def score_gaits(config: EvolutionConfig, bodies: Sequence[np.ndarray], gaits: Sequence[list[Gait]]) -> np.ndarray:
     """float[bodies, GAITS]: the return of one episode with each gait."""
-    extremes, envs = _extremes(task), [_build_if_fits(task, body) for body in bodies]
+    extremes, envs = _extremes(config), [_build_if_fits(config, body) for body in bodies]
     # Two unlike bodies are stacked too, so that the same attributes differ between rows in every generation.
     blueprint, attributes = stack([env or extremes[0] for env in envs] + extremes)
-    rows: dict[str, Any] = {name: np.asarray(values)[: len(bodies)] for name, values in attributes.per_row.items()}
+    rows: PyTree = {name: np.asarray(values)[: len(bodies)] for name, values in attributes.per_row.items()}
     stacked = Gait(*(np.array([[getattr(gait, name) for gait in own] for own in gaits]) for name in Gait._fields))
     with host_errors():
-        returns = np.asarray(_returns(blueprint, Attributes(attributes.shared, rows), stacked, np.uint32(task.seed)))
+        returns = np.asarray(_returns(blueprint, Attributes(attributes.shared, rows), stacked, np.uint32(config.seed)))
     return np.where(np.isfinite(returns) & np.array([env is not None for env in envs])[:, None], returns, UNFIT)
 
 
-def _extremes(task: BodyTask) -> list[EvoGymBaseEnv]:
+def _extremes(config: EvolutionConfig) -> list[EvoGymBaseEnv]:
     """The task with the smallest body, and with the largest if that fits."""
-    small, large = np.zeros(task.shape, int), np.full(task.shape, RIGID)
+    small, large = np.zeros(config.shape, int), np.full(config.shape, RIGID)
     small[-1, 0], large[0, -1] = H_ACT, V_ACT
-    return [task.with_body(small).construct(), *filter(None, [_build_if_fits(task, large)])]
+    return [config.with_body(small).construct(), *filter(None, [_build_if_fits(config, large)])]
 
 
-def _build_if_fits(task: BodyTask, body: np.ndarray) -> EvoGymBaseEnv | None:
+def _build_if_fits(config: EvolutionConfig, body: np.ndarray) -> EvoGymBaseEnv | None:
     try:
-        return task.with_body(body).construct()
+        return config.with_body(body).construct()
     except UsageError:  # it overlaps the terrain
         return None
 
@@ -94,15 +97,15 @@ def _returns(blueprint: Blueprint, attributes: Attributes, gaits: Gait, seed: ja
     return jax.lax.while_loop(lambda carry: ~carry.done, advance, first).returns
 
 
-def train_policy(task: BodyTask, body: np.ndarray, steps: int, out: str | Path) -> Run:
-    agent = PPO(rollout_steps=min(PPO.rollout_steps, math.ceil(steps / PPO.num_envs)))
-    source = task.with_body(body)
-    return train(source, agent, steps, task.seed, out, resume=True, eval_episodes=0, progress=False, check=False)
+def train_policy(config: EvolutionConfig, body: np.ndarray, out: str | Path) -> Run:
+    agent = PPO(rollout_steps=min(PPO.rollout_steps, math.ceil(config.ppo_steps / PPO.num_envs)))
+    source, steps = config.with_body(body), config.ppo_steps
+    return train(source, agent, steps, config.seed, out, resume=True, eval_episodes=0, progress=False, check=False)
 
 
 @persistent_compilations()
-def score_by_training(task: BodyTask, body: np.ndarray, steps: int) -> float:
-    if (env := _build_if_fits(task, body)) is None:
+def score_by_training(config: EvolutionConfig, body: np.ndarray) -> float:
+    if (env := _build_if_fits(config, body)) is None:
         return UNFIT
     with tempfile.TemporaryDirectory(prefix="worldwright-") as scratch:
-        return evaluate(env, train_policy(task, body, steps, scratch).policy, 1, seed=task.seed).mean_return
+        return evaluate(env, train_policy(config, body, scratch).policy, 1, seed=config.seed).mean_return

@@ -4,12 +4,11 @@ import dataclasses
 import functools
 import io
 import json
-import os
 import time
 from collections.abc import Callable, Sequence
 from concurrent.futures import Executor
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
 import jax
 import numpy as np
@@ -18,33 +17,22 @@ from worldwright.core.errors import RunError, UsageError
 from worldwright.core.files import write_file
 from worldwright.core.values import choice, whole_number
 from worldwright.envs.soft.tasks.base import EvoGymBaseEnv
-from worldwright.envs.soft.worlds.voxels import sample_robot
 from worldwright.playing.rollout import rollout
-from worldwright.runs.bundle import Bundle, files_of, packed, with_modules
-from worldwright.runs.evolution import _gallery
-from worldwright.runs.evolution._genomes import (
-    Gait,
-    Individual,
-    action_at,
-    actuators,
-    mutate_body,
-    mutate_gait,
-    random_gait,
-)
-from worldwright.runs.evolution._scoring import GAITS, UNFIT, BodyTask, score_by_training, score_gaits, train_policy
+from worldwright.runs.bundle import files_of, packed, relative_to_cwd, with_modules
+from worldwright.runs.evolution import _gallery, _scoring
+from worldwright.runs.evolution._genomes import Gait, Individual, action_at, actuators, offspring
+from worldwright.runs.evolution._scoring import UNFIT, EvolutionConfig
 from worldwright.runs.evolution._selection import ALGORITHMS, select_parent, survivors
 from worldwright.runs.jobs import InlineExecutor, RayExecutor, T, cause_of, run_jobs
 from worldwright.runs.monitor import Display
 from worldwright.runs.process import persistent_compilations
 from worldwright.runs.store.folder import RunFolder
 from worldwright.runs.store.format import read_versioned, write_versioned, writing_to
-from worldwright.sources.make import file_of
 from worldwright.sources.source import Source, resolve
 
 CONTROLLERS = ("open-loop", "ppo")
 _BODIES_PER_BATCH = 32  # also on a cluster, so that results are the same there
 _BODIES_SHOWN = 12
-_SAME_BODY = 0.3  # the share of children that try new gaits alone
 _STATE = "evolution.json"
 
 
@@ -57,13 +45,6 @@ class Evolution:
     best_return: float
     best_actions: np.ndarray = dataclasses.field(repr=False)  # float[steps, actuators]: for the unpadded task
     history: list[dict[str, float]] = dataclasses.field(repr=False)  # by generation: best, median and seconds
-
-
-class _Search(NamedTuple):
-    algorithm: str
-    controller: str
-    population: int
-    ppo_steps: int | None  # None unless the controller is "ppo"
 
 
 def evolve(
@@ -109,29 +90,28 @@ def evolve(
         raise UsageError(f"minutes must be above 0, but is {minutes!r}.")
     rows, columns = (whole_number(side, "Each side of shape", 1, 16) for side in shape)
     generations, arguments = whole_number(generations, "generations", 1, 10**6), _plain(env_args or {})
-    body_task = BodyTask(source := resolve(task, arguments), (rows, columns), whole_number(seed, "seed", 0, 2**32 - 1))
+    source, seed = resolve(task, arguments), whole_number(seed, "seed", 0, 2**32 - 1)
     population = whole_number(population, "population", 2, 10**5)
-    steps = whole_number(ppo_steps, "ppo_steps", 1, 10**9) if controller == "ppo" else None
-    search = _Search(algorithm, controller, population, steps)
-    settings = {"task": source.given, "arguments": arguments, "shape": [rows, columns], "seed": body_task.seed}
-    settings |= {name: value for name, value in search._asdict().items() if value is not None}
+    ppo_steps = whole_number(ppo_steps, "ppo_steps", 1, 10**9) if controller == "ppo" else 0
+    config = EvolutionConfig(source, (rows, columns), seed, algorithm, controller, population, ppo_steps)
+    settings = {"task": source.given, "arguments": arguments, "shape": [rows, columns], "seed": seed}
+    settings |= {"algorithm": algorithm, "controller": controller, "population": population}
+    settings |= {"ppo_steps": ppo_steps} if ppo_steps else {}
     _require_soft_task(source, str(task))
     folder = RunFolder.unused(f"{Path(task).stem}-evolution") if out is None else RunFolder(out)
     display, began = Display(progress), time.monotonic()
 
-    scored, bundle = _portable(body_task) if ray else (body_task, None)
-    executor = RayExecutor(ray, bundle) if ray and bundle else InlineExecutor()
+    executor = RayExecutor(ray, packed(with_modules(files_of(source)), Path.cwd())) if ray else InlineExecutor()
+    for_jobs = config._replace(source=relative_to_cwd(source)) if ray else config
     with executor, folder.locked(), persistent_compilations():
         ranked, history = _load_state(folder, settings)
         display.say(f"{'Resuming' if history else 'Evolving'} in {folder.path}")
         try:
             while len(history) < generations and not (ranked and target is not None and ranked[0].score >= target):
                 started = time.monotonic()
-                children = _generation(scored, search, ranked, np.random.default_rng([seed, len(history)]), executor)
+                children = _generation(for_jobs, ranked, np.random.default_rng([seed, len(history)]), executor)
                 if not (ranked := survivors(algorithm, ranked + children, population)):
-                    raise UsageError(
-                        f"No body of shape {body_task.shape} fits at the task's spawn. Try a smaller shape."
-                    )
+                    raise UsageError(f"No body of shape {config.shape} fits at the task's spawn. Try a smaller shape.")
                 median = float(np.median([child.score for child in children or ranked]))
                 history.append({"best": ranked[0].score, "median": median, "seconds": time.monotonic() - started})
                 state = {"settings": settings, "history": history, "ranked": ranked}
@@ -143,7 +123,7 @@ def evolve(
         except KeyboardInterrupt:
             raise KeyboardInterrupt(f"Interrupted. Run it again with --out {folder.path} to go on.") from None
         with writing_to(folder.path):
-            actions = _write_results(folder, body_task, search, ranked, history)
+            actions = _write_results(folder, config, ranked, history)
     display.say(f"Best return {ranked[0].score:.3f}: {folder.path / 'best.json'}, shown in {folder.gif}")
     return Evolution(folder.path, ranked[0].body, ranked[0].score, actions, history)
 
@@ -188,15 +168,6 @@ def _load_state(folder: RunFolder, settings: dict[str, Any]) -> tuple[list[Indiv
     return ranked, history
 
 
-def _portable(task: BodyTask) -> tuple[BodyTask, Bundle]:
-    """`task` with its paths relative to the working directory, and a bundle of the files that they name."""
-    source = task.source
-    paths = {key: os.path.relpath(x) for key, x in source.arguments.items() if isinstance(x, str) and os.path.isfile(x)}
-    given = os.path.relpath(source.given) if file_of(source.given) else source.given
-    relative = task._replace(source=Source(given, {**source.arguments, **paths}))
-    return relative, packed(with_modules(files_of(source)), Path.cwd())
-
-
 def _results(executor: Executor, jobs: Sequence[Callable[[], T]]) -> list[T]:
     futures = dict(run_jobs(executor, jobs))
     if error := next(filter(None, (future.exception() for future in futures.values())), None):
@@ -205,54 +176,42 @@ def _results(executor: Executor, jobs: Sequence[Callable[[], T]]) -> list[T]:
 
 
 def _generation(
-    task: BodyTask, search: _Search, ranked: list[Individual], rng: np.random.Generator, executor: Executor
+    config: EvolutionConfig, ranked: list[Individual], rng: np.random.Generator, executor: Executor
 ) -> list[Individual]:
     """Breed and score a generation. With no parents, its bodies are random."""
-    bodies, gaits = [], []
-    for _ in range(search.population):
-        parent = select_parent(search.algorithm, ranked, rng) if ranked else None
-        if parent is None:
-            body, _ = sample_robot(task.shape, rng=rng)
-            own = [random_gait(body, rng) for _ in range(GAITS)]
-        elif parent.gait is None:
-            body, own = mutate_body(parent.body, rng), []
-        else:
-            body = parent.body if rng.random() < _SAME_BODY else mutate_body(parent.body, rng)
-            first = random_gait(body, rng) if body is parent.body else parent.gait
-            own = [first, *(mutate_gait(parent.gait, rng) for _ in range(GAITS - 1))]
-        bodies.append(body)
-        gaits.append(own)
-    if search.ppo_steps:
-        scores = _results(executor, [functools.partial(score_by_training, task, b, search.ppo_steps) for b in bodies])
+    parents = (select_parent(config.algorithm, ranked, rng) if ranked else None for _ in range(config.population))
+    bodies, gaits = zip(*(offspring(parent, config.shape, rng) for parent in parents), strict=True)
+    if config.ppo_steps:
+        scores = _results(executor, [functools.partial(_scoring.score_by_training, config, body) for body in bodies])
         return [Individual(body, None, score) for body, score in zip(bodies, scores, strict=True) if score > UNFIT]
     batches = [slice(start, start + _BODIES_PER_BATCH) for start in range(0, len(bodies), _BODIES_PER_BATCH)]
-    jobs = [functools.partial(score_gaits, task, bodies[batch], gaits[batch]) for batch in batches]
+    jobs = [functools.partial(_scoring.score_gaits, config, bodies[batch], gaits[batch]) for batch in batches]
     returns = np.concatenate(_results(executor, jobs))
     children = zip(bodies, gaits, returns, strict=True)
-    return [Individual(body, own[row.argmax()], float(row.max())) for body, own, row in children if row.max() > UNFIT]
+    return [Individual(body, own[r.argmax()], float(r.max())) for body, own, r in children if r.max() > UNFIT]
 
 
 def _write_results(
-    folder: RunFolder, task: BodyTask, search: _Search, ranked: list[Individual], history: list[dict[str, float]]
+    folder: RunFolder, config: EvolutionConfig, ranked: list[Individual], history: list[dict[str, float]]
 ) -> np.ndarray:
     """Write the pictures and the bodies, and give the winner's actions."""
-    best, title = ranked[0], f"{Path(task.source.given).name}, {search.algorithm}"
+    best, title = ranked[0], f"{Path(config.source.given).name}, {config.algorithm}"
     write_file(folder.curve, _gallery.fitness_curve(history, title))
     write_file(folder.path / "gallery.png", _gallery.gallery(ranked[:_BODIES_SHOWN]))
-    if search.algorithm == "map-elites":
+    if config.algorithm == "map-elites":
         write_file(folder.path / "map.png", _gallery.elite_map(ranked, title))
     (folder.path / "bodies").mkdir(exist_ok=True)
     names = [f"bodies/{rank:02}.json" for rank in range(1, _BODIES_SHOWN + 1)]
     for name, one in [("best.json", best), *zip(names, ranked, strict=False)]:
         write_file(folder.path / name, json.dumps({"body": one.body.tolist(), "return": one.score}).encode() + b"\n")
 
-    env = task.with_body(best.body).construct()
-    if search.ppo_steps:  # the same seed trains the same policy again
-        place = folder.path / f"policy-{len(history)}"
-        episode = rollout(env, train_policy(task, best.body, search.ppo_steps, place).policy, task.seed, jit=True)
+    env = config.with_body(best.body).construct()
+    if config.ppo_steps:  # the same seed trains the same policy again
+        run = _scoring.train_policy(config, best.body, folder.path / f"policy-{len(history)}")
+        episode = rollout(env, run.policy, config.seed, jit=True)
     else:
         script = jax.jit(action_at)(best.gait, np.arange(env.max_steps)[:, None])
-        episode = rollout(env, seed=task.seed, actions=np.asarray(script), jit=True)
+        episode = rollout(env, seed=config.seed, actions=np.asarray(script), jit=True)
     episode.save_gif(folder.gif)
     np.save(saved := io.BytesIO(), actions := episode.actions[:, actuators(best.body)])
     write_file(folder.path / "actions.npy", saved.getvalue())

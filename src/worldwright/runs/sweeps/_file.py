@@ -64,9 +64,7 @@ def read_sweep(file: Path) -> Sweep:
     extra = [Path(os.path.normpath(home / name)) for name in table.texts("files", [])]
     if missing := [path for path in extra if not path.exists()]:
         raise table.error("files", f"names {missing[0]}, which is missing.")
-    entries = [
-        {"env": entry} if isinstance(entry, str) else entry for entry in _listed(table, "envs", None, str | dict)
-    ]
+    entries = [{"env": x} if isinstance(x, str) else x for x in _listed(table, "envs", None, str | dict)]
     most = MOST_TRIALS // (len(entries) * len(seeds))
     configs = [(agent, settings) for agent in agents for settings in _settings(table, agent, agents, most)]
     if len(configs) > most:
@@ -99,14 +97,10 @@ def _listed(table: Table, key: str, default: list[str] | None, kind: type | type
 def _seeds(table: Table) -> list[int]:
     if not isinstance(listed := table.values.get("seeds"), list):
         return list(range(table.whole("seeds", 3, 1, MOST_TRIALS)))
-    if (
-        not listed
-        or any(type(seed) is not int or not 0 <= seed < 2**32 for seed in listed)
-        or len(set(listed)) < len(listed)
-    ):
-        raise table.error(
-            "seeds", f"is {listed!r:.80}, but must be a count, or a list of different whole numbers from 0."
-        )
+    valid = all(type(seed) is int and 0 <= seed < 2**32 for seed in listed)
+    if not listed or not valid or len(set(listed)) < len(listed):
+        wanted = "a count, or a list of different whole numbers from 0"
+        raise table.error("seeds", f"is {listed!r:.80}, but must be {wanted}.")
     return listed
 
 

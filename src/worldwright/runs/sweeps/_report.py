@@ -41,29 +41,25 @@ def interquartile_mean(strata: list[list[float]]) -> tuple[float, list[float] | 
 
 def rankings(trials: list[Trial], results: list[Result]) -> dict[str, list[Ranked]]:
     """Rank the agents and settings on each environment. With several environments, an overall ranking comes first."""
-    runs: dict[str, dict[str, list[tuple[Trial, float]]]] = collections.defaultdict(
-        lambda: collections.defaultdict(list)
-    )
+    returns: dict[str, dict[str, dict[str, float]]] = {}  # by environment, by agent and settings, and by trial
     for trial, result in zip(trials, results, strict=True):
         if "return" in result:
-            runs[trial.label][json.dumps([trial.agent, trial.settings])].append((trial, result["return"]))
+            config = json.dumps([trial.agent, trial.settings])
+            returns.setdefault(trial.label, {}).setdefault(config, {})[trial.name] = result["return"]
 
     def row(config: str, strata: list[list[float]], **more: Any) -> Ranked:
         (agent, settings), (middle, interval) = json.loads(config), interquartile_mean(strata)
         return {"agent": agent, "settings": settings, "iqm": middle, "interval": interval} | more
 
     tables, scaled = {}, collections.defaultdict(list)
-    for label, configs in runs.items():
-        scores = {config: [score for _, score in pairs] for config, pairs in configs.items()}
+    for label, configs in returns.items():
+        scores = {config: list(by_trial.values()) for config, by_trial in configs.items()}
         low, high = min(map(min, scores.values())), max(map(max, scores.values()))
-        tables[label] = [
-            row(config, [scores[config]], returns={trial.name: score for trial, score in pairs})
-            for config, pairs in configs.items()
-        ]
+        tables[label] = [row(config, [scores[config]], returns=configs[config]) for config in configs]
         for config, own in scores.items():
             scaled[config].append([(score - low) / (high - low) if high > low else 1.0 for score in own])
-    if len(runs) > 1:
-        tables = {OVERALL: [row(d, strata) for d, strata in scaled.items() if len(strata) == len(runs)]} | tables
+    if len(returns) > 1:
+        tables = {OVERALL: [row(c, strata) for c, strata in scaled.items() if len(strata) == len(returns)]} | tables
     return {title: sorted(rows, key=lambda row: -row["iqm"]) for title, rows in tables.items() if rows}
 
 
@@ -74,9 +70,8 @@ def write_sweep_report(folder: RunFolder, name: str, trials: list[Trial], result
     failed = [record for record in records if "error" in record]
     write_versioned(folder.path / "sweep.json", {"rankings": tables, "trials": records})
 
-    parts = [
-        f"<p>{len(trials) - len(failed)} of {len(trials)} trials finished. A trial's score is its mean greedy return."
-    ]
+    finished = len(trials) - len(failed)
+    parts = [f"<p>{finished} of {len(trials)} trials finished. A trial's score is its mean greedy return."]
     parts += [f"<h2>{html.escape(title)}</h2>{_table(rows)}" for title, rows in tables.items()]
     parts += ["<h2>Failed trials</h2>"] * bool(failed)
     for record in failed:

@@ -97,11 +97,9 @@ def _train_in_threads(config: RunConfig, seeds: range, folder: Path, display: Di
     ):
         finished = dict(run_jobs(executor, [functools.partial(train_seed, seed) for seed in seeds]))
     futures = [finished[index] for index in range(len(seeds))]
-    for future in futures:
-        if (error := future.exception()) and not isinstance(error, _Halted):
-            raise error
-    if any(future.exception() for future in futures):
-        raise KeyboardInterrupt(f"Interrupted. The runs are saved in {folder}; resume with the same --seeds to go on.")
+    if errors := [error for future in futures if (error := future.exception())]:
+        advice = f"Interrupted. The runs are saved in {folder}; resume with the same --seeds to go on."
+        raise next((error for error in errors if not isinstance(error, _Halted)), KeyboardInterrupt(advice))
     return [future.result() for future in futures]
 
 
@@ -112,9 +110,8 @@ def _write_summary(folder: Path, runs: dict[int, Run], display: Display) -> None
     picture = seed_spread([run.metrics for run in runs.values()], f"{first.name}, {first.agent}, {len(runs)} seeds")
     with writing_to(folder):
         write_file(folder / "seeds.png", picture)
-        write_versioned(
-            folder / "seeds.json", {"seeds": list(runs), "mean_returns": list(returns.values()), "median": median}
-        )
+        summary = {"seeds": list(runs), "mean_returns": list(returns.values()), "median": median}
+        write_versioned(folder / "seeds.json", summary)
     if returns:
         display.say(f"Median return {median:,.2f}, from {min(returns.values()):,.2f} to {max(returns.values()):,.2f}.")
     display.say(f"Spread: {folder / 'seeds.png'}")
