@@ -15,11 +15,11 @@ def random_market(rng):
     return "ContinuousDoubleAuction", {name: int(rng.integers(1, 7)) for name in names}
 
 
-@pytest.mark.parametrize("seed", range(6))
-def test_trade_and_tax_conserve_goods_and_coin(seed):
+@pytest.mark.parametrize(("seed", "redistributes"), [*((seed, False) for seed in range(6)), (5, True)])
+def test_trade_and_tax_conserve_goods_and_coin(seed, redistributes):
     rng = np.random.default_rng(seed)
     tax = ("PeriodicBracketTax", {"period": int(rng.integers(1, 6))} | MODELS[seed % 3])
-    parts = [random_market(rng), tax, *["WealthRedistribution"] * (seed == 5)]
+    parts = [random_market(rng), tax, *["WealthRedistribution"] * redistributes]
     env = build_small(*parts, n_agents=int(rng.integers(3, 7)), multi_action_mode_agents=seed % 2, episode_length=80)
     env.reset()
     agents, market = env.world.agents, env.get_component("Trade")
@@ -34,7 +34,11 @@ def test_trade_and_tax_conserve_goods_and_coin(seed):
             bids = [bid["bid"] for book in market.bids.values() for bid in book if bid["buyer"] == agent.idx]
             asks = {name: sum(ask["seller"] == agent.idx for ask in book) for name, book in market.asks.items()}
             assert agent.escrow == {"Coin": sum(bids)} | asks
-            assert min(agent.inventory.values()) >= 0 or seed == 5
+            assert min(agent.inventory["Wood"], agent.inventory["Stone"]) >= 0
+            if redistributes:  # open bids count towards the equal share, and may be worth more than it
+                assert agent.inventory["Coin"] == pytest.approx(totals["Coin"] / len(agents) - sum(bids))
+            else:
+                assert agent.inventory["Coin"] >= 0
     assert env.metrics["Trade/n_trades"] > 0
     assert env.metrics["PeriodicTax/total_collected_taxes"] > 0
 

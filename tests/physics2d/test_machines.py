@@ -49,10 +49,12 @@ def test_both_machines_take_the_same_steps(physics, step, starts):
             np.subtract, (states.bodies, states.joints, rays), (theirs.bodies, theirs.joints, their_rays)
         )
         errors.append(np.max([np.abs(x).reshape(ROWS, -1).max(axis=1) for x in jax.tree.leaves(differences)], axis=0))
+        np.testing.assert_array_equal(states.contacts.feature, theirs.contacts.feature)
         used += states.contacts.normal_impulse.sum(axis=0)
     assert (used.reshape(-1, 2).sum(axis=1)[[0, 3, 4, 5, 6]] > 0).all()  # all but wedge and ball on the ground
-    assert np.quantile(errors, 0.99) < 2e-3  # rounding can tip a contact in or out
-    assert np.median(errors) < 5e-5
+    # Each step starts both from one state, so only the rounding of fused multiply-adds differs: 1e-5 at worst.
+    assert np.max(errors) < 1e-4
+    assert np.median(errors) < 2e-6
 
 
 def test_the_jax_machine_lowers_for_accelerators_without_a_callback(physics, starts):

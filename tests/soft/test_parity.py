@@ -29,10 +29,11 @@ def assert_matches(trace, env, found):
         unsigned = np.abs(np.minimum(ours, 2 * np.pi - ours) - np.minimum(theirs, 2 * np.pi - theirs))
         assert error[~noisy].max(initial=0) < 1e-8
         assert unsigned[noisy].max() < 5e-3
-        if str(trace["task"]) == "Flipper-v0":  # its reward is the change in that angle
-            found["rewards"] -= np.diff(np.unwrap(ours) - np.unwrap(theirs))
-            # The first reward subtracts the angle at reset, which is rounding noise of up to 5e-3.
-            assert abs(found["rewards"][0] - trace["rewards"][0]) < 5e-3
+        if str(trace["task"]) == "Flipper-v0":
+            # Its first reward subtracts the angle at reset. That would be 0, but each cosine that rounds to over 1
+            # is replaced by 0.99999, so rounding alone puts it anywhere up to that angle. Later rewards are exact.
+            at_reset = (ours[1] - found["rewards"][0]) % (2 * np.pi)
+            assert min(at_reset, 2 * np.pi - at_reset) <= np.arccos(0.99999)
             found["rewards"][0] = trace["rewards"][0]
         ours[:] = theirs
     for name, values in found.items():
