@@ -53,7 +53,7 @@ def staged_world(env, setup):
     as_records(world.counts, COUNTS)["completions"] = setup.get("completions", 0)
     if "saez_buffer" in setup:
         world.samples[:], as_records(world.counts, COUNTS)["samples"] = np.transpose(setup["saez_buffer"]), 500
-    return env._opened(world)
+    return env._started(world)
 
 
 def by_agent(values):

@@ -1,4 +1,4 @@
-"""How many cores this process may use."""
+"""How many cores this process may use. It imports no JAX."""
 
 import os
 

@@ -21,7 +21,7 @@ class CarWorld(NamedTuple):
     velocity: jax.Array
 
 
-class _Valley(Env):
+class _MountainCarBase(Env):
     """What both cars share. A subclass gives `_thrust` and `reward`."""
 
     observation_space = spaces.Box(np.float32([_LEFT, -_MAX_SPEED]), np.float32([_RIGHT, _MAX_SPEED]))  # type: ignore[arg-type]
@@ -51,7 +51,7 @@ class _Valley(Env):
         raise NotImplementedError
 
 
-class MountainCar(_Valley):
+class MountainCar(_MountainCarBase):
     """Reach the flag with an engine too weak to climb straight up.
 
     Observation: float32[2], position and velocity.
@@ -73,7 +73,7 @@ class MountainCar(_Valley):
         return (action - 1).astype(float) * self.force
 
 
-class MountainCarContinuous(_Valley):
+class MountainCarContinuous(_MountainCarBase):
     """Reach the flag with as little effort as possible.
 
     Observation: float32[2], position and velocity.

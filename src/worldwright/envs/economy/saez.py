@@ -8,6 +8,7 @@ from collections.abc import MutableSequence
 
 from worldwright.envs.economy.formulas import Values
 
+Buffer = MutableSequence[float]
 SAMPLES = 500  # of income and marginal rate, the latest that are kept
 BINS = 100  # up to the top cutoff; one more holds the incomes above it
 FIRST_ELASTICITY = 0.5
@@ -29,14 +30,7 @@ def updated_elasticity(elasticity: float, incomes: Values, rates: Values) -> flo
     return 0.98 * elasticity + 0.02 * max(slope, 0.0)
 
 
-def rates_by_bin(
-    incomes: Values,
-    top: float,
-    elasticity: float,
-    uniform: bool,
-    counts: MutableSequence[float],
-    rates: MutableSequence[float],
-) -> None:
+def rates_by_bin(incomes: Values, top: float, elasticity: float, uniform: bool, counts: Buffer, rates: Buffer) -> None:
     """Write the marginal rate of each of the BINS + 1 bins to `rates`. `counts` is scratch space of that length."""
     width, n = top / BINS, len(incomes)
     negatives = top_income = top_weight = 0.0

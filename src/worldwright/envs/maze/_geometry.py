@@ -5,12 +5,14 @@ Each cell carries the walls around it as bits, so a move costs one look-up in a 
 
 import itertools
 import math
+from types import ModuleType
 from typing import Any
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 
+Array = jax.Array | np.ndarray
 RADIUS = 0.15
 _WORD = 32
 
@@ -35,8 +37,8 @@ def surroundings(marked: np.ndarray, cell: float, reach: float = 2 * RADIUS) -> 
 class Vicinity:
     """The marked cells within `reach` of a point, from `surroundings`. It takes NumPy or JAX."""
 
-    def __init__(self, table: Any, cell: float, x: Any, y: Any, reach: float = 2 * RADIUS) -> None:
-        self._arrays: Any = jnp if isinstance(x, jax.Array) else np
+    def __init__(self, table: Array, cell: float, x: Array, y: Array, reach: float = 2 * RADIUS) -> None:
+        self._arrays: ModuleType = jnp if isinstance(x, jax.Array) else np
         self._cell, self._offsets = cell, _offsets(cell, reach)
         self._row, self._column = (
             self._arrays.clip(self._arrays.floor(position / cell), 0, cells - 1)
@@ -45,10 +47,10 @@ class Vicinity:
         index = self._row.astype(np.int32) * table.shape[1] + self._column.astype(np.int32)
         self._words = self._arrays.take(table.reshape(-1, table.shape[2]), index, axis=0, mode="clip")
 
-    def touches(self, x: Any, y: Any, radius: float) -> Any:
+    def touches(self, x: Array, y: Array, radius: float) -> Any:
         """Whether a disc, which must lie within the reach, overlaps a marked cell."""
 
-        def squared_gap(position: Any, index: Any) -> Any:
+        def squared_gap(position: Array, index: Array) -> Any:
             return self._arrays.maximum(abs(position - (index + 0.5) * self._cell) - 0.5 * self._cell, 0) ** 2
 
         down = {i: squared_gap(y, self._row + i) for i in dict(self._offsets)}
@@ -60,7 +62,7 @@ class Vicinity:
         return touching
 
 
-def slide(table: Any, cell: float, x: Any, y: Any, dx: Any, dy: Any) -> tuple[jax.Array, jax.Array]:
+def slide(table: Array, cell: float, x: Array, y: Array, dx: Array, dy: Array) -> tuple[jax.Array, jax.Array]:
     """The disc's centre after the whole move if that is free, else after its x alone, else its y alone, else none.
 
     Neither `dx` nor `dy` may be longer than the radius.

@@ -52,7 +52,7 @@ def _points(given: ArrayLike | None, name: str, default: np.ndarray) -> np.ndarr
 
 
 def _lacks_a_start(goals: np.ndarray, starts: np.ndarray, radius: float) -> np.ndarray:
-    # The outermost starts settle nearly every goal, which spares a table of all pairs.
+    # Testing the outermost starts first clears nearly every goal, without a table of all pairs.
     outermost = starts[[*starts.argmin(axis=0), *starts.argmax(axis=0)]]
     lacking = (np.linalg.norm(goals[:, None] - outermost, axis=2) <= radius).all(axis=1)
     for goal in np.flatnonzero(lacking):

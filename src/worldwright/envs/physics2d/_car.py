@@ -110,9 +110,8 @@ class CarRacing(Env):
         force = jnp.pad(force, ((0, 1), (0, 0))).astype(jnp.float32)
         state = state._replace(bodies=bodies._replace(velocity=bodies.velocity / excess, force=force))
         state = self.physics.step(state, jnp.clip(50 * (jnp.where(_FRONT, -steer, 0) - state.joints.angle), -3, 3))
-        return self._with_tiles_visited(
-            world._replace(physics=state, rolls=rolls + DT * torque / _WHEEL_INERTIA, gas=gas)
-        )
+        rolls += DT * torque / _WHEEL_INERTIA
+        return self._with_tiles_visited(world._replace(physics=state, rolls=rolls, gas=gas))
 
     def observe(self, world: CarWorld) -> jax.Array:
         hull, track, here = self.physics.body(world.physics, "hull"), world.track, world.nearest

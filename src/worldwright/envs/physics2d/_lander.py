@@ -48,16 +48,8 @@ def _lander() -> Physics:
         scene.body(name, shape, start + foot @ rotation(angle), angle, friction=0.2, color=GREY)
         # The motor is the leg's shock absorber: it presses down with all its torque, but slowly.
         travel = sorted([(0.4 - PLAY) * side, (0.9 + PLAY) * side])
-        scene.joint(
-            name,
-            "hull",
-            name,
-            start,
-            reference_angle=-0.05 * side,
-            limits=travel,
-            motor_speed=-0.3 * side,
-            max_torque=40,
-        )
+        zero, speed = -0.05 * side, -0.3 * side
+        scene.joint(name, "hull", name, start, reference_angle=zero, limits=travel, motor_speed=speed, max_torque=40)
     return scene.build()
 
 

@@ -46,7 +46,7 @@ class _Cursor(NamedTuple):
 
 
 def random_track(key: jax.Array) -> Track:
-    """A road that cuts a corner on one lap and not on the next does not close, and is drawn again."""
+    """A closed track. One whose ends do not meet is drawn again."""
 
     def unclosed(carry: tuple[Track, jax.Array, jax.Array]) -> jax.Array:
         _, has_gap, draws = carry
@@ -82,9 +82,12 @@ def _one_lap(key: jax.Array) -> tuple[Track, jax.Array]:
 
     x, y = checkpoints[1 - _RUN_UP] - checkpoints[-_RUN_UP]
     cursor = _Cursor(checkpoints[-_RUN_UP], jnp.arctan2(y, x), jnp.asarray(1 - _RUN_UP, jnp.int32))
-    cursor, _ = jax.lax.while_loop(
-        lambda at: ~has_lapped(0, at[0]) & (at[1] < MAX_TILES), lambda at: (advance(at[0]), at[1] + 1), (cursor, 0)
-    )
+
+    def before_start(carry: tuple[_Cursor, int]) -> jax.Array:
+        cursor, tiles = carry
+        return ~has_lapped(0, cursor) & (tiles < MAX_TILES)
+
+    cursor, _ = jax.lax.while_loop(before_start, lambda at: (advance(at[0]), at[1] + 1), (cursor, 0))
     _, lap = jax.lax.scan(lambda cursor, _: (advance(cursor), cursor), cursor, length=MAX_TILES)
     tiles = jnp.argmax(has_lapped(1, lap).at[-1].set(True)).astype(jnp.int32)
     gap, share = lap.position[tiles] - lap.position[0], np.arange(MAX_TILES)[:, None] / tiles

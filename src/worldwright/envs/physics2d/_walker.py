@@ -99,7 +99,7 @@ class BipedalWalker(Env):
         x, y = np.nan_to_num(np.asarray(world.bodies.position)[0])
         low = min(max(0, y - 7), y - 3.5)
         canvas = Canvas((x - 5, x + 10), (low, low + 10), 600)
-        for post in np.append(np.arange(2 * CELL, _FINISH - 1, 10 * CELL), _FINISH):  # they show the pace
+        for post in np.append(np.arange(2 * CELL, _FINISH - 1, 10 * CELL), _FINISH):  # to make motion visible
             ground = np.interp(post, *np.asarray(world.terrain).T)
             canvas.line([(post, ground), (post, ground + (2 if post == _FINISH else 0.4))], GREY, 2)
         canvas.polygon([(_FINISH, ground + 2), (_FINISH + 1, ground + 1.7), (_FINISH, ground + 1.4)], ORANGE, INK)

@@ -41,7 +41,7 @@ class Layout:
 
     model: ModelDefFromXML
     derived: tuple[str, ...] = ()
-    tracked: tuple[str, ...] = ()  # their change over a step is wanted to full precision
+    tracked: tuple[str, ...] = ()  # fields whose change over a step is kept in full precision, for `data.change`
     requests: Requests | None = None
 
     @functools.cached_property

@@ -35,9 +35,8 @@ def env_step(
     on a CPU, and pure JAX on accelerators and for derivatives; "jax" is pure JAX everywhere.
     """
     state = set_actuator_goals(state, actuator_info, action)
-    return advance(T.SUBSTEPS, check_engine(engine), state, topology, constants, collision_data, static_collider_data)[
-        0
-    ]
+    colliders = collision_data, static_collider_data
+    return advance(T.SUBSTEPS, check_engine(engine), state, topology, constants, *colliders)[0]
 
 
 def physics_substep(

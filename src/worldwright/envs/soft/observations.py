@@ -41,9 +41,9 @@ def centre(points: jax.Array, real: jax.Array) -> jax.Array:
 
 
 def _centre_in_order(points: jax.Array, real: jax.Array) -> jax.Array:
-    """A point at the very centre has an arm of pure rounding error, whose direction counts towards the angle's sign.
+    """The centre, which in float64 is summed in Evolution Gym's order so that it rounds the same way.
 
-    In float64, summing in Evolution Gym's order gives it the same error.
+    The offset of a point at the centre is only rounding error, yet its direction affects the orientation's sign.
     """
     if points.dtype != np.float64:
         return centre(points, real)

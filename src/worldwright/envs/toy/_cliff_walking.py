@@ -4,7 +4,7 @@ import numpy as np
 
 from worldwright.drawing.canvas import GREEN, INK
 from worldwright.envs.toy._pictures import draw_walker
-from worldwright.envs.toy._table import DOWN, LEFT, RIGHT, UP, Outcome, TableEnv, TableWorld, neighbour, slips
+from worldwright.envs.toy._table import DOWN, LEFT, RIGHT, UP, Outcome, TableEnv, TableWorld, moved, slips
 
 _SHAPE, _START, _GOAL = (4, 12), 36, 47
 _CLIFF = range(_START + 1, _GOAL)
@@ -24,7 +24,7 @@ class CliffWalking(TableEnv):
 
         def rule(state: int, action: int) -> list[Outcome]:
             moves = slips((UP, RIGHT, DOWN, LEFT)[action], 1 / 3 if is_slippery else 1)
-            reached = [(chance, neighbour(state, move, _SHAPE)) for chance, move in moves]
+            reached = [(chance, moved(state, move, _SHAPE)) for chance, move in moves]
             return [
                 Outcome(p, _START, -100, False) if to in _CLIFF else Outcome(p, to, -1, to == _GOAL)
                 for p, to in reached

@@ -8,18 +8,7 @@ from worldwright.core.errors import UsageError
 from worldwright.core.values import sequence
 from worldwright.drawing.canvas import BLUE, GREEN
 from worldwright.envs.toy._pictures import draw_walker
-from worldwright.envs.toy._table import (
-    DOWN,
-    LEFT,
-    MAX_CELLS,
-    RIGHT,
-    UP,
-    Outcome,
-    TableEnv,
-    TableWorld,
-    neighbour,
-    slips,
-)
+from worldwright.envs.toy._table import DOWN, LEFT, MAX_CELLS, RIGHT, UP, Outcome, TableEnv, TableWorld, moved, slips
 
 # Gymnasium's two lakes, as their side and the cells that are holes. Both run from the first cell to the last.
 _LAKES = {"4x4": (4, (5, 7, 11, 12)), "8x8": (8, (19, 29, 35, 41, 42, 46, 49, 52, 54, 59))}
@@ -55,7 +44,7 @@ class FrozenLake(TableEnv):
             if cells[state] in "GH":
                 return [Outcome(1, state, 0, True)]
             moves = slips((LEFT, DOWN, RIGHT, UP)[action], success_rate if is_slippery else 1)
-            reached = [(chance, neighbour(state, move, self.shape)) for chance, move in moves]
+            reached = [(chance, moved(state, move, self.shape)) for chance, move in moves]
             return [Outcome(chance, to, rewards[cells[to]], cells[to] in "GH") for chance, to in reached]
 
         self._tabulate(len(cells), 4, [i for i, letter in enumerate(cells) if letter == "S"], rule)

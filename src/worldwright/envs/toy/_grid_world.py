@@ -7,7 +7,7 @@ import numpy as np
 from worldwright.core.values import whole_number
 from worldwright.drawing.canvas import GREEN
 from worldwright.envs.toy._pictures import draw_walker
-from worldwright.envs.toy._table import DOWN, LEFT, MAX_CELLS, RIGHT, UP, Outcome, TableEnv, TableWorld, neighbour
+from worldwright.envs.toy._table import DOWN, LEFT, MAX_CELLS, RIGHT, UP, Outcome, TableEnv, TableWorld, moved
 
 
 class GridWorld(TableEnv):
@@ -24,7 +24,7 @@ class GridWorld(TableEnv):
         self.shape, self.max_steps, goal = (size, size), max_steps, size * size - 1
 
         def rule(state: int, action: int) -> list[Outcome]:
-            reached = neighbour(state, (UP, RIGHT, DOWN, LEFT)[action], self.shape)
+            reached = moved(state, (UP, RIGHT, DOWN, LEFT)[action], self.shape)
             return [Outcome(1, reached, 10 if reached == goal else -1, reached == goal)]
 
         self._tabulate(size * size, 4, [0], rule)

@@ -72,7 +72,7 @@ class TableEnv(Env):
         return world.terminal
 
 
-def neighbour(state: int, move: Cell, shape: tuple[int, ...]) -> int:
+def moved(state: int, move: Cell, shape: tuple[int, ...]) -> int:
     """The cell one move away on a grid numbered row by row. The edge holds a walker back."""
     row, column = divmod(state, shape[1])
     return min(max(row + move[0], 0), shape[0] - 1) * shape[1] + min(max(column + move[1], 0), shape[1] - 1)

@@ -6,7 +6,7 @@ import numpy as np
 
 from worldwright.drawing.canvas import BLUE, GREEN, INK, ORANGE, PAPER, RED
 from worldwright.envs.toy._pictures import grid_canvas
-from worldwright.envs.toy._table import DOWN, LEFT, RIGHT, UP, Cell, Outcome, TableEnv, TableWorld, neighbour, slips
+from worldwright.envs.toy._table import DOWN, LEFT, RIGHT, UP, Cell, Outcome, TableEnv, TableWorld, moved, slips
 
 _SHAPE = (5, 5)
 _STOPS = {0: RED, 4: GREEN, 20: "#e3c23c", 23: BLUE}  # by cell
@@ -66,7 +66,7 @@ class Taxi(TableEnv):
 
 def _drive(cell: int, move: Cell) -> int:
     blocked = (move == RIGHT and cell in _WALLS) or (move == LEFT and cell - 1 in _WALLS)
-    return cell if blocked else neighbour(cell, move, _SHAPE)
+    return cell if blocked else moved(cell, move, _SHAPE)
 
 
 def _number(cell: int, passenger: int, destination: int) -> int:

@@ -94,9 +94,8 @@ class _Lanes(Machine):
         def advance(index: Value, *numbers: Value) -> list[Value]:
             return [index + 1, *_numbers(step(index, _refilled(carried, numbers)))]
 
-        _, *last = self.code.while_loop(
-            lambda index, *_: self.code.below(index, count), advance, [0, *_numbers(carried)]
-        )
+        first = [0, *_numbers(carried)]
+        _, *last = self.code.while_loop(lambda index, *_: self.code.below(index, count), advance, first)
         return _refilled(carried, last)
 
     def loop(self, going: Callable[[T], Value], step: Callable[[T], T], carried: T) -> T:

@@ -69,9 +69,9 @@ def _draw(plan: Plan, rng: np.random.Generator, cells: np.ndarray, workers: np.n
 def stepped(
     plan: Plan, world: World, numbers: jax.Array, actions: PyTree = None, key: jax.Array | None = None
 ) -> World:
-    """The world after the workers' and the planner's `actions`. Without them, a new episode is opened."""
-    opening = actions is None
-    workers, planner = (np.zeros(plan.n), np.zeros(1)) if opening else actions
+    """The world after the workers' and the planner's `actions`. Without them, a new episode is set up."""
+    starting = actions is None
+    workers, planner = (np.zeros(plan.n), np.zeros(1)) if starting else actions
     seed = np.zeros(2, np.uint32) if key is None else jax.random.key_data(key)[-2:]
     given = [numbers, workers.reshape(plan.n, -1).astype(np.int32), planner.reshape(-1).astype(np.int32), seed]
 
@@ -82,7 +82,7 @@ def stepped(
         worlds = tuple(as_records(after[start:stop], record) for after, record in zip(outputs, RECORDS, strict=True))
         numbers, workers, planner, seeds = (inputs[j][rows[j]] for j in range(len(world), len(inputs)))
         own = (as_records(numbers, NUMBERS), workers, planner, seeds.view(np.uint64)[:, 0].copy())
-        if (row := entry(step_rows)(opening, plan.arrays, worlds, own, tuple(_scratch(plan)))) >= 0:
+        if (row := entry(step_rows)(starting, plan.arrays, worlds, own, tuple(_scratch(plan)))) >= 0:
             raise UsageError(
                 f"GatherTradeBuild got an action that is out of range in row {start + row}: the workers' are "
                 f"{workers[row].squeeze().tolist()} and the planner's is {planner[row].tolist()}. See its action_space."

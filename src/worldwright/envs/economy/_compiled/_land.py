@@ -6,7 +6,7 @@ import numpy as np
 
 from worldwright.envs.economy._compiled._jit import jitable
 from worldwright.envs.economy._compiled._plan import BUILDING, MOVING
-from worldwright.envs.economy._compiled._state import Record
+from worldwright.envs.economy._compiled._state import Record, World
 from worldwright.envs.economy._scenarios.layouts import LAND, STONE, WATER, WOOD
 from worldwright.native.generators import uniform
 
@@ -26,21 +26,14 @@ def can_enter(cells: np.ndarray, r: int, c: int, i: int) -> bool:
 
 
 @jitable
-def can_build(cells: np.ndarray, workers: np.ndarray, holdings: np.ndarray, i: int) -> bool:
-    cell = cells[int(workers[i].row), int(workers[i].col)]
+def can_build(world: World, i: int) -> bool:
+    holdings, cell = world.holdings, world.cells[int(world.workers[i].row), int(world.workers[i].col)]
     return (holdings[i, 0].inventory >= 1) & (holdings[i, 1].inventory >= 1) & (cell.kind == LAND) & (cell.house == 0)
 
 
 @jitable
-def gather(
-    cells: np.ndarray,
-    workers: np.ndarray,
-    holdings: np.ndarray,
-    numbers: Record,
-    choices: np.ndarray,
-    rng: np.ndarray,
-    turns: np.ndarray,
-) -> None:
+def gather(world: World, numbers: Record, choices: np.ndarray, rng: np.ndarray, turns: np.ndarray) -> None:
+    cells, workers, holdings = world.cells, world.workers, world.holdings
     for i in range(len(workers)):
         other = int(uniform(rng) * (i + 1))
         turns[i] = turns[other]
@@ -62,9 +55,10 @@ def gather(
 
 
 @jitable
-def build(cells: np.ndarray, workers: np.ndarray, holdings: np.ndarray, numbers: Record, choices: np.ndarray) -> None:
+def build(world: World, numbers: Record, choices: np.ndarray) -> None:
+    cells, workers, holdings = world.cells, world.workers, world.holdings
     for i in range(len(workers)):
-        if choices[i, BUILDING] and can_build(cells, workers, holdings, i):
+        if choices[i, BUILDING] and can_build(world, i):
             worker = workers[i]
             holdings[i, 0].inventory -= 1
             holdings[i, 1].inventory -= 1
@@ -76,7 +70,7 @@ def build(cells: np.ndarray, workers: np.ndarray, holdings: np.ndarray, numbers:
 
 @jitable
 def regrow(cells: np.ndarray, rules: Record, numbers: Record, rng: np.ndarray, grown: np.ndarray) -> None:
-    """Skips from one cell that might grow to the next, in place of drawing for every one."""
+    """Regrow resources. Geometric skips between candidate cells replace a draw for every cell."""
     height, width = cells.shape
     stone, wood = numbers.stone_regen_weight * rules.stone_health, numbers.wood_regen_weight * rules.wood_health
     most = min(1.0, max(stone, wood))  # of any cell's chance

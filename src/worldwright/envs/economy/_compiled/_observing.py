@@ -1,5 +1,7 @@
 """The kernel's observations. Vectors are written in the order of their keys, as flattening would join them."""
 
+from typing import NamedTuple
+
 import numpy as np
 
 from worldwright.envs.economy._compiled._jit import jitable, sort
@@ -12,11 +14,19 @@ from worldwright.envs.economy._scenarios.layouts import LAND, WATER
 from worldwright.envs.economy.formulas import PRODUCTIVITY_UNIT, marginal_rate
 
 
+class Shared(NamedTuple):
+    """The features that several agents see."""
+
+    book: np.ndarray  # [n + 1, ask or bid, good, price], flat, with everybody's orders last
+    market: np.ndarray  # each good's rate, then each good's history
+    incomes: np.ndarray  # [n], sorted
+
+
 def observe_rows(
     plan: Arrays, index: np.ndarray, worlds: Arrays, payments: np.ndarray, seen: Arrays, raw: Arrays, scratch: Arrays
 ) -> None:
     """Write each row's observations to `seen`, whose bytes are `raw`. Row r's array j is `worlds[j][index[j, r]]`."""
-    (rules, _, subspaces), (book, market, incomes) = plan, scratch
+    (rules, _, subspaces), shared = plan, Shared(*scratch)
     cells, workers, holdings, orders, history, brackets, samples, counts, totals = worlds
     vectors, masks, things, people, planner_vector, planner_mask, all_things, all_people, views = seen
     for row in range(len(vectors)):
@@ -27,9 +37,9 @@ def observe_rows(
         at = index[:, row]
         held = (cells[at[0]], workers[at[1]], holdings[at[2]], orders[at[3]], history[at[4]], brackets[at[5]])
         world = World(*held, samples[at[6]], counts[at[7]], totals[at[8]])
-        _shared_features(world, rules[0], book, market, incomes)
-        _worker_vectors(world, rules[0], payments[at[9]], book, market, incomes, vectors[row], views[row])
-        _planner_vector(world, rules[0], book, market, incomes, planner_vector[row])
+        _shared_features(world, rules[0], shared)
+        _worker_vectors(world, rules[0], payments[at[9]], shared, vectors[row], views[row])
+        _planner_vector(world, rules[0], shared, planner_vector[row])
         _worker_masks(world, rules[0], subspaces, masks[row])
         _planner_mask(world, rules[0], planner_mask[row])
         if rules[0].has_map:
@@ -37,11 +47,8 @@ def observe_rows(
 
 
 @jitable
-def _shared_features(world: World, rules: Record, book: np.ndarray, market: np.ndarray, incomes: np.ndarray) -> None:
-    """What several agents see. `book` is [n + 1, ask or bid, good, price], flat, with everybody's orders last.
-
-    `market` is each good's rate, then each good's history.
-    """
+def _shared_features(world: World, rules: Record, shared: Shared) -> None:
+    book, market, incomes = shared
     n, prices = len(world.workers), world.history.shape[1]
     if rules.trades:
         for i in range(n + 1):
@@ -79,23 +86,14 @@ def _tax_calendar(world: World, rules: Record, incomes: np.ndarray, out: np.ndar
     position = world.counts.time % rules.period + 1
     at = _put(out, at, world.brackets[SHOWN_RATE])
     out[at], out[at + 1] = position == 1, position >= rules.period
-    for i in range(len(incomes)):
-        out[at + 2 + i] = incomes[i]
-    return at + 2 + len(incomes)
+    return _put(out, at + 2, incomes)
 
 
 @jitable
 def _worker_vectors(
-    world: World,
-    rules: Record,
-    payment: float,
-    book: np.ndarray,
-    market: np.ndarray,
-    incomes: np.ndarray,
-    vectors: np.ndarray,
-    views: np.ndarray,
+    world: World, rules: Record, payment: float, shared: Shared, vectors: np.ndarray, views: np.ndarray
 ) -> None:
-    n, time = len(world.workers), world.counts.time
+    n, time, (book, market, incomes) = len(world.workers), world.counts.time, shared
     for i in range(n):
         worker, out, view, at, shown = world.workers[i], vectors[i], views[i], 0, 0
         if rules.builds:
@@ -126,10 +124,8 @@ def _worker_vectors(
 
 
 @jitable
-def _planner_vector(
-    world: World, rules: Record, book: np.ndarray, market: np.ndarray, incomes: np.ndarray, out: np.ndarray
-) -> None:
-    at, n, time = 0, len(world.workers), world.counts.time
+def _planner_vector(world: World, rules: Record, shared: Shared, out: np.ndarray) -> None:
+    at, n, time, (book, market, incomes) = 0, len(world.workers), world.counts.time, shared
     if rules.trades:
         at = _put(out, _put(out, at, book[n]), market)
     if rules.taxes:
@@ -150,7 +146,7 @@ def _worker_masks(world: World, rules: Record, subspaces: np.ndarray, masks: np.
             if rules.multi_action:
                 masks[i, at - 1] = 1
             if slot == BUILDING:
-                allowed = int(can_build(world.cells, world.workers, world.holdings, i))
+                allowed = int(can_build(world, i))
             elif slot == MOVING:
                 for move in range(1, size + 1):
                     r, c = target_of(worker, move)

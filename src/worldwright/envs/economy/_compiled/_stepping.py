@@ -16,7 +16,7 @@ EQUAL_PRODUCTIVITY, WEIGHTED_COIN = range(2)  # places in formulas.WELFARE_KINDS
 
 
 class Scratch(NamedTuple):
-    """Working space, which one thread uses for row after row."""
+    """Working memory, which one thread uses for row after row."""
 
     choices: np.ndarray  # int64[n, N_SLOTS]
     rates: np.ndarray  # int64[brackets]: the planner's choices
@@ -25,26 +25,26 @@ class Scratch(NamedTuple):
     rng: np.ndarray  # uint64[1]
 
 
-def step_rows(opening: bool, plan: Arrays, worlds: Arrays, given: Arrays, scratch: Arrays) -> int:
+def step_rows(starting: bool, plan: Arrays, worlds: Arrays, given: Arrays, scratch: Arrays) -> int:
     """Change each row of `worlds` in place, and give the first whose action is out of range, or -1.
 
-    With `opening`, nobody acts: a new episode gets its tax baselines and its starting utilities.
+    With `starting`, nobody acts: a new episode gets its tax baselines and its starting utilities.
     """
-    (rules, order, subspaces), (numbers, actions, planner_actions, seeds), room = plan, given, Scratch(*scratch)
+    (rules, order, subspaces), (numbers, actions, planner_actions, seeds), work = plan, given, Scratch(*scratch)
     cells, workers, holdings, orders, history, brackets, samples, counts, totals = worlds
     for row in range(len(cells)):
         held = (cells[row], workers[row], holdings[row], orders[row], history[row], brackets[row], samples[row])
         world = World(*held, counts[row], totals[row])
-        if opening:
+        if starting:
             start_tax_episode(world, rules[0])
-        elif _decode(rules[0], subspaces, actions[row], room.choices) and _decode_planner(
-            rules[0], planner_actions[row], room.rates
+        elif _decode(rules[0], subspaces, actions[row], work.choices) and _decode_planner(
+            rules[0], planner_actions[row], work.rates
         ):
-            room.rng[0] = seeds[row]
-            _advance(world, rules[0], order, numbers[row], room)
+            work.rng[0] = seeds[row]
+            _advance(world, rules[0], order, numbers[row], work)
         else:
             return row
-        _update_rewards(world, rules[0], numbers[row], room.floats)
+        _update_rewards(world, rules[0], numbers[row], work.floats)
     return -1
 
 
@@ -81,22 +81,22 @@ def _decode_planner(rules: Record, action: np.ndarray, rates: np.ndarray) -> boo
 
 
 @jitable
-def _advance(world: World, rules: Record, order: np.ndarray, numbers: Record, room: Scratch) -> None:
+def _advance(world: World, rules: Record, order: np.ndarray, numbers: Record, work: Scratch) -> None:
     world.counts.time += 1
     for k in range(len(order)):
         if order[k] == BUILD:
-            build(world.cells, world.workers, world.holdings, numbers, room.choices)
+            build(world, numbers, work.choices)
         elif order[k] == AUCTION:
-            auction(world, rules, numbers, room.choices, room.ints)
+            auction(world, rules, numbers, work.choices, work.ints)
         elif order[k] == GATHER:
-            gather(world.cells, world.workers, world.holdings, numbers, room.choices, room.rng, room.ints)
+            gather(world, numbers, work.choices, work.rng, work.ints)
         elif order[k] == TAX:
-            tax(world, rules, room.rates, room.rng, room.floats)
+            tax(world, rules, work.rates, work.rng, work.floats)
         elif order[k] == REDISTRIBUTION:
             redistribute(world.workers)
         elif world.counts.time > 1 or not rules.rests_first:
-            _work(world.workers, room.choices)
-    regrow(world.cells, rules, numbers, room.rng, room.ints)
+            _work(world.workers, work.choices)
+    regrow(world.cells, rules, numbers, work.rng, work.ints)
 
 
 @jitable

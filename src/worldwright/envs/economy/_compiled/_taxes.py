@@ -2,18 +2,9 @@
 
 import numpy as np
 
+from worldwright.envs.economy._compiled import _state as layout
 from worldwright.envs.economy._compiled._jit import jitable
-from worldwright.envs.economy._compiled._state import (
-    AVERAGE_RATE,
-    CUTOFF,
-    FIXED_RATE,
-    OCCUPANCY,
-    RATE,
-    RATE_SUM,
-    SHOWN_RATE,
-    Record,
-    World,
-)
+from worldwright.envs.economy._compiled._state import CUTOFF, RATE, SHOWN_RATE, Record, World
 from worldwright.envs.economy.formulas import annealed_share, bracket_of, levels_allowed, marginal_rate, tax_due
 from worldwright.envs.economy.saez import SAMPLES, bracket_rate, rates_by_bin, updated_elasticity
 from worldwright.native.generators import uniform
@@ -44,7 +35,7 @@ def start_tax_episode(world: World, rules: Record) -> None:
         world.workers[i].baseline = coin_of(world.workers[i])
     for b in range(brackets.shape[1]):
         earlier = min(brackets[RATE, b], cap)
-        wanted = brackets[AVERAGE_RATE if rules.saez else FIXED_RATE, b]
+        wanted = brackets[layout.AVERAGE_RATE if rules.saez else layout.FIXED_RATE, b]
         brackets[RATE, b] = rules.rate_min if rules.planned else min(wanted, cap)
         brackets[SHOWN_RATE, b] = earlier if rules.saez else brackets[RATE, b]
 
@@ -79,7 +70,7 @@ def _set_saez_rates(world: World, rules: Record, rng: np.ndarray, scratch: np.nd
     rates_by_bin(incomes, 1.0 * cutoffs[len(cutoffs) - 1], elasticity, rules.uniform_weights, counts, by_bin)
     for b in range(len(cutoffs)):
         brackets[RATE, b] = min(max(bracket_rate(b, cutoffs, by_bin), rules.rate_min), cap)
-        brackets[AVERAGE_RATE, b] = 0.99 * brackets[AVERAGE_RATE, b] + 0.01 * brackets[RATE, b]
+        brackets[layout.AVERAGE_RATE, b] = 0.99 * brackets[layout.AVERAGE_RATE, b] + 0.01 * brackets[RATE, b]
 
 
 @jitable
@@ -96,7 +87,7 @@ def _collect(world: World, rules: Record) -> None:
         worker.tax_paid += paid
         worker.taxable_income += max(income, 0.0)
         world.totals.effective_rates += paid / max(1e-6, income)
-        brackets[OCCUPANCY, bracket_of(income, cutoffs)] += 1
+        brackets[layout.OCCUPANCY, bracket_of(income, cutoffs)] += 1
         if rules.saez:
             slot = counts.samples % SAMPLES
             world.samples[0, slot], world.samples[1, slot] = income, worker.last_rate
@@ -105,7 +96,7 @@ def _collect(world: World, rules: Record) -> None:
         world.workers[i].coin += revenue / len(world.workers)
         world.workers[i].baseline = coin_of(world.workers[i])
     for b in range(len(cutoffs)):
-        brackets[RATE_SUM, b] += rates[b]
+        brackets[layout.RATE_SUM, b] += rates[b]
     counts.collections += 1
 
 

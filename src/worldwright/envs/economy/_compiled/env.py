@@ -60,7 +60,7 @@ class GatherTradeBuild(Env):
                     setattr(self, name, np.array(value, np.float32) if isinstance(value, list) else value)
 
     def initial(self, key: jax.Array) -> World:
-        return self._opened(self._blank(key))
+        return self._started(self._blank(key))
 
     def restart(self, world: World, key: jax.Array) -> World:
         def carried(old: jax.Array, record: Any, *names: str) -> jax.Array:
@@ -69,7 +69,7 @@ class GatherTradeBuild(Env):
         new, lasting_rows = self._blank(key), np.isin(layout.BRACKET_ROWS, [layout.RATE, layout.AVERAGE_RATE])
         counts = carried(world.counts, COUNTS, "completions", "rewarded_steps", "samples")
         finished = world.counts[column(COUNTS, "time")] >= self._plan.rule.steps
-        return self._opened(
+        return self._started(
             new._replace(
                 brackets=jnp.where(lasting_rows[:, None], world.brackets, new.brackets),
                 samples=world.samples,
@@ -114,7 +114,7 @@ class GatherTradeBuild(Env):
     def _numbers(self) -> jax.Array:
         return jnp.array([self._number(name) for name in NUMBERS.names], np.float32)
 
-    def _opened(self, world: World) -> World:
+    def _started(self, world: World) -> World:
         return stepped(self._plan, world, self._numbers())
 
     def _blank(self, key: jax.Array) -> World:

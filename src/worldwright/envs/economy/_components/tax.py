@@ -16,6 +16,7 @@ from worldwright.envs.economy._framework.component import component_registry
 
 MODELS = ("model_wrapper", "us-federal-single-filer-2018-scaled", "fixed-bracket-rates", "saez")
 LEARNED, US_FEDERAL, FIXED, SAEZ = MODELS
+_SPACINGS, _WEIGHTINGS = ("us-federal", "linear", "log"), ("inverse_income", "uniform")
 _US_CUTOFFS = (0, 9700, 39475, 84200, 160725, 204100, 510300)  # dollars, for a single filer
 _US_RATES = (0.10, 0.12, 0.22, 0.24, 0.32, 0.35, 0.37)
 _MAX_BRACKETS, _FINEST_RATE = 100, 0.001
@@ -67,18 +68,14 @@ class PeriodicBracketTax(EventLogging):
         if self._planned and self.n_disc_rates < 2:
             raise UsageError(f"{self.name}'s rate_disc leaves the planner one level from rate_min to rate_max.")
 
-        self.bracket_spacing = choice(
-            bracket_spacing, "bracket_spacing", ("us-federal", "linear", "log"), any_case=True
-        )
+        self.bracket_spacing = choice(bracket_spacing, "bracket_spacing", _SPACINGS, any_case=True)
         self.bracket_cutoffs = self._cutoffs(n_brackets, top_bracket_cutoff, usd_scaling)
         self.n_brackets = len(self.bracket_cutoffs)
         whole_parts = [f"{int(cutoff):03d}" for cutoff in self.bracket_cutoffs]
         self._labels = [f"{part}_{i}" if part in whole_parts[:i] else part for i, part in enumerate(whole_parts)]
         self._subspaces = [f"TaxIndexBracket_{label}" for label in self._labels]
         self.fixed_bracket_rates = self._fixed_rates(fixed_bracket_rates)
-        self.pareto_weight_type = choice(
-            pareto_weight_type, "pareto_weight_type", ("inverse_income", "uniform"), any_case=True
-        )
+        self.pareto_weight_type = choice(pareto_weight_type, "pareto_weight_type", _WEIGHTINGS, any_case=True)
         self.saez_fixed_elas = None if saez_fixed_elas is None else real_number(saez_fixed_elas, "saez_fixed_elas", 0)
         self.tax_annealing_schedule = None
         if tax_annealing_schedule is not None:

@@ -1,4 +1,4 @@
-"""From what a scenario and its components report, to fresh arrays of fixed shapes, and their spaces."""
+"""Packing the observations of a scenario and its components into arrays of fixed shapes, and their spaces."""
 
 import itertools
 import operator
@@ -27,7 +27,7 @@ class Field(NamedTuple):
 
 
 class Packager:
-    """Holds the layout of the first reports that it is given, and holds all later ones to it.
+    """Takes keys and shapes from the first reports that it is given, and requires the same of later ones.
 
     `trusted` reports, which only the built-in classes give, keep their layout and hold no vector that anything
     else holds, so they are neither checked nor copied.

@@ -1,4 +1,4 @@
-"""Classes by name."""
+"""A registry of classes by name."""
 
 import warnings
 from typing import Any, TypeVar
@@ -48,7 +48,7 @@ class Registry:
         """Every name, sorted."""
         return sorted(cls.name for cls in self._classes.values())
 
-    def _name_of(self, cls: Any) -> str:
+    def _name_of(self, cls: object) -> str:
         if not isinstance(cls, type) or not issubclass(cls, self.base_class):
             called = getattr(cls, "__name__", repr(cls))
             raise ContractError(f"{called} cannot be a {self._kind}: it must subclass {self.base_class.__name__}.")

@@ -9,15 +9,10 @@ from typing import Any
 import numpy as np
 
 from worldwright.core.errors import ContractError
+from worldwright.envs.economy._framework import errors
 from worldwright.envs.economy._framework._registry import Registry
 from worldwright.envs.economy._framework.agents import AgentIndex, agent_registry
-from worldwright.envs.economy._framework.errors import (
-    DottedName,
-    is_count,
-    refuse_options,
-    returned_dict,
-    unknown,
-)
+from worldwright.envs.economy._framework.errors import DottedName, is_count, returned_dict
 from worldwright.envs.economy._framework.world import World
 
 
@@ -41,7 +36,7 @@ class BaseComponent(abc.ABC):
 
     def __init__(self, world: World, episode_length: int, inventory_scale: float = 1, **unknown: Any) -> None:
         check_declarations(type(self))
-        refuse_options(self, unknown)
+        errors.refuse_options(self, unknown)
         if not isinstance(world, World):
             raise ContractError(f"{self.name} needs a World as its first argument, but got {world!r:.60}.")
         if not is_count(episode_length) or episode_length < 1:
@@ -119,7 +114,7 @@ class BaseComponent(abc.ABC):
                 agent.state[field] = copy.deepcopy(value)  # or agents would share one list
 
     def _history(self) -> Any:
-        """What outlives an episode: a container, which `_restore` takes back."""
+        """The state that persists across episodes, in the form that `_restore` takes."""
         return None
 
     def _restore(self, history: Any) -> None:  # noqa: B027
@@ -143,7 +138,7 @@ def check_declarations(cls: Any) -> None:
     for first, second in itertools.permutations(cls.agent_subclasses, 2):
         for name in (first, second):
             if not agent_registry.has(name):
-                raise unknown("agent class", name, agent_registry.entries, f"{called}'s agent_subclasses")
+                raise errors.unknown("agent class", name, agent_registry.entries, f"{called}'s agent_subclasses")
         if issubclass(agent_registry.get(first), agent_registry.get(second)):
             raise ContractError(f"{called}'s agent_subclasses lists {first} and {second}, which covers it. Keep one.")
 

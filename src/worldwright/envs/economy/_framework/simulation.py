@@ -251,10 +251,8 @@ class Simulation(abc.ABC):
         time = {"time": [self.world.timestep / self._time_unit]}
         clock = {idx: time for idx in own if idx in self._agents}
         reports: list[Report] = [(self.name, "world-", own), (self.name, "", clock)]
-        reports += [
-            (c.name, c.name + "-", c.generate_observations() if self._all_built_in else c.obs())
-            for c in self.components
-        ]
+        for c in self.components:
+            reports.append((c.name, c.name + "-", c.generate_observations() if self._all_built_in else c.obs()))
         if self._packager is None:
             self._packager = Packager(reports, self.n_agents, self._flatten_observations, self._all_built_in)
         obs = self._packager.package(reports)
@@ -321,7 +319,7 @@ class Simulation(abc.ABC):
         self.previous_episode_metrics = self.metrics
 
     def _history(self) -> dict[str, Any]:
-        """What outlives an episode, which `_restore` takes back."""
+        """The state that persists across episodes, in the form that `_restore` takes."""
         return {"completions": self.completions, "components": [c._history() for c in self.components]}
 
     def _restore(self, history: dict[str, Any]) -> None:

@@ -7,6 +7,7 @@ from worldwright.core.values import choice, real_number
 from worldwright.envs.economy import formulas
 from worldwright.envs.economy._framework.agents import MOBILE, PLANNER, AgentIndex
 from worldwright.envs.economy._framework.environment import BaseEnvironment
+from worldwright.envs.economy.formulas import WELFARE_KINDS
 from worldwright.envs.economy.welfare import coin_eq_times_productivity, get_equality
 
 
@@ -25,9 +26,7 @@ class UtilityEconomy(BaseEnvironment):
     ) -> None:
         super().__init__(*args, **kwargs)
         self.isoelastic_eta = real_number(isoelastic_eta, "isoelastic_eta", 0, 1)
-        self.planner_reward_type = choice(
-            planner_reward_type, "planner_reward_type", formulas.WELFARE_KINDS, any_case=True
-        )
+        self.planner_reward_type = choice(planner_reward_type, "planner_reward_type", WELFARE_KINDS, any_case=True)
         self.mixing_weight_gini_vs_coin = real_number(mixing_weight_gini_vs_coin, "mixing_weight_gini_vs_coin", 0, 1)
         self.curr_optimization_metric: dict[AgentIndex, float] = {agent.idx: 0.0 for agent in self.all_agents}
 

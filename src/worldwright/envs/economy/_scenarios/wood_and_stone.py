@@ -14,6 +14,7 @@ from worldwright.envs.economy._scenarios._utility import UtilityEconomy
 from worldwright.envs.economy._scenarios.layouts import STONE, WATER, WOOD, Layout
 
 _WIDEST_VIEW = 100
+_WARMUPS = ("decay", "auto")
 
 
 class WoodAndStone(UtilityEconomy):
@@ -38,9 +39,7 @@ class WoodAndStone(UtilityEconomy):
         self.starting_agent_coin = real_number(starting_agent_coin, "starting_agent_coin", 0)
         self.energy_cost = real_number(energy_cost, "energy_cost", 0)
         self.energy_warmup_constant = real_number(energy_warmup_constant, "energy_warmup_constant", 0)
-        self.energy_warmup_method = choice(
-            energy_warmup_method, "energy_warmup_method", ("decay", "auto"), any_case=True
-        )
+        self.energy_warmup_method = choice(energy_warmup_method, "energy_warmup_method", _WARMUPS, any_case=True)
         self._reach = whole_number(mobile_agent_observation_range, "mobile_agent_observation_range", 0, _WIDEST_VIEW)
         self._full_observability = flag(full_observability, "full_observability")
         self._planner_gets_spatial_info = flag(planner_gets_spatial_info, "planner_gets_spatial_info")

@@ -107,8 +107,8 @@ class ContactSolver:
 
             def axis(contact: Contact, direction: Vec) -> _Axis:
                 lever_a, lever_b = ((contact.point - body.position).cross(direction) for body in (a, b))
-                give = (bare := _Axis(direction, lever_a, lever_b, 0.0)).response(bare, a.inv_mass, b.inv_mass)
-                return bare._replace(mass=m.choose(contact.feature > 0.0, 1 / m.maximum(give, 1e-30), 0.0))
+                compliance = (bare := _Axis(direction, lever_a, lever_b, 0.0)).response(bare, a.inv_mass, b.inv_mass)
+                return bare._replace(mass=m.choose(contact.feature > 0.0, 1 / m.maximum(compliance, 1e-30), 0.0))
 
             def point(contact: Contact) -> _Point:
                 normal, allowance = axis(contact, contact.normal), m.maximum(contact.gap, 0.0) / settings.dt
@@ -151,9 +151,7 @@ class ContactSolver:
             return a, b, held
 
         recalled = m.each(len(firsts), recall)
-        memory = m.each(
-            len(self._manifolds), lambda i: _Impulses(*zip(recalled[i * 2], recalled[i * 2 + 1], strict=True))
-        )
+        memory = m.each(len(firsts) // 2, lambda i: _Impulses(*zip(recalled[i * 2], recalled[i * 2 + 1], strict=True)))
         return m.sweep(self._links, apply, velocities, memory, self._live)
 
     def velocity_pass(self, velocities: Table, memory: Table) -> tuple[Table, Table]:
@@ -197,9 +195,8 @@ class ContactSolver:
 
         def solve(index: Index, a: Motion, b: Motion, held: Two) -> tuple[Motion, Motion, Two]:
             manifold = self._manifolds[index]
-            wanted = [
-                m.choose(one, p.rebound, -p.allowance) for one, p in zip(hits(index), manifold.points, strict=True)
-            ]
+            points = zip(hits(index), manifold.points, strict=True)
+            wanted = [m.choose(is_hit, point.rebound, -point.allowance) for is_hit, point in points]
             deficits = [speed - point.normal.rate(a, b) for speed, point in zip(wanted, manifold.points, strict=True)]
             return m.where(hit(index), manifold.solve_normals(m, a, b, deficits, held), (a, b, held))
 

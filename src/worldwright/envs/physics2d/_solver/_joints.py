@@ -7,7 +7,7 @@ from worldwright.envs.physics2d._solver.records import InvMass, Motion, Settings
 from worldwright.envs.physics2d.state import Joints
 from worldwright.native.simd.language import Index, Machine, Number, Table, Vec
 
-_MAX_TURN = 0.15  # radians that one position pass may compliance a joint outside its limits
+_MAX_CORRECTION = 0.15  # radians that one position pass may turn a joint that is outside its limits
 
 
 class _Pin(NamedTuple):
@@ -20,7 +20,7 @@ class _Pin(NamedTuple):
     mass_x: Vec  # the rows of the pair's mass matrix there
     mass_y: Vec
     lever: Vec  # closing a slip turns the joint by -lever · slip
-    compliance: Number  # the joint's turn for a unit twist, with the pin holding
+    compliance: Number  # the inverse inertia about the pin: the change in the joint's speed for a unit twist
 
     @classmethod
     def between(cls, a: InvMass, b: InvMass, arm_a: Vec, arm_b: Vec) -> "_Pin":
@@ -124,7 +124,8 @@ class JointSolver:
             pin = _Pin.between(a.inv_mass, b.inv_mass, arm_a, arm_b)
             slip = (b.position - a.position) + (move_b.linear - move_a.linear) + (arm_b - arm_a)
             angle = angle_b - angle_a - hinge.reference - pin.lever.dot(slip)
-            twist = m.clip(m.clip(angle, hinge.lower, hinge.upper) - angle, -_MAX_TURN, _MAX_TURN) / pin.compliance
+            correction = m.clip(m.clip(angle, hinge.lower, hinge.upper) - angle, -_MAX_CORRECTION, _MAX_CORRECTION)
+            twist = correction / pin.compliance
             return *pin.apply(move_a, move_b, pin.closing(slip, twist), twist), None
 
         return m.sweep(self._links, solve, moves)[0]

@@ -76,7 +76,7 @@ class Slots(NamedTuple):
 
 
 class _Closest(NamedTuple):
-    """A segment as seen from a shape's corner."""
+    """A segment's distance from a shape's corner."""
 
     distance: Number
     height: Number  # above the segment's line
@@ -106,7 +106,7 @@ def ground_contacts(shapes: Shapes, terrain: Table, shape: Index) -> Slots:
             normal, offset = along.perp(), point - segment.start
             height, beyond = offset.dot(normal), m.maximum(-offset.dot(along), (point - segment.end).dot(along))
             buried = m.choose((offset.x >= 0.0) & (point.x < segment.end.x), -height, buried)
-            # A corner that has sunk into a ledge must not be apply off it by the wall below.
+            # A corner that has sunk into a ledge must not be pushed off it by the wall below.
             facing = (length > 0.0) & ((placed.middle - point).dot(normal) > -_EPS)
             distance = m.choose(facing, m.length(Vec(height, m.maximum(beyond, 0.0))), FAR)
             new = _Closest(distance, height, normal, segment.number)
@@ -139,9 +139,8 @@ def ground_contacts(shapes: Shapes, terrain: Table, shape: Index) -> Slots:
         def peak_contact() -> Slots:
             found = nearest(shapes, shape, peak, supports)
             contact = Contact(peak, -found.normal, found.distance - placed.radius, _FEATURES * (segment.number + 1.0))
-            return slots.inserted(
-                m, (found.on_side | supports(found.normal, _EPS)) & (contact.gap < placed.margin), contact
-            )
+            supported = found.on_side | supports(found.normal, _EPS)
+            return slots.inserted(m, supported & (contact.gap < placed.margin), contact)
 
         upwards = (before + after).perp() + before - after
         is_peak = (after.cross(before) > _EPS) & (peak.y > bottom)
@@ -170,7 +169,7 @@ class Lidar(Program):
             origin, span = rays[index]
 
             def cross(segment: Segment, fraction: Number) -> Number:
-                # Two segments judge the point between them alike, so no ray slips through.
+                # Adjacent segments compute the same value at their shared point, so no ray passes between them.
                 from_start, from_end = span.cross(segment.start - origin), span.cross(segment.end - origin)
                 crosses = (from_start * from_end <= 0.0) & (abs(from_end - from_start) > 0.0)
                 side = segment.end - segment.start

@@ -34,9 +34,8 @@ class Step(Program):
         def accelerated(index: Index) -> Motion:
             inv_mass, body = frames[index].inv_mass, bodies[m.pick(self._body_rows, index)]
             fall = m.where(inv_mass.linear > 0.0, settings.gravity * settings.dt, ZERO)
-            linear, angular = incoming[index].with_impulse(
-                inv_mass, body.force * settings.dt, body.torque * settings.dt
-            )
+            impulse, moment = body.force * settings.dt, body.torque * settings.dt
+            linear, angular = incoming[index].with_impulse(inv_mass, impulse, moment)
             return Motion(linear + fall, angular)
 
         velocities = m.each(len(frames), accelerated)
@@ -82,7 +81,7 @@ class Step(Program):
     def inspect(self, results: np.ndarray) -> None:
         if np.count_nonzero(results[:, -1]):
             warnings.warn(
-                f"A shape contacts the ground at more than its {self.topology.slots} contact slots, so the shallowest "
+                f"A shape touches the ground at more than its {self.topology.slots} contact slots, so the shallowest "
                 "contacts were dropped; `state.overflow` counts them. Raise Scene(contact_slots=...).",
                 RuntimeWarning,
                 stacklevel=1,

@@ -52,7 +52,7 @@ class TaskConfig(Physics3dEnvConfig):
 
     def reward_and_done(self, model: Model, data: Data, memo: PyTree, action: PyTree, step: jax.Array) -> Result:
         (holds, shortfall), weights = self.goal_status(data), self.shaping
-        _, to_subject, _ = self._bearings(data)
+        _, to_subject, _ = self._offsets(data)
         reward = (
             weights.success_weight * holds
             + weights.goal_weight * _closeness(shortfall, weights.goal_margin)
@@ -64,14 +64,14 @@ class TaskConfig(Physics3dEnvConfig):
     def observe(self, model: Model, data: Data) -> jax.Array:
         active, scene = self.task_in(data).active, self.scene
         state = [jnp.where(active[scene.qpos_owner], data.qpos, 0), jnp.where(active[scene.dof_owner], data.qvel, 0)]
-        return jnp.concatenate([*state, active[scene.movables.owner].astype(float), *self._bearings(data)])
+        return jnp.concatenate([*state, active[scene.movables.owner].astype(float), *self._offsets(data)])
 
     def info(self, model: Model, data: Data, memo: PyTree, action: PyTree, step: jax.Array) -> dict[str, jax.Array]:
         episode = data.extra
         return {"success": episode.success, "success_any": episode.success_any, "misplaced": episode.misplaced >= 0}
 
-    def _bearings(self, data: Data) -> list[jax.Array]:
-        """The gripper, the way from it to the subject of the goal's first term, and from there to the target."""
+    def _offsets(self, data: Data) -> list[jax.Array]:
+        """The gripper's position, then subject - gripper and target - subject for the goal's first term."""
         points, first = self.scene.view(data).points, self.task_in(data).goal.predicates
         gripper, subject, target = points[self.scene.gripper], points[first.subject[0]], points[first.target[0]]
         return [gripper, subject - gripper, target - subject]

@@ -1,4 +1,4 @@
-"""What can be wrong with a task that loads."""
+"""A task's own checks for `ww.check`: impossible starts and trivial goals."""
 
 from collections.abc import Iterator
 from typing import Any

@@ -1,4 +1,4 @@
-"""Contact forces. Candidates are tested in all lanes at once, and the few that touch go on one by one.
+"""Contact forces. Candidates are tested in all lanes at once; the few that touch are resolved lane by lane.
 
 Points are complex numbers here. A voxel is its four corners, clockwise from the top left.
 """

@@ -1,4 +1,4 @@
-"""Conservative culling: list the points that could enter a voxel before any point has moved by REACH."""
+"""Broad phase: list the points that could enter a voxel before any point has moved by REACH."""
 
 from worldwright.envs.soft._kernel import layout as L
 from worldwright.envs.soft.types import VOXEL_SIZE
@@ -174,7 +174,7 @@ def _join(tile: L.Tile, number: int, which: int, source: int) -> None:
 
 @inlined
 def _fold_pairs(tile: L.Tile, count: int, lanes: int) -> int:
-    """List the robot's distant voxels that may come to overlap, if in some lane they are enough to stop a step."""
+    """List pairs of the robot's non-adjacent voxels that may overlap. Give 0 if too few could make a lane unstable."""
     found = 0
     for j in range(count):
         one, box = at(tile.voxels, j * L.VOXEL), at(tile.boxes, j * L.BOX)

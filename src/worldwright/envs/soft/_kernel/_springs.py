@@ -39,7 +39,7 @@ def substep(tile: L.Tile, counts: L.Counts) -> Floats:
 
 @inlined
 def prepare(point: Pointer, half: Floats) -> None:
-    """Ready one axis of a point for a substep."""
+    """Set one axis of a point's stage-2 position, and clear its forces, before a substep."""
     point[L.X2] = fma(half, point[L.V], point[L.X])
     point[L.FORCE] = point[L.FORCE2] = 0.0
     point[L.PUSH] = point[L.STEADY]
@@ -81,6 +81,7 @@ def _spring_forces(tile: L.Tile, count: int, first: bool) -> None:
 
 @inlined
 def _first_stages(tile: L.Tile, count: int) -> None:
+    """Finish RK4's stages 1 and 2, and set the positions for stages 3 and 4."""
     h, drag, ground = tile.settings[L.DT], 0.0 - tile.settings[L.DRAG], 0.0 - tile.settings[L.ORIGIN + 1]
     half = h * 0.5
     for i in range(count):
@@ -138,7 +139,7 @@ def _ground_forces(settings: Pointer, points: Pointer, first: bool) -> None:
 
 @inlined
 def _excess(limit: Pointer, length: Floats) -> Floats:
-    """The fraction of its length by which a spring falls short of its limits; exactly 0 within them."""
+    """The relative change of length that would bring a spring within its limits; exactly 0 within them."""
     return (minimum(maximum(length, limit[L.SHORTEST]), limit[L.LONGEST]) - length) / length
 
 

@@ -66,45 +66,46 @@ def _advance(substeps: int, start: int, stop: int, capacity: int, index: np.ndar
 
 @inlined
 def _allocate(like: np.ndarray, n: int, s: int, m: int, capacity: int) -> tuple[np.ndarray, np.ndarray, L.Tile]:
-    """Room for the worst case, in which no two lanes agree. What is not used is never touched."""
+    """Memory for the worst case, in which all lanes hold different bodies. Unused pages are never touched."""
     room = capacity + 1  # the last place takes the overflow
-    f = _starts((L.SETTINGS, n * L.POINT, s * L.SPRING, s * L.LIMIT, s * L.LIMIT, m * L.BOX, m * L.BOX, room * L.GHOST))
-    i = _starts((s * L.LINK, s * L.LINK, m * L.VOXEL, n, n, n, LANES, LANES, room * L.CANDIDATE, room * 3, n))
-    floats, ints = np.empty((f[-1] + 2) * LANES, like.dtype), np.empty(i[-1], np.int64)
+    sizes = (L.SETTINGS, n * L.POINT, s * L.SPRING, s * L.LIMIT, s * L.LIMIT, m * L.BOX, m * L.BOX, room * L.GHOST)
+    points, springs, spring_limits, rigid_limits, boxes, chunk_boxes, ghosts, float_count = _ends(sizes)
+    ends = _ends((s * L.LINK, s * L.LINK, m * L.VOXEL, n, n, n, LANES, LANES, room * L.CANDIDATE, room * 3, n))
+    rigid_links, voxels, live, is_live, surface, robot_surface, overlaps, candidates, pairs, rigid, int_count = ends
+    floats, ints = np.empty((float_count + 2) * LANES, like.dtype), np.empty(int_count, np.int64)
     v = vectors(pointer(floats, np.int64(-floats.ctypes.data % 64) // floats.itemsize))  # on a cache line
     tile = L.Tile(
         settings=v,
-        points=at(v, f[1]),
-        springs=at(v, f[2]),
-        spring_limits=at(v, f[3]),
-        rigid_limits=at(v, f[4]),
-        boxes=at(v, f[5]),
-        chunk_boxes=at(v, f[6]),
-        ghosts=f[7] - f[1],
-        spring_links=pointer(ints, i[0]),
-        rigid_links=pointer(ints, i[1]),
-        voxels=pointer(ints, i[2]),
-        live=pointer(ints, i[3]),
-        is_live=pointer(ints, i[4]),
-        surface_lanes=pointer(ints, i[5]),
-        robot_surface=pointer(ints, i[6]),
-        overlaps=pointer(ints, i[7]),
-        candidates=pointer(ints, i[8]),
-        pairs=pointer(ints, i[9]),
-        rigid_lanes=pointer(ints, i[10]),
+        points=at(v, points),
+        springs=at(v, springs),
+        spring_limits=at(v, spring_limits),
+        rigid_limits=at(v, rigid_limits),
+        boxes=at(v, boxes),
+        chunk_boxes=at(v, chunk_boxes),
+        ghosts=ghosts - points,
+        spring_links=pointer(ints, 0),
+        rigid_links=pointer(ints, rigid_links),
+        voxels=pointer(ints, voxels),
+        live=pointer(ints, live),
+        is_live=pointer(ints, is_live),
+        surface_lanes=pointer(ints, surface),
+        robot_surface=pointer(ints, robot_surface),
+        overlaps=pointer(ints, overlaps),
+        candidates=pointer(ints, candidates),
+        pairs=pointer(ints, pairs),
+        rigid_lanes=pointer(ints, rigid),
         capacity=capacity,
     )
     return floats, ints, tile
 
 
 @inlined
-def _starts(sizes: tuple[int, ...]) -> np.ndarray:
-    starts, total = np.empty(len(sizes) + 1, np.int64), 0
+def _ends(sizes: tuple[int, ...]) -> np.ndarray:
+    """Where each of consecutive blocks ends, and so where the next starts."""
+    ends, total = np.empty(len(sizes), np.int64), 0
     for k, size in enumerate(sizes):
-        starts[k] = total
-        total += size
-    starts[-1] = total
-    return starts
+        ends[k] = total = total + size
+    return ends
 
 
 @inlined

@@ -48,7 +48,7 @@ class Task(MeasuredEnv):
     _terrain: str
     _spawn = (1, 1)
     _body = "walker"
-    _sees: str  # names of the Measures's measures
+    _sees: str  # the observation: names of `Measures`' properties, in order
     _span = ""  # the measure that a ShapeEnvState keeps
     _state_type: Any = EnvState
 

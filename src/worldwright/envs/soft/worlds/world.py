@@ -11,15 +11,8 @@ from numpy.typing import ArrayLike
 from worldwright.core.errors import UsageError
 from worldwright.core.files import read_json, write_file
 from worldwright.core.values import errors_prefixed
-from worldwright.envs.soft.worlds.voxels import (
-    EMPTY,
-    MAX_CELLS,
-    Links,
-    as_structure,
-    connections_of,
-    links_of,
-    pieces_of,
-)
+from worldwright.envs.soft.worlds import voxels
+from worldwright.envs.soft.worlds.voxels import EMPTY, MAX_CELLS, Links
 from worldwright.envs.soft.worlds.world_files import describe_object, parse_world
 
 
@@ -39,7 +32,7 @@ class WorldObject:
 
     def get_connections(self) -> np.ndarray:
         """int[2, k]: the connected pairs, as flat indices `row * W + column`."""
-        return connections_of(self.links)
+        return voxels.connections_of(self.links)
 
 
 def new_object(name: str, structure: ArrayLike, x: int, y: int, connections: ArrayLike | None = None) -> WorldObject:
@@ -47,11 +40,11 @@ def new_object(name: str, structure: ArrayLike, x: int, y: int, connections: Arr
     what = f"The object {name!r}"
     if not isinstance(name, str):
         raise UsageError(f"An object's name must be a string, but is {name!r}.")
-    structure = as_structure(structure, what)
+    structure = voxels.as_structure(structure, what)
     if not all(isinstance(v, int | float | np.number) and 0 <= v <= MAX_CELLS and v == int(v) for v in (x, y)):
         raise UsageError(f"{what} is placed at ({x!r}, {y!r}). Give whole, non-negative voxels, up to {MAX_CELLS:,}.")
-    links = links_of(structure, connections, what)
-    pieces, count = pieces_of(structure, links)
+    links = voxels.links_of(structure, connections, what)
+    pieces, count = voxels.pieces_of(structure, links)
     if not count:
         raise UsageError(f"{what} is empty. Give it at least one voxel.")
     if count > 1:
