@@ -21,6 +21,17 @@ def is_sign_noise(points):
     return np.abs((arms[..., 0] * arms[:1, :, 1] - arms[..., 1] * arms[:1, :, 0]).sum(axis=1)) < 1e-9
 
 
+def assert_rewards_follow_the_angle(rewards, angles):
+    """Flipper's reward is the change in its angle.
+
+    At reset the angle would be 0, but a cosine that rounds to over 1 is replaced by 0.99999, as in Evolution Gym.
+    So rounding alone decides that angle, up to the arc cosine of that.
+    """
+    np.testing.assert_allclose(rewards[1:], np.diff(np.unwrap(angles))[1:], rtol=0, atol=1e-8)
+    at_reset = (angles[1] - rewards[0] + np.pi) % (2 * np.pi) - np.pi
+    assert abs(at_reset) <= np.arccos(0.99999)
+
+
 def assert_matches(trace, env, found):
     for column in angle_columns(env):
         ours, theirs = found["obs"][:, column], trace["obs"][:, column]
@@ -30,11 +41,11 @@ def assert_matches(trace, env, found):
         assert error[~noisy].max(initial=0) < 1e-8
         assert unsigned[noisy].max() < 5e-3
         if str(trace["task"]) == "Flipper-v0":
-            # Its first reward subtracts the angle at reset. That would be 0, but each cosine that rounds to over 1
-            # is replaced by 0.99999, so rounding alone puts it anywhere up to that angle. Later rewards are exact.
-            at_reset = (ours[1] - found["rewards"][0]) % (2 * np.pi)
-            assert min(at_reset, 2 * np.pi - at_reset) <= np.arccos(0.99999)
-            found["rewards"][0] = trace["rewards"][0]
+            assert unsigned[1:].max() < 1e-8
+            assert_rewards_follow_the_angle(found["rewards"], ours)
+            # Those two pin all but the sign, which is noise here. Every other reward is compared as it is.
+            unsure = noisy[:-1] | noisy[1:]
+            found["rewards"][unsure] = trace["rewards"][unsure]
         ours[:] = theirs
     for name, values in found.items():
         np.testing.assert_allclose(values, trace[name], rtol=0, atol=1e-8, err_msg=name)

@@ -50,7 +50,7 @@ class Vicinity:
     def touches(self, x: Array, y: Array, radius: float) -> Any:
         """Whether a disc, which must lie within the reach, overlaps a marked cell."""
 
-        def squared_gap(position: Array, index: Array) -> Any:
+        def squared_gap(position: Any, index: Any) -> Any:
             return self._arrays.maximum(abs(position - (index + 0.5) * self._cell) - 0.5 * self._cell, 0) ** 2
 
         down = {i: squared_gap(y, self._row + i) for i in dict(self._offsets)}

@@ -94,7 +94,7 @@ class _Lanes(Machine):
         def advance(index: Value, *numbers: Value) -> list[Value]:
             return [index + 1, *_numbers(step(index, _refilled(carried, numbers)))]
 
-        first = [0, *_numbers(carried)]
+        first: list[Operand] = [0, *_numbers(carried)]
         _, *last = self.code.while_loop(lambda index, *_: self.code.below(index, count), advance, first)
         return _refilled(carried, last)
 
