@@ -6,6 +6,7 @@ import pytest
 from evogym_reference import EXTRAS, TASKS, angle_columns, load_trace, needs_reference, replay
 
 pytestmark = [needs_reference, pytest.mark.usefixtures("_optimised")]
+FULL_TURN = 2 * 3.1415926  # Evolution Gym's digits
 
 
 @pytest.fixture
@@ -37,7 +38,7 @@ def assert_matches(trace, env, found):
         ours, theirs = found["obs"][:, column], trace["obs"][:, column]
         noisy = is_sign_noise(trace.get("object_positions", trace["positions"]))
         error = np.abs((ours - theirs + np.pi) % (2 * np.pi) - np.pi)
-        unsigned = np.abs(np.minimum(ours, 2 * np.pi - ours) - np.minimum(theirs, 2 * np.pi - theirs))
+        unsigned = np.abs(np.minimum(ours, FULL_TURN - ours) - np.minimum(theirs, FULL_TURN - theirs))
         assert error[~noisy].max(initial=0) < 1e-8
         assert unsigned[noisy].max() < 5e-3
         if str(trace["task"]) == "Flipper-v0":
