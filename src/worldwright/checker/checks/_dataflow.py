@@ -31,7 +31,7 @@ class Draw(NamedTuple):
 
     @property
     def location(self) -> str:
-        frames = trace.frames[::-1] if (trace := self.equation.source_info.traceback) else []
+        frames: list[Any] = trace.frames[::-1] if (trace := self.equation.source_info.traceback) else []
         return source_location([traceback.FrameSummary(f.file_name, f.line_num, f.function_name) for f in frames])
 
 
