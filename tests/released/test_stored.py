@@ -103,10 +103,10 @@ def training_state(case):
 
 def traced_start(envs, agent):
     task = envs.spec
-    plan = loop._Plan(for_groups(agent._specialized(task), task), agent.rollout_steps)
+    agent = for_groups(agent._specialized(envs.spec), envs.spec)
     clock = loop._Clock(np.zeros(2, np.uint32), np.float32(0), np.float32(1))
-    policy = plan.agent._new_policy(task, np.random.default_rng(0))
-    return jax.eval_shape(functools.partial(loop._start, Static(plan)), envs, policy, clock)
+    policy = agent._new_policy(task, np.random.default_rng(0))
+    return jax.eval_shape(functools.partial(loop._start, Static(agent)), envs, policy, clock)
 
 
 def unpacked(case, folder):
@@ -116,11 +116,13 @@ def unpacked(case, folder):
     return folder / case
 
 
-def test_every_agent_has_a_stored_run():
-    assert {agent.name for _, agent in CASES.values()} == set(AGENTS), "Add a case to stored_runs.py."
+def test_every_agents_names_are_pinned():
+    assert {agent.name for _, agent in CASES.values()} == set(AGENTS), (
+        f"Add a case to stored_runs.py, and its names to {NAMES.name}."
+    )
 
 
-@pytest.mark.parametrize("case", CASES)
+@pytest.mark.parametrize("case", RECORDED)
 def test_every_array_of_format_1_has_its_place_and_the_policy_acts_as_it_did(case, tmp_path):
     run = unpacked(case, tmp_path)
     (path,) = checkpoint_paths(run / "checkpoints")

@@ -1,7 +1,7 @@
 """Any agent on a multi-agent environment: one learner for each group, whose agents are extra rows."""
 
 import dataclasses
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Mapping
 from typing import NamedTuple
 
 import jax
@@ -27,16 +27,12 @@ class GroupPolicy(Policy):
     def __getitem__(self, group: str) -> Policy:
         return self.policies[group]
 
-    @property
-    def _counts(self) -> Iterable[tuple[str, int]]:
-        return (self._groups or {}).items()
-
     def initial_state(self) -> dict[str, PyTree]:
-        return {g: jax.vmap(self[g].initial_state, axis_size=n)() for g, n in self._counts}
+        return {g: jax.vmap(self[g].initial_state, axis_size=n)() for g, n in (self._groups or {}).items()}
 
     def _choose(self, obs: PyTree, memory: PyTree, key: jax.Array | None) -> tuple[PyTree, PyTree]:
         actions, memories = {}, {}
-        for i, (group, count) in enumerate(self._counts):
+        for i, (group, count) in enumerate((self._groups or {}).items()):
             keys = None if key is None else jax.random.split(jax.random.fold_in(key, i), count)
             actions[group], memories[group] = jax.vmap(self[group]._choose)(obs[group], memory and memory[group], keys)
         return actions, memories
@@ -60,6 +56,10 @@ class ByGroup(NamedTuple):
     agent: Agent
     groups: Mapping[str, int]
 
+    @property
+    def rollout_steps(self) -> int:
+        return self.agent.rollout_steps
+
     def _new_policy(self, spec: EnvSpec, rng: np.random.Generator) -> GroupPolicy:
         return GroupPolicy(spaces_of(spec), {g: self.agent._new_policy(own, rng) for g, own in spec.by_group().items()})
 
@@ -68,9 +68,8 @@ class ByGroup(NamedTuple):
         return GroupLearner(learners, policy._spaces)
 
     def _act(self, learner: GroupLearner, obs: PyTree, context: StepContext) -> tuple[GroupLearner, PyTree, PyTree]:
-        learner, actions, extras = self._each(
-            self.agent._act, learner, {g: _as_rows(obs[g]) for g in self.groups}, context
-        )
+        rows = {group: _as_rows(obs[group]) for group in self.groups}
+        learner, actions, extras = self._each(self.agent._act, learner, rows, context)
         return learner, {g: actions[g].reshape(-1, n, *actions[g].shape[1:]) for g, n in self.groups.items()}, extras
 
     def _after_step(self, learner: GroupLearner, step: PyTree, context: StepContext) -> tuple[GroupLearner, PyTree]:
@@ -90,9 +89,7 @@ class ByGroup(NamedTuple):
         learner, metrics = self._each(self.agent._after_rollout, learner, kept, context)
         return learner, {f"{name}/{group}": value for group in metrics for name, value in metrics[group].items()}
 
-    def _each(
-        self, method: Callable[..., PyTree], learner: GroupLearner, inputs: PyTree, context: StepContext
-    ) -> PyTree:
+    def _each(self, method: Callable, learner: GroupLearner, inputs: PyTree, context: StepContext) -> PyTree:
         """Call an agent's method for each group, and give each of its results as a dict by group."""
         results = [
             method(learner.learners[g], inputs[g], context._replace(key=jax.random.fold_in(context.key, i)))

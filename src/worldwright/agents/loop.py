@@ -12,7 +12,7 @@ from jax.sharding import NamedSharding, PartitionSpec
 from jax.typing import ArrayLike
 
 from worldwright.agents.agent import Agent, Learner, StepContext, Transition
-from worldwright.agents.groups import ByGroup, for_groups
+from worldwright.agents.groups import for_groups
 from worldwright.agents.policy import Policy
 from worldwright.agents.types import Array
 from worldwright.batching.protocol import Batch, Step, row_rewards, row_scalars
@@ -23,9 +23,9 @@ from worldwright.core.naming import stored
 from worldwright.core.spaces.traced import shapes_of
 from worldwright.core.types import PyTree
 from worldwright.core.xla_options import UNOPTIMISED
+from worldwright.sources.infos import Totals
 
 _RESET_KEY, _COLLECT_KEY, _UPDATE_KEY = 1, 2, 3  # streams of an iteration's randomness
-Totals = dict[str, tuple[float, float]]  # by metric: the sum of its readings, and how many there were
 _CHECKED_FOR_NAN = ("observation", "reward")
 
 
@@ -54,13 +54,6 @@ class _Clock(NamedTuple):
 
     def key(self, stream: int) -> jax.Array:
         return fold_in(key_from_bits(self.bits), stream)
-
-
-class _Plan(NamedTuple):
-    """What the loop's programs are compiled for, besides the batch."""
-
-    agent: Agent | ByGroup
-    rollout_steps: int
 
 
 @jax.tree_util.register_dataclass
@@ -106,19 +99,19 @@ class Loop:
         # Between calls every device holds everything, so a resumed run meets the very same program.
         self._sharding = None if envs.mesh is None else NamedSharding(envs.mesh, PartitionSpec())
         start, collect, update = _programs(self._sharding)
-        plan = Static(_Plan(for_groups(self.agent, envs.spec), agent.rollout_steps))
+        static = Static(for_groups(self.agent, envs.spec))
         clock = self._clock()
         policy = jax.tree.map(np.array, policy)
 
         # Three programs compile on two cores at once, and JAX 0.10 never caches one that holds a callback.
         with ThreadPoolExecutor(3) as pool:
-            starting = start.lower(plan, self.envs, policy, clock)
+            starting = start.lower(static, self.envs, policy, clock)
             jobs = [pool.submit(starting.compile, UNOPTIMISED)]
             learner, rows = self._shapes(starting.out_info)
-            collecting = collect.lower(plan, self.envs, learner, rows, clock)
+            collecting = collect.lower(static, self.envs, learner, rows, clock)
             jobs.append(pool.submit(collecting.compile, agent._collect_options))
             rollout = self._shapes(collecting.out_info.rollout)
-            updating = update.lower(plan, self.envs, learner, rows, rollout, clock)
+            updating = update.lower(static, self.envs, learner, rows, rollout, clock)
             jobs.append(pool.submit(updating.compile, agent._update_options))
             begin, self._collect, self._update = (job.result() for job in jobs)
         self.learner, self.rows = jax.block_until_ready(begin(self.envs, policy, clock))
@@ -174,29 +167,26 @@ class Loop:
 
 @functools.cache
 def _programs(sharding: NamedSharding | None) -> tuple[jax.stages.Wrapped, ...]:
+    """The first argument of each is a `Static` of the agent."""
     jit = functools.partial(jax.jit, static_argnums=0, **({"out_shardings": sharding} if sharding else {}))
     # The learner is donated, so that a replay buffer inside it is updated in place.
     return jit(_start), jit(_collect, donate_argnums=2), jit(_update, donate_argnums=2)
 
 
 def _start(static: Static, envs: Batch, policy: PyTree, clock: _Clock) -> tuple[Learner, Rows]:
-    plan: _Plan = static.value
     obs, state = envs.reset(clock.key(_RESET_KEY))
 
-    def first_rows_info(state: PyTree, actions: PyTree) -> PyTree:
-        _, step = envs.step(state, actions)
-        return jax.tree.map(lambda x: x[0], step.info)
-
     def info_shapes() -> PyTree:
-        return jax.eval_shape(first_rows_info, state, shapes_of(envs.action_space, (envs.num_envs,), envs.groups))
+        _, step = jax.eval_shape(envs.step, state, shapes_of(envs.action_space, (envs.num_envs,), envs.groups))
+        return jax.tree.map(lambda x: jax.ShapeDtypeStruct(x.shape[1:], x.dtype), step.info)
 
-    learner = plan.agent._new_learner(policy, envs.num_envs, info_shapes)
+    learner = static.value._new_learner(policy, envs.num_envs, info_shapes)
     second = jnp.zeros(envs.num_envs, bool) if envs.spec.turns else None
     return learner, Rows(obs, state, jnp.zeros(envs.num_envs), jnp.zeros(envs.num_envs, jnp.int32), second)
 
 
 def _collect(static: Static, envs: Batch, learner: PyTree, rows: Rows, clock: _Clock) -> _Collected:
-    agent, rollout_steps = static.value.agent, static.value.rollout_steps
+    agent = static.value
 
     def one_step(carry: tuple[PyTree, Rows], given: tuple[jax.Array, Array]) -> tuple[tuple[PyTree, Rows], PyTree]:
         (learner, rows), ((act_key, learn_key), elapsed) = carry, given
@@ -212,8 +202,8 @@ def _collect(static: Static, envs: Batch, learner: PyTree, rows: Rows, clock: _C
         rows = Rows(step.obs, state, jnp.where(step.done, 0, returns), jnp.where(step.done, 0, lengths), second)
         return (learner, rows), (kept, _readings(step, returns, lengths), non_finite)
 
-    keys = split(clock.key(_COLLECT_KEY), 2 * rollout_steps).reshape(-1, 2)
-    elapsed = np.arange(rollout_steps, dtype=np.float32) * envs.num_envs
+    keys = split(clock.key(_COLLECT_KEY), 2 * agent.rollout_steps).reshape(-1, 2)
+    elapsed = np.arange(agent.rollout_steps, dtype=np.float32) * envs.num_envs
     (learner, rows), (rollout, readings, non_finite) = jax.lax.scan(one_step, (learner, rows), (keys, elapsed))
     by_time = non_finite.swapaxes(0, 1).reshape(len(_CHECKED_FOR_NAN), -1)
     first_rows = jnp.where(by_time.any(axis=1), by_time.argmax(axis=1) % envs.num_envs, -1)
@@ -224,25 +214,15 @@ def _update(
     static: Static, envs: Batch, learner: Learner, rows: Rows, rollout: PyTree, clock: _Clock
 ) -> tuple[Learner, _Sums, jax.Array]:
     context = clock.context(clock.key(_UPDATE_KEY), envs, rows)
-    learner, metrics = static.value.agent._after_rollout(learner, rollout, context)
+    learner, metrics = static.value._after_rollout(learner, rollout, context)
     finite = jnp.isfinite(jnp.concatenate([leaf.ravel() for leaf in jax.tree.leaves(learner.policy)])).all()
     return learner, _Sums.of(metrics), finite
 
 
 def _transition(obs: PyTree, extras: PyTree, step: Step) -> Transition:
     active = jnp.ones_like(step.terminated) if step.acted is None else step.acted
-    return Transition(
-        obs,
-        extras,
-        step.reward,
-        step.terminated,
-        step.truncated,
-        step.final_obs,
-        step.info,
-        active,
-        step.alive,
-        step.passed,
-    )
+    outcome = (step.reward, step.terminated, step.truncated, step.final_obs, step.info)
+    return Transition(obs, extras, *outcome, active, step.alive, step.passed)
 
 
 def _readings(step: Step, returns: jax.Array, lengths: jax.Array) -> dict[str, jax.Array]:

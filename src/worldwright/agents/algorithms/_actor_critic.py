@@ -135,11 +135,8 @@ class ActorCritic(OffPolicy[ActorCriticPolicy, T]):
             return (sample.weight * errors**2).mean(), jnp.abs(errors).mean(axis=0)
 
         (value_loss, errors), gradient = jax.value_and_grad(loss, has_aux=True)(critics)
-        return (
-            *adam_step(critics, gradient, optimizer, rate),
-            errors,
-            {"value_loss": value_loss, "value": target.mean()},
-        )
+        critics, optimizer = adam_step(critics, gradient, optimizer, rate)
+        return critics, optimizer, errors, {"value_loss": value_loss, "value": target.mean()}
 
     @property
     def _stores_info(self) -> bool:
@@ -154,7 +151,6 @@ class ActorCritic(OffPolicy[ActorCriticPolicy, T]):
 
     def _update_normalizer(self, policy: ActorCriticPolicy, steps: Experience) -> ActorCriticPolicy:
         if self.hindsight:  # or a goal that never changes would have no variance, and relabelled ones would be clipped
-            policy = policy._with_observations(
-                steps.obs | {"desired_goal": steps.next_obs["achieved_goal"]}, steps.active
-            )
+            reached = steps.obs | {"desired_goal": steps.next_obs["achieved_goal"]}
+            policy = policy._with_observations(reached, steps.active)
         return super()._update_normalizer(policy, steps)

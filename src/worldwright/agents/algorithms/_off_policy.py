@@ -2,7 +2,7 @@
 
 import dataclasses
 from collections.abc import Callable
-from typing import Any, ClassVar, Generic, NamedTuple, TypeVar
+from typing import ClassVar, Generic, NamedTuple, TypeVar
 
 import jax
 import jax.numpy as jnp
@@ -55,7 +55,7 @@ class UpdateContext(NamedTuple):
 class OffPolicy(Agent, Generic[P, T]):
     """An agent that learns from replay. A subclass says how to explore, and how to make one update."""
 
-    _update_options: ClassVar[dict[str, Any]] = ONE_THREAD_EACH
+    _update_options = ONE_THREAD_EACH
     _metrics: ClassVar[tuple[str, ...]]  # the names of what `_update` reports
 
     num_envs: int = setting(8, 1, 2**20)
@@ -107,11 +107,9 @@ class OffPolicy(Agent, Generic[P, T]):
         info = step.info if self._stores_info else None
         return learner, Rollout.of(step, context, step.policy_extras, step.next_obs, info)
 
-    def _after_rollout(
-        self, learner: OffPolicyLearner, rollout: Rollout, context: StepContext
-    ) -> tuple[Learner, Metrics]:
-        replay = learner.replay.add(rollout)
-        state = TrainState(self._update_normalizer(learner.policy, rollout.steps), learner.training)
+    def _after_rollout(self, learner: OffPolicyLearner, kept: Rollout, context: StepContext) -> tuple[Learner, Metrics]:
+        replay = learner.replay.add(kept)
+        state = TrainState(self._update_normalizer(learner.policy, kept.steps), learner.training)
         state = self._before_updates(state, replay.written)
         collected = self.num_envs * self.rollout_steps
         count = max(1, round(self.updates_per_step * collected))

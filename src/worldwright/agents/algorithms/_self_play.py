@@ -27,7 +27,7 @@ from worldwright.agents.search.gumbel import MOST_SIMULATIONS, SearchConfig, Sea
 from worldwright.agents.settings import code, setting
 from worldwright.agents.types import Array, Metrics, OwnNetwork
 from worldwright.batching.lookahead import Lookahead
-from worldwright.core.keys import split
+from worldwright.core.keys import as_key, split
 from worldwright.core.naming import stored
 from worldwright.core.spaces.traced import jax_dtype, shapes_of
 from worldwright.core.types import PyTree
@@ -61,15 +61,13 @@ class SearchPolicy(Searcher, NormalizingPolicy):
         return Policy.act(self, obs, memory, key)
 
     def _choose(self, obs: PyTree, memory: None, key: jax.Array | None) -> tuple[PyTree, None]:
-        if self._can_search(None):
+        if self._would_search(None):
             rows = jax.tree.map(lambda leaf: leaf[None], obs)
-            return self.search_moves(rows, None, jax.random.key(0) if key is None else key, float(key is not None))[
-                0
-            ], None
+            return self.search_moves(rows, None, as_key(key), float(key is not None))[0], None
         return self._prior_action(obs, key, 1.0), None
 
     def search_moves(self, obs: PyTree, look: Lookahead | None, key: jax.Array, noise: ArrayLike) -> jax.Array:
-        if self._can_search(look):
+        if self._would_search(look):
             config = SearchConfig(self.simulations, noise, self._play_value_scale, temperature=1)
             return self._in_space(self._search(obs, look, config, key).action)
         return jax.vmap(self._prior_action, (0, 0, None))(obs, split(key, len(jax.tree.leaves(obs)[0])), noise)
@@ -85,7 +83,8 @@ class SearchPolicy(Searcher, NormalizingPolicy):
     def _in_space(self, action: jax.Array) -> jax.Array:
         return (action + self.action_space.start).astype(jax_dtype(self.action_space))
 
-    def _can_search(self, look: Lookahead | None) -> bool:
+    def _would_search(self, look: Lookahead | None) -> bool:
+        """Whether it makes any simulations, given these rules or none."""
         raise NotImplementedError
 
     def _predict(self, features: Features) -> tuple[jax.Array, jax.Array]:
@@ -119,8 +118,8 @@ class SelfPlay(Agent):
     """An agent that plays both sides. A subclass gives the policy, the value targets and the loss."""
 
     # Not QUICKLY: on a search through some rules, that code generator never finishes.
-    _collect_options: ClassVar[dict[str, Any]] = ONE_THREAD_EACH
-    _update_options: ClassVar[dict[str, Any]] = ONE_THREAD_EACH
+    _collect_options = ONE_THREAD_EACH
+    _update_options = ONE_THREAD_EACH
     _metrics: ClassVar[tuple[str, ...]]  # the names of what `_loss` reports
 
     num_envs: int = setting(128, 1, 2**20)
@@ -163,9 +162,8 @@ class SelfPlay(Agent):
     def _act(self, learner: SelfPlayLearner, obs: PyTree, context: StepContext) -> tuple[Learner, PyTree, PyTree]:
         policy, (search_key, explore_key) = learner.policy, split(context.key, 2)
         look = context.envs.lookahead(context.env_state) if self.searches_rules else None
-        found = policy._search(
-            obs, look, SearchConfig(self.simulations, 1.0, _VALUE_SCALE, self.prior_temperature), search_key
-        )
+        config = SearchConfig(self.simulations, 1.0, _VALUE_SCALE, self.prior_temperature)
+        found = policy._search(obs, look, config, search_key)
         which, whether = uniform(explore_key, 2, len(found.action))
         any_legal = epsilon_greedy(found.action_weights, jax.vmap(policy._inputs)(obs).mask, 1.0, which)
         random_move = whether < self.random_moves
@@ -179,11 +177,9 @@ class SelfPlay(Agent):
         extras = SearchExtras(found.action_weights, found.value, random_move, passed, next_value)
         return learner, Rollout.of(step, context, actions, next_obs=None, info=extras)
 
-    def _after_rollout(
-        self, learner: SelfPlayLearner, rollout: Rollout, context: StepContext
-    ) -> tuple[Learner, Metrics]:
-        replay = learner.replay.add(rollout)
-        policy = learner.policy._with_observations(rollout.steps.obs, rollout.steps.active)
+    def _after_rollout(self, learner: SelfPlayLearner, kept: Rollout, context: StepContext) -> tuple[Learner, Metrics]:
+        replay = learner.replay.add(kept)
+        policy = learner.policy._with_observations(kept.steps.obs, kept.steps.active)
         targets, rate = self._value_targets(replay), self.learning_rate * context.annealing()
         count = max(1, round(self.updates_per_step * self.num_envs * self.rollout_steps))
 

@@ -41,7 +41,7 @@ class AlphaZeroPolicy(SearchPolicy):
     def _own_game(self) -> Env | None:
         return self._game.value
 
-    def _can_search(self, look: Lookahead | None) -> bool:
+    def _would_search(self, look: Lookahead | None) -> bool:
         return look is not None and self.simulations > 0
 
     def _predict(self, features: Features) -> tuple[jax.Array, jax.Array]:

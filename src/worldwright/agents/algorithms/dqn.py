@@ -86,17 +86,13 @@ class DeepQ(OffPolicy[Q, QTraining]):
     def _before_updates(self, state: QState[Q], written: jax.Array) -> QState[Q]:
         period = min(-(-self.target_period // self.num_envs), 2**30)
         due = written // period > (written - self.rollout_steps) // period
-        return state._replace(
-            training=state.training._replace(target=select(due, state.policy.network, state.training.target))
-        )
+        target = select(due, state.policy.network, state.training.target)
+        return TrainState(state.policy, QTraining(target, state.training.optimizer))
 
     def _apply_gradient(self, state: QState[Q], gradient: PyTree, rate: jax.Array, epsilon: float = 1e-8) -> QState[Q]:
-        network, optimizer = adam_step(
-            state.policy.network, gradient, state.training.optimizer, rate, self.max_grad_norm, epsilon
-        )
-        return TrainState(
-            dataclasses.replace(state.policy, network=network), QTraining(state.training.target, optimizer)
-        )
+        policy, training = state.policy, state.training
+        network, optimizer = adam_step(policy.network, gradient, training.optimizer, rate, self.max_grad_norm, epsilon)
+        return TrainState(dataclasses.replace(policy, network=network), QTraining(training.target, optimizer))
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
@@ -119,11 +115,8 @@ class DQN(DeepQ[QPolicy]):
 
     def _new_policy(self, spec: EnvSpec, rng: np.random.Generator) -> QPolicy:
         torso = new_torso(feature_shapes(spec.observation_space), self.hidden, "relu", self.network, rng)
-        return QPolicy(
-            spaces_of(spec),
-            new_observation_stats(spec, self.normalize_observations),
-            Network(torso, output_size(spec.action_space), 0.1, rng),
-        )
+        network = Network(torso, output_size(spec.action_space), 0.1, rng)
+        return QPolicy(spaces_of(spec), new_observation_stats(spec, self.normalize_observations), network)
 
     def _explore(self, policy: QPolicy, inputs: Inputs, rows: int, context: StepContext) -> jax.Array:
         epsilon = linear_schedule(self.epsilon, self.final_epsilon, self.exploration_share, context.progress)

@@ -2,7 +2,7 @@
 
 import dataclasses
 import math
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import equinox as eqx
 import jax
@@ -111,14 +111,14 @@ class MuZeroPolicy(SearchPolicy):
     def _uses_rules(self) -> bool:
         return False
 
-    def _can_search(self, look: Lookahead | None) -> bool:
+    def _would_search(self, look: Lookahead | None) -> bool:
         return self.simulations > 0
 
     def _predict(self, features: Features) -> tuple[jax.Array, jax.Array]:
         logits, value = self.network.predict(self.network.represent(features))
         return logits, expected_value(value)
 
-    def _search(self, obs: PyTree, look: Any, config: SearchConfig, key: jax.Array) -> SearchResult:
+    def _search(self, obs: PyTree, look: Lookahead | None, config: SearchConfig, key: jax.Array) -> SearchResult:
         def expand(key: jax.Array, actions: jax.Array, latents: jax.Array) -> tuple[mctx.RecurrentFnOutput, jax.Array]:
             latents, reward, passing = self.network.advance(latents, actions)
             logits, value = self.network.predict(latents)

@@ -12,13 +12,7 @@ from jax.flatten_util import ravel_pytree
 
 from worldwright.agents.agent import Agent, StepContext, Transition
 from worldwright.agents.algorithms._inputs import NormalizingPolicy, new_observation_stats
-from worldwright.agents.networks.distributions import (
-    DiagonalGaussian,
-    MultiCategorical,
-    counts_of,
-    output_size,
-    to_environment,
-)
+from worldwright.agents.networks.distributions import distribution_of, output_size, to_environment
 from worldwright.agents.networks.features import Features, feature_shapes
 from worldwright.agents.networks.layers import Network, new_torso
 from worldwright.agents.networks.recurrent import RecurrentNetwork
@@ -73,17 +67,9 @@ class PPOPolicy(NormalizingPolicy):
         memory = self.initial_state() if memory is None else memory
         inputs = self._inputs(obs)
         outputs, memory = _step(self.weights.actor, inputs.features, memory)
-        distribution = self._distribution(self.weights, outputs, inputs.mask)
-        return to_environment(
-            self.action_space, distribution.mode() if key is None else distribution.sample(key)
-        ), memory
-
-    def _distribution(
-        self, weights: Weights, outputs: jax.Array, mask: jax.Array | None
-    ) -> MultiCategorical | DiagonalGaussian:
-        if weights.log_std is None:
-            return MultiCategorical.from_logits(outputs, counts_of(self.action_space), mask)
-        return DiagonalGaussian(outputs, jnp.asarray(weights.log_std), True if mask is None else mask)
+        distribution = distribution_of(self.action_space, outputs, self.weights.log_std, inputs.mask)
+        action = distribution.mode() if key is None else distribution.sample(key)
+        return to_environment(self.action_space, action), memory
 
     def _reward_scale(self) -> jax.Array | float:
         if (stats := self.return_stats) is None:
@@ -227,7 +213,7 @@ class PPO(Agent):
             inputs = policy._inputs(obs)
             outputs, actor_memory = _step(policy.weights.actor, inputs.features, before.actor)
             _, critic_memory = _step(policy.weights.critic, inputs.features, before.critic)
-            distribution = policy._distribution(policy.weights, outputs, inputs.mask)
+            distribution = distribution_of(policy.action_space, outputs, policy.weights.log_std, inputs.mask)
             action = distribution.sample(key)
             extras = PolicyExtras(inputs.features, inputs.mask, action, distribution.log_prob(action), before)
             return to_environment(policy.action_space, action), extras, HiddenStates(actor_memory, critic_memory)
@@ -255,28 +241,20 @@ class PPO(Agent):
         rate = self.learning_rate * context.annealing(self.anneal_learning_rate)
         clip = self.clip * context.annealing(self.anneal_clip)
 
-        def update(
-            carry: tuple[jax.Array, AdamState], minibatch: Sample
-        ) -> tuple[tuple[jax.Array, AdamState], jax.Array]:
+        def update(carry: tuple[jax.Array, AdamState], rows: jax.Array | None) -> tuple[PyTree, jax.Array]:
             flat, optimizer = carry
+            minibatch = samples if rows is None else jax.tree.map(lambda x: x[rows], samples)
             gradient, metrics = jax.grad(self._loss, has_aux=True)(unflatten(flat), policy, minibatch, clip)
             flat_gradient, _ = ravel_pytree(gradient)
             return adam_step(flat, flat_gradient, optimizer, rate, self.max_grad_norm, _ADAM_EPSILON), metrics
 
         count = len(samples.advantage)
         minibatches = min(self.minibatches, count)
-        if minibatches == 1:
-            (flat, optimizer), metrics = jax.lax.scan(
-                lambda carry, _: update(carry, samples), (flat, learner.optimizer), length=self.epochs
-            )
-        else:
+        orders = None  # with one minibatch there is nothing to shuffle
+        if minibatches > 1:
             orders = jax.vmap(jax.random.permutation, (0, None))(split(context.key, self.epochs), count)
             orders = orders[:, : count - count % minibatches].reshape(self.epochs * minibatches, -1)
-            (flat, optimizer), metrics = jax.lax.scan(
-                lambda carry, rows: update(carry, jax.tree.map(lambda x: x[rows], samples)),
-                (flat, learner.optimizer),
-                orders,
-            )
+        (flat, optimizer), metrics = jax.lax.scan(update, (flat, learner.optimizer), orders, self.epochs * minibatches)
         policy = dataclasses.replace(policy, weights=unflatten(flat))
         return learner._replace(policy=policy, optimizer=optimizer), dict(zip(_METRICS, metrics.mean(0), strict=True))
 
@@ -301,7 +279,7 @@ class PPO(Agent):
 
     def _loss(self, weights: Weights, policy: PPOPolicy, batch: Sample, clip: jax.Array) -> tuple[jax.Array, jax.Array]:
         def log_ratio_and_entropy(extras: PolicyExtras, outputs: jax.Array) -> tuple[jax.Array, jax.Array]:
-            distribution = policy._distribution(weights, outputs, extras.mask)
+            distribution = distribution_of(policy.action_space, outputs, weights.log_std, extras.mask)
             return distribution.log_prob(extras.action) - extras.log_prob, distribution.entropy()
 
         def mean(x: jax.Array) -> jax.Array:

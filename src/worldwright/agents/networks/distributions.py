@@ -10,12 +10,14 @@ import numpy as np
 from gymnasium import spaces
 
 from worldwright.agents.noise import gumbel
+from worldwright.agents.types import Array
 from worldwright.core.errors import UsageError
 from worldwright.core.keys import uniform
-from worldwright.core.spaces.plain import choice_counts, mask_of
+from worldwright.core.spaces.plain import mask_of
 from worldwright.core.spaces.traced import flat_mask, jax_dtype
 from worldwright.core.trees import select
 from worldwright.core.types import PyTree, Space
+from worldwright.sources.requirements import value_ranges
 
 LOWEST_LOG_PROB = -100.0  # a masked logit would otherwise overflow in products and gradients
 
@@ -70,6 +72,15 @@ class DiagonalGaussian(NamedTuple):
         return jnp.where(self.used, self.log_std + 0.5 * math.log(math.tau * math.e), 0).sum()
 
 
+def distribution_of(
+    space: Space, outputs: jax.Array, log_std: Array | None, mask: jax.Array | None
+) -> MultiCategorical | DiagonalGaussian:
+    """The distribution that an actor's outputs stand for. `log_std` is None for discrete actions."""
+    if log_std is None:
+        return MultiCategorical.from_logits(outputs, counts_of(space), mask)
+    return DiagonalGaussian(outputs, jnp.asarray(log_std), True if mask is None else mask)
+
+
 def masked(scores: jax.Array, mask: jax.Array | None) -> jax.Array:
     """`scores` with illegal entries at the lowest finite value; -inf would give NaN when all are illegal."""
     return scores if mask is None else jnp.where(mask, scores, jnp.finfo(scores.dtype).min)
@@ -82,12 +93,13 @@ def at_action(values: jax.Array, actions: jax.Array) -> jax.Array:
     return select(taken, values, 0).sum(axis=actions.ndim)
 
 
-def counts_of(space: Any) -> list[int]:
+def counts_of(space: Space) -> list[int]:
     """How many choices each component of a discrete action has."""
-    return [2] * math.prod(space.shape) if isinstance(space, spaces.MultiBinary) else choice_counts(space)
+    _, counts = value_ranges(space)
+    return counts
 
 
-def output_size(space: Any) -> int:
+def output_size(space: Space) -> int:
     """The number of network outputs for an action from `space`."""
     return math.prod(space.shape) if isinstance(space, spaces.Box) else sum(counts_of(space))
 

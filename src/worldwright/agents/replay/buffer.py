@@ -140,19 +140,15 @@ class Replay(NamedTuple):
         if hindsight is not None:
             ahead = (hindsight.position * (self._steps_left(slots) + 1)).astype(jnp.int32)
             goal = _at(steps.next_obs["achieved_goal"], self.later(slots, ahead))
-            rewards, terminated = select(
-                hindsight.relabelled,
-                self._relabelled_outcomes(window, goal, hindsight.goal_reward),
-                (rewards, terminated),
-            )
+            outcomes = self._relabelled_outcomes(window, goal, hindsight.goal_reward)
+            rewards, terminated = select(hindsight.relabelled, outcomes, (rewards, terminated))
 
         used = self.same_episode(slots[:, None], offsets) if n_step > 1 else jnp.ones(window.shape, bool)
         last = jnp.where(used & terminated, offsets, used.sum(axis=1, keepdims=True) - 1).min(axis=1)
         used = last[:, None] >= offsets
         reward = jnp.where(used, rewards * gamma ** offsets.astype(np.float32), 0).sum(axis=1)
-        discount = jnp.where(
-            (used & terminated).any(axis=1), 0, jnp.asarray(gamma ** (offsets + 1.0), jnp.float32)[last]
-        )
+        discounts = jnp.asarray(gamma ** (offsets + 1.0), jnp.float32)
+        discount = jnp.where((used & terminated).any(axis=1), 0, discounts[last])
         next_obs = _at(steps.next_obs, self.later(slots, last))
         if hindsight is not None:
             obs, next_obs = (

@@ -73,9 +73,8 @@ def gumbel_search(
     # The root's own mean counts the bad moves that were tried, and so is too low.
     summary = found.search_tree.summary()
     weights = jnp.where(summary.visit_counts > 0, found.action_weights + 1e-12, 0)
-    return SearchResult(
-        found.action, found.action_weights, (weights * summary.qvalues).sum(axis=1) / weights.sum(axis=1)
-    )
+    value = (weights * summary.qvalues).sum(axis=1) / weights.sum(axis=1)
+    return SearchResult(found.action, found.action_weights, value)
 
 
 def node(
@@ -146,7 +145,7 @@ class Searcher(eqx.Module, Actor):
 
 @jax.jit
 def _search_one(
-    searcher: Searcher, game: Env | Batch, state: PyTree, obs: PyTree, key: jax.Array, gumbel_scale: jax.Array
+    searcher: Searcher, game: Env | Batch, state: PyTree, obs: PyTree, key: jax.Array, noise: jax.Array
 ) -> jax.Array:
     look = from_one_state(game, state) if isinstance(game, Env) else game.lookahead(None)
-    return searcher.search_moves(jax.tree.map(lambda leaf: leaf[None], obs), look, key, gumbel_scale)[0]
+    return searcher.search_moves(jax.tree.map(lambda leaf: leaf[None], obs), look, key, noise)[0]

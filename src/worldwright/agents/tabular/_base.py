@@ -98,7 +98,7 @@ def new_table(entries: int, spec: EnvSpec, value: float, cure: str) -> np.ndarra
 
 
 def apply_td_updates(
-    table: jax.Array, entries: jax.Array, actions: jax.Array, changes: jax.Array, counted: jax.Array
+    table: Array, entries: jax.Array, actions: jax.Array, changes: jax.Array, counted: jax.Array
 ) -> jax.Array:
     """`table` with n `changes` added where `counted`, each shared between its K `entries`.
 
@@ -110,7 +110,7 @@ def apply_td_updates(
     else:
         hits = ((cells[:, None] == cells) & counted[:, None]).sum(axis=1)
     shares = jnp.where(counted[:, None], changes[:, None] / (jnp.maximum(hits, 1) * cells.shape[1]), 0)
-    return table.ravel().at[cells].add(shares.astype(table.dtype)).reshape(table.shape)
+    return jnp.ravel(table).at[cells].add(shares.astype(table.dtype)).reshape(table.shape)
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
@@ -141,9 +141,8 @@ class Tabular(Agent):
 
     def _new_policy(self, spec: EnvSpec, rng: np.random.Generator) -> TablePolicy:
         cure = "Use an agent with a network, such as dqn or ppo, or observe less."
-        return TablePolicy(
-            spaces_of(spec), new_table(count_states(spec.observation_space), spec, self.initial_value, cure)
-        )
+        table = new_table(count_states(spec.observation_space), spec, self.initial_value, cure)
+        return TablePolicy(spaces_of(spec), table)
 
     def _explore(self, seen: TableLookup, context: StepContext) -> jax.Array:
         epsilon = linear_schedule(self.epsilon, self.final_epsilon, self.exploration_share, context.progress)
@@ -168,20 +167,12 @@ class Tabular(Agent):
         chosen: Chosen = step.policy_extras
         targets = step.reward + self.gamma * jnp.where(step.terminated, 0, next_values)
         errors = targets - at_action(chosen.seen.values, chosen.action)
-        return self._updated(policy, chosen.seen.entries, chosen.action, errors, step.active, context)
+        changes = self._rate(context) * errors
+        table = apply_td_updates(policy.table, chosen.seen.entries, chosen.action, changes, step.active)
+        return dataclasses.replace(policy, table=table), jnp.abs(errors).mean(where=step.active)
 
-    def _updated(
-        self,
-        policy: TablePolicy,
-        entries: jax.Array,
-        actions: jax.Array,
-        errors: jax.Array,
-        counted: jax.Array,
-        context: StepContext,
-    ) -> tuple[TablePolicy, jax.Array]:
-        rate = self.learning_rate * context.annealing(self.anneal_learning_rate) ** 2
-        table = apply_td_updates(jnp.asarray(policy.table), entries, actions, rate * errors, counted)
-        return dataclasses.replace(policy, table=table), jnp.abs(errors).mean(where=counted)
+    def _rate(self, context: StepContext) -> jax.Array:
+        return self.learning_rate * context.annealing(self.anneal_learning_rate) ** 2
 
 
 def look_up(policy: TablePolicy, obs: PyTree) -> TableLookup:

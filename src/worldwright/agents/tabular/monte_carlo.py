@@ -11,7 +11,7 @@ import numpy as np
 from worldwright.agents.agent import Learner, StepContext, Transition
 from worldwright.agents.memory_limit import require_memory
 from worldwright.agents.settings import setting
-from worldwright.agents.tabular._base import TablePolicy, Tabular, look_up
+from worldwright.agents.tabular._base import TablePolicy, Tabular, apply_td_updates, look_up
 from worldwright.agents.types import Metrics
 from worldwright.core.naming import stored
 from worldwright.core.types import PyTree
@@ -78,6 +78,7 @@ class MonteCarlo(Tabular):
         due = visits.pending & (complete | past_horizon)
         errors = (returns - learner.policy.table[visits.state, visits.action]).ravel()
         entries, actions = visits.state.reshape(-1, 1), visits.action.ravel()
-        policy, error = self._updated(learner.policy, entries, actions, errors, due.ravel(), context)
+        table = apply_td_updates(learner.policy.table, entries, actions, self._rate(context) * errors, due.ravel())
         recent = jax.tree.map(lambda x: x[self.rollout_steps :], visits._replace(pending=visits.pending & ~due))
-        return MonteCarloLearner(policy, recent), {"value_error": error}
+        learner = MonteCarloLearner(dataclasses.replace(learner.policy, table=table), recent)
+        return learner, {"value_error": jnp.abs(errors).mean(where=due.ravel())}

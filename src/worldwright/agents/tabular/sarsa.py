@@ -36,9 +36,8 @@ class Sarsa(Tabular):
         return SarsaLearner(policy, jnp.full(rows, -1, jnp.int32))
 
     def _behaviour(self, learner: SarsaLearner, seen: TableLookup, context: StepContext) -> jax.Array:
-        return jnp.where(
-            (learner.next_action < 0) | context.just_reset, self._explore(seen, context), learner.next_action
-        )
+        undecided = (learner.next_action < 0) | context.just_reset
+        return jnp.where(undecided, self._explore(seen, context), learner.next_action)
 
     def _after_step(self, learner: SarsaLearner, step: Transition, context: StepContext) -> tuple[Learner, jax.Array]:
         seen = look_up(learner.policy, step.next_obs)
