@@ -5,7 +5,7 @@ import psutil
 
 from worldwright.core.errors import UsageError
 
-_COPIES = 3  # writing a checkpoint holds the arrays, their bytes and the file's contents at once
+_COPIES = 2  # checkpoints are written and read in place; the rest is for the program, and for other programs
 
 
 def require_memory(size: int, what: str, cure: str) -> None:

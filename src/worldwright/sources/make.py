@@ -9,21 +9,42 @@ import inspect
 import json
 import re
 import sys
+import threading
 import traceback
 import types
 from collections.abc import Callable, Mapping
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import cloudpickle
 import gymnasium
 
 from worldwright.core.errors import ContractError, UsageError, suggest
+from worldwright.sources.local import Stamp, beside, files_read, forget_modules, imported_modules, stamp
 from worldwright.sources.registry import entries, openers
 
 GYM_PREFIX = "gym:"
 _FILE = re.compile(r"(?P<path>.+\.py)(?::(?P<name>[^:/\\]+))?", re.DOTALL)
 _FILE_MODULE = "worldwright_file_"
+
+
+class _Loaded(NamedTuple):
+    """An environment's file that has been run, with what that imported and read."""
+
+    text: bytes
+    module: types.ModuleType
+    imports: dict[str, Path]
+    data: list[str]  # as the file named them
+    stamps: dict[Path, Stamp]  # of both, at the time
+
+    def is_current(self) -> bool:
+        here = {Path(name).absolute() for name in self.data}  # a relative name may mean another file by now
+        return here <= set(self.stamps) and all(stamp(file) == then for file, then in self.stamps.items())
+
+
+_loaded: dict[Path, _Loaded] = {}  # one class per version of a file, so that its instances share compilations
+_folders_added: set[Path] = set()  # to sys.path
+_loading = threading.RLock()
 
 
 def make(source: str | Path, /, **kwargs: Any) -> Any:
@@ -75,6 +96,12 @@ def file_of(source: str | Path) -> Path | None:
     """The file that `source` names, if it names one."""
     match = _FILE.fullmatch(whole := absolute(source))
     return Path(match["path"]) if match else Path(whole) if opener_of(source) else None
+
+
+def needed_by(file: Path) -> list[str]:
+    """The local modules that a Python file imports and, if `make` ran it, the data files that it read then."""
+    loaded = _loaded.get(file)
+    return [*map(str, loaded.imports.values()), *loaded.data] if loaded else [*map(str, imported_modules([file]).values())]
 
 
 def opener_of(source: str | Path) -> str | None:
@@ -151,10 +178,32 @@ def _import_file(path: Path) -> types.ModuleType:
     if not path.is_file():
         near = suggest(path.name, [sibling.name for sibling in path.parent.glob("*.py")])
         raise UsageError(f"There is no file {path}.{near} `worldwright new {path.name}` writes one to start from.")
-    return _run_file(path, path.read_bytes())
+    with _loading:
+        text, loaded = path.read_bytes(), _loaded.get(path)
+        if not (loaded and loaded.text == text and loaded.is_current()):
+            _prepare_imports(path.parent)
+            with files_read() as data:
+                module = _run_file(path, text)
+            imports = imported_modules([path])
+            stamps = {file: stamp(file) for file in (*imports.values(), *(Path(name).absolute() for name in data))}
+            _loaded[path] = _Loaded(text, module, imports, data, stamps)
+        return _loaded[path].module
 
 
-@functools.cache  # one class per version of a file, so that its instances share compilations
+def _prepare_imports(folder: Path) -> None:
+    """Let a file import its neighbours as they are now, and not as they were, nor their namesakes in another folder."""
+    for path, loaded in list(_loaded.items()):
+        shadowed = any(beside(name, folder) not in (None, file) for name, file in loaded.imports.items())
+        if shadowed or not loaded.is_current():
+            forget_modules(loaded.imports.values())
+            del _loaded[path]
+    others = {str(path) for path in _folders_added if path != folder}
+    if str(folder) not in sys.path:
+        _folders_added.add(folder)
+        sys.path.append(str(folder))  # last, since they must shadow nothing
+    sys.path.sort(key=others.__contains__)
+
+
 def _run_file(path: Path, text: bytes) -> types.ModuleType:
     try:
         code = compile(importlib.util.decode_source(text), path, "exec", dont_inherit=True)
@@ -167,8 +216,6 @@ def _run_file(path: Path, text: bytes) -> types.ModuleType:
     module = types.ModuleType(_FILE_MODULE + hashlib.sha256(bytes(path) + text).hexdigest()[:12])
     module.__file__ = str(path)
     sys.modules[module.__name__] = module
-    if str(path.parent) not in sys.path:  # it may import its neighbours, but they must shadow nothing
-        sys.path.append(str(path.parent))
     exec(code, vars(module))  # the user's own program
     cloudpickle.register_pickle_by_value(module)  # worker processes cannot import it by this name
     return module
