@@ -26,9 +26,10 @@ HOOKS = ("info", "render", "restart", "render_fps", "has_constant_features")  # 
 FROM_LIBRARIES = {"tree_flatten", "tree_unflatten"}
 # Members that other packages of the library use, and users do not, by the class that declares them.
 INTERNAL = {
-    Actor: {"always_draws", "can_search", "search_moves", "sees_index", "traceable"},
+    Actor: {"always_draws", "can_search", "search_moves", "sees_index", "traceable", "is_users_function"},
     Agent: {"advice", "default_steps", "own_network", "searches_rules", "sees_index"},
     ww.Batch: {
+        "env_at",
         "episode_infos",
         "info_totals",
         "lookahead",
@@ -108,8 +109,8 @@ def flags(command):
     ]
 
 
-def interface():
-    """Each name with its parameters, or with None. A member that is inherited unchanged is listed once."""
+def interface(whole=False):
+    """Each name with its parameters, or with None. Unless `whole`, a member inherited unchanged is listed once."""
     listed, classes = {}, {getattr(p, name) for p in packages() for name in p.__all__ if name[0].isupper()}
     for package in packages():
         for name in package.__all__:
@@ -118,7 +119,7 @@ def interface():
             if isinstance(value, type):
                 bases = [base for base in value.__mro__[1:] if base in classes]
                 listed |= {f"{path} is a {base.__name__}": None for base in bases}
-                inherited = [item for base in bases for item in members(base).items()]
+                inherited = [] if whole else [item for base in bases for item in members(base).items()]
                 arguments = {parameter.partition("=")[0] for parameter in listed[path] or ()}
                 for member, takes in members(value).items():
                     if (member, takes) not in inherited and not (takes is None and member in arguments):

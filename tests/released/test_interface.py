@@ -10,13 +10,14 @@ RECORDED = json.loads(RECORD.read_text("utf-8"))
 
 
 def test_every_released_name_still_takes_the_same_calls():
-    now = interface()
+    now = interface(whole=True)
     assert [name for name in RECORDED if name not in now] == []
     assert {name: now[name] for name, before in RECORDED.items() if not still_takes(now[name], before)} == {}
 
 
 def test_nothing_is_public_by_accident():
-    assert interface() == RECORDED, "If this is meant to be kept for ever, run `python tests/public_names.py`."
+    unrecorded = {name: takes for name, takes in interface().items() if RECORDED.get(name, "") != takes}
+    assert unrecorded == {}, "If these are meant to be kept for ever, run `python tests/public_names.py`."
     assert REFERENCE.read_text("utf-8") == reference(), "Run `python tests/public_names.py`."
 
 
