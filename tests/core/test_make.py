@@ -4,9 +4,9 @@ import sys
 import gymnasium
 import pytest
 from worlds import Slider
+from worldwright.runs._origin import origin_of
 
 import worldwright as ww
-from worldwright.runs._origin import origin_of
 from worldwright.sources import registry
 
 SOURCE = """

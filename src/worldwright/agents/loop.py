@@ -77,7 +77,7 @@ class _Sums:
 
 class _Collected(NamedTuple):
     learner: Learner
-    rows: Rows
+    rows: Rows  # without the environment's attributes, which a program would copy to return them
     rollout: PyTree  # [T, ...]: what the agent's `_after_step` returned
     totals: _Sums
     non_finite_rows: jax.Array  # int32[2]: the first row with a non-finite observation, and reward; or -1
@@ -126,8 +126,13 @@ class Loop:
         return jax.device_put(jax.tree.map(np.array, self.learner.policy))
 
     def placed(self, tree: PyTree) -> PyTree:
-        """`tree` on the devices where the loop keeps its state."""
-        return jax.device_put(tree, self._sharding)
+        """`tree` on the devices where the loop keeps its state. An array that is there stays the same object."""
+
+        def place(leaf: Array) -> Array:
+            there = isinstance(leaf, jax.Array) and self._sharding in (None, leaf.sharding)
+            return leaf if there else jax.device_put(leaf, self._sharding)
+
+        return jax.tree.map(place, tree)
 
     def update_env(self, attributes: dict[str, Any]) -> None:
         """Change the environment's attributes from the next step on."""
@@ -141,7 +146,8 @@ class Loop:
         """Collect one rollout and learn from it."""
         clock = self._clock()
         collected: _Collected = self._collect(self.envs, self.learner, self.rows, clock)
-        self.rows = collected.rows
+        attributes = self.envs.split_state(self.rows.state)[1]
+        self.rows = collected.rows._replace(state=self.envs.join_state(collected.rows.state, attributes))
         self.learner, metrics, finite = self._update(self.envs, collected.learner, self.rows, collected.rollout, clock)
         for part, row in zip(_CHECKED_FOR_NAN, np.asarray(collected.non_finite_rows).tolist(), strict=True):
             if row >= 0:
@@ -207,6 +213,7 @@ def _collect(static: Static, envs: Batch, learner: PyTree, rows: Rows, clock: _C
     (learner, rows), (rollout, readings, non_finite) = jax.lax.scan(one_step, (learner, rows), (keys, elapsed))
     by_time = non_finite.swapaxes(0, 1).reshape(len(_CHECKED_FOR_NAN), -1)
     first_rows = jnp.where(by_time.any(axis=1), by_time.argmax(axis=1) % envs.num_envs, -1)
+    rows = rows._replace(state=envs.split_state(rows.state)[0])
     return _Collected(learner, rows, rollout, _Sums.of(readings), first_rows)
 
 

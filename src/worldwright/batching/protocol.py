@@ -122,6 +122,14 @@ class Batch(metaclass=_Structural):
         """As `reset`, but row i starts as a lone instance does from the key with the data `bits[i]`, if it can."""
         return self.reset(key_from_bits(bits[0]))
 
+    def split_state(self, state: Any) -> tuple[Any, PyTree]:
+        """What steps change in `state`, and the environment's attributes, which only `update` changes."""
+        return state, None
+
+    def join_state(self, varying: Any, attributes: PyTree) -> Any:
+        """The reverse of `split_state`."""
+        return varying
+
     def lookahead(self, state: Any) -> Lookahead:
         """For trying moves from where the rows stand. Only if `spec.can_look_ahead`."""
         raise NotImplementedError

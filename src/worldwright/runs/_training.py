@@ -21,6 +21,7 @@ _ROWS_PER_RUN = 100
 _MOST_STEPS_PER_ROW = 200_000
 _CHECKPOINTS_PER_RUN = 10
 _SECONDS_BETWEEN_CHECKPOINTS = 30.0
+_LARGEST_SAVED_CONSTANT = 4096  # entries; a larger attribute is saved only once a callback has changed it
 
 
 class Training:
@@ -37,8 +38,10 @@ class Training:
         self._advised = False
         self._saved_at = loop.iteration if checkpoint else -1
         self.stopped: bool = progress.get("stopped_in") == loop.iterations
+        attributes = jax.tree.leaves(loop.envs.split_state(loop.rows.state)[1])
+        self._constants = [leaf for leaf in attributes if leaf.size > _LARGEST_SAVED_CONSTANT]
         if checkpoint:
-            loop.learner = loop.placed(checkpoint.read("learner", loop.learner))
+            loop.learner = loop.placed(checkpoint.read("learner", loop.learner, in_place=True))
             if self._stateful:
                 loop.update_env(self._changes)
             else:
@@ -126,5 +129,5 @@ class Training:
             "stopped_in": loop.iterations if self.stopped else None,  # a longer run may go on from here
         }
         with writing_to(self.folder.path):
-            write_checkpoint(self.folder.checkpoints, loop.steps, trees, progress)
+            write_checkpoint(self.folder.checkpoints, loop.steps, trees, progress, self._constants)
         self._saved_at = loop.iteration

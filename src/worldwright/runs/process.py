@@ -1,18 +1,21 @@
 """What training borrows from the whole process, and gives back: Ctrl-C, Python's lock and JAX's cache."""
 
 import contextlib
+import importlib
 import os
 import signal
 import sys
 import threading
+import zlib
 from collections.abc import Iterator
 
 import jax
 from jax.experimental.compilation_cache import compilation_cache
 
-from worldwright.native.cache import cache_folder
+from worldwright.native.cache import cache_folder, discard_damaged
 
 _SWITCH_SECONDS = 1e-4
+_ZSTANDARD = b"\x28\xb5\x2f\xfd"
 
 
 @contextlib.contextmanager
@@ -61,11 +64,19 @@ def persistent_compilations() -> Iterator[None]:
     if before["jax_compilation_cache_dir"] or not os.access(cache_folder(), os.W_OK):
         yield
         return
+    discard_damaged(cache_folder() / "jax", "*-cache", _decompress)  # JAX would warn of them for ever
     _configure(settings)
     try:
         yield
     finally:
         _configure(before)
+
+
+def _decompress(entry: bytes) -> bytes:
+    """JAX compresses with Zstandard if it can, and otherwise with zlib."""
+    if not entry.startswith(_ZSTANDARD):
+        return zlib.decompress(entry)
+    return importlib.import_module("compression.zstd" if sys.version_info >= (3, 14) else "zstandard").decompress(entry)
 
 
 def _configure(settings: dict[str, object]) -> None:

@@ -101,7 +101,9 @@ def file_of(source: str | Path) -> Path | None:
 def needed_by(file: Path) -> list[str]:
     """The local modules that a Python file imports and, if `make` ran it, the data files that it read then."""
     loaded = _loaded.get(file)
-    return [*map(str, loaded.imports.values()), *loaded.data] if loaded else [*map(str, imported_modules([file]).values())]
+    return (
+        [*map(str, loaded.imports.values()), *loaded.data] if loaded else [*map(str, imported_modules([file]).values())]
+    )
 
 
 def opener_of(source: str | Path) -> str | None:

@@ -110,10 +110,10 @@ class CompiledBatch(Batch):
         return bool(self._attributes.per_row)
 
     def reset(self, key: jax.Array) -> tuple[PyTree, CompiledState]:
-        return _reset(self._plan, self._attributes, as_key(key))
+        return self._begun(*_reset(self._plan, self._attributes, as_key(key)))
 
     def reset_rows(self, bits: jax.Array) -> tuple[PyTree, CompiledState]:
-        return _reset_rows(self._plan, self._attributes, bits)
+        return self._begun(*_reset_rows(self._plan, self._attributes, bits))
 
     def step(self, state: CompiledState, actions: PyTree) -> tuple[CompiledState, Step]:
         if not isinstance(state, CompiledState) or state.episodes.shape != (self.num_envs,):
@@ -122,11 +122,19 @@ class CompiledBatch(Batch):
                 "`obs, state = envs.reset(key)`, then `state, step = envs.step(state, actions)`."
             )
         actions = conform(actions, self.action_space, "batch of actions", (self.num_envs,), self.groups)
-        return _step(self._plan, state, actions)
+        varying, step = _step(self._plan, state, actions)
+        return self.join_state(varying, state.attributes), step
+
+    def split_state(self, state: CompiledState) -> tuple[CompiledState, Attributes]:
+        return _without_attributes(state), state.attributes
+
+    def join_state(self, varying: CompiledState, attributes: Attributes) -> CompiledState:
+        return dataclasses.replace(varying, attributes=attributes)
 
     def update(self, state: CompiledState, /, **attributes: Any) -> CompiledState:
         changed = updated(self._plan.blueprint, state.attributes, attributes, self.num_envs)
-        return _discard_spares(self._plan, dataclasses.replace(state, attributes=changed))
+        varying = _discard_spares(self._plan, _without_attributes(state))
+        return self.join_state(varying, _placed_attributes(self._plan, changed))
 
     def lookahead(self, state: CompiledState) -> Lookahead:
         map_envs = functools.partial(_map_envs, self._plan.blueprint, state.attributes)
@@ -139,6 +147,9 @@ class CompiledBatch(Batch):
         """One row's environment under the current attributes. `row` may be traced."""
         own = {name: values[row] for name, values in state.attributes.per_row.items()}
         return self._plan.blueprint.build(state.attributes.shared | own)
+
+    def _begun(self, obs: PyTree, varying: CompiledState) -> tuple[PyTree, CompiledState]:
+        return obs, self.join_state(varying, _placed_attributes(self._plan, self._attributes))
 
     def tree_flatten(self) -> tuple[tuple[Attributes], tuple[_Plan, Static]]:
         return (self._attributes,), (self._plan, self._spec)
@@ -179,12 +190,23 @@ def _sharded(plan: _Plan, fn: Callable[..., Any], attributes: Attributes, *rows:
 
 
 def _placed(plan: _Plan, state: CompiledState) -> CompiledState:
-    """`state` laid out over the devices in the one way that `_step` is compiled for."""
+    """What a program returns of `state`, laid out over the devices in the one way that `_step` is compiled for."""
+    state = _without_attributes(state)
     if plan.mesh is None:
         return state
-    by_row, everywhere = (jax.NamedSharding(plan.mesh, PartitionSpec(*axes)) for axes in ([_ROWS], []))
-    layout = CompiledState(by_row, Attributes(everywhere, by_row), *[by_row] * 4)  # type: ignore[arg-type]
-    return jax.lax.with_sharding_constraint(state, layout)
+    return jax.lax.with_sharding_constraint(state, jax.NamedSharding(plan.mesh, PartitionSpec(_ROWS)))
+
+
+def _placed_attributes(plan: _Plan, attributes: Attributes) -> Attributes:
+    if plan.mesh is None:
+        return attributes
+    everywhere, by_row = (jax.NamedSharding(plan.mesh, PartitionSpec(*axes)) for axes in ([], [_ROWS]))
+    return Attributes(jax.device_put(attributes.shared, everywhere), jax.device_put(attributes.per_row, by_row))
+
+
+def _without_attributes(state: CompiledState) -> CompiledState:
+    """A program copies whatever it returns, and an attribute may be a large table."""
+    return dataclasses.replace(state, attributes=None)  # type: ignore[arg-type]
 
 
 def _draw(plan: _Plan, env: Env, key: jax.Array, previous: PyTree = None) -> Start:
@@ -250,6 +272,5 @@ def _step(plan: _Plan, state: CompiledState, actions: PyTree) -> tuple[CompiledS
         changes = {"states": now.state, "episodes": old.episodes + done, "spare": spare, "has_spare": has_spare}
         return dataclasses.replace(old, **changes), step
 
-    rows = dataclasses.replace(state, attributes=None)  # type: ignore[arg-type]
-    rows, step = _sharded(plan, step_rows, state.attributes, rows, actions)
-    return _placed(plan, dataclasses.replace(rows, attributes=state.attributes)), step
+    varying, step = _sharded(plan, step_rows, state.attributes, _without_attributes(state), actions)
+    return _placed(plan, varying), step

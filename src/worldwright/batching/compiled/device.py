@@ -73,12 +73,21 @@ class DeviceBatch(Batch):
         return self._plan.value.spec
 
     def reset(self, key: jax.Array) -> tuple[jax.Array, DeviceState]:
-        return _reset(self._plan, self._shared, as_key(key))
+        obs, varying = _reset(self._plan, self._shared, as_key(key))
+        return obs, self.join_state(varying, self._shared)
 
     def step(self, state: DeviceState, actions: Any) -> tuple[DeviceState, Step]:
         if not isinstance(state, DeviceState):
             raise UsageError("step(state, actions) takes the state that this batch last gave, then the actions.")
-        return _step(self._plan, state, conform(actions, self.action_space, "batch of actions", (self.num_envs,)))
+        actions = conform(actions, self.action_space, "batch of actions", (self.num_envs,))
+        varying, step = _step(self._plan, state, actions)
+        return self.join_state(varying, state.shared), step
+
+    def split_state(self, state: DeviceState) -> tuple[DeviceState, dict[str, jax.Array]]:
+        return dataclasses.replace(state, shared={}), state.shared
+
+    def join_state(self, varying: DeviceState, attributes: dict[str, jax.Array]) -> DeviceState:
+        return dataclasses.replace(varying, shared=attributes)
 
     def update(self, state: DeviceState, /, **attributes: Any) -> DeviceState:
         shared = dict(state.shared)
@@ -140,7 +149,7 @@ def _rules(plan: Static, shared: dict[str, jax.Array]) -> DeviceRules:
 def _reset(plan: Static, shared: dict[str, jax.Array], key: jax.Array) -> tuple[jax.Array, DeviceState]:
     rules, (start_key, key) = _rules(plan, shared), split(key, 2)
     states = rules.start(start_key)
-    return rules.observe(states), DeviceState(states, shared, key)
+    return rules.observe(states), DeviceState(states, {}, key)
 
 
 @functools.partial(jax.jit, static_argnums=0)
@@ -154,4 +163,4 @@ def _step(plan: Static, state: DeviceState, actions: jax.Array) -> tuple[DeviceS
         return select(done, (fresh, rules.observe(fresh)), (states, final_obs))
 
     states, obs = jax.lax.cond(done.any(), restart, lambda: (states, final_obs))
-    return DeviceState(states, state.shared, key), Step(obs, reward, terminated, done & ~terminated, final_obs, {})
+    return DeviceState(states, {}, key), Step(obs, reward, terminated, done & ~terminated, final_obs, {})

@@ -11,11 +11,13 @@ import signal
 import subprocess
 import sys
 import traceback
+import weakref
 from collections.abc import Callable, Sequence
 from typing import Any
 
 import cloudpickle
 
+from worldwright.batching.hosted._lifeline import ParentWatch, isolation
 from worldwright.batching.hosted._shard import Shard
 from worldwright.core.errors import RunError, UsageError
 
@@ -49,14 +51,15 @@ class Worker:
         except Exception as error:
             raise UsageError(f"The environment cannot be sent to a worker ({error}). Pass workers=0.") from error
         self.rows = rows
+        lifeline, held = os.pipe()
+        self._let_go = weakref.finalize(self, os.close, held)
+        self._let_go.atexit = False  # the batch closes its workers first
         self._process = subprocess.Popen(
-            [sys.executable, "-P", "-c", _START],
-            stdin=subprocess.PIPE,
-            stdout=subprocess.PIPE,
-            start_new_session=True,  # Ctrl-C is for the parent, which may want to finish a step and save
+            [sys.executable, "-P", "-c", _START], stdin=subprocess.PIPE, stdout=subprocess.PIPE, **isolation(lifeline)
         )
+        os.close(lifeline)
         self._send(sys.path)
-        self._send((recipe, rows.start))
+        self._send((recipe, rows.start, os.getpid(), lifeline))
 
     def request(self, method: str, *args: Any) -> None:
         self._send((method, args))
@@ -77,6 +80,7 @@ class Worker:
         except subprocess.TimeoutExpired:
             self._process.kill()
             self._process.communicate()
+        self._let_go()
 
     def _send(self, message: Any) -> None:
         assert self._process.stdin is not None
@@ -97,14 +101,15 @@ def serve() -> None:
     """A worker's life: answer requests until the parent closes the pipe, or dies."""
     requests, replies = sys.stdin.buffer, os.fdopen(os.dup(1), "wb")
     os.dup2(2, 1)  # whatever the environment prints must not land in the pipe
-    recipe, first_row = pickle.load(requests)
-    shard = None
+    recipe, first_row, parent, lifeline = pickle.load(requests)
+    shard, watch = None, ParentWatch(parent, lifeline, _SECONDS_TO_EXIT)
     with contextlib.suppress(EOFError, BrokenPipeError):
         while True:
             method, args = pickle.load(requests)
             try:
-                shard = shard or Shard(pickle.loads(recipe), first_row)
-                reply = pickle.dumps((False, getattr(shard, method)(*args)), pickle.HIGHEST_PROTOCOL)
+                with watch:
+                    shard = shard or Shard(pickle.loads(recipe), first_row)
+                    reply = pickle.dumps((False, getattr(shard, method)(*args)), pickle.HIGHEST_PROTOCOL)
             except Exception as error:
                 reply = _pickled_error(error)
             replies.write(reply)
