@@ -212,6 +212,19 @@ def hosted():
     return gymnasium.make("CartPole-v1")
 
 
+def taxi():
+    return gymnasium.make("Taxi-v4")
+
+
+class Codes(Picture):
+    """Format 1 scaled a small grid of bytes as pixels, and held int64 as int32."""
+
+    observation_space = spaces.Dict(grid=spaces.Box(0, 255, (2, 9), np.uint8), count=spaces.Box(0, 2**40, (1,), int))
+
+    def observe(self, world):
+        return {"grid": jnp.tile(200 * (jnp.arange(9) == world), (2, 1)), "count": world[None]}
+
+
 def own_network(key):
     return eqx.nn.MLP(4, 2, 2, 1, jnp.tanh, key=key)
 
@@ -242,6 +255,12 @@ CASES = {
     "td3-hosted-hindsight": (HostedGoals, agents.TD3(**REPLAY)),
     "alphazero-board": (Tiles, agents.AlphaZero(**SEARCH | {"hidden": (1,)})),
     "muzero": (Pile, agents.MuZero(**SEARCH, unroll=2, latent_size=2, model_width=3, largest_value=1)),
+    # Format 1 trained these without the mask in their info.
+    "sarsa-taxi": ("Taxi-v4", agents.Sarsa(**ROWS)),
+    "q-learning-hosted-taxi": (taxi, agents.QLearning(**ROWS)),
+    "ppo-hosted-taxi": (taxi, agents.PPO(**PPO | {"hidden": (1,)})),
+    "dqn-hosted-taxi": (taxi, agents.DQN(**REPLAY | {"hidden": (1,)})),
+    "dqn-codes": (Codes, agents.DQN(**REPLAY)),
 }
 
 
@@ -285,8 +304,9 @@ def mostly_zero(name):
 
 
 def record(folder):
-    expected = {}
-    for name in CASES:
+    """Record the cases that `folder` lacks."""
+    expected = json.loads(file.read_bytes()) if (file := folder / "expected.json").exists() else {}
+    for name in [name for name in CASES if name not in expected]:
         run = train(name, folder / name, init=mostly_zero(name) if name in ZIPPED else None)
         for older in sorted(run.path.glob("checkpoints/*"))[:-1]:
             shutil.rmtree(older)
@@ -298,7 +318,7 @@ def record(folder):
         if name in ZIPPED:
             shutil.make_archive(run.path, "zip", run.path)
             shutil.rmtree(run.path)
-    write_lines(folder / "expected.json", expected)
+    write_lines(file, expected)
 
 
 def record_states(file):

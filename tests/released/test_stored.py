@@ -102,7 +102,7 @@ def training_state(case):
 
 
 def traced_start(envs, agent):
-    task = envs.spec
+    task = envs.spec.for_policy()
     agent = for_groups(agent._specialized(envs.spec), envs.spec)
     clock = loop._Clock(np.zeros(2, np.uint32), np.float32(0), np.float32(1))
     policy = agent._new_policy(task, np.random.default_rng(0))
@@ -133,13 +133,26 @@ def test_every_array_of_format_1_has_its_place_and_the_policy_acts_as_it_did(cas
     assert behaviour(policy) == pytest.approx(RECORDED[case]["stored"], rel=1e-4, abs=1e-5)
 
 
-@pytest.mark.parametrize("case", ["sarsa", "td3-hosted-hindsight", "ppo-wrapped", "muzero"])
+@pytest.mark.parametrize("case", ["sarsa", "td3-hosted-hindsight", "ppo-wrapped", "muzero", "dqn-codes"])
 def test_a_run_of_format_1_goes_on_as_it_did_in_its_release(case, tmp_path):
     run = train(case, unpacked(case, tmp_path), LONGER, resume=True)
     assert behaviour(run.policy) == pytest.approx(RECORDED[case]["resumed"], rel=2e-3, abs=2e-4)
     assert behaviour(run.policy) != pytest.approx(RECORDED[case]["stored"], rel=2e-3, abs=2e-4)
     if case == "muzero":  # its first match after resuming is against a rival of format 1
         assert "versus/earlier" in next(row for row in run.metrics if row["steps"] > STEPS)
+
+
+@pytest.mark.parametrize("case", [case for case in RECORDED if "taxi" in case])
+def test_a_run_that_was_trained_without_its_mask_is_evaluated_and_resumed_under_it(case, tmp_path):
+    def forbidden_moves(policy):  # they cost 10, and any other move 1
+        return (-ww.evaluate(CASES[case][0], policy, 4, sample=True, max_steps=20).returns - 20).sum() / 9
+
+    run = unpacked(case, tmp_path)
+    before = ww.load(run)
+    assert (before.expects_mask, forbidden_moves(before)) == (False, 0)
+    after = train(case, run, LONGER, resume=True)
+    assert (after.steps, ww.load(run).expects_mask, forbidden_moves(after.policy)) == (LONGER, True, 0)
+    assert not same_tree(jax.tree.leaves(after.policy), jax.tree.leaves(before))
 
 
 @pytest.mark.parametrize("name", EXPECTED["agents"])
@@ -158,6 +171,9 @@ def test_each_agents_defaults_keep_the_arrays_of_format_1_in_order(name):
 @pytest.mark.parametrize("id", BUILT_IN)
 def test_built_in_environments_keep_the_state_of_format_1(id):
     recorded = json.loads((STORED / "states.json").read_text("utf-8"))[id]
+    if id == "Taxi-v4":  # its mask has joined its observation: see `migrated`
+        recorded.remove("spare/0:int32[2]")
+        recorded += ["spare/0/observation:int32[2]", "spare/0/action_mask:int8[2,6]"]
     assert sorted(described(batch_state(id), EARLIER_NAMES[1])) == sorted(recorded)
 
 

@@ -8,12 +8,14 @@ import jax
 import numpy as np
 
 from worldwright.agents.agent import Agent, Learner, StepContext, Transition
+from worldwright.agents.networks.grids import with_flat_grids, with_marks_of
 from worldwright.agents.policy import Policy, spaces_of
 from worldwright.agents.types import Metrics
+from worldwright.batching.protocol import Batch
 from worldwright.core.env import Env
 from worldwright.core.fingerprint import Static
 from worldwright.core.naming import stored
-from worldwright.core.types import PyTree
+from worldwright.core.types import PyTree, Space
 from worldwright.sources.spec import EnvSpec
 from worldwright.sources.teams import CUT
 
@@ -70,7 +72,7 @@ class ByGroup(NamedTuple):
     def _act(self, learner: GroupLearner, obs: PyTree, context: StepContext) -> tuple[GroupLearner, PyTree, PyTree]:
         rows = {group: _as_rows(obs[group]) for group in self.groups}
         learner, actions, extras = self._each(self.agent._act, learner, rows, context)
-        return learner, {g: actions[g].reshape(-1, n, *actions[g].shape[1:]) for g, n in self.groups.items()}, extras
+        return learner, {group: _by_agent(actions[group], count) for group, count in self.groups.items()}, extras
 
     def _after_step(self, learner: GroupLearner, step: PyTree, context: StepContext) -> tuple[GroupLearner, PyTree]:
         """`step` is a `Transition` whose per-agent fields are dicts by group."""
@@ -104,10 +106,28 @@ def for_groups(agent: Agent, spec: EnvSpec) -> Agent | ByGroup:
     return ByGroup(agent, spec.groups) if spec.groups else agent
 
 
+def learned_spec(envs: Batch, agent: Agent, earlier: Space | None = None) -> EnvSpec:
+    """What a policy for `envs` is made for. `earlier` is the observation space of one whose weights it will take."""
+    space = (spec := envs.spec.for_policy()).observation_space
+    if earlier is not None:
+        return dataclasses.replace(spec, observation_space=with_marks_of(earlier, space))
+
+    def observe() -> PyTree:
+        return envs.spec.as_declared(envs.reset(jax.random.key(0))[0])
+
+    space = with_flat_grids(space, spec.turns, agent.own_network is not None, observe)
+    return dataclasses.replace(spec, observation_space=space)
+
+
 def new_policy(agent: Agent, spec: EnvSpec, seed: int, env: Env | None = None) -> Policy:
     """An untrained policy for `spec`. `env` is the game, for an agent that `searches_rules`."""
-    policy = for_groups(agent, spec)._new_policy(spec, np.random.default_rng(seed))
+    policy = for_groups(agent, spec)._new_policy(spec.for_policy(), np.random.default_rng(seed))
     return policy if env is None or spec.stateful else policy._with_rules(env)
+
+
+def _by_agent(tree: PyTree, agents: int) -> PyTree:
+    """[B, agents, ...] from [B * agents, ...]."""
+    return jax.tree.map(lambda x: x.reshape(-1, agents, *x.shape[1:]), tree)
 
 
 def _as_rows(tree: PyTree) -> PyTree:

@@ -1,17 +1,23 @@
 """What training produces: a pytree that maps one observation to an action."""
 
+import warnings
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any, NamedTuple, Self
 
 import equinox as eqx
 import jax
+import jax.numpy as jnp
+import numpy as np
 
 from worldwright.core.env import Env
-from worldwright.core.errors import UsageError
+from worldwright.core.errors import ContractError, UsageError
 from worldwright.core.fingerprint import Static
 from worldwright.core.keys import as_key
-from worldwright.core.spaces.plain import to_numpy
-from worldwright.core.spaces.traced import conform
+from worldwright.core.spaces.mapping import encoded
+from worldwright.core.spaces.masks import as_declared, checked_mask, masked_space, with_mask, without_mask
+from worldwright.core.spaces.plain import MASK, mask_entries, mask_of, to_numpy
+from worldwright.core.spaces.traced import conform, shapes_of
 from worldwright.core.types import Groups, PyTree, Space
 from worldwright.playing.actors import Actor
 from worldwright.sources.spec import EnvSpec
@@ -20,9 +26,10 @@ from worldwright.sources.spec import EnvSpec
 class Spaces(NamedTuple):
     """What a policy keeps of its environment. With groups, each space is a dict of one agent's by group."""
 
-    observation: Space
+    observation: Space  # of arrays; a mask from outside the observation is no part of it, and no network sees that
     action: Space
     groups: Groups
+    masked: bool  # whether it was trained under such a mask
 
 
 class Policy(eqx.Module, Actor):
@@ -46,17 +53,31 @@ class Policy(eqx.Module, Actor):
     def _groups(self) -> Groups:
         return self._spaces.value.groups
 
-    def __call__(self, obs: PyTree) -> PyTree:
-        """The greedy action for one observation."""
-        return self.act(obs, self.initial_state())[0]
+    @property
+    def expects_mask(self) -> bool:
+        """Whether it was trained under a mask from `info` or `action_masks`, which it should then be given."""
+        return self._spaces.value.masked
+
+    def __call__(self, obs: PyTree, *, action_mask: PyTree = None) -> PyTree:
+        """The greedy action for one observation. Give `action_mask` where the mask is no part of the observation."""
+        return self.act(obs, self.initial_state(), action_mask=action_mask)[0]
 
     def initial_state(self) -> PyTree:
         """The memory with which an episode begins; None for a policy that has none."""
         return None
 
-    def act(self, obs: PyTree, memory: PyTree = None, key: jax.Array | None = None) -> tuple[PyTree, PyTree]:
+    def act(
+        self, obs: PyTree, memory: PyTree = None, key: jax.Array | None = None, *, action_mask: PyTree = None
+    ) -> tuple[PyTree, PyTree]:
         """`(action, memory)` for one observation. With a key the action is drawn; without, it is greedy."""
-        action, memory = _choose(self, self._checked(obs), memory, None if key is None else as_key(key))
+        obs = self._checked(obs, action_mask)
+        if self.expects_mask and all(mask_of(x) is None for x in (obs.values() if self._groups else [obs])):
+            warnings.warn(
+                "This policy was trained under an action mask, and without one it may choose a forbidden action. "
+                'Call it as policy(obs, action_mask=info["action_mask"]), or with env.action_masks().',
+                stacklevel=3,
+            )
+        action, memory = _choose(self, obs, memory, None if key is None else as_key(key))
         traced = any(isinstance(leaf, jax.core.Tracer) for leaf in jax.tree.leaves(action))
         return action if traced else to_numpy(action, self.action_space), memory
 
@@ -72,17 +93,47 @@ class Policy(eqx.Module, Actor):
         """This policy, keeping the game that it was made for, if it searches by the rules."""
         return self
 
-    def _checked(self, obs: PyTree) -> PyTree:
-        return conform(obs, self.observation_space, "observation given to the policy", groups=self._groups)
+    def _checked(self, obs: PyTree, mask: PyTree = None) -> PyTree:
+        if not (groups := self._groups):
+            return checked_observation(obs, mask, self.observation_space, self.action_space)
+        if not all(isinstance(x, Mapping) for x in (obs, {} if mask is None else mask)) or set(obs) != set(groups):
+            raise ContractError(f"Give the policy a dict of observations, and of any masks, by group: {list(groups)}.")
+        return {
+            g: checked_observation(obs[g], mask and mask.get(g), self.observation_space[g], self.action_space[g], n)
+            for g, n in groups.items()
+        }
+
+    def _seen(self, obs: PyTree) -> PyTree:
+        """One agent's checked observation as an element of `observation_space`, which a mask may have joined."""
+        return as_declared(obs, self.observation_space)
+
+    def _batched_shapes(self) -> PyTree:
+        """The shapes of one observation from the batch that it trains on."""
+        space = self.observation_space
+        space = masked_space(space, self.action_space, self._groups) if self.expects_mask else space
+        return shapes_of(space, groups=self._groups)
 
     def _choose(self, obs: PyTree, memory: PyTree, key: jax.Array | None) -> tuple[PyTree, PyTree]:
         """`(action, memory)` for one observation that has been checked. It is compiled."""
         raise NotImplementedError
 
 
+def checked_observation(obs: PyTree, mask: PyTree, space: Space, actions: Space, agents: int | None = None) -> PyTree:
+    """An observation as a batch shows it, from that form or the environment's own. `mask` replaces any in it."""
+    obs, joined = without_mask(obs, space)
+    mask, lead = joined if mask is None else mask, (agents,) if agents else ()
+    if mask is not None and mask_of(space) is not None and isinstance(obs, Mapping):
+        obs, mask = {**obs, MASK: mask}, None
+    obs = conform(encoded(space, obs), space, "observation given to the policy", lead)
+    if mask is None:
+        return obs
+    xp = jnp if any(isinstance(part, jax.core.Tracer) for part in jax.tree.leaves(mask)) else np
+    return with_mask(obs, checked_mask(mask, actions, xp, agents) if mask_entries(actions) else xp.asarray(mask))
+
+
 def spaces_of(spec: EnvSpec) -> Static:
     """The `Spaces` of a new policy."""
-    return Static(Spaces(spec.observation_space, spec.action_space, spec.groups))
+    return Static(Spaces(spec.observation_space, spec.action_space, spec.groups, spec.masked))
 
 
 @jax.jit

@@ -10,7 +10,7 @@ from worldwright.batching.hosted.batch import HostedBatch
 from worldwright.batching.protocol import Batch
 from worldwright.core.errors import UsageError
 from worldwright.core.values import whole_number
-from worldwright.sources.source import Source, resolve
+from worldwright.sources.source import Source, resolve, spec_of_batch
 
 MOST_ROWS = 2**24
 MOST_HOSTED_ROWS = 2**16
@@ -28,7 +28,14 @@ def batch(env: Any, n: int | None = None, *, workers: int | None = None, devices
         devices: for a compiled batch, the devices to spread the rows over. By default, as many of the
             local devices as divide `n`.
     """
-    source = resolve(env)
+    envs = _built(resolve(env), n, workers, devices)
+    if lost := spec_of_batch(envs).lost:
+        envs.close()
+        raise UsageError(lost)
+    return envs
+
+
+def _built(source: Source, n: int | None, workers: int | None, devices: Sequence[Any] | None = None) -> Batch:
     if source.rows and n not in (None, len(source.rows)):
         raise UsageError(f"The list holds {len(source.rows)} environments, but n is {n}. Leave n out.")
     rows = source.rows or (source.first,)
@@ -54,5 +61,5 @@ def open_batch(source: Source, n: int, workers: int | None = None) -> Iterator[B
     if source.batch is not None:
         yield adopted(source.batch)
     else:
-        with contextlib.closing(batch(source, None if source.rows else n, workers=workers)) as envs:
+        with contextlib.closing(_built(source, None if source.rows else n, workers)) as envs:
             yield adopted(envs)

@@ -83,11 +83,11 @@ def _mask(env: Env, world: PyTree, info: Callable[[], dict[str, Any]]) -> PyTree
         return None
     given = legal(world) if (legal := hook(env, "action_masks")) else hook(env, "info") and info().get(MASK)
     if given is None or not env.groups:
-        return None if given is None else checked_mask(given, sizes[""], jnp)
+        return None if given is None else checked_mask(given, actions, jnp)
     if not isinstance(given, Mapping):
         raise ContractError(f"{type(env).__name__}'s action mask must be a dict by group: {list(env.groups)}.")
     shapes = {group: (env.groups[group], size) for group, size in sizes.items() if size}
-    return {g: checked_mask(given.get(g, np.ones((n, size))), size, jnp, (n,)) for g, (n, size) in shapes.items()}
+    return {g: checked_mask(given.get(g, np.ones((n, size))), actions[g], jnp, n) for g, (n, size) in shapes.items()}
 
 
 def _unpacked(result: Any, env: Env, method: str, names: tuple[str, ...]) -> tuple[Any, ...]:

@@ -1,6 +1,6 @@
 """The picture of an episode that has no `render`: its image observations, or a plot of its numbers."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Sequence, Sized
 
 import numpy as np
 
@@ -46,6 +46,7 @@ def _columns(tree: PyTree) -> np.ndarray:
 
 
 def _leaves(tree: PyTree) -> list[np.ndarray]:
+    """The arrays of numbers in `tree`. A text or a sequence stands as its length."""
     if isinstance(tree, dict | tuple):
         return [leaf for part in (tree.values() if isinstance(tree, dict) else tree) for leaf in _leaves(part)]
-    return [tree]
+    return [np.array([len(x) if isinstance(x, Sized) else 0 for x in tree]) if tree.dtype == object else tree]

@@ -76,7 +76,7 @@ class GymnasiumVectorEnv(VectorEnv):
 
     def _masks(self, obs: PyTree) -> dict[str, np.ndarray]:
         """The entry of `info` for a mask that is not part of the environment's own observation."""
-        return {} if self._envs.spec.declared_space is None else {MASK: np.array(obs[MASK])}
+        return {MASK: np.array(obs[MASK])} if self._envs.spec.masked else {}
 
     def render(self) -> tuple[Any, ...] | None:
         if self.render_mode is None:

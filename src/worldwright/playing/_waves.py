@@ -10,7 +10,6 @@ import numpy as np
 
 from worldwright.batching.protocol import Batch, row_rewards, row_scalars
 from worldwright.core.keys import key_from_bits
-from worldwright.core.spaces.plain import to_numpy
 from worldwright.core.spaces.traced import conform
 from worldwright.core.trees import select, zeros_like
 from worldwright.core.types import PyTree
@@ -113,7 +112,7 @@ def _from_python(envs: Batch, seats: Sequence[Actor], seeds: np.ndarray, sample:
         info = _latest(info, row_scalars(step), playing, np)
         leaving = playing & (step.done | (count == limit - 1))
         if leaving.any() and (infos := envs.episode_infos(step.done)) is not None:
-            told |= {row: infos[row] for row in np.flatnonzero(leaving)}
+            told |= {row: infos[row] for row in np.flatnonzero(leaving).tolist()}
         playing, seat = playing & ~step.done, seat if step.passed is None else seat ^ step.passed
         if not playing.any():
             break
@@ -142,12 +141,10 @@ def _choose(
         return jax.device_get(actions), memory
     actions, obs = (
         jax.tree.map(np.array, _act(as_actor(None, spec), obs, None, bits, moving, True)[0]),
-        jax.device_get(spec.as_declared(obs)),
+        jax.device_get(obs),
     )
     for row in np.flatnonzero(moving):
-        action, _ = actor.act(
-            to_numpy(jax.tree.map(lambda x, row=row: x[row], obs), spec.declared_space or spec.observation_space)
-        )
+        action, _ = actor.act(spec.as_given(jax.tree.map(lambda x, row=row: x[row], obs)))
         action = conform(jax.device_get(action), spec.action_space, "policy's action", groups=spec.groups)
         for column, part in zip(jax.tree.leaves(actions), jax.tree.leaves(action), strict=True):
             column[row] = part

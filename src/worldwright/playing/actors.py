@@ -11,7 +11,9 @@ import numpy as np
 from worldwright.batching.lookahead import Lookahead
 from worldwright.core.errors import UsageError
 from worldwright.core.fingerprint import Static
+from worldwright.core.spaces.mapping import array_space
 from worldwright.core.spaces.masks import bare
+from worldwright.core.spaces.plain import map_space
 from worldwright.core.spaces.traced import conform, sample_legal, shapes_of
 from worldwright.core.types import PyTree
 from worldwright.sources.spec import EnvSpec
@@ -25,6 +27,11 @@ class Actor:
     always_draws: ClassVar[bool] = False  # it has no greedy choice, so it always needs a key
     can_search: ClassVar[bool] = False  # it has `search_moves`, and its `act` takes a game's `state` and `env`
     sees_index: ClassVar[bool] = False  # it observes a state's number, where there is a choice: see `EnvSpec.indexed`
+
+    @property
+    def expects_mask(self) -> bool:
+        """Whether it must be given a mask from outside the observation, if only one that forbids nothing."""
+        return False
 
     def initial_state(self) -> PyTree:
         return None
@@ -74,7 +81,7 @@ def _require_fit(policy: Actor, spec: EnvSpec) -> None:
         if name == "action_space":
             return shapes_of(space), _choices(space)
         grouped = spec.groups and isinstance(space, Mapping) and set(space.keys()) == set(spec.groups)
-        return shapes_of(bare(space, spec.groups if grouped else None))
+        return shapes_of(bare(array_space(space), spec.groups if grouped else None))
 
     for name in ("observation_space", "action_space"):
         own, space = getattr(policy, name, getattr(spec, name)), getattr(spec, name)
@@ -83,7 +90,7 @@ def _require_fit(policy: Actor, spec: EnvSpec) -> None:
 
 
 def _choices(space: Any) -> Any:
-    return np.asarray(getattr(space, "n", getattr(space, "nvec", 0))).tolist()
+    return map_space(lambda leaf: np.asarray(getattr(leaf, "n", getattr(leaf, "nvec", 0))).tolist(), space)
 
 
 @dataclasses.dataclass(frozen=True)

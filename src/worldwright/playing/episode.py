@@ -6,7 +6,6 @@ from typing import NamedTuple
 
 from worldwright.core.advance import Outcome
 from worldwright.core.keys import key_from_bits
-from worldwright.core.spaces.masks import with_mask
 from worldwright.core.types import PyTree
 from worldwright.core.values import whole_number
 from worldwright.native.host import host_errors
@@ -65,7 +64,7 @@ def play(player: Player, obs: PyTree, seats: Sequence[Actor], seed: int, sample:
         actor = seats[own := seat % len(seats)]
         key = key_from_bits(action_bits(seed, count)) if actor.traceable and (sample or actor.always_draws) else None
         position = player.position() if actor.can_search and spec.turns and spec.can_look_ahead else {}
-        seen = obs if actor.is_users_function else with_mask(obs, player.mask, spec.groups)
+        seen = player.shown_to(actor, obs)
         with host_errors():
             try:
                 action, memories[own] = actor.act(seen, memories[own], key, **position)

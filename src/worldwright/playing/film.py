@@ -73,7 +73,7 @@ def _filmed(player: Player, policy: Any, seed: int, sample: bool, limit: int, sh
         return Film(score, lambda: (picture() for picture in pictures), gif_fps(fps, every), remark)
     if len(plotted) < score.length:
         remark = f"The plot shows the first {len(plotted):,} steps. {remark}".strip()
-    episode, every = episode_of(obs, plotted, None, [], [], fps), len(plotted) // MOST_FRAMES + 1
+    episode, every = episode_of(obs, plotted, None, [], [], player.spec), len(plotted) // MOST_FRAMES + 1
     for frame in episode.frames() if show else ():
         show(frame)
     return Film(score, lambda: episode.frames(every), gif_fps(fps, every), remark)

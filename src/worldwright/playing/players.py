@@ -2,6 +2,7 @@
 
 import contextlib
 import copy
+import functools
 from collections.abc import Callable, Iterator
 from typing import Any
 
@@ -12,13 +13,16 @@ from worldwright.batching.compiled.stepper import Stepper, seed_bits
 from worldwright.core.advance import Outcome, advance, begin, first_mask, player_of
 from worldwright.core.env import Env
 from worldwright.core.hooks import hook
-from worldwright.core.spaces.plain import to_numpy
-from worldwright.core.spaces.traced import conform
+from worldwright.core.spaces.mapping import array_space, encoded, needs_encoding
+from worldwright.core.spaces.masks import with_mask
+from worldwright.core.spaces.plain import ARRAY_SPACES, leaf_spaces, mask_of, to_numpy
+from worldwright.core.spaces.traced import conform, shapes_of
 from worldwright.core.stateful import authored
 from worldwright.core.types import PyTree
 from worldwright.core.validate import check_hooks, validate
 from worldwright.drawing.animation import as_frame
-from worldwright.sources.masks import MaskReader
+from worldwright.playing.actors import Actor
+from worldwright.sources.batched import MaskReader
 from worldwright.sources.source import Source
 from worldwright.sources.spec import EnvSpec
 from worldwright.sources.teams import as_one, by_group
@@ -51,6 +55,27 @@ class Player:
         space = self.spec.action_space
         narrowed = conform(action := jax.device_get(action), space, where, groups=self.spec.groups)
         return to_numpy(action, space) if self.spec.stateful else narrowed
+
+    def shown_to(self, actor: Actor, obs: PyTree) -> PyTree:
+        """The latest observation as `actor` takes it: as it was given, or in arrays, or as a batch would show it."""
+        if not actor.traceable and actor.is_users_function:
+            return obs
+        obs, mask = encoded(self._arrays, obs) if self._arrays is not None else obs, self.mask
+        if mask is None and actor.expects_mask:
+            mask = self._all_legal()
+        return obs if actor.is_users_function else with_mask(obs, mask, self.spec.groups)
+
+    @functools.cached_property
+    def _arrays(self) -> Any:
+        """The array space of its observations, where they are not arrays already."""
+        space = array_space(self.spec.observation_space)
+        return space if needs_encoding(space) and not self.spec.groups else None
+
+    def _all_legal(self) -> PyTree:
+        spec = self.spec
+        shapes = shapes_of(spec.batched(masked=True).observation_space, groups=spec.groups)
+        masks = {group: mask_of(shapes[group]) for group in spec.groups} if spec.groups else mask_of(shapes)
+        return jax.tree.map(lambda mask: np.ones(mask.shape, mask.dtype), masks)
 
     def step(self, action: PyTree) -> Outcome:
         raise NotImplementedError
@@ -140,6 +165,7 @@ class StatefulPlayer(Player):
 
     def __init__(self, env: Any, spec: EnvSpec) -> None:
         self.env, self.spec, self._masks = env, spec, MaskReader(env, spec)
+        self._gives_arrays = all(isinstance(leaf, ARRAY_SPACES) for leaf in leaf_spaces(spec.observation_space))
 
     @property
     def draws(self) -> bool:
@@ -147,14 +173,14 @@ class StatefulPlayer(Player):
 
     def reset(self, seed: int) -> PyTree:
         obs, info = self.env.reset(seed=seed)
-        self._read_mask(info)
-        return to_numpy(obs, self.spec.observation_space)
+        self.mask = self._masks.read(info)
+        return self._copied(obs)
 
     def step(self, action: PyTree) -> Outcome:
         spec = self.spec
         mover = self.mover() if spec.turns else None
         obs, reward, terminated, truncated, info = self.env.step(copy.deepcopy(action))
-        self._read_mask(info)
+        self.mask = self._masks.read(info)
         reward, alive, acted = float(reward), None, None
         if spec.groups:
             standing = self.env.standing
@@ -162,7 +188,7 @@ class StatefulPlayer(Player):
                 by_group(np.array(x), spec.groups) for x in (standing.reward, standing.alive, standing.acted)
             )
         return Outcome(
-            obs=to_numpy(obs, spec.observation_space),
+            obs=self._copied(obs),
             reward=reward,
             terminated=bool(terminated),
             truncated=bool(truncated and not terminated),
@@ -187,9 +213,8 @@ class StatefulPlayer(Player):
         frame = as_frame(self.env.render(), self.spec.name).copy()
         return lambda: frame
 
-    def _read_mask(self, info: dict[str, Any]) -> None:
-        mask = self._masks(info) if self._masks else None
-        self.mask = mask if self._masks.given else None
+    def _copied(self, obs: PyTree) -> PyTree:
+        return to_numpy(obs, self.spec.observation_space) if self._gives_arrays else copy.deepcopy(obs)
 
 
 def draw(env: Env, state: PyTree) -> np.ndarray:

@@ -3,14 +3,16 @@
 import contextlib
 import dataclasses
 import itertools
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
 import jax
 import numpy as np
+from gymnasium import spaces
 
 from worldwright.core.errors import UsageError
+from worldwright.core.spaces.plain import ARRAY_SPACES
 from worldwright.core.types import PyTree
 from worldwright.core.values import whole_number
 from worldwright.drawing.animation import MOST_FRAMES, Window, save_gif
@@ -19,6 +21,7 @@ from worldwright.playing.actors import Function, as_actor, sees_index
 from worldwright.playing.episode import Stop, Turn, episode_limit, play
 from worldwright.playing.players import Picture, open_player
 from worldwright.sources.source import resolve
+from worldwright.sources.spec import EnvSpec
 from worldwright.sources.teams import team_reward
 
 _SMOOTH_FPS = 10
@@ -105,11 +108,11 @@ def rollout(
             pictures += [player.picture()] if player.draws else []
     if not turns:
         raise UsageError("`actions` is empty. Give at least one.")
-    return episode_of(obs, turns, opener, [] if spec.stateful else states, pictures, spec.render_fps)
+    return episode_of(obs, turns, opener, [] if spec.stateful else states, pictures, spec)
 
 
 def episode_of(
-    obs: PyTree, turns: list[Turn], opener: int | None, states: list[PyTree], pictures: list[Picture], fps: float
+    obs: PyTree, turns: list[Turn], opener: int | None, states: list[PyTree], pictures: list[Picture], spec: EnvSpec
 ) -> Episode:
     """The record of these turns, which began from `obs`."""
 
@@ -118,7 +121,7 @@ def episode_of(
 
     outcomes = [turn.outcome for turn in turns]
     return Episode(
-        observations=stacked([obs, *(outcome.obs for outcome in outcomes)]),
+        observations=_stacked_observations(spec.observation_space, [obs, *(outcome.obs for outcome in outcomes)]),
         actions=stacked(turn.action for turn in turns),
         rewards=stacked(outcome.reward for outcome in outcomes),
         infos=[outcome.info for outcome in outcomes],
@@ -128,8 +131,17 @@ def episode_of(
         players=None if opener is None else np.array([opener ^ turn.seat for turn in turns]),
         _row_rewards=np.array([team_reward(x.reward, x.acted, x.alive) for x in outcomes], float),
         _pictures=pictures,
-        _fps=fps,
+        _fps=spec.render_fps,
     )
+
+
+def _stacked_observations(space: Any, series: list[PyTree]) -> PyTree:
+    """Text, sequences and whatever else has no fixed shape become arrays of objects."""
+    if isinstance(space, Mapping):
+        return {key: _stacked_observations(space[key], [obs[key] for obs in series]) for key in sorted(space)}
+    if isinstance(space, spaces.Tuple):
+        return tuple(_stacked_observations(part, [obs[i] for obs in series]) for i, part in enumerate(space))
+    return np.stack(series) if isinstance(space, ARRAY_SPACES) else np.fromiter(series, object, len(series))
 
 
 def gif_fps(fps: float, every: int) -> float:

@@ -44,13 +44,13 @@ class RunConfig:
         return dataclasses.replace(self, agent=dataclasses.replace(self.agent, num_envs=envs.num_envs))
 
     def describe(self, spec: EnvSpec) -> Description:
-        """What `run.json` is to hold, given the batch's spec. Refuses to resume a run that was another."""
+        """What `run.json` is to hold, given the policy's spec. Refuses to resume a run that was another."""
         spaces = {"observation": space_to_json(spec.observation_space), "action": space_to_json(spec.action_space)}
         description = Description(
             name=self.source.name,
             env=self.source.recipe.target,
             env_args=self.source.recipe.arguments,
-            spaces=spaces | {"groups": spec.groups and dict(spec.groups)},
+            spaces=spaces | {"groups": spec.groups and dict(spec.groups), "masked": spec.masked},
             agent=self.agent.name,
             settings=json.loads(json.dumps(self.agent.settings())),
             own_network=self.agent.own_network is not None,

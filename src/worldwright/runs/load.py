@@ -33,7 +33,7 @@ def load(path: str | Path, *, like: Any = None) -> Policy:
     if not isinstance(like, Policy):
         try:
             observations, actions = (space_from_json(run.spaces[name]) for name in ("observation", "action"))
-            spec = EnvSpec(observations, actions, run.spaces["groups"])
+            spec = EnvSpec(observations, actions, run.spaces["groups"], masked=run.spaces.get("masked", False))
         except (KeyError, TypeError, ValueError, AssertionError) as error:
             raise UsageError(f"The spaces in {folder.path / 'run.json'} are damaged ({error!r}).") from None
         own = {"network": like.own_network if isinstance(like, Agent) else like}

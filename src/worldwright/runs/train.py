@@ -9,12 +9,14 @@ from pathlib import Path
 from typing import Any
 
 from worldwright.agents.agent import Agent
-from worldwright.agents.groups import new_policy
+from worldwright.agents.groups import learned_spec, new_policy
 from worldwright.agents.loop import Loop
 from worldwright.agents.policy import Policy
 from worldwright.batching.batch import open_batch
 from worldwright.batching.protocol import Batch
 from worldwright.checker.brief import check_briefly
+from worldwright.core.errors import UsageError
+from worldwright.core.spaces.stored import space_from_json
 from worldwright.native.host import host_errors
 from worldwright.playing.evaluate import Evaluation
 from worldwright.runs._evaluator import Evaluator, open_evaluator
@@ -117,9 +119,8 @@ def run_training(config: RunConfig, callback: Callback | None = None) -> Run:
         stack.enter_context(host_errors())
         envs = stack.enter_context(open_batch(config.source, config.agent.num_envs, config.workers))
         config = config.for_batch(envs)
-        description = config.describe(envs.spec)
         checkpoint = config.folder.latest_checkpoint() if config.folder else None
-        policy = _first_policy(config, envs, resuming=checkpoint is not None)
+        description, policy = _first_policy(config, envs, resuming=checkpoint is not None)
         evaluator = stack.enter_context(open_evaluator(config, envs, policy))
 
         display.say(f"Compiling {config.agent.name} for {envs.num_envs} copies of {description.name} ...")
@@ -135,12 +136,16 @@ def run_training(config: RunConfig, callback: Callback | None = None) -> Run:
         return _concluded(config, folder, description, loop, evaluator, display)
 
 
-def _first_policy(config: RunConfig, envs: Batch, resuming: bool) -> Policy:
-    policy = new_policy(config.agent, envs.spec, config.seed, envs.env)
-    if config.init is None or resuming:
-        return policy
-    init = config.init if isinstance(config.init, Policy) else load(config.init, like=config.agent.own_network)
-    return filled(policy, named_arrays(init), "The policy given as init")
+def _first_policy(config: RunConfig, envs: Batch, resuming: bool) -> tuple[Description, Policy]:
+    if envs.spec.lost and not resuming:
+        raise UsageError(envs.spec.lost)
+    init = None if resuming else config.init
+    init = load(init, like=config.agent.own_network) if isinstance(init, str | Path) else init
+    earlier = space_from_json(config.before.spaces["observation"]) if config.before else None
+    earlier = init.observation_space if init else earlier
+    description = config.describe(spec := learned_spec(envs, config.agent, earlier))
+    policy = new_policy(config.agent, spec, config.seed, envs.env)
+    return description, filled(policy, named_arrays(init), "The policy given as init") if init else policy
 
 
 @contextlib.contextmanager

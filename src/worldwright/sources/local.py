@@ -120,8 +120,8 @@ def _import_statements(file: Path, version: Stamp) -> list[str]:
 @functools.cache
 def _system_folders() -> tuple[Path, ...]:
     python = [sysconfig.get_path(name) for name in ("stdlib", "platstdlib", "purelib", "platlib", "scripts")]
-    system = ("/proc", "/sys", "/dev", "/etc", "/usr/share", "/usr/lib", Path.home() / ".cache")
-    return (Path(__file__).parents[1], *map(Path, (*python, site.getusersitepackages(), *system)))
+    system: tuple[str | Path, ...] = ("/proc", "/sys", "/dev", "/etc", "/usr/share", "/usr/lib", Path.home() / ".cache")
+    return (Path(__file__).parents[1], *(Path(folder) for folder in (*python, site.getusersitepackages(), *system)))
 
 
 @functools.cache  # a hook cannot be removed, so there is one

@@ -118,14 +118,15 @@ def target_of(cls: Any) -> str | None:
     module = sys.modules.get(cls.__module__)
     if module is None or cls.__module__ == "__main__" or getattr(module, cls.__qualname__, None) is not cls:
         return None
+    qualified = cls.__qualname__
     for id, entry in entries().items():
         if not entry.kwargs and isinstance(entry.build, str):
             package, _, name = entry.build.partition(":")
             if getattr(sys.modules.get(package), name, None) is cls:
                 return id
     if "." not in cls.__module__ and not hasattr(module, "__path__") and module.__file__:
-        return f"{module.__file__}:{cls.__qualname__}"
-    return public_target(f"{cls.__module__}:{cls.__qualname__}")
+        return f"{module.__file__}:{qualified}"
+    return public_target(f"{module.__name__}:{qualified}")
 
 
 def public_target(target: str) -> str:

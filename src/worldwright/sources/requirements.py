@@ -7,11 +7,18 @@ from typing import Any, NamedTuple
 import numpy as np
 from gymnasium import spaces
 
-from worldwright.core.errors import UsageError, suggest
-from worldwright.core.spaces.plain import leaf_spaces, unmasked
+from worldwright.core.errors import ContractError, UsageError, suggest
+from worldwright.core.spaces.mapping import needs_encoding
+from worldwright.core.spaces.plain import ARRAY_SPACES, CHOICE_SPACES, has_bound, leaf_spaces, unmasked
 from worldwright.sources.spec import EnvSpec
 
 _LARGEST_CHOSEN_TABLE = 100_000  # cells; a larger table takes longer to fill than a network does to generalise
+_LARGEST_LISTED_TABLE = 2**27  # cells, which take a gigabyte in a run
+TILINGS, TILES = 8, 8  # tile coding's defaults
+_NO_AGENT = (
+    "No agent fits it as it stands. gymnasium.wrappers.TransformAction(env, function, space) lets an agent choose from "
+    "a space that it takes, such as Discrete, and converts each choice."
+)
 
 
 class Trait(NamedTuple):
@@ -22,15 +29,26 @@ class Trait(NamedTuple):
 
 
 def _bounded_box(space: Any) -> bool:
-    return isinstance(space, spaces.Box) and space.dtype.kind == "f" and space.is_bounded()
+    return isinstance(space, spaces.Box) and space.dtype.kind == "f" and _has_bounds(space)
 
 
-def _choices(space: Any) -> bool:
-    return isinstance(space, spaces.Discrete | spaces.MultiDiscrete | spaces.MultiBinary)
+def _has_bounds(box: spaces.Box) -> bool:
+    return bool((has_bound(box.low, box.bounded_below) & has_bound(box.high, box.bounded_above)).all())
+
+
+def _is_action(space: Any) -> bool:
+    """Whether JAX can hold some of its values."""
+    if isinstance(space, CHOICE_SPACES) or (isinstance(space, spaces.Box) and space.dtype.kind != "f"):
+        lowest, counts = value_ranges(space)
+        reach = counts if isinstance(space, CHOICE_SPACES) else [1] * len(counts)
+        return all(low + n > -(2**31) and low + m <= 2**31 for low, n, m in zip(lowest, counts, reach, strict=True))
+    return isinstance(space, ARRAY_SPACES)
 
 
 def _countable(space: Any) -> bool:
-    return _choices(space) or (isinstance(space, spaces.Box) and space.dtype.kind in "iub" and space.is_bounded())
+    return isinstance(space, CHOICE_SPACES) or (
+        isinstance(space, spaces.Box) and space.dtype.kind in "iub" and space.is_bounded()
+    )
 
 
 def _measured(space: Any) -> bool:
@@ -60,11 +78,14 @@ def count_states(space: Any) -> int:
 
 DISCRETE_STATES = Trait(
     "discrete states (DiscreteStateEnv: observations that are Discrete, or made of bounded whole numbers)",
-    lambda spec: all(map(_countable, leaf_spaces(unmasked(spec.observation_space)))),
+    lambda spec: (
+        all(map(_countable, leaf_spaces(unmasked(spec.observation_space))))
+        and not needs_encoding(spec.observation_space)
+    ),
 )
 VECTOR_STATES = Trait(
     "vector states (ContinuousStateEnv: observations that are a flat Box)",
-    lambda spec: _measured(spec.observation_space),
+    lambda spec: _measured(spec.observation_space) and not needs_encoding(spec.observation_space),
 )
 DISCRETE_ACTIONS = Trait(
     "discrete actions (DiscreteActionEnv: a Discrete space)",
@@ -74,9 +95,9 @@ BOUNDED_ACTIONS = Trait(
     "continuous actions (ContinuousActionEnv: a Box of floats with finite bounds)",
     lambda spec: _bounded_box(spec.action_space),
 )
-CHOICES_OR_BOUNDED_ACTIONS = Trait(
-    "actions that are Discrete, MultiDiscrete, MultiBinary, or a Box of floats with finite bounds",
-    lambda spec: _choices(spec.action_space) or _bounded_box(spec.action_space),
+ARRAY_ACTIONS = Trait(
+    "actions that are Discrete, MultiDiscrete, MultiBinary or a Box, or a Dict or Tuple of those, within int32's range",
+    lambda spec: bool(leaves := leaf_spaces(spec.action_space)) and all(map(_is_action, leaves)),
 )
 NO_TURNS = Trait("an environment without turns (no current_player hook)", lambda spec: not spec.turns)
 TURNS = Trait("a two-player game (TwoPlayerDiscreteEnv: a current_player hook)", lambda spec: spec.turns)
@@ -110,7 +131,7 @@ AGENTS = {
     ),
     "dqn": AgentEntry("worldwright.agents.algorithms.dqn:DQN", (DISCRETE_ACTIONS, NO_TURNS)),
     "rainbow": AgentEntry("worldwright.agents.algorithms.rainbow:Rainbow", (DISCRETE_ACTIONS, NO_TURNS)),
-    "ppo": AgentEntry("worldwright.agents.algorithms.ppo:PPO", (CHOICES_OR_BOUNDED_ACTIONS, NO_TURNS)),
+    "ppo": AgentEntry("worldwright.agents.algorithms.ppo:PPO", (ARRAY_ACTIONS, NO_TURNS)),
     "ddpg": AgentEntry("worldwright.agents.algorithms.ddpg:DDPG", (BOUNDED_ACTIONS, NO_TURNS)),
     "td3": AgentEntry("worldwright.agents.algorithms.td3:TD3", (BOUNDED_ACTIONS, NO_TURNS)),
     "sac": AgentEntry("worldwright.agents.algorithms.sac:SAC", (BOUNDED_ACTIONS, NO_TURNS)),
@@ -134,9 +155,29 @@ def missing_traits(name: str, spec: EnvSpec) -> list[Trait]:
 
 
 def fitting_agents(spec: EnvSpec) -> list[str]:
-    """The names of the agents that can learn `spec`."""
+    """The names of the agents that can learn `spec` with their default settings."""
+    try:
+        spec.for_policy()
+    except ContractError:
+        return []
     views = [spec, spec.indexed or spec]
-    return [name for name in AGENTS if any(not missing_traits(name, view) for view in views)]
+    return [name for name in AGENTS if any(not missing_traits(name, x) and _table_fits(name, x) for x in views)]
+
+
+def _table_fits(name: str, spec: EnvSpec) -> bool:
+    """Whether a tabular agent's table has bounds, and fits in memory."""
+    needs = AGENTS[name].needs
+    for own in spec.by_group().values() or [spec]:
+        if VECTOR_STATES in needs:
+            boxes = leaf_spaces(unmasked(own.observation_space))
+            if not all(map(_has_bounds, boxes)):
+                return False
+            entries = TILINGS * (TILES + 1) ** sum(box.low.size for box in boxes)
+        else:
+            entries = count_states(own.observation_space) if DISCRETE_STATES in needs else 0
+        if entries and entries * int(own.action_space.n) > _LARGEST_LISTED_TABLE:
+            return False
+    return True
 
 
 def choose_agent(spec: EnvSpec) -> tuple[str, str]:
@@ -154,16 +195,17 @@ def choose_agent(spec: EnvSpec) -> tuple[str, str]:
     elif "sac" in fitting and spec.goals:
         name, reason = "sac", "the task has goals and continuous actions, so hindsight replay applies"
     else:
-        name, reason = "ppo", "it takes any observations, with discrete or bounded actions"
+        name, reason = "ppo", "it takes any observations and actions"
     return name, f"Using {name}, since {reason}. Choose another with --agent."
 
 
 def require_fit(name: str, spec: EnvSpec) -> None:
     """Refuse an agent that cannot learn `spec`, naming what is missing and the agents that can."""
+    spec.for_policy()  # it refuses observations that no agent takes
     if missing := missing_traits(name, spec):
         fitting = fitting_agents(spec)
         raise UsageError(
             f"{name} needs {' and '.join(trait.description for trait in missing)}. This environment has the "
             f"observations {spec.observation_space} and the actions {spec.action_space}. "
-            + (f"Agents that fit it: {', '.join(fitting)}." if fitting else "No agent fits it as it stands.")
+            + (f"Agents that fit it: {', '.join(fitting)}." if fitting else _NO_AGENT)
         )

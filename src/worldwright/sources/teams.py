@@ -9,6 +9,7 @@ import gymnasium
 import numpy as np
 
 from worldwright.core.errors import ContractError
+from worldwright.core.spaces.mapping import array_space, encoded, needs_encoding
 from worldwright.core.spaces.plain import elements, leaves_of, random_action, rebuilt, write_row
 from worldwright.core.stateful import Forwarding, authored
 from worldwright.core.types import GymEnv, PyTree
@@ -65,7 +66,7 @@ def team_reward(reward: PyTree, acted: PyTree, alive: PyTree, xp: Any = np) -> A
 
 
 class Team(Forwarding, gymnasium.Env[Any, Any]):
-    """As in a multi-agent `ww.Env`, the spaces are one agent's, by group, and values have the agent axis.
+    """As in a multi-agent `ww.Env`, the spaces are one agent's, by group, and values are arrays with the agent axis.
 
     The episode ends when no agent is left. One that has finished keeps its last observation, and its
     actions are dropped. `step` gives the mean reward; `standing` holds each agent's own.
@@ -77,7 +78,8 @@ class Team(Forwarding, gymnasium.Env[Any, Any]):
     def __init__(self, env: Any) -> None:
         self.env, self.members = env, grouped(env)
         self.groups = {group: len(agents) for group, agents in self.members.items()}
-        self.observation_space = {group: env.observation_space(agents[0]) for group, agents in self.members.items()}
+        self.observation_space = array_space({g: env.observation_space(own[0]) for g, own in self.members.items()})
+        self._encodes = needs_encoding(self.observation_space)
         self.action_space = {group: env.action_space(agents[0]) for group, agents in self.members.items()}
         self.metadata, self.render_mode = dict(getattr(env, "metadata", {})), getattr(env, "render_mode", None)
         self._everyone = [agent for agents in self.members.values() for agent in agents]
@@ -132,10 +134,9 @@ class Team(Forwarding, gymnasium.Env[Any, Any]):
             if agent not in self._places:
                 raise self._fault(f"agent {agent!r} is not in possible_agents")
             group, place = self._places[agent]
-            if agent not in seen or not write_row(
-                self._columns[group], place, self.observation_space[group], seen[agent]
-            ):
-                space = self.observation_space[group]
+            space, obs = self.observation_space[group], seen.get(agent)
+            obs = encoded(space, obs) if self._encodes else obs
+            if obs is None or not write_row(self._columns[group], place, space, obs):
                 raise self._fault(f"observation for {agent!r} is {seen.get(agent)!r:.200}, which does not fit {space}")
         return {g: rebuilt(self.observation_space[g], [*map(copy.copy, own)]) for g, own in self._columns.items()}
 

@@ -28,8 +28,11 @@ class NormalizingPolicy(Policy):
     observation_stats: RunningMeanStd | None  # of the features' measurements
 
     def _inputs(self, obs: PyTree) -> Inputs:
-        features = features_of(self.observation_space, obs).normalized(self._normalizer())
+        features = self._features(obs).normalized(self._normalizer())
         return Inputs(features, legal_actions(self.action_space, obs))
+
+    def _features(self, obs: PyTree) -> Features:
+        return features_of(self.observation_space, self._seen(obs))
 
     def _normalizer(self) -> RunningMeanStd | None:
         return self.observation_stats
@@ -39,7 +42,7 @@ class NormalizingPolicy(Policy):
         if self.observation_stats is None:
             return self
         flat = jax.tree.map(lambda x: x.reshape(counted.size, *x.shape[counted.ndim :]), obs)
-        measurements = jax.vmap(features_of, (None, 0))(self.observation_space, flat).measurements
+        measurements = jax.vmap(self._features)(flat).measurements
         return dataclasses.replace(
             self, observation_stats=self.observation_stats.updated(measurements, counted.ravel())
         )

@@ -20,7 +20,6 @@ from worldwright.agents.settings import code, setting
 from worldwright.agents.types import Metrics, OwnNetwork
 from worldwright.core.keys import split
 from worldwright.core.naming import stored
-from worldwright.core.spaces.traced import shapes_of
 from worldwright.core.types import PyTree
 from worldwright.core.xla_options import ONE_THREAD_EACH
 
@@ -92,7 +91,7 @@ class OffPolicy(Agent, Generic[P, T]):
     """Your own Equinox module, or a function from a key to one, to encode observations."""
 
     def _new_learner(self, policy: P, rows: int, info_shapes: Callable[[], PyTree]) -> OffPolicyLearner[P, T]:
-        obs, continuous = shapes_of(policy.observation_space), isinstance(policy.action_space, spaces.Box)
+        obs, continuous = policy._batched_shapes(), isinstance(policy.action_space, spaces.Box)
         action = np.zeros(output_size(policy.action_space), np.float32) if continuous else np.int32(0)
         step = Experience.shapes(obs, action, next_obs=obs, info=info_shapes() if self._stores_info else None)
         replay = Replay.empty(step, rows, self.buffer_size, self.rollout_steps, self.prioritized)

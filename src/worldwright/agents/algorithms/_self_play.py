@@ -29,7 +29,7 @@ from worldwright.agents.types import Array, Metrics, OwnNetwork
 from worldwright.batching.lookahead import Lookahead
 from worldwright.core.keys import as_key, split
 from worldwright.core.naming import stored
-from worldwright.core.spaces.traced import jax_dtype, shapes_of
+from worldwright.core.spaces.traced import jax_dtype
 from worldwright.core.types import PyTree
 from worldwright.core.xla_options import ONE_THREAD_EACH
 from worldwright.sources.spec import EnvSpec
@@ -57,8 +57,8 @@ class SearchPolicy(Searcher, NormalizingPolicy):
         """Write the network's own choice, without search, as an ONNX model."""
         Policy.export(self.searching(0), path)
 
-    def _act_without_state(self, obs: PyTree, memory: PyTree, key: jax.Array | None) -> tuple[PyTree, PyTree]:
-        return Policy.act(self, obs, memory, key)
+    def _act_without_state(self, obs: PyTree, key: jax.Array | None, mask: PyTree) -> PyTree:
+        return Policy.act(self, obs, None, key, action_mask=mask)[0]
 
     def _choose(self, obs: PyTree, memory: None, key: jax.Array | None) -> tuple[PyTree, None]:
         if self._would_search(None):
@@ -155,7 +155,7 @@ class SelfPlay(Agent):
     def _new_learner(self, policy: SearchPolicy, rows: int, info_shapes: Callable[[], PyTree]) -> SelfPlayLearner:
         number, flag = np.zeros((), np.float32), np.zeros((), bool)
         extras = SearchExtras(np.zeros(output_size(policy.action_space), np.float32), number, flag, flag, number)
-        step = Experience.shapes(shapes_of(policy.observation_space), np.int32(0), next_obs=None, info=extras)
+        step = Experience.shapes(policy._batched_shapes(), np.int32(0), next_obs=None, info=extras)
         replay = Replay.empty(step, rows, self.buffer_size, self.rollout_steps)
         return SelfPlayLearner(policy, new_optimizer(policy.network), replay)
 

@@ -38,9 +38,9 @@ class QPolicy(NormalizingPolicy):
         """float[actions]: the discounted return expected after each action, from one observation."""
         return self._values(self._inputs(self._checked(obs)).features)
 
-    def value(self, obs: PyTree) -> jax.Array:
-        """The discounted return expected from one observation."""
-        inputs = self._inputs(self._checked(obs))
+    def value(self, obs: PyTree, *, action_mask: PyTree = None) -> jax.Array:
+        """The discounted return expected from one observation: that of the best legal action."""
+        inputs = self._inputs(self._checked(obs, action_mask))
         return best_value(self._values(inputs.features), inputs.mask)
 
     def _normalizer(self) -> RunningMeanStd | None:

@@ -7,12 +7,11 @@ from typing import Any, Literal, NamedTuple
 import jax
 import jax.numpy as jnp
 import numpy as np
-from gymnasium import spaces
 from jax.flatten_util import ravel_pytree
 
 from worldwright.agents.agent import Agent, StepContext, Transition
 from worldwright.agents.algorithms._inputs import NormalizingPolicy, new_observation_stats
-from worldwright.agents.networks.distributions import distribution_of, output_size, to_environment
+from worldwright.agents.networks.distributions import amounts_of, distribution_of, output_size, to_environment
 from worldwright.agents.networks.features import Features, feature_shapes
 from worldwright.agents.networks.layers import Network, new_torso
 from worldwright.agents.networks.recurrent import RecurrentNetwork
@@ -98,7 +97,7 @@ class PolicyExtras(NamedTuple):
 
     features: Features
     mask: jax.Array | None
-    action: jax.Array  # in the agent's units, and not clipped
+    action: PyTree  # in the agent's units, and not clipped
     log_prob: jax.Array
     memories: HiddenStates  # from before this observation
 
@@ -122,7 +121,7 @@ class Sample(NamedTuple):
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
 class PPO(Agent):
-    """Proximal policy optimisation, for discrete or continuous actions."""
+    """Proximal policy optimisation, for discrete, continuous and mixed actions."""
 
     name = "ppo"
     _default_steps = 300_000
@@ -192,11 +191,11 @@ class PPO(Agent):
             )
 
         actor, critic = network(outputs, 0.01), network(1, 1.0)
-        continuous = isinstance(spec.action_space, spaces.Box)
+        amounts = amounts_of(spec.action_space)
         return PPOPolicy(
             spaces_of(spec),
             new_observation_stats(spec, self.normalize_observations),
-            Weights(actor, critic, np.full(outputs, self.initial_log_std, np.float32) if continuous else None),
+            Weights(actor, critic, np.full(amounts, self.initial_log_std, np.float32) if amounts else None),
             RunningMeanStd.empty() if self.normalize_rewards else None,
         )
 
@@ -214,7 +213,7 @@ class PPO(Agent):
             outputs, actor_memory = _step(policy.weights.actor, inputs.features, before.actor)
             _, critic_memory = _step(policy.weights.critic, inputs.features, before.critic)
             distribution = distribution_of(policy.action_space, outputs, policy.weights.log_std, inputs.mask)
-            action = distribution.sample(key)
+            action: PyTree = distribution.sample(key)
             extras = PolicyExtras(inputs.features, inputs.mask, action, distribution.log_prob(action), before)
             return to_environment(policy.action_space, action), extras, HiddenStates(actor_memory, critic_memory)
 

@@ -12,10 +12,12 @@ from gymnasium import spaces
 from worldwright.agents.networks.features import Features, channels_last, feature_shapes
 from worldwright.agents.networks.layers import Dense, Torso
 from worldwright.core.naming import stored
+from worldwright.core.spaces.mapping import FLAT, has_mark
 from worldwright.core.spaces.plain import unmasked
 from worldwright.core.types import Space
 
 _WINDOW, _CHANNELS = 4, 64
+LARGEST_PIECE = 16  # in a board's cell
 
 
 def board_shape(space: Space) -> tuple[int, ...] | None:
@@ -23,6 +25,8 @@ def board_shape(space: Space) -> tuple[int, ...] | None:
     parts = list(seen.values()) if isinstance(seen := unmasked(space), dict) else [seen]
     if len(parts) != 1 or not isinstance(parts[0], spaces.Box) or len(shape := parts[0].shape) not in (2, 3):
         return None
+    if has_mark(parts[0], FLAT) and np.abs([parts[0].low, parts[0].high]).max() > LARGEST_PIECE:
+        return None  # a table, whose numbers must be standardised
     grid = jax.eval_shape(channels_last, jax.ShapeDtypeStruct(shape, np.float32)).shape[:2]
     return shape if min(grid) > _WINDOW and feature_shapes(space).measurements.size == math.prod(shape) else None
 

@@ -12,14 +12,15 @@ from gymnasium import spaces
 from worldwright.agents.noise import gumbel
 from worldwright.agents.types import Array
 from worldwright.core.errors import UsageError
-from worldwright.core.keys import uniform
-from worldwright.core.spaces.plain import mask_of
-from worldwright.core.spaces.traced import flat_mask, jax_dtype
+from worldwright.core.keys import split, uniform
+from worldwright.core.spaces.plain import flat_mask, has_bound, map_space, mask_entries, mask_of, mask_parts
+from worldwright.core.spaces.traced import held_bounds, jax_dtype
 from worldwright.core.trees import select
 from worldwright.core.types import PyTree, Space
 from worldwright.sources.requirements import value_ranges
 
 LOWEST_LOG_PROB = -100.0  # a masked logit would otherwise overflow in products and gradients
+_MOST_CHOICES_IN_A_BOX = 32
 
 
 class MultiCategorical(NamedTuple):
@@ -72,13 +73,37 @@ class DiagonalGaussian(NamedTuple):
         return jnp.where(self.used, self.log_std + 0.5 * math.log(math.tau * math.e), 0).sum()
 
 
+class Mixed(NamedTuple):
+    """Choices and amounts, drawn independently. An action is a pair of theirs."""
+
+    choices: MultiCategorical
+    amounts: DiagonalGaussian
+
+    def mode(self) -> tuple[jax.Array, jax.Array]:
+        return self.choices.mode(), self.amounts.mode()
+
+    def sample(self, key: jax.Array) -> tuple[jax.Array, jax.Array]:
+        keys = split(key, 2)
+        return self.choices.sample(keys[0]), self.amounts.sample(keys[1])
+
+    def log_prob(self, action: PyTree) -> jax.Array:
+        return self.choices.log_prob(action[0]) + self.amounts.log_prob(action[1])
+
+    def entropy(self) -> jax.Array:
+        return self.choices.entropy() + self.amounts.entropy()
+
+
 def distribution_of(
     space: Space, outputs: jax.Array, log_std: Array | None, mask: jax.Array | None
-) -> MultiCategorical | DiagonalGaussian:
-    """The distribution that an actor's outputs stand for. `log_std` is None for discrete actions."""
+) -> MultiCategorical | DiagonalGaussian | Mixed:
+    """The distribution that an actor's outputs stand for: logits, then means. `log_std` is None without amounts."""
+    counts = counts_of(space)
     if log_std is None:
-        return MultiCategorical.from_logits(outputs, counts_of(space), mask)
-    return DiagonalGaussian(outputs, jnp.asarray(log_std), True if mask is None else mask)
+        return MultiCategorical.from_logits(outputs, counts, mask)
+    if not counts:
+        return DiagonalGaussian(outputs, jnp.asarray(log_std), True if mask is None else mask)
+    logits, means = jnp.split(outputs, [sum(counts)])
+    return Mixed(MultiCategorical.from_logits(logits, counts, mask), DiagonalGaussian(means, jnp.asarray(log_std)))
 
 
 def masked(scores: jax.Array, mask: jax.Array | None) -> jax.Array:
@@ -93,35 +118,83 @@ def at_action(values: jax.Array, actions: jax.Array) -> jax.Array:
     return select(taken, values, 0).sum(axis=actions.ndim)
 
 
+def _parts(space: Space) -> list[Any]:
+    parts: list[Any] = []
+    map_space(parts.append, space, where="action")
+    return parts
+
+
+def _is_amount(part: Any) -> bool:
+    """Whether a part of an action is drawn from a normal. A Box of a few whole numbers is a choice instead."""
+    if not isinstance(part, spaces.Box):
+        return False
+    return part.dtype.kind == "f" or not part.is_bounded() or max(value_ranges(part)[1]) > _MOST_CHOICES_IN_A_BOX
+
+
 def counts_of(space: Space) -> list[int]:
-    """How many choices each component of a discrete action has."""
-    _, counts = value_ranges(space)
-    return counts
+    """How many choices each discrete component of an action has."""
+    return [count for part in _parts(space) if not _is_amount(part) for count in value_ranges(part)[1]]
+
+
+def amounts_of(space: Space) -> int:
+    """How many continuous components an action has."""
+    return sum(math.prod(part.shape) for part in _parts(space) if _is_amount(part))
 
 
 def output_size(space: Space) -> int:
     """The number of network outputs for an action from `space`."""
-    return math.prod(space.shape) if isinstance(space, spaces.Box) else sum(counts_of(space))
+    return sum(counts_of(space)) + amounts_of(space)
 
 
 def legal_actions(space: Space, obs: PyTree) -> jax.Array | None:
-    """bool[output_size]: the mask in one observation, or None where there is none."""
+    """The mask in one observation, or None: bool[logits], or for a lone Box of amounts bool[dimensions]."""
     if (mask := mask_of(obs)) is None:
         return None
-    if (mask := flat_mask(mask)).size != output_size(space):
+    mask, size = (
+        flat_mask(mask, space, jnp),
+        output_size(space) if isinstance(space, spaces.Box) else mask_entries(space),
+    )
+    if mask.size != size:
         raise UsageError(
-            f"The observation's action_mask has {mask.size} entries, but {space} needs {output_size(space)}: "
+            f"The observation's action_mask has {mask.size} entries, but {space} needs {size}: "
             "one for each choice of each component, in order, or for each dimension of a Box."
         )
-    return mask
+    if not isinstance(space, spaces.Dict | spaces.Tuple):
+        return mask
+    part_of, choices = mask_parts(mask), [part for part in _parts(space) if not _is_amount(part)]
+    legal = [np.ones(output_size(part), bool) if (own := part_of(part)) is None else own for part in choices]
+    return jnp.concatenate(legal) if legal else None
 
 
-def to_environment(space: Any, action: jax.Array) -> jax.Array:
+def to_environment(space: Any, action: PyTree) -> PyTree:
     """An action in the agent's units as an element of `space`."""
-    action = action.reshape(space.shape)
-    if isinstance(space, spaces.Box):
-        middle, reach = space.high / 2 + space.low / 2, space.high / 2 - space.low / 2
-        action = jnp.clip(middle + reach * action, space.low, space.high)
-    elif not isinstance(space, spaces.MultiBinary):
-        action = action + space.start
-    return action.astype(jax_dtype(space))
+    given = action if isinstance(action, tuple) else (action, action)  # its choices, and its amounts
+    used = [0, 0]
+
+    def leaf(part: Any) -> jax.Array:
+        amount, size = _is_amount(part), math.prod(part.shape)
+        used[amount] += size
+        own = jnp.ravel(given[amount])[used[amount] - size : used[amount]].reshape(part.shape)
+        if amount:
+            own = _within_bounds(part, own)
+        elif not isinstance(part, spaces.MultiBinary):
+            own = own + (part.low.astype(np.int32) if isinstance(part, spaces.Box) else part.start)
+        return own.astype(jax_dtype(part))
+
+    return map_space(leaf, space)
+
+
+def _within_bounds(box: spaces.Box, action: jax.Array) -> jax.Array:
+    """±1 are the bounds. Where one is missing, a unit is the environment's own, and -1 or 1 is the other."""
+    (lowest, highest), whole = held_bounds(box), box.dtype.kind != "f"
+    below, above = has_bound(box.low, box.bounded_below), has_bound(box.high, box.bounded_above)
+    low, high = (
+        np.where(*end, 0).astype(float if whole else box.dtype) for end in ((below, box.low), (above, box.high))
+    )
+    low, high = np.where(below, low, np.where(above, high - 2, -1)), np.where(above, high, np.where(below, low + 2, 1))
+    action = high / 2 + low / 2 + (high / 2 - low / 2) * action
+    if whole:  # 2^31 - 128 is the last float32 that int32 holds
+        action = jnp.clip(jnp.floor(action + 0.5), -(2**31), 2**31 - 128)
+        lowest, highest = (np.minimum(end.astype(np.int64), 2**31 - 1).astype(np.int32) for end in (lowest, highest))
+        action = action.astype(jnp.int32)
+    return jnp.clip(action, lowest, highest)

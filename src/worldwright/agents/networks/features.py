@@ -1,6 +1,7 @@
 """Any observation as a network's input: measurements to normalise, indicators, and images."""
 
 import math
+from collections.abc import Mapping
 from typing import Any, NamedTuple
 
 import jax
@@ -8,21 +9,23 @@ import jax.numpy as jnp
 import numpy as np
 from gymnasium import spaces
 
+from worldwright.agents.networks.sequences import sequence_features, text_features
 from worldwright.agents.normalizer import RunningMeanStd
 from worldwright.core.errors import UsageError
+from worldwright.core.spaces.mapping import FLAT, Padded, Utf8, has_mark
 from worldwright.core.spaces.plain import MASK, choice_counts, map_space_named
 from worldwright.core.spaces.traced import one_hot, shapes_of
 from worldwright.core.types import PyTree, Space
 
 _SMALLEST_IMAGE_SIDE = 8
 _LARGEST_FLATTENED_IMAGE = 512  # a board this small learns faster without convolutions
-_MOST_INPUTS = 2**20
+MOST_INPUTS = 2**20
 
 
 class Features(NamedTuple):
     """One observation, split by how a network encodes each part."""
 
-    measurements: jax.Array  # float[M]: from Boxes
+    measurements: jax.Array  # float[M]: from Boxes, text and sequences
     indicators: jax.Array  # float[I]: one-hot choices, binary flags and the action mask
     images: tuple[jax.Array, ...]  # [height, width, channels] each; uint8 stays uint8, to be stored small
 
@@ -45,7 +48,11 @@ def features_of(space: Space, obs: PyTree) -> Features:
 
     def classify(where: str, space: Any, value: jax.Array) -> None:
         value = jnp.asarray(value)
-        if _is_image(space):
+        if isinstance(space, Utf8):
+            measurements.append(text_features(value))
+        elif has_mark(space, FLAT):
+            measurements.append(value.ravel().astype(jnp.float32))
+        elif is_image(space):
             images.append(channels_last(value if _holds_bytes(space) else _scaled_by_bounds(value, space)))
         elif isinstance(space, spaces.MultiBinary) or space.dtype == bool or f"[{MASK!r}]" in where:
             indicators.append(value.ravel().astype(jnp.float32))
@@ -55,8 +62,23 @@ def features_of(space: Space, obs: PyTree) -> Features:
         else:
             indicators.append(one_hot(space, value))
 
-    map_space_named(classify, space, obs, where="observation")
+    def visit(where: str, space: Any, value: PyTree) -> None:
+        if isinstance(space, Padded):
+            items = jax.vmap(lambda item: _item_vector(space.item, item))(value[0])
+            measurements.append(sequence_features(items, jnp.asarray(value[1])))
+        elif isinstance(space, Mapping | spaces.Tuple):
+            for key, part in space.items() if isinstance(space, Mapping) else enumerate(space):
+                visit(f"{where}[{key!r}]", part, value[key])
+        else:
+            classify(where, space, value)
+
+    visit("observation", space, obs)
     return Features(jnp.concatenate(measurements), jnp.concatenate(indicators), tuple(images))
+
+
+def _item_vector(space: Space, item: PyTree) -> jax.Array:
+    features = features_of(space, item)
+    return jnp.concatenate([features.vector(), *(image.ravel() for image in features.float_images())])
 
 
 def feature_shapes(space: Space) -> Features:
@@ -65,14 +87,15 @@ def feature_shapes(space: Space) -> Features:
     def check_size(where: str, leaf: Any) -> None:
         one_hot = isinstance(leaf, spaces.Discrete | spaces.MultiDiscrete)
         size = sum(choice_counts(leaf)) if one_hot else math.prod(leaf.shape)
-        if size > _MOST_INPUTS and not _is_image(leaf):
-            raise UsageError(f"The {where} would give a network {size:,} inputs; the limit is {_MOST_INPUTS:,}.")
+        if size > MOST_INPUTS and not is_image(leaf):
+            cure = "Declare it as a Box, which is read by its value" if one_hot else "Observe less"
+            raise UsageError(f"The {where} would give a network {size:,} inputs, over {MOST_INPUTS:,}. {cure}.")
 
     map_space_named(check_size, space, where="observation")
     return jax.eval_shape(lambda obs: features_of(space, obs), shapes_of(space))
 
 
-def _is_image(space: Any) -> bool:
+def is_image(space: Any) -> bool:
     """Whether it has two long axes, and either more axes (channels, stacked frames) or bytes as its values."""
     if not isinstance(space, spaces.Box | spaces.MultiBinary) or math.prod(space.shape) <= _LARGEST_FLATTENED_IMAGE:
         return False

@@ -78,6 +78,8 @@ def _simple(graph: Graph, eqn: Equation, x: Value, *rest: Value) -> Value:
             )
         case "transpose":
             return graph.transpose(x, options["permutation"])
+        case "rem":
+            return graph.add("Mod", x, *rest, fmod=1)
         case "ne":
             return graph.add("Not", graph.add("Equal", x, *rest))
         case "rsqrt":
@@ -154,6 +156,14 @@ def _gather(graph: Graph, eqn: Equation, x: Value, indices: Value) -> Value:
     return graph.add("GatherND", x, graph.cast(indices, np.int64))
 
 
+def _scatter_add(graph: Graph, eqn: Equation, x: Value, indices: Value, updates: Value) -> Value:
+    """Numbers added at places of a vector."""
+    if eqn.invars[0].aval.ndim != 1 or eqn.params["dimension_numbers"].update_window_dims:
+        raise _Unsupported
+    places, amounts = graph.reshape(graph.cast(indices, np.int64), [-1]), graph.reshape(updates, [-1])
+    return graph.add("ScatterElements", x, places, amounts, reduction="add")
+
+
 def _dynamic_slice(graph: Graph, eqn: Equation, x: Value, *starts: Value) -> Value:
     first = graph.add("Concat", *(graph.reshape(graph.cast(start, np.int64), [1]) for start in starts), axis=0)
     sliced = graph.add("Slice", x, first, graph.add("Add", first, integers(eqn.params["slice_sizes"])))
@@ -201,6 +211,7 @@ _RULES: dict[str, Callable[..., Any]] = {
     "unstack": _split,
     "dot_general": _dot,
     "gather": _gather,
+    "scatter-add": _scatter_add,
     "dynamic_slice": _dynamic_slice,
     "conv_general_dilated": _convolution,
     "reduce_window_max": _pooling,

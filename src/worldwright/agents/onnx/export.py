@@ -11,7 +11,8 @@ from onnx import helper
 from worldwright.agents.onnx._graph import Graph
 from worldwright.agents.onnx._rules import translate
 from worldwright.core.errors import UsageError
-from worldwright.core.spaces.plain import leaf_spaces
+from worldwright.core.spaces.masks import with_mask, without_mask
+from worldwright.core.spaces.plain import MASK, leaf_spaces
 from worldwright.core.spaces.traced import shapes_of
 from worldwright.core.types import PyTree, Space
 
@@ -31,8 +32,13 @@ def export(policy: Any, path: Path) -> None:
     """Write `policy` to `path`, with inputs and outputs in the dtypes of its spaces."""
     observation_space, action_space = policy.observation_space, policy.action_space
     obs, memory = shapes_of(observation_space, groups=policy._groups), jax.eval_shape(policy.initial_state)
-    traced, (action, _) = jax.make_jaxpr(lambda *given: policy._choose(*given, None), return_shape=True)(obs, memory)
-    inputs = _ports("obs", obs, observation_space) + _ports("memory", memory)
+    mask = _mask_shapes(policy)
+
+    def choose(obs: PyTree, mask: PyTree, memory: PyTree) -> PyTree:
+        return policy._choose(with_mask(obs, mask, policy._groups), memory, None)
+
+    traced, (action, _) = jax.make_jaxpr(choose, return_shape=True)(obs, mask, memory)
+    inputs = _ports("obs", obs, observation_space) + _ports(MASK, mask) + _ports("memory", memory)
     outputs = _ports("action", action, action_space) + _ports("next_memory", memory)
 
     # The traced code takes one observation, and Scan maps it over a batch of any size.
@@ -52,6 +58,16 @@ def export(policy: Any, path: Path) -> None:
         path.write_bytes(model.SerializeToString())
     except OSError as error:
         raise UsageError(f"{path} cannot be written: {error.strerror}. Give the path of a file.") from None
+
+
+def _mask_shapes(policy: Any) -> PyTree:
+    """The shapes of the mask that comes beside the observation, or None."""
+
+    def of(shapes: PyTree, space: Space) -> PyTree:
+        return without_mask(shapes, space)[1]
+
+    shapes, space = policy._batched_shapes(), policy.observation_space
+    return {g: of(shapes[g], space[g]) for g in policy._groups} if policy._groups else of(shapes, space)
 
 
 def _ports(stem: str, shapes: PyTree, space: Space | None = None) -> list[_Port]:

@@ -13,14 +13,17 @@ import numpy as np
 from jax.typing import ArrayLike
 
 from worldwright.agents.networks.distributions import masked
+from worldwright.agents.policy import checked_observation
 from worldwright.batching.hosted.batch import hosting
 from worldwright.batching.lookahead import from_one_state
 from worldwright.batching.protocol import Batch
+from worldwright.core.advance import first_mask
 from worldwright.core.env import Env
 from worldwright.core.errors import UsageError
+from worldwright.core.hooks import hook
 from worldwright.core.keys import as_key
-from worldwright.core.spaces.plain import to_numpy
-from worldwright.core.spaces.traced import conform
+from worldwright.core.spaces.masks import with_mask
+from worldwright.core.spaces.plain import mask_of, to_numpy
 from worldwright.core.types import PyTree
 from worldwright.core.values import whole_number
 from worldwright.native.host import host_errors
@@ -100,9 +103,11 @@ class Searcher(eqx.Module, Actor):
         """A copy that makes this many simulations for each move."""
         return dataclasses.replace(self, simulations=whole_number(simulations, "simulations", 0, MOST_SIMULATIONS))
 
-    def __call__(self, obs: PyTree, state: PyTree = None, *, env: Env | None = None) -> PyTree:
+    def __call__(
+        self, obs: PyTree, state: PyTree = None, *, env: Env | None = None, action_mask: PyTree = None
+    ) -> PyTree:
         """The best move for one observation; see `act`."""
-        return self.act(obs, state=state, env=env)[0]
+        return self.act(obs, state=state, env=env, action_mask=action_mask)[0]
 
     def act(
         self,
@@ -112,23 +117,28 @@ class Searcher(eqx.Module, Actor):
         *,
         state: PyTree = None,
         env: Env | None = None,
+        action_mask: PyTree = None,
     ) -> tuple[PyTree, PyTree]:
         """`(action, memory)` for one observation. With a key the action is drawn.
 
         With `state` it searches by the game's rules. That is a state of `env`, which by default is the game that was
-        trained on, or else a stateful game itself, which is left as it was.
+        trained on, or else a stateful game itself, which is left as it was. Give `action_mask` where the game has its
+        mask in `info`, unless it is a `ww.Env` and you give its state.
         """
         if state is None or not self._uses_rules():
-            return self._act_without_state(obs, memory, key)
+            return self._act_without_state(obs, key, action_mask), memory
         game: Env | Batch | None = env or self._own_game()
         if hasattr(state, "step"):  # a stateful game is its own state
-            game = hosting(state)
+            if action_mask is None and mask_of(obs) is None and (legal := hook(state, "action_masks")):
+                action_mask = legal()
+            game = hosting(state, masked=action_mask is not None or mask_of(obs) is not None)
             if not SAVEABLE.holds(game.spec):
                 raise UsageError(f"Searching {game.spec.name} needs {SAVEABLE.description}.")
             state = None
         elif not isinstance(game, Env):
             raise UsageError("Searching needs the rules that `state` belongs to. Give the ww.Env as `env=`.")
-        obs = conform(obs, game.observation_space, "observation given to the policy")
+        space = game.observation_space if isinstance(game, Env) else game.spec.for_policy().observation_space
+        obs = checked_observation(obs, action_mask, space, game.action_space)
         with host_errors():
             action = _search_one(self, game, state, obs, as_key(key), np.float32(key is not None))
             return action if isinstance(action, jax.core.Tracer) else to_numpy(action, game.action_space), memory
@@ -139,7 +149,7 @@ class Searcher(eqx.Module, Actor):
     def _own_game(self) -> Env | None:
         return None
 
-    def _act_without_state(self, obs: PyTree, memory: PyTree, key: jax.Array | None) -> tuple[PyTree, PyTree]:
+    def _act_without_state(self, obs: PyTree, key: jax.Array | None, mask: PyTree) -> PyTree:
         raise NotImplementedError
 
 
@@ -147,5 +157,7 @@ class Searcher(eqx.Module, Actor):
 def _search_one(
     searcher: Searcher, game: Env | Batch, state: PyTree, obs: PyTree, key: jax.Array, noise: jax.Array
 ) -> jax.Array:
+    if isinstance(game, Env) and mask_of(obs) is None:
+        obs = with_mask(obs, first_mask(game, state))
     look = from_one_state(game, state) if isinstance(game, Env) else game.lookahead(None)
     return searcher.search_moves(jax.tree.map(lambda leaf: leaf[None], obs), look, key, noise)[0]

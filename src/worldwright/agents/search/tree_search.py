@@ -33,7 +33,7 @@ class TreeSearch(Searcher):
     def __check_init__(self) -> None:
         whole_number(self.simulations, "simulations", 1, MOST_SIMULATIONS)
 
-    def _act_without_state(self, obs: PyTree, memory: PyTree, key: jax.Array | None) -> tuple[PyTree, PyTree]:
+    def _act_without_state(self, obs: PyTree, key: jax.Array | None, mask: PyTree) -> PyTree:
         raise UsageError("TreeSearch needs the game's state: call it as search(obs, state, env=env).")
 
     def search_moves(self, obs: PyTree, look: Lookahead | None, key: jax.Array, noise: ArrayLike) -> jax.Array:

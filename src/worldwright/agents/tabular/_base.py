@@ -56,9 +56,9 @@ class TablePolicy(Policy):
         """float[actions]: the discounted return expected after each action, from one observation."""
         return self._look_up(self._checked(obs)).values
 
-    def value(self, obs: PyTree) -> jax.Array:
-        """The discounted return expected from one observation."""
-        return self._look_up(self._checked(obs)).best_value()
+    def value(self, obs: PyTree, *, action_mask: PyTree = None) -> jax.Array:
+        """The discounted return expected from one observation: that of the best legal action."""
+        return self._look_up(self._checked(obs, action_mask)).best_value()
 
     def _choose(self, obs: PyTree, memory: None, key: jax.Array | None) -> tuple[PyTree, None]:
         seen = self._look_up(obs)
@@ -69,7 +69,7 @@ class TablePolicy(Policy):
         return to_environment(self.action_space, action), None
 
     def _look_up(self, obs: PyTree) -> TableLookup:
-        entries = self._entries(unmasked(self.observation_space), unmasked(obs))
+        entries = self._entries(unmasked(self.observation_space), unmasked(self._seen(obs)))
         return TableLookup(entries, jnp.asarray(self.table)[entries].sum(axis=0), legal_actions(self.action_space, obs))
 
     def _entries(self, space: Space, state: PyTree) -> jax.Array:

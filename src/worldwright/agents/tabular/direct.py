@@ -17,6 +17,8 @@ from worldwright.core.spaces.plain import leaf_spaces, leaves_of, mask_of, unmas
 from worldwright.core.types import GymEnv
 from worldwright.core.values import whole_number
 from worldwright.export.gymnasium import to_gymnasium
+from worldwright.sources.adapters import spec_of
+from worldwright.sources.batched import MaskReader
 from worldwright.sources.requirements import require_fit
 from worldwright.sources.source import resolve
 from worldwright.traits import DiscreteEnv
@@ -141,17 +143,19 @@ class _DirectAgent:
         state_space = unmasked(world.observation_space)
         choose = self.select_action if learn else self.get_best_action
 
-        def read(obs: Any) -> tuple[int, Any]:
+        masks = MaskReader(world, spec_of(world))
+
+        def read(obs: Any, info: dict[str, Any]) -> tuple[int, Any]:
             (number,) = leaves_of(state_space, obs)
-            return int(number) - first_state, mask_of(obs)
+            return int(number) - first_state, masks.read(info) if masks else mask_of(obs)
 
         for _ in range(episodes):
-            state, mask = read(world.reset(seed=int(rng.integers(2**31)))[0])
+            state, mask = read(*world.reset(seed=int(rng.integers(2**31))))
             total, length, done = 0.0, 0, False
             while not done and length < limit:
                 action = choose(state, mask)
-                obs, reward, terminated, truncated, _ = world.step(action + first_action)
-                next_state, mask = read(obs)
+                obs, reward, terminated, truncated, info = world.step(action + first_action)
+                next_state, mask = read(obs, info)
                 if learn:
                     self.update(state, action, float(reward), next_state, terminated, mask=mask)
                 state, total, length, done = next_state, total + float(reward), length + 1, terminated or truncated

@@ -17,6 +17,7 @@ from worldwright.core.errors import UsageError
 from worldwright.core.naming import stored
 from worldwright.core.spaces.plain import leaf_spaces, unmasked
 from worldwright.core.types import PyTree, Space
+from worldwright.sources.requirements import TILES, TILINGS
 from worldwright.sources.spec import EnvSpec
 
 _UNBOUNDED = 1e30  # spaces often give the largest float in place of infinity
@@ -56,9 +57,9 @@ class TileCoding(Sarsa):
     """The number of environments stepped in parallel."""
     epsilon: float = setting(0.1, 0, 1)
     """The initial probability of a random action."""
-    tilings: int = setting(8, 1, 1024)
+    tilings: int = setting(TILINGS, 1, 1024)
     """The number of overlapping grids. The step size is divided by it."""
-    tiles: int = setting(8, 1, 2**16)
+    tiles: int = setting(TILES, 1, 2**16)
     """The number of tiles across each dimension's range."""
     low: tuple[float, ...] | None = setting(None, -_UNBOUNDED, _UNBOUNDED)
     """Where each dimension's range starts; by default, at its space's bound. Values beyond use the last tile."""

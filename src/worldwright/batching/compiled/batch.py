@@ -79,7 +79,7 @@ class CompiledBatch(Batch):
         self._plan = _Plan(blueprint, rows, _mesh(rows, devices), masked)
         spaces = {name: covering([space_of(env, name) for env in envs]) for name in SPACES}
         spec = dataclasses.replace(spec_of(envs[0]), **spaces, can_look_ahead=True)
-        self._spec = static_spec(spec.with_mask() if masked else spec)
+        self._spec = static_spec(spec.batched(masked))
         self._first: Env | None = envs[0]
 
     @property

@@ -16,8 +16,9 @@ from worldwright.core.spaces.plain import elements, leaf_spaces, stacked, write_
 from worldwright.core.stateful import authored
 from worldwright.core.types import GymEnv, PyTree
 from worldwright.sources.adapters import spec_of
+from worldwright.sources.batched import Masked, MaskReader, as_batched
 from worldwright.sources.infos import Counter, Numbers, Tally, is_flag, numbers_in
-from worldwright.sources.masks import Masked, MaskReader
+from worldwright.sources.precision import Parts, coarse_parts, lost_feature
 from worldwright.sources.spec import EnvSpec
 from worldwright.sources.teams import as_one, random_actions
 
@@ -32,6 +33,7 @@ class Probe(NamedTuple):
     step_seconds: float
     masked: bool = False  # whether it gives an action mask outside its observations
     goals_agree: bool = True  # false if `compute_reward` does not give its steps' rewards, as under some wrappers
+    lost: str = ""  # as on `EnvSpec`
 
 
 def probe(env: GymEnv) -> Probe:
@@ -40,7 +42,8 @@ def probe(env: GymEnv) -> Probe:
     times: list[float] = []
     rng, spec, goals_agree = np.random.default_rng(0), spec_of(env), True
     judge = hook(env, "compute_reward") if spec.goals and env is not env.unwrapped else None
-    env, shown = Masked(env, spec) if MaskReader(env, spec) else env, spec.with_mask()
+    env, shown = as_batched(env, spec, maskable := bool(MaskReader(env, spec))), spec.batched(maskable)
+    seen: list[Parts] = []
     with contextlib.suppress(Exception):  # the real steps will report it, with their row
         if declared := hook(env, "info_names"):  # those that a short trial would not reach
             absent = dict.fromkeys(declared(), np.nan)
@@ -51,6 +54,7 @@ def probe(env: GymEnv) -> Probe:
             obs, reward, terminated, truncated, info = env.step(action)
             times.append(time.perf_counter() - began)
             absent |= {name: 0.0 if is_flag(name, value) else np.nan for name, value in numbers_in(info).items()}
+            seen.append(coarse_parts(shown, obs))
             if judge:
                 goals_agree &= bool(
                     np.allclose(judge(*(obs[key] for key in GOAL_KEYS), info), float(reward), 1e-4, 1e-6)
@@ -60,7 +64,7 @@ def probe(env: GymEnv) -> Probe:
                     break
                 obs, _ = env.reset()
     seconds, masked = np.quantile(times or [0.0], 0.25, method="lower"), isinstance(env, Masked) and env.reader.given
-    return Probe(dict(sorted(absent.items())), float(seconds), masked, goals_agree)
+    return Probe(dict(sorted(absent.items())), float(seconds), masked, goals_agree, lost_feature(shown, seen))
 
 
 class Shard:
@@ -71,7 +75,7 @@ class Shard:
         if len({id(authored(env)) for env in self.envs}) < len(self.envs):
             raise UsageError("Several rows are the very same environment object. Build a new one for each row.")
         self._first_row, self._specs = first_row, [spec_of(env) for env in self.envs]
-        self._lay_out(spec := self._specs[0])
+        spec = self._specs[0]
         self._players = [hook(env, "current_player") for env in self.envs] if spec.turns else []
         self._teams = self.envs if spec.groups else []
         # Each row's latest readings of `info`, in this episode and in its last one.
@@ -87,12 +91,11 @@ class Shard:
 
     def specs(self, trial: Probe) -> list[EnvSpec]:
         """Take on what the trial found, and describe each row as it is now stepped."""
-        if trial.masked:
-            self.envs = list(map(Masked, self.envs, self._specs))
-            self._specs = [spec.with_mask() for spec in self._specs]
-            self._lay_out(self._specs[0])
+        self.envs = [as_batched(env, spec, trial.masked) for env, spec in zip(self.envs, self._specs, strict=True)]
+        self._specs = [spec.batched(trial.masked) for spec in self._specs]
+        self._lay_out(self._specs[0])
         hidden = set() if trial.goals_agree else set(GOAL_HOOKS)
-        return [dataclasses.replace(spec, hooks=spec.hooks - hidden) for spec in self._specs]
+        return [dataclasses.replace(spec, hooks=spec.hooks - hidden, lost=trial.lost) for spec in self._specs]
 
     def reset(self, seeds: list[int]) -> list[np.ndarray]:
         obs = self._empty()

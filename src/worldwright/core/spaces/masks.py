@@ -3,14 +3,13 @@
 A mask joins a Dict observation as one more entry. Any other observation becomes the "observation" of a Dict.
 """
 
-import math
 from collections.abc import Mapping
 from typing import Any
 
 from gymnasium import spaces
 
 from worldwright.core.errors import ContractError
-from worldwright.core.spaces.plain import MASK, choice_counts, unmasked
+from worldwright.core.spaces.plain import MASK, flat_mask, mask_entries, mask_of, unmasked
 from worldwright.core.types import Groups, PyTree
 
 _REST = "observation"
@@ -18,22 +17,18 @@ _REST = "observation"
 
 def mask_size(observation_space: Any, action_space: Any) -> int:
     """The entries of a mask from outside the observation; 0 if it has its own, or the actions are not choices."""
-    if isinstance(observation_space, Mapping) and MASK in list(observation_space):
-        return 0
-    choices = isinstance(action_space, spaces.Discrete | spaces.MultiDiscrete | spaces.MultiBinary)
-    return sum(choice_counts(action_space)) if choices else 0
+    return 0 if mask_of(observation_space) is not None else mask_entries(action_space)
 
 
-def checked_mask(mask: PyTree, size: int, xp: Any, lead: tuple[int, ...] = ()) -> Any:
-    """int8[*lead, size], from one array or from one for each component of the action."""
-    ragged = isinstance(mask, tuple | list) and not lead and any(xp.ndim(part) for part in mask[:1])
-    flat = xp.concatenate([xp.ravel(xp.asarray(part)) for part in mask]) if ragged else xp.asarray(mask)
-    if flat.size != size * math.prod(lead):
+def checked_mask(mask: PyTree, space: Any, xp: Any, agents: int | None = None) -> Any:
+    """int8[entries] for the actions `space`, from one array or one for each component; or int8[agents, entries]."""
+    flat, size = flat_mask(mask, space, xp), mask_entries(space)
+    if flat.size != size * (agents or 1):
         raise ContractError(
-            f"The action mask has {flat.size // math.prod(lead)} entries, but the actions need {size}: one for each "
+            f"The action mask has {flat.size // (agents or 1)} entries, but the actions need {size}: one for each "
             "choice of each component, in order."
         )
-    return (flat != 0).astype(xp.int8).reshape(*lead, size)
+    return flat.astype(xp.int8).reshape((agents, size) if agents else size)
 
 
 def with_mask(obs: PyTree, mask: PyTree, groups: Groups = None) -> PyTree:
@@ -55,12 +50,20 @@ def masked_space(observation_space: Any, action_space: Any, groups: Groups = Non
 
 
 def as_declared(obs: PyTree, declared_space: Any, groups: Groups = None) -> PyTree:
-    """The inverse of `with_mask`: the observation as the environment gave it."""
+    """The inverse of `with_mask`. An observation that no mask has joined stays as it is."""
     if groups:
         return {group: as_declared(obs[group], declared_space[group]) for group in groups}
     if isinstance(declared_space, Mapping):
         return {key: obs[key] for key in declared_space}
     return obs[_REST] if isinstance(obs, Mapping) else obs
+
+
+def without_mask(obs: PyTree, declared_space: Any) -> tuple[PyTree, PyTree]:
+    """One agent's observation, and the mask that has joined it or None. Anything else is left for a later check."""
+    if mask_of(obs) is None or mask_of(declared_space) is not None:
+        return obs, None
+    rest = unmasked(obs)
+    return rest if isinstance(declared_space, Mapping) else rest.get(_REST, rest), obs[MASK]
 
 
 def bare(obs: PyTree, groups: Groups = None) -> PyTree:

@@ -18,7 +18,12 @@ from worldwright.core.types import Groups, PyTree
 MASK = "action_mask"
 NUMBERS = (bool, int, float, np.bool_, np.integer, np.floating)
 ARRAY_SPACES = (spaces.Box, spaces.Discrete, spaces.MultiDiscrete, spaces.MultiBinary)
+CHOICE_SPACES = (spaces.Discrete, spaces.MultiDiscrete, spaces.MultiBinary)
 _ARRAY_TYPES = frozenset(ARRAY_SPACES)  # isinstance is slow on the abstract bases of the other spaces
+
+
+class ArrayForm:
+    """Marks a space of arrays that stands for one of another kind: see `mapping`."""
 
 
 def map_space(fn: Callable[..., Any], space: Any, *values: PyTree, where: str = "value") -> Any:
@@ -80,11 +85,13 @@ def leaf_spaces(space: Any) -> list[Any]:
 def covering(row_spaces: Sequence[Any]) -> Any:
     """The smallest space that holds all of `row_spaces`, which differ at most in their bounds."""
     first = row_spaces[0]
-    if all(space is first for space in row_spaces):
+    if isinstance(first, ArrayForm) or all(space is first for space in row_spaces):
         return first
     if isinstance(first, spaces.Box):
         low, high = np.min([s.low for s in row_spaces], axis=0), np.max([s.high for s in row_spaces], axis=0)
-        return spaces.Box(low, high, dtype=first.dtype)
+        box = copy.copy(first)  # with its marks
+        vars(box).update(vars(spaces.Box(np.asarray(low), np.asarray(high), first.shape, first.dtype)))
+        return box
     if isinstance(first, dict | spaces.Dict):
         return type(first)([(key, covering([space[key] for space in row_spaces])) for key in first])
     if isinstance(first, spaces.Tuple):
@@ -101,10 +108,26 @@ def to_numpy(value: PyTree, space: Any) -> PyTree:
     """A fresh NumPy copy of `value` in exactly the space's dtypes, as Gymnasium wants it."""
 
     def leaf(space: Any, value: PyTree) -> Any:
-        array = np.array(value, dtype=space.dtype)
+        array = _widened(space, value)
         return array[()] if isinstance(space, spaces.Discrete) else array
 
     return map_space(leaf, space, value)
+
+
+def _widened(space: Any, value: Any) -> np.ndarray:
+    """A copy in the space's dtype. A bound that float32 has rounded, perhaps outwards, becomes the bound again."""
+    rounded = space.dtype == np.float64 and getattr(value, "dtype", None) == np.float32
+    if rounded and (space.bounded_below | space.bounded_above).any():
+        value = np.asarray(value)
+        with np.errstate(over="ignore"):
+            low, high = space.low.astype(np.float32), space.high.astype(np.float32)
+        return np.where(value == low, space.low, np.where(value == high, space.high, value))
+    return np.array(value, dtype=space.dtype)
+
+
+def has_bound(bound: np.ndarray, declared: np.ndarray) -> np.ndarray:
+    """Where a Box's bound is a real one. Spaces often give the largest float, or integer, in place of infinity."""
+    return declared & (np.abs(bound.astype(float)) < (1e30 if bound.dtype.kind == "f" else 2**31 - 1))
 
 
 def blank(space: Any) -> PyTree:
@@ -122,10 +145,15 @@ def elements(space: Any, columns: list[np.ndarray]) -> list[PyTree]:
     if type(space) is spaces.Discrete:
         return columns[0].tolist()
     parts = [
-        column.tolist() if isinstance(leaf, spaces.Discrete) else list(column.astype(leaf.dtype))
+        column.tolist() if isinstance(leaf, spaces.Discrete) else _rows(_widened(leaf, column))
         for leaf, column in zip(leaf_spaces(space), columns, strict=True)
     ]
     return parts[0] if type(space) in _ARRAY_TYPES else [rebuilt(space, [*row]) for row in zip(*parts, strict=True)]
+
+
+def _rows(column: np.ndarray) -> list[np.ndarray]:
+    """Each row as an array, also where the rows are scalars."""
+    return list(column) if column.ndim > 1 else [column[row, ...] for row in range(len(column))]
 
 
 def write_row(columns: list[np.ndarray], row: int, space: Any, value: PyTree) -> bool:
@@ -141,7 +169,7 @@ def write_row(columns: list[np.ndarray], row: int, space: Any, value: PyTree) ->
 
 
 def mask_of(obs: PyTree) -> Any:
-    """The legal-move mask in an observation, or None."""
+    """The legal-move mask in an observation, or in its space, or None."""
     return obs.get(MASK) if isinstance(obs, Mapping) else None
 
 
@@ -157,16 +185,60 @@ def choice_counts(space: spaces.Discrete | spaces.MultiDiscrete | spaces.MultiBi
     return [int(n) for n in np.ravel(space.n if isinstance(space, spaces.Discrete) else space.nvec)]
 
 
+def mask_entries(space: Any) -> int:
+    """The entries of a mask for these actions: one for each choice of each component. A Box has none."""
+    return sum(sum(choice_counts(leaf)) for leaf in leaf_spaces(space) if isinstance(leaf, CHOICE_SPACES))
+
+
+def flat_mask(mask: PyTree, space: Any, xp: Any = np) -> Any:
+    """One observation's mask as bool[entries], in the order in which `space` lists its parts, however it came."""
+    if isinstance(mask, Mapping) and isinstance(space, Mapping):
+        # A part that is left out, or None, is not restricted.
+        parts = [flat_mask(mask.get(key), part, xp) for key, part in space.items()]
+    elif isinstance(mask, Mapping):
+        parts = [flat_mask(mask[key], None, xp) for key in sorted(mask)]
+    elif isinstance(mask, tuple | list) and any(part is None or not _is_number(part) for part in mask[:1]):
+        by_part = isinstance(space, spaces.Tuple) and len(space) == len(mask)
+        parts = [flat_mask(part, space[i] if by_part else None, xp) for i, part in enumerate(mask)]
+    else:
+        return xp.ones(mask_entries(space), bool) if mask is None else xp.ravel(xp.asarray(mask)) != 0
+    return xp.concatenate(parts)
+
+
+def _is_number(value: Any) -> bool:
+    return isinstance(value, NUMBERS) or getattr(value, "shape", None) == ()
+
+
+def mask_parts(mask: Any) -> Callable[[Any], Any]:
+    """A function that gives each leaf of an action space its part of a flat mask, or None, if called in turn."""
+    used = 0
+
+    def part(leaf: Any) -> Any:
+        nonlocal used
+        if mask is None or not isinstance(leaf, CHOICE_SPACES):
+            return None
+        used += (size := mask_entries(leaf))
+        return mask[used - size : used]
+
+    return part
+
+
 def random_action(space: Any, obs: PyTree, rng: np.random.Generator) -> PyTree:
     """An action that the mask in `obs` allows. The space's own generator is left alone."""
-    if (mask := mask_of(obs)) is not None and isinstance(
-        space, spaces.Discrete | spaces.MultiDiscrete | spaces.MultiBinary
-    ):
-        counts = choice_counts(space)
-        legal = np.concatenate([np.ravel(part) for part in (mask if isinstance(mask, tuple) else [mask])]) != 0
-        scores = np.split(np.where(legal, rng.random(len(legal)), -1), np.cumsum(counts)[:-1])
+
+    def drawn(space: Any) -> PyTree:
+        space = copy.copy(space) if type(space) in _ARRAY_TYPES else copy.deepcopy(space)
+        space.seed(int(rng.integers(2**31)))
+        return space.sample()
+
+    def leaf(space: Any) -> PyTree:
+        if (legal := part_of(space)) is None:
+            return drawn(space)
+        scores = np.split(np.where(legal, rng.random(len(legal)), -1), np.cumsum(choice_counts(space))[:-1])
         chosen = np.reshape([part.argmax() for part in scores], space.shape or ()) + getattr(space, "start", 0)
         return np.asarray(chosen, space.dtype)[()]
-    space = copy.copy(space) if type(space) in _ARRAY_TYPES else copy.deepcopy(space)
-    space.seed(int(rng.integers(2**31)))
-    return space.sample()
+
+    if (mask := mask_of(obs)) is None or not mask_entries(space):
+        return drawn(space)
+    part_of = mask_parts(flat_mask(mask, space))
+    return map_space(leaf, space)

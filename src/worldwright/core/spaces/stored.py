@@ -6,9 +6,15 @@ from typing import Any
 import numpy as np
 from gymnasium import spaces
 
+from worldwright.core.spaces.mapping import FLAT, Padded, Utf8, array_space, has_mark, marked
+
 
 def space_to_json(space: Any) -> dict[str, Any]:
-    """A description from which `space_from_json` rebuilds an equal space."""
+    """A description of a space of arrays, from which `space_from_json` rebuilds an equal one."""
+    if isinstance(space, Utf8):
+        return {"type": "Text", "bytes": space.shape[0]}
+    if isinstance(space, Padded):
+        return {"type": "Sequence", "item": space_to_json(space.item), "capacity": int(space.capacity)}
     if isinstance(space, Mapping):
         kind = "Dict" if isinstance(space, spaces.Dict) else "Groups"
         return {"type": kind, "spaces": {key: space_to_json(part) for key, part in space.items()}}
@@ -16,7 +22,8 @@ def space_to_json(space: Any) -> dict[str, Any]:
         return {"type": "Tuple", "spaces": [space_to_json(part) for part in space]}
     if isinstance(space, spaces.Box):
         bounds = {"low": _bound_to_json(space.low), "high": _bound_to_json(space.high)}
-        return {"type": "Box", "shape": list(space.shape), "dtype": str(space.dtype), **bounds}
+        flat = {FLAT: True} if has_mark(space, FLAT) else {}
+        return {"type": "Box", "shape": list(space.shape), "dtype": str(space.dtype), **bounds, **flat}
     if isinstance(space, spaces.Discrete):
         return {"type": "Discrete", "n": int(space.n), "start": int(space.start), "dtype": str(space.dtype)}
     if isinstance(space, spaces.MultiDiscrete):
@@ -33,9 +40,14 @@ def space_from_json(data: dict[str, Any]) -> Any:
         return spaces.Dict(list(parts.items())) if kind == "Dict" else parts
     if kind == "Tuple":
         return spaces.Tuple([space_from_json(part) for part in data["spaces"]])
+    if kind == "Text":
+        return Utf8(data["bytes"])
+    if kind == "Sequence":
+        return Padded(array_space(space_from_json(data["item"])), data["capacity"])
     if kind == "Box":
         low, high = (np.full(data["shape"], np.asarray(data[end], data["dtype"])) for end in ("low", "high"))
-        return spaces.Box(low, high, dtype=data["dtype"])
+        box = spaces.Box(low, high, tuple(data["shape"]), data["dtype"])
+        return marked(box, FLAT) if data.get(FLAT) else box
     build = {"Discrete": spaces.Discrete, "MultiDiscrete": spaces.MultiDiscrete, "MultiBinary": spaces.MultiBinary}
     return build[kind](**{name: value for name, value in data.items() if name != "type"})
 

@@ -9,13 +9,29 @@ import numpy as np
 from gymnasium import spaces
 
 from worldwright.core.errors import ContractError
-from worldwright.core.spaces.plain import choice_counts, map_space, map_space_named, mask_of
+from worldwright.core.spaces.mapping import WIDE, has_mark
+from worldwright.core.spaces.plain import (
+    choice_counts,
+    flat_mask,
+    has_bound,
+    map_space,
+    map_space_named,
+    mask_of,
+    mask_parts,
+)
 from worldwright.core.types import Groups, PyTree
 
 
 def jax_dtype(space: Any) -> np.dtype:
     """The dtype in which JAX holds an element of an array space."""
-    return np.dtype(jax.dtypes.canonicalize_dtype(space.dtype))
+    return np.dtype(jax.dtypes.canonicalize_dtype(float if has_mark(space, WIDE) else space.dtype))
+
+
+def holds_integers(dtype: np.dtype, array: Any) -> bool:
+    """False only if `array` holds 64-bit integers that would wrap round in `dtype`."""
+    if dtype.kind not in "iu" or array.dtype.kind not in "iu" or dtype.itemsize != 4 or array.dtype.itemsize != 8:
+        return True
+    return not array.size or (np.iinfo(dtype).min <= array.min() and array.max() <= np.iinfo(dtype).max)
 
 
 def shapes_of(space: Any, lead: tuple[int, ...] = (), groups: Groups = None) -> PyTree:
@@ -50,6 +66,8 @@ def conform(value: PyTree, space: Any, where: str, lead: tuple[int, ...] = (), g
             )
         if isinstance(space, spaces.Discrete | spaces.MultiDiscrete) and array.dtype.kind == "f":
             raise ContractError(f"The {where} is {array.dtype}, but {space} needs integers. Convert it.")
+        if not traced and not holds_integers(dtype := jax_dtype(space), array):
+            raise ContractError(f"The {where} is {value!r:.80}, which does not fit {dtype}, and would wrap round.")
         return array.astype(jax_dtype(space))
 
     return map_space_named(leaf, space, value, where=where)
@@ -62,34 +80,55 @@ def one_hot(space: spaces.Discrete | spaces.MultiDiscrete, value: PyTree) -> jax
     return (chosen == np.concatenate([np.arange(n) for n in counts])).astype(jnp.float32)
 
 
-def flat_mask(mask: PyTree) -> jax.Array:
-    """One observation's mask as bool[sum of choice counts], however its components were laid out."""
-    return jnp.concatenate([jnp.ravel(part) for part in jax.tree.leaves(mask)]) != 0
+def held_bounds(box: spaces.Box) -> tuple[np.ndarray, np.ndarray]:
+    """The bounds of an action's Box in JAX's dtype, rounded inwards, so that all between them is in the Box."""
+    dtype = jax_dtype(box)
+    if dtype == box.dtype:
+        return box.low, box.high
+    if dtype.kind != "f":
+        low, high = (np.clip(end, np.iinfo(dtype).min, np.iinfo(dtype).max) for end in (box.low, box.high))
+        return low.astype(dtype), high.astype(dtype)
+    with np.errstate(over="ignore"):
+        low, high = box.low.astype(dtype), box.high.astype(dtype)
+    inner_low = np.where(low < box.low, np.nextafter(low, dtype.type(np.inf)), low)
+    inner_high = np.where(high > box.high, np.nextafter(high, dtype.type(-np.inf)), high)
+    # Where no number lies between, the rounded bound stands for the bound: see `to_numpy`.
+    return np.where(inner_low > inner_high, low, inner_low), np.where(inner_low > inner_high, low, inner_high)
 
 
 def sample(space: Any, key: jax.Array, mask: PyTree = None) -> PyTree:
     """A random element of `space`, legal under `mask`. Unbounded entries are drawn from a normal."""
     keys = iter(jax.random.split(key, len(jax.tree.leaves(shapes_of(space)))))
+    part_of = mask_parts(None if mask is None else flat_mask(mask, space, jnp))
 
     def leaf(space: Any) -> jax.Array:
-        key, dtype = next(keys), jax_dtype(space)
-        if isinstance(space, spaces.MultiBinary) and mask is None:
+        key, dtype, legal = next(keys), jax_dtype(space), part_of(space)
+        if isinstance(space, spaces.MultiBinary) and legal is None:
             return jax.random.bernoulli(key, shape=space.shape).astype(dtype)
         if isinstance(space, spaces.Box):
-            if dtype.kind != "f":
-                return jax.random.randint(key, space.shape, space.low, space.high.astype(int) + 1).astype(dtype)
-            bounded = np.isfinite(space.low) & np.isfinite(space.high)
-            low, high = np.where(bounded, space.low, 0), np.where(bounded, space.high, 0)
-            unit = jax.random.uniform(key, space.shape, minval=1e-7)
-            value = jnp.where(bounded, low * (1 - unit) + high * unit, jax.scipy.special.ndtri(unit))
-            return jnp.clip(value, space.low, space.high).astype(dtype)
+            return _sample_box(space, key)
         counts = choice_counts(space)
         scores = jax.random.uniform(key, (sum(counts),))
-        scores = scores if mask is None else jnp.where(flat_mask(mask), scores, -1.0)
+        scores = scores if legal is None else jnp.where(legal, scores, -1.0)
         choices = jnp.stack([part.argmax() for part in jnp.split(scores, np.cumsum(counts)[:-1])])
         return (choices.reshape(space.shape) + getattr(space, "start", 0)).astype(dtype)
 
     return map_space(leaf, space)
+
+
+def _sample_box(box: spaces.Box, key: jax.Array) -> jax.Array:
+    dtype, (lowest, highest) = jax_dtype(box), held_bounds(box)
+    below, above = has_bound(box.low, box.bounded_below), has_bound(box.high, box.bounded_above)
+    if dtype.kind != "f":
+        low, high = (np.asarray(end, np.int64).clip(-(2**31), 2**31 - 2) for end in (lowest, highest))
+        near = np.clip(0, low, high)  # an end that is not bounded lies a few steps from the other, or from 0
+        low, high = np.where(below, low, near - 3), np.where(above, high, near + 3)
+        return jax.random.randint(key, box.shape, low.clip(lowest), high + 1).astype(dtype)
+    bounded = below & above
+    low, high = np.where(bounded, lowest, 0), np.where(bounded, highest, 0)
+    unit = jax.random.uniform(key, box.shape, minval=1e-7)
+    value = jnp.where(bounded, low * (1 - unit) + high * unit, jax.scipy.special.ndtri(unit))
+    return jnp.clip(value, lowest, highest).astype(dtype)
 
 
 def sample_legal(action_space: Any, groups: Groups, obs: PyTree, key: jax.Array) -> PyTree:

@@ -34,6 +34,10 @@ class StoredArray:
             shape = tuple(view.get_shape())
             return cls(file, name, shape, (view[:1] if shape and shape[0] else opened.get_tensor(name)).dtype)
 
+    def __array__(self, dtype: object = None, copy: object = None) -> np.ndarray:
+        with safe_open(self.file, "numpy") as opened:
+            return opened.get_tensor(self.name)
+
     def read_into(self, array: jax.Array) -> jax.Array:
         """The stored values. `array`, which has their shape, is used up."""
         rows = max(1, len(array) * PIECE_BYTES // array.nbytes)

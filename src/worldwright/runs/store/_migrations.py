@@ -1,5 +1,12 @@
 """How the arrays in earlier formats' checkpoints differ from today's."""
 
+import re
+from typing import Any
+
+import numpy as np
+
+from worldwright.core.spaces.plain import MASK
+
 # By format: each name that a record declares today (see `core.naming.stored`), with the one that it had then.
 EARLIER_NAMES: dict[int, dict[str, str]] = {
     1: {
@@ -42,3 +49,19 @@ EARLIER_NAMES: dict[int, dict[str, str]] = {
 # By format: the prefix of arrays that may be missing, and then start at zero, or may have no place any more. Hindsight
 # stores the numbers in a stateful environment's `info`, and format 1 chose them otherwise: it left out nested ones.
 OPTIONAL_ARRAYS: dict[int, tuple[str, ...]] = {1: ("replay/steps/info/",)}
+_OBSERVATIONS = re.compile(r"(^|/)(obs|next_obs|spare/0)(/|$)")
+
+
+def migrated(name: str, wanted: Any, arrays: dict[str, Any], version: int) -> Any:
+    """Take the array for `name` out of `arrays`, or give None.
+
+    Format 1's observations had no mask from `info` or `action_masks`, so those steps count as having forbidden nothing.
+    It held 64-bit integers as int32, where they are now floats.
+    """
+    if version > 1 or not _OBSERVATIONS.search(name):
+        return arrays.pop(name, None)
+    stem, _, last = name.rpartition("/")
+    array = arrays.pop(name if name in arrays or last != "observation" else stem, None)
+    if array is None:
+        return np.ones(wanted.shape, wanted.dtype) if last == MASK else None
+    return np.asarray(array, wanted.dtype) if array.dtype == np.int32 and wanted.dtype.kind == "f" else array

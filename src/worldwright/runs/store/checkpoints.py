@@ -18,7 +18,7 @@ from worldwright.core.naming import array_names
 from worldwright.core.trees import is_key
 from worldwright.core.types import PyTree
 from worldwright.runs.store._large_arrays import StoredArray, is_large
-from worldwright.runs.store._migrations import EARLIER_NAMES, OPTIONAL_ARRAYS
+from worldwright.runs.store._migrations import EARLIER_NAMES, OPTIONAL_ARRAYS, migrated
 from worldwright.runs.store.format import FORMAT, read_versioned, write_versioned
 
 MANIFEST = "manifest.json"
@@ -117,7 +117,7 @@ def filled(like: Tree, arrays: Mapping[str, Any], source: str, version: int = FO
 
     def restore(name: str, own: PyTree) -> jax.Array | np.ndarray:
         wanted = jax.eval_shape(jax.random.key_data, own) if is_key(own) else own
-        if (array := unused.pop(name, None)) is None:
+        if (array := migrated(name, wanted, unused, version)) is None:
             if name.startswith(optional):
                 return np.zeros(wanted.shape, wanted.dtype)
             raise UsageError(f"{source} has no `{name}`. {cure}")

@@ -1,4 +1,4 @@
-"""Reading a stateful environment's action mask from its `action_masks()` or its `info`. It imports no JAX."""
+"""A stateful environment as a batch shows it: in arrays, with its mask in each observation. It imports no JAX."""
 
 from collections.abc import Callable, Mapping
 from typing import Any
@@ -8,7 +8,8 @@ import numpy as np
 from gymnasium import spaces
 
 from worldwright.core.hooks import hook
-from worldwright.core.spaces.masks import checked_mask, mask_size, masked_space, with_mask
+from worldwright.core.spaces.mapping import array_space, encoded, needs_encoding
+from worldwright.core.spaces.masks import checked_mask, mask_size, with_mask
 from worldwright.core.spaces.plain import MASK
 from worldwright.core.stateful import required_arguments
 from worldwright.core.types import GymEnv, PyTree
@@ -21,28 +22,35 @@ class MaskReader:
     def __init__(self, env: Any, spec: EnvSpec) -> None:
         self._env, self._groups = env, spec.groups
         parts = spec.by_group() or {"": spec}
-        self._sizes = {g: n for g, own in parts.items() if (n := mask_size(own.observation_space, own.action_space))}
-        self._method = hook(env, "action_masks") if self._sizes else None
+        self._spaces = {g: x.action_space for g, x in parts.items() if mask_size(x.observation_space, x.action_space)}
+        self._method = hook(env, "action_masks") if self._spaces else None
         self._by_agent = bool(self._method and spec.groups and required_arguments(self._method))
         self._remapping = [] if spec.groups else _remapping_wrappers(env, by_method=self._method is not None)
         self.given = False  # whether the environment has given a mask so far
 
     def __bool__(self) -> bool:
         """Whether a mask from outside the observation could apply."""
-        return bool(self._sizes)
+        return bool(self._spaces)
 
     def __call__(self, info: Mapping[Any, Any]) -> PyTree:
         if self._groups:
             of_agent = self._agents_masks()
             return {
-                group: np.stack([self._flat(of_agent(agent), size) for agent in self._env.members[group]])
-                for group, size in self._sizes.items()
+                group: np.stack([self._flat(of_agent(agent), space) for agent in self._env.members[group]])
+                for group, space in self._spaces.items()
             }
         mask: PyTree = self._method() if self._method else info.get(MASK)
         for wrapper in reversed(self._remapping if mask is not None else []):
             outer, inner = wrapper.action_space, wrapper.env.action_space
             mask = [mask[int(wrapper.action(outer.start + i)) - inner.start] for i in range(outer.n)]
-        return self._flat(mask, self._sizes[""])
+        return self._flat(mask, self._spaces[""])
+
+    def read(self, info: Mapping[Any, Any]) -> PyTree:
+        """As a call does, but None so long as the environment has never given a mask."""
+        if not self or not (self._groups or self._method or self.given or MASK in info):
+            return None
+        mask = self(info)
+        return mask if self.given else None
 
     def _agents_masks(self) -> Callable[[Any], PyTree]:
         team, method = self._env, self._method
@@ -50,9 +58,27 @@ class MaskReader:
             return lambda agent: method(agent) if agent in team.env.agents else None
         return method().get if method else lambda agent: (team.infos.get(agent) or {}).get(MASK)
 
-    def _flat(self, mask: PyTree, size: int) -> np.ndarray:
+    def _flat(self, mask: PyTree, space: Any) -> np.ndarray:
         self.given |= mask is not None
-        return np.ones(size, np.int8) if mask is None else checked_mask(mask, size, np)
+        return checked_mask(mask, space, np)
+
+
+def as_batched(env: GymEnv, spec: EnvSpec, masked: bool) -> GymEnv:
+    """`env`, whose own spec is `spec`, with the observations of `spec.batched(masked)`."""
+    if needs_encoding(space := array_space(spec.observation_space)) and not spec.groups:  # a team encodes its own
+        env = Encoded(env, space)
+    return Masked(env, spec) if masked else env
+
+
+class Encoded(gymnasium.ObservationWrapper[Any, Any, Any]):
+    """Gives text and sequences as arrays."""
+
+    def __init__(self, env: GymEnv, space: Any) -> None:
+        super().__init__(env)
+        self.observation_space = space
+
+    def observation(self, observation: PyTree) -> PyTree:
+        return encoded(self.observation_space, observation)
 
 
 class Masked(gymnasium.Wrapper[Any, Any, Any, Any]):
@@ -61,7 +87,7 @@ class Masked(gymnasium.Wrapper[Any, Any, Any, Any]):
     def __init__(self, env: GymEnv, spec: EnvSpec) -> None:
         super().__init__(env)
         self.reader, self._groups = MaskReader(env, spec), spec.groups
-        self.observation_space = masked_space(spec.observation_space, spec.action_space, spec.groups)
+        self.observation_space = spec.batched(masked=True).observation_space
 
     def reset(self, *, seed: int | None = None, options: dict[str, Any] | None = None) -> Any:
         return self._joined(self.env.reset(seed=seed), 2)
