@@ -56,14 +56,14 @@ def test_every_mismatch_names_the_missing_trait_and_the_agents_that_fit(states, 
         "one": [*tables, *VALUE, "ppo", "muzero"],
         "several": ["ppo"],
         "bounded": ["ppo", *CRITIC],
-        "unbounded": [],
+        "unbounded": ["ppo"],
     }[actions]
     for name in [name for name in ALL if name not in fitting]:
         with pytest.raises(ww.WorldwrightError) as caught:
             ww.train(Blank(STATES[states], ACTIONS[actions]), name, workers=0)
         message = str(caught.value)
         assert message.startswith(f"{name} needs")
-        assert (f"fit it: {', '.join(fitting)}." if fitting else "No agent fits") in message
+        assert f"fit it: {', '.join(fitting)}." in message
         assert ("DiscreteStateEnv" in message) == (name in TABULAR and name not in tables)
         assert ("ContinuousStateEnv" in message) == (name == "tile-coding" and name not in tables)
         assert ("DiscreteActionEnv" in message) == (name not in ["ppo", *CRITIC] and actions != "one")
@@ -128,7 +128,7 @@ def test_the_chosen_agent_is_named(capsys):
 def test_a_class_with_both_views_gives_tables_its_index():
     run = ww.train(BothWays, QLearning(num_envs=4, rollout_steps=64), 8000, eval_episodes=2, progress=False)
     assert run.evaluation.mean_return == ww.evaluate(BothWays(), ww.load(run.path), 2).mean_return == 3
-    with pytest.raises(ww.WorldwrightError, match="fit it: q-learning, sarsa, monte-carlo, tile-coding, dqn"):
+    with pytest.raises(ww.WorldwrightError, match="fit it: q-learning, sarsa, monte-carlo, dqn"):
         ww.train(BothWays, "sac")
 
 

@@ -109,11 +109,13 @@ def for_groups(agent: Agent, spec: EnvSpec) -> Agent | ByGroup:
 def learned_spec(envs: Batch, agent: Agent, earlier: Space | None = None) -> EnvSpec:
     """What a policy for `envs` is made for. `earlier` is the observation space of one whose weights it will take."""
     space = (spec := envs.spec.for_policy()).observation_space
+    if agent.sees_index:  # a table has no use for marks
+        return spec
     if earlier is not None:
         return dataclasses.replace(spec, observation_space=with_marks_of(earlier, space))
 
     def observe() -> PyTree:
-        return envs.spec.as_declared(envs.reset(jax.random.key(0))[0])
+        return jax.device_get(envs.spec.as_declared(envs.reset(jax.random.key(0))[0]))
 
     space = with_flat_grids(space, spec.turns, agent.own_network is not None, observe)
     return dataclasses.replace(spec, observation_space=space)

@@ -115,10 +115,9 @@ def target_of(cls: Any) -> str | None:
     """The string from which `make` builds the class `cls`, if there is one that runs no script again."""
     if not isinstance(cls, type):
         return None
-    module = sys.modules.get(cls.__module__)
+    module, qualified = sys.modules.get(cls.__module__), cls.__qualname__
     if module is None or cls.__module__ == "__main__" or getattr(module, cls.__qualname__, None) is not cls:
         return None
-    qualified = cls.__qualname__
     for id, entry in entries().items():
         if not entry.kwargs and isinstance(entry.build, str):
             package, _, name = entry.build.partition(":")
