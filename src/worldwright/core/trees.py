@@ -85,4 +85,20 @@ def _as_array(value: Any, what: str, path: Any) -> Any:
             f"{what} holds a {type(value).__name__}{' at ' + jax.tree_util.keystr(path) if path else ''}. "
             "It may hold only numbers and arrays, in tuples, lists, dicts or NamedTuples."
         )
-    return value if isinstance(value, jax.Array) else jnp.asarray(value)
+    if isinstance(value, jax.Array):
+        return value
+    given = np.asarray(value)
+    if given.dtype == object or not holds_integers(jax.dtypes.canonicalize_dtype(given.dtype), given):
+        raise ContractError(
+            f"{what} holds {value!r:.60}{' at ' + jax.tree_util.keystr(path) if path else ''}, which does not fit "
+            "JAX's 32-bit integers, and would wrap round. Count in larger units, or turn on 64 bits with "
+            'jax.config.update("jax_enable_x64", True).'
+        )
+    return jnp.asarray(value)
+
+
+def holds_integers(dtype: Any, array: Any) -> bool:
+    """False only if `array` holds 64-bit integers that would wrap round in `dtype`."""
+    if dtype.kind not in "iu" or array.dtype.kind not in "iu" or dtype.itemsize != 4 or array.dtype.itemsize != 8:
+        return True
+    return not array.size or (np.iinfo(dtype).min <= array.min() and array.max() <= np.iinfo(dtype).max)

@@ -8,11 +8,13 @@ from typing import Any
 
 import jax
 import numpy as np
+from jax.extend.core import ClosedJaxpr
 
 from worldwright.core.advance import Outcome, advance, begin
 from worldwright.core.env import Env
 from worldwright.core.errors import ContractError, WorldwrightError
 from worldwright.core.hooks import hook, wrong_arguments
+from worldwright.core.precision.states import check_precision
 from worldwright.core.pytree import SPACES, flatten, space_of, unflatten
 from worldwright.core.spaces.plain import map_space
 from worldwright.core.spaces.traced import shapes_of
@@ -82,7 +84,7 @@ def validate(env: Env) -> Outcome:
     check_hooks(env)
     actions = shapes_of(space_of(env, "action_space"), groups=env.groups)
 
-    def trace(traced: Collection[str]) -> Outcome:
+    def trace(traced: Collection[str]) -> tuple[ClosedJaxpr, Outcome]:
         def episode(values: dict[Any, Any], action: Any) -> Outcome:
             rebuilt = unflatten(type(env), layout, [values.get(i, leaf) for i, leaf in enumerate(leaves.values())])
             key = jax.random.key(0)
@@ -92,11 +94,11 @@ def validate(env: Env) -> Outcome:
             return outcome
 
         values = {i: leaf for i, (path, leaf) in enumerate(leaves.items()) if path[0] in traced}
-        return jax.eval_shape(episode, values, actions)
+        return jax.make_jaxpr(episode, return_shape=True)(values, actions)
 
     names = list(dict.fromkeys(path[0] for path in leaves))
     try:
-        return trace(names)
+        program, outcome = trace(names)
     except WorldwrightError:
         raise
     except Exception as error:
@@ -115,6 +117,8 @@ def validate(env: Env) -> Outcome:
             raise ContractError(_blame_attributes(env, culprits, place)) from None
         with explaining_traced_values(type(env).__name__):
             raise
+    check_precision(env, program, leaves)
+    return outcome
 
 
 @contextlib.contextmanager

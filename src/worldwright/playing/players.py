@@ -13,6 +13,7 @@ from worldwright.batching.compiled.stepper import Stepper, seed_bits
 from worldwright.core.advance import Outcome, advance, begin, first_mask, player_of
 from worldwright.core.env import Env
 from worldwright.core.hooks import hook
+from worldwright.core.precision.states import check_state
 from worldwright.core.spaces.mapping import array_space, encoded, needs_encoding
 from worldwright.core.spaces.masks import with_mask
 from worldwright.core.spaces.plain import ARRAY_SPACES, leaf_spaces, mask_of, to_numpy
@@ -116,6 +117,7 @@ class FunctionalPlayer(Player):
         self.env, self.spec = env, spec
         self._stepper = Stepper(env, brief=True) if jit else None
         self._state: PyTree = None
+        self._stepped = False
 
     @property
     def state(self) -> PyTree:
@@ -142,6 +144,9 @@ class FunctionalPlayer(Player):
         else:
             self._state, outcome = advance(self.env, self._state, action)
             outcome = _on_host(outcome)
+            if not self._stepped:
+                self._stepped = True
+                check_state(self.env, (self._state, outcome.obs))
         self.mask = outcome.mask
         return outcome
 

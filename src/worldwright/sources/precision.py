@@ -22,7 +22,7 @@ def coarse_parts(spec: EnvSpec, obs: PyTree) -> Parts:
         if isinstance(space, spaces.Box) and space.dtype.itemsize >= 4 and space.dtype != np.float32:
             parts[where] = np.ravel(value)[:_MOST_WATCHED].astype(float)
 
-    map_space_named(keep, spec.observation_space, obs, where="observation")
+    map_space_named(keep, spec.for_policy().observation_space, spec.as_declared(obs), where="observation")
     return parts
 
 

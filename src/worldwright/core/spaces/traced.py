@@ -19,19 +19,13 @@ from worldwright.core.spaces.plain import (
     mask_of,
     mask_parts,
 )
+from worldwright.core.trees import holds_integers
 from worldwright.core.types import Groups, PyTree
 
 
 def jax_dtype(space: Any) -> np.dtype:
     """The dtype in which JAX holds an element of an array space."""
     return np.dtype(jax.dtypes.canonicalize_dtype(float if has_mark(space, WIDE) else space.dtype))
-
-
-def holds_integers(dtype: np.dtype, array: Any) -> bool:
-    """False only if `array` holds 64-bit integers that would wrap round in `dtype`."""
-    if dtype.kind not in "iu" or array.dtype.kind not in "iu" or dtype.itemsize != 4 or array.dtype.itemsize != 8:
-        return True
-    return not array.size or (np.iinfo(dtype).min <= array.min() and array.max() <= np.iinfo(dtype).max)
 
 
 def shapes_of(space: Any, lead: tuple[int, ...] = (), groups: Groups = None) -> PyTree:
