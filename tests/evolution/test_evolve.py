@@ -96,3 +96,20 @@ def test_bodies_can_be_scored_by_training(tmp_path):
     result = ww.evolve("Walker-v0", out=tmp_path, **options)
     env = ww.make("Walker-v0", body=result.best_body, pad_to=(2, 3), max_steps=40)
     assert ww.evaluate(env, ww.load(tmp_path / "policy-2"), 1).mean_return == pytest.approx(result.best_return)
+
+
+def test_after_an_edit_no_old_score_competes(tmp_path):
+    text = """
+import worldwright as ww
+class Task(type(ww.make("Walker-v0"))):
+    def step(self, state, action):
+        obs, after, reward, done = super().step(state, action)
+        return obs, after, reward + BONUS * ~state.done, done
+"""
+    options = SMALL | {"population": 2, "out": tmp_path / "out"}
+    (file := tmp_path / "task.py").write_text(text.replace("BONUS", "10.0"))
+    assert ww.evolve(file, generations=1, **options).best_return > 390
+    file.write_text(text.replace("BONUS", "0.0"))
+    with pytest.warns(UserWarning, match="task.py changed after generation 1"):
+        result = ww.evolve(file, generations=2, **options)
+    assert max(result.best_return, *(row["best"] for row in result.history)) < 10

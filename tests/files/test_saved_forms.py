@@ -159,8 +159,8 @@ def test_nesting_is_limited(name, levels, save):
 
 def test_nesting_up_to_the_limit_is_read(save):
     kind = KINDS["settings"]
-    for text in ("a = " + "[" * 31 + "]" * 31, "a." * 31 + "a = 1"):
-        assert "a" in kind.read(save(kind, text.encode()))[1]
+    for text in ("env_args.a = " + "[" * 30 + "]" * 30, "env_args." + "a." * 30 + "a = 1"):
+        assert "a" in kind.read(save(kind, text.encode()))[0]["env_args"]
 
 
 def test_an_archive_that_unpacks_past_the_limit_is_refused(tmp_path):

@@ -1,12 +1,14 @@
 import dataclasses
+import functools
 import json
 from pathlib import Path
+from typing import Literal
 
 import tyro
 
 from worldwright.cli._parsing import EnvArgs, env_arguments, parse
 from worldwright.playing.evaluate import evaluate
-from worldwright.runs.load import load, opponent_named, searching, source_of_run
+from worldwright.runs.load import load, opponent_named, prefers_sampling, searching, task_of_run
 from worldwright.runs.process import persistent_compilations
 
 
@@ -15,7 +17,9 @@ class Options:
     """Measure a trained policy."""
 
     run: tyro.conf.Positional[Path]
-    """The run's folder."""
+    """The run's folder, or one of its checkpoints."""
+    checkpoint: Literal["best", "last"] = "best"
+    """Which of the run's policies."""
     episodes: int = 100
     """How many to play."""
     seed: int = 0
@@ -36,15 +40,17 @@ class Options:
 
 def run(args: list[str]) -> int:
     options = parse(Options, "eval", args)
-    policy = searching(load(options.run), options.simulations)
-    env = source_of_run(options.run, options.env, env_arguments(options.env_args))
-    opponent = opponent_named(options.opponent)
-    with persistent_compilations():
-        result = evaluate(env, policy, options.episodes, seed=options.seed, sample=options.sample, opponent=opponent)
+    policy = searching(load(options.run, checkpoint=options.checkpoint), options.simulations)
+    opponent, both = opponent_named(options.opponent), not options.sample and prefers_sampling(options.run)
+    with persistent_compilations(), task_of_run(options.run, options.env, env_arguments(options.env_args)) as env:
+        play = functools.partial(evaluate, env, policy, options.episodes, seed=options.seed, opponent=opponent)
+        result, sampled = play(sample=options.sample), play(sample=True) if both else None
     if options.json:
-        print(json.dumps(result.to_dict()))
+        print(json.dumps(result.to_dict() | ({"sampled": sampled.to_dict()} if sampled else {})))
     else:
         print(f"Mean return {result.mean_return:,.2f} ± {result.std_return:,.2f} over {len(result.returns)} episodes")
+        if sampled:
+            print(f"Mean return {sampled.mean_return:,.2f} with sampled actions (--sample)")
         print(f"Mean length {result.mean_length:,.1f}")
         for name, value in result.info.items():
             some = result.info_episodes[name] < len(result.returns)

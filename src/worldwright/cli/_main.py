@@ -1,14 +1,15 @@
 """Finding the command, and turning errors into messages and exit codes."""
 
 import importlib
-import os
 import sys
 import warnings
 from collections.abc import Sequence
+from pathlib import Path
 from typing import Any
 
 import worldwright
 from worldwright.core.errors import RunError, WorldwrightError, suggest
+from worldwright.sources.make import import_from
 
 # Each command is `run(args) -> exit code` in the module _<name>.py, which loads only when it is used.
 _COMMANDS = {
@@ -36,8 +37,7 @@ def main(args: Sequence[str] | None = None) -> int:
         return 0
     if name not in _COMMANDS:
         return _fail(f"There is no command {name!r}.{suggest(name, _COMMANDS)} See `worldwright --help`.", 2)
-    if os.getcwd() not in sys.path:
-        sys.path.append(os.getcwd())  # for package.module:Class
+    import_from(Path.cwd())  # for package.module:Class
     usual, warnings.formatwarning = warnings.formatwarning, _warning_text
     try:
         return importlib.import_module(f"worldwright.cli._{name}").run(rest)

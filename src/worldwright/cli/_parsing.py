@@ -16,13 +16,13 @@ def parse(cls: Any, command: str, args: list[str], **options: Any) -> Any:
     return tyro.cli(cls, prog=f"worldwright {command}", args=args, config=config, **options)
 
 
-def env_arguments(text: str | None) -> dict[str, Any]:
-    """The value of --env-args."""
-    example = """--env-args '{"speed": 0.2}'"""
+def env_arguments(text: str | None, flag: str = "--env-args") -> dict[str, Any]:
+    """The value of a flag that gives an environment's arguments."""
+    example = flag + """ '{"speed": 0.2}'"""
     try:
-        arguments = parse_json(text or "{}", "--env-args")
+        arguments = parse_json(text or "{}", flag)
     except UsageError as error:
         raise UsageError(f"{error} Write it like {example}.") from None
     if not isinstance(arguments, dict):
-        raise UsageError(f"--env-args must be a JSON object, like {example}.")
+        raise UsageError(f"{flag} must be a JSON object, like {example}.")
     return arguments

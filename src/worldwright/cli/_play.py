@@ -1,6 +1,7 @@
 import contextlib
 import dataclasses
 from pathlib import Path
+from typing import Literal
 
 import tyro
 
@@ -9,7 +10,7 @@ from worldwright.core.errors import UsageError
 from worldwright.drawing.animation import Window
 from worldwright.playing.film import film
 from worldwright.playing.human import play_against
-from worldwright.runs.load import load, searching, source_of_run
+from worldwright.runs.load import load, run_folder, searching, task_of_run
 from worldwright.runs.process import persistent_compilations
 
 
@@ -18,7 +19,9 @@ class Options:
     """Watch a trained policy, as a GIF or in a window, or play a game against it."""
 
     run: tyro.conf.Positional[Path]
-    """The run's folder."""
+    """The run's folder, or one of its checkpoints."""
+    checkpoint: Literal["best", "last"] = "best"
+    """Which of the run's policies."""
     out: Path | None = None
     """The GIF to write; by default play.gif in the run's folder."""
     window: bool = False
@@ -43,12 +46,13 @@ def run(args: list[str]) -> int:
     options = parse(Options, "play", args)
     if options.second and not options.human:
         raise UsageError("--second chooses your seat in a game, so it needs --human.")
-    path = options.out or options.run / "play.gif"
+    path = options.out or run_folder(options.run).path / "play.gif"
     if path.suffix.lower() != ".gif":
         raise UsageError(f"--out must name a .gif file, but is {path}.")
-    policy = searching(load(options.run), options.simulations)
-    source = source_of_run(options.run, options.env, env_arguments(options.env_args))
+    policy = searching(load(options.run, checkpoint=options.checkpoint), options.simulations)
     with persistent_compilations(), contextlib.ExitStack() as stack:
+        target = path.absolute()
+        source = stack.enter_context(task_of_run(options.run, options.env, env_arguments(options.env_args)))
         if options.human:
             play_against(source, policy, options.seed, not options.second, options.sample)
             return 0
@@ -56,11 +60,11 @@ def run(args: list[str]) -> int:
             contextlib.closing(Window("worldwright", source.spec.render_fps))
         )
         shown = film(source, policy, options.seed, options.sample, show=window.show if window else None)
-    print(f"Return {shown.score.total:,.2f} in {shown.score.length} steps. {shown.remark}".strip())
-    if not options.window:
-        try:
-            shown.save_gif(path)
-        except OSError as error:
-            raise UsageError(f"{path} cannot be written: {error.strerror}.") from None
-        print(f"GIF: {path}")
+        print(f"Return {shown.score.total:,.2f} in {shown.score.length} steps. {shown.remark}".strip())
+        if not options.window:
+            try:
+                shown.save_gif(target)
+            except OSError as error:
+                raise UsageError(f"{path} cannot be written: {error.strerror}.") from None
+            print(f"GIF: {path}")
     return 0

@@ -12,7 +12,7 @@ from worldwright.cli._parsing import EnvArgs, env_arguments, parse
 from worldwright.core.errors import UsageError, suggest
 from worldwright.core.files import read_toml
 from worldwright.runs.config import resolve_run
-from worldwright.runs.sweeps.seeds import seed_folders, train_seeds
+from worldwright.runs.sweeps.seeds import planned_seeds, train_seeds
 from worldwright.runs.train import run_training
 from worldwright.sources.requirements import AGENTS
 
@@ -43,6 +43,8 @@ class Options:
     """A run whose policy to start from."""
     eval_env: str | None = None
     """An environment to evaluate on during the run."""
+    eval_env_args: EnvArgs = None
+    """Keyword arguments for that, added to --env-args if it is the same environment, as it is by default."""
     eval_episodes: int | None = None
     """Episodes in each evaluation."""
     workers: int | None = None
@@ -59,11 +61,13 @@ def run(args: list[str]) -> int:
     options, flagged = _parsed(args)
     filed, settings = _read_config(options.config) if options.config else ({}, {})
     given = {name: value for name, value in vars(options).items() if value not in (None, "") and value is not False}
-    chosen = filed | given | {"env_args": filed.get("env_args", {}) | env_arguments(options.env_args)}
+    chosen = filed | given
+    for name in ("env_args", "eval_env_args"):
+        chosen[name] = filed.get(name, {}) | env_arguments(getattr(options, name), f"--{name.replace('_', '-')}")
     chosen |= {"progress": not chosen.pop("quiet", False), "check": not chosen.pop("no_check", False)}
     chosen.pop("config", None)
     seeds = chosen.pop("seeds", None)
-    if seeds is not None or (chosen.get("resume") and "out" in chosen and seed_folders(chosen["out"])):
+    if seeds is not None or (chosen.get("resume") and "out" in chosen and planned_seeds(chosen["out"])):
         train_seeds(seeds=seeds, settings=settings | flagged, **chosen)
     else:
         run_training(resolve_run(settings=settings | flagged, **chosen))
@@ -107,7 +111,8 @@ def _documented(name: str) -> type:
 def _read_config(path: Path) -> tuple[dict[str, Any], dict[str, Any]]:
     """The file's options for the run, and its settings for the agent."""
     settings, options = read_toml(path), {}
-    kinds: dict[str, Any] = typing.get_type_hints(Options) | {"env": str | None, "env_args": dict, "steps": int | float}
+    kinds: dict[str, Any] = typing.get_type_hints(Options) | {"env": str | None, "steps": int | float}
+    kinds |= {"env_args": dict, "eval_env_args": dict}
     for name in [name for name in settings if name in kinds and name != "config"]:
         options[name] = settings.pop(name)
         if not isinstance(options[name], kinds[name]):

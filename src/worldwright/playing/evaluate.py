@@ -17,6 +17,7 @@ from worldwright.native.host import host_errors
 from worldwright.playing._waves import play_wave
 from worldwright.playing.actors import Actor, as_actor, is_traceable, sees_index
 from worldwright.playing.episode import Score, episode_limit, play
+from worldwright.playing.intervals import mean_interval
 from worldwright.playing.players import open_player
 from worldwright.sources.infos import Counter, merged
 from worldwright.sources.source import Source, resolve
@@ -48,13 +49,19 @@ class Evaluation:
         return float(self.returns.std())
 
     @property
+    def interval(self) -> tuple[float, float]:
+        """The 95% confidence interval of the mean return, as (low, high). One episode leaves it unbounded."""
+        return mean_interval(self.returns)
+
+    @property
     def mean_length(self) -> float:
         return float(self.lengths.mean())
 
     def to_dict(self) -> dict[str, Any]:
         """A summary that can be written as JSON."""
         names = ("mean_return", "std_return", "mean_length", "info", "info_episodes", "unfinished")
-        return {name: getattr(self, name) for name in names} | {"episodes": len(self.returns)}
+        interval = list(self.interval) if len(self.returns) > 1 else None
+        return {name: getattr(self, name) for name in names} | {"episodes": len(self.returns), "interval": interval}
 
 
 def evaluate(

@@ -1,89 +1,186 @@
-"""Evaluating a run's policy, ten times as it trains and once at its end."""
+"""Evaluating a run's policy as it trains, keeping the best, and measuring that on other episodes at the end."""
 
 import contextlib
 import math
 from collections.abc import Iterator
+from concurrent.futures import Future, ThreadPoolExecutor
 from typing import Any
 
 import jax
+import numpy as np
 
 from worldwright.agents.policy import Policy
 from worldwright.batching.batch import open_batch
 from worldwright.batching.protocol import Batch
 from worldwright.playing.actors import as_actor
-from worldwright.playing.episode import episode_limit
+from worldwright.playing.episode import UNLIMITED_EPISODE_STEPS, episode_limit
 from worldwright.playing.evaluate import Evaluation, evaluate
+from worldwright.playing.intervals import mean_interval
 from worldwright.playing.rollout import rollout
 from worldwright.runs.config import RunConfig
 from worldwright.runs.process import yielding_often
 from worldwright.runs.record import Record
-from worldwright.runs.reports.charts import learning_curve
+from worldwright.runs.reports.charts import Rows, learning_curve
+from worldwright.runs.reports.outcome import Outcome
 from worldwright.runs.store.checkpoints import Checkpoint, checkpoint_paths, write_checkpoint
-from worldwright.runs.store.folder import RunFolder
+from worldwright.runs.store.folder import Description, RunFolder
 from worldwright.runs.store.format import writing_to
 
 _EVALUATIONS_PER_RUN = 10
+_SHARE_OF_STEPS = 0.15  # for evaluations that nobody asked for. Steps, and not the clock, so that runs repeat
 _MOST_ROWS = 64
 _OPPONENTS_SIMULATIONS = 100
+_CHOOSING = 0x5EED5EED  # turns a run's seed into that of the episodes that choose its best policy
 
 
 class Evaluator:
-    """Evaluates on a batch of its own where it has one, and otherwise, at the end, on training's."""
+    """Evaluates a run on a batch of its own, since training's is in mid-episode and a callback may have changed it."""
 
-    def __init__(self, config: RunConfig, own: Batch | None, training: Batch) -> None:
-        self._envs, self._source, self._episodes = own or training, config.source, config.eval_episodes
-        self._apart, self._game = own is not None, self._envs.spec.turns
-        self._options: dict[str, Any] = {"seed": config.seed, "max_steps": episode_limit(self._envs.spec)}
+    def __init__(self, config: RunConfig, training: Batch, stack: contextlib.ExitStack) -> None:
+        self._config, self._training, self._stack = config, training, stack
+        self._episodes, spec = config.eval_episodes, training.spec
+        self._asked = config.eval_source is not None or spec.turns
+        self._chooses = not spec.turns and sum((spec.groups or {}).values()) <= 1  # no opponent learns too
+        self._opened: Batch | None = None
+        self._precompiling: Future[None] | None = None
 
-    def final(self, policy: Policy) -> Evaluation:
-        altered = not self._apart and self._envs.spec.stateful  # a callback may have changed the objects
-        return evaluate(self._source if altered else self._envs, policy, self._episodes, **self._options)
+    def prepare(self, policy: Policy) -> None:
+        """Refuse an evaluation environment that does not fit."""
+        if self._asked:
+            as_actor(policy, self._envs.spec)
 
-    def callbacks(self, folder: RunFolder, total: int) -> list[Any]:
-        """What logs an evaluation in each tenth of a run of `total` steps."""
+    def start(self, folder: RunFolder, run: Description, total: int, policy: Policy) -> None:
+        """Begin a run of `total` steps. What its report needs is compiled on the core that training leaves idle."""
+        self._folder, self._contest, self._total = folder, run.contest, total
+        self._since = run.edits[-1].steps if run.edits else 0
+        envs = self._envs if self._episodes and not self._training.spec.stateful else None
+        self._precompiling = self._stack.enter_context(ThreadPoolExecutor(1)).submit(self._precompile, envs, policy)
 
-        def tenth(steps: float) -> int:
-            return math.floor(steps * _EVALUATIONS_PER_RUN / total)
+    def on_record(self, record: Record) -> None:
+        """Log an evaluation, if one is due."""
+        rows, game = [*self._folder.metrics(), record.metrics], self._training.spec.turns
+        if not self._is_due(rows, "versus/random" if game else "eval/length"):
+            return
+        if game:
+            record.log(**self._matches(record))
+            return
+        result = self._contend(record.policy, record.steps, rows)
+        found = {"return": result.mean_return, "length": result.mean_length} | result.info
+        record.log(**{f"eval/{name}": value for name, value in found.items()})
 
-        def evaluate_now(record: Record) -> None:
-            marker = "versus/random" if self._game else "eval/return"
-            if all(tenth(row["steps"]) < tenth(record.steps) for row in folder.metrics() if marker in row):
-                record.log(**(self._matches(record, folder) if self._game else self._scores(record.policy)))
+    def conclude(self, last: Policy, steps: int) -> Outcome:
+        """Choose between the last policy and the best so far, and measure the winner."""
+        self._await_compiling()
+        if not self._episodes:
+            return Outcome(last, steps)
+        rows, policy = self._folder.metrics(), last
+        if self._chooses and (best := self._folder.best_checkpoint()):
+            if best.progress["contest"] != self._contest or not (rows and "eval/length" in rows[-1]):
+                self._contend(last, steps, rows)
+                best = self._folder.best_checkpoint() or best
+            policy, steps = jax.device_put(best.read("policy", last)), best.progress["steps"]
+        limit = self._limit(rows)
+        greedy = self._evaluate(policy, rows, seed=self._config.seed)
+        return Outcome(policy, steps, greedy, self._sampled(policy, greedy, rows), limit)
 
-        return [evaluate_now] if self._apart and self._episodes else []
+    @property
+    def _envs(self) -> Batch:
+        if self._opened is None:
+            config, sides = self._config, 1 + self._training.spec.turns
+            source = config.eval_source or (config.source.first if sides == 2 else config.source)
+            rows = max(1, min(math.ceil(self._episodes / sides), _MOST_ROWS))
+            self._opened = self._stack.enter_context(open_batch(source, rows, config.workers))
+        return self._opened
+
+    def _evaluate(self, policy: Any, rows: Rows, **options: Any) -> Evaluation:
+        self._await_compiling()
+        return evaluate(self._envs, policy, self._episodes, max_steps=self._limit(rows), **options)
+
+    def _await_compiling(self) -> None:
+        if self._precompiling:
+            self._precompiling.exception()  # if it failed, the real thing will say why
+
+    def _limit(self, rows: Rows) -> int:
+        """Where to cut an episode off. With no step limit, it is in proportion to the run and its episodes."""
+        if (spec := self._envs.spec).step_limit or spec.turns:
+            return episode_limit(spec)
+        share = self._total // self._episodes
+        longest = max((row.get("length", 0) for row in rows), default=0)
+        return max(100, min(10 * share, 1000), min(share, UNLIMITED_EPISODE_STEPS), math.ceil(4 * longest))
+
+    def _is_due(self, rows: Rows, marker: str) -> bool:
+        def tenth(row: dict[str, float]) -> int:
+            return math.floor(row["steps"] * _EVALUATIONS_PER_RUN / self._total)
+
+        now, earlier = rows[-1], [row for row in rows if marker in row and row["steps"] > self._since]
+        if not self._episodes or any(tenth(row) >= tenth(now) for row in earlier):
+            return False
+        if self._asked:
+            return True
+        given = self._config.source.batch is not None
+        if not self._chooses or (given and not self._training.reentrant) or not tenth(now):
+            return False
+        if now["steps"] >= self._total:
+            return bool(earlier)  # the last policy needs a score only if it has a rival
+        episodes = max(self._episodes, self._training.num_envs * (given or bool(self._config.source.rows)))
+        lengths = [row["eval/length"] for row in earlier]
+        known = [row["length"] for row in rows if "length" in row][-1:] or [self._training.spec.step_limit or math.inf]
+        return episodes * (sum(lengths) + known[0]) <= _SHARE_OF_STEPS * (now["steps"] - self._since)
+
+    def _contend(self, policy: Policy, steps: int, rows: Rows) -> Evaluation:
+        """Score `policy`, and keep it if no earlier one scored higher on the same episodes."""
+        seed, best = self._config.seed ^ _CHOOSING, self._folder.best_checkpoint()
+        result = self._evaluate(policy, rows, seed=seed)
+        if not self._chooses:
+            return result
+        score, record = result.mean_return, best.progress["return"] if best else -math.inf
+        if best and best.progress["contest"] != self._contest:  # its score is of another task, or other episodes
+            rival = jax.device_put(best.read("policy", policy))
+            if (again := self._evaluate(rival, rows, seed=seed).mean_return) > score:
+                policy, steps, score = rival, best.progress["steps"], again
+            record = -math.inf
+        if score >= record:
+            progress = {"steps": steps, "return": score, "contest": self._contest}
+            with writing_to(self._folder.path):
+                write_checkpoint(self._folder.best, steps, {"policy": policy}, progress, others_kept=0)
+        return result
+
+    def _sampled(self, policy: Policy, greedy: Evaluation, rows: Rows) -> Evaluation | None:
+        """The same episodes with drawn actions, if those do clearly better. Training's returns say when they may."""
+        lately = [row["return"] for row in rows if "return" in row][-3:]
+        promising = self._config.eval_source or (lately and np.mean(lately) > greedy.interval[1])
+        if not promising or self._training.spec.turns:
+            return None
+        drawn = self._evaluate(policy, rows, seed=self._config.seed, sample=True)
+        least, _ = mean_interval(drawn.returns - greedy.returns)
+        return drawn if least > 0.01 * abs(greedy.mean_return) else None
 
     @yielding_often()
-    def precompile(self, policy: Policy) -> None:
-        """Import and compile what the report needs, on the core that training leaves idle."""
-        envs = self._envs
-        if self._episodes and envs.reentrant:
+    def _precompile(self, envs: Batch | None, policy: Policy) -> None:
+        if envs and envs.reentrant:
             policy = jax.device_put(policy)
             evaluate(envs, policy, self._episodes, max_steps=1)
-            rollout(envs.env, policy, max_steps=1, jit=True)
+            if self._config.gif:
+                rollout(envs.env, policy, max_steps=1, jit=True)
         learning_curve([], "")
 
-    def _scores(self, policy: Policy) -> dict[str, float]:
-        result = self.final(policy)
-        found = {"return": result.mean_return, "length": result.mean_length} | result.info
-        return {f"eval/{name}": value for name, value in found.items()}
-
-    def _matches(self, record: Record, folder: RunFolder) -> dict[str, float]:
+    def _matches(self, record: Record) -> dict[str, float]:
         """Mean results against fixed opponents, since a game against itself tells nothing of progress."""
         from worldwright.agents.search.tree_search import TreeSearch  # mctx is slow to import
 
         opponents: dict[str, Any] = {"random": None}
         if self._envs.spec.can_look_ahead:
             opponents["search"] = TreeSearch(_OPPONENTS_SIMULATIONS)
-        saved = {int(path.name[5:]): path for path in checkpoint_paths(folder.rivals)}
+        saved = {int(path.name[5:]): path for path in checkpoint_paths(self._folder.rivals)}
         if earlier := [steps for steps in saved if steps < record.steps]:
             opponents["earlier"] = jax.device_put(Checkpoint(saved[max(earlier)]).read("policy", record.policy))
         if record.steps not in saved:
-            with writing_to(folder.path):
-                write_checkpoint(folder.rivals, record.steps, {"policy": record.policy}, {})
+            with writing_to(self._folder.path):
+                write_checkpoint(self._folder.rivals, record.steps, {"policy": record.policy}, {})
         return {
             # Two greedy players would play one game over and over.
-            f"versus/{name}": evaluate(
-                self._envs, record.policy, self._episodes, sample=name == "earlier", opponent=rival, **self._options
+            f"versus/{name}": self._evaluate(
+                record.policy, [], seed=self._config.seed, sample=name == "earlier", opponent=rival
             ).mean_return
             for name, rival in opponents.items()
         }
@@ -92,11 +189,6 @@ class Evaluator:
 @contextlib.contextmanager
 def open_evaluator(config: RunConfig, envs: Batch, policy: Policy) -> Iterator[Evaluator]:
     """The evaluator of a run that trains on `envs`. It refuses an evaluation environment that does not fit."""
-    source, rows = config.eval_source, config.eval_episodes
-    if envs.spec.turns and rows:
-        source, rows = source or config.source.first, math.ceil(rows / 2)
     with contextlib.ExitStack() as stack:
-        own = stack.enter_context(open_batch(source, max(1, min(rows, _MOST_ROWS)))) if source else None
-        if own:
-            as_actor(policy, own.spec)
-        yield Evaluator(config, own, envs)
+        (evaluator := Evaluator(config, envs, stack)).prepare(policy)
+        yield evaluator

@@ -2,50 +2,46 @@
 
 import collections
 import math
+import re
 import time
 import warnings
 from collections.abc import Callable
 from typing import Any
 
-import jax
-import numpy as np
-
 from worldwright.agents.loop import Loop, NonFiniteError
+from worldwright.runs._env_changes import CompiledRows, HostedRows
 from worldwright.runs.process import deferred_interrupt
 from worldwright.runs.record import Record
 from worldwright.runs.store.checkpoints import Checkpoint, write_checkpoint
-from worldwright.runs.store.folder import RunFolder
+from worldwright.runs.store.folder import Edit, RunFolder
 from worldwright.runs.store.format import writing_to
 
 _ROWS_PER_RUN = 100
 _MOST_STEPS_PER_ROW = 200_000
 _CHECKPOINTS_PER_RUN = 10
 _SECONDS_BETWEEN_CHECKPOINTS = 30.0
-_LARGEST_SAVED_CONSTANT = 4096  # entries; a larger attribute is saved only once a callback has changed it
+_EXPERIENCE = re.compile(r"(learners/.*/)?(replay|recent)/")  # a learner's stored steps, which an edit outdates
 
 
 class Training:
     """Runs a loop to its end. Rows fall at fixed steps, never by the clock, so that callbacks repeat."""
 
-    def __init__(self, loop: Loop, folder: RunFolder, checkpoint: Checkpoint | None) -> None:
+    def __init__(self, loop: Loop, folder: RunFolder, checkpoint: Checkpoint | None, edits: list[Edit]) -> None:
         self.loop, self.folder = loop, folder
         self.total_steps = loop.iterations * loop.steps_per_iteration
-        self._stateful = loop.envs.spec.stateful
-        progress = checkpoint.progress if checkpoint else {}
-        self._totals = collections.defaultdict(lambda: [0.0, 0.0], progress.get("totals", {}))
+        self._rows = HostedRows(loop) if loop.envs.spec.stateful else CompiledRows(loop)
+        progress, self._edits = checkpoint.progress if checkpoint else {}, len(edits)
+        since = [edit for edit in edits[progress.get("edits", 0) :] if edit.in_training]
+        self._totals = collections.defaultdict(lambda: [0.0, 0.0], {} if since else progress.get("totals", {}))
         self._seconds: float = progress.get("seconds", 0.0)
-        self._changes: dict[str, Any] = progress.get("env_changes", {})
         self._advised = False
         self._saved_at = loop.iteration if checkpoint else -1
         self.stopped: bool = progress.get("stopped_in") == loop.iterations
-        attributes = jax.tree.leaves(loop.envs.split_state(loop.rows.state)[1])
-        self._constants = [leaf for leaf in attributes if leaf.size > _LARGEST_SAVED_CONSTANT]
         if checkpoint:
-            loop.learner = loop.placed(checkpoint.read("learner", loop.learner, in_place=True))
-            if self._stateful:
-                loop.update_env(self._changes)
-            else:
-                loop.rows = loop.placed(checkpoint.read("rows", loop.rows))
+            skip = _EXPERIENCE.match if since else lambda name: False
+            loop.learner = loop.placed(checkpoint.read("learner", loop.learner, skip, in_place=True))
+            if checkpoint.holds("rows") != loop.envs.spec.stateful or not since:  # an edit may change its style
+                self._rows.restore(checkpoint, [x for edit in since for x in edit.attributes] if since else None)
 
     def run(self, callbacks: list[Callable[[Record], Any]], sinks: list[Callable[[dict[str, float]], None]]) -> None:
         """Train until done or stopped. After a Ctrl-C it saves, then raises KeyboardInterrupt."""
@@ -92,19 +88,20 @@ class Training:
         self._totals.clear()
         self._since = (steps, self._seconds)
         if callbacks:
-            record = Record(self.loop, row)
+            record, before = Record(self.loop, row), self.loop.rows
             try:
                 for callback in callbacks:
                     callback(record)
             except Exception:
+                self._rows.note(before, record._changes)
                 self.folder.append_metrics(row)
                 self._save()  # the fault is the callback's, and the training so far is sound
                 raise
             finally:
                 record._loop = None
             self.stopped = record._stopped
-            if self._stateful:  # a compiled batch keeps them in its state
-                self._changes |= jax.tree.map(lambda value: np.asarray(value).tolist(), record._changes)
+            if record._changes:
+                self._rows.note(before, record._changes)
         self.folder.append_metrics(row)
         for sink in sinks:
             sink(row)
@@ -117,17 +114,16 @@ class Training:
         self._save_by = time.monotonic() + _SECONDS_BETWEEN_CHECKPOINTS
         if self._saved_at == loop.iteration:
             return
-        trees = {"policy": loop.learner.policy, "learner": loop.learner} | (
-            {} if self._stateful else {"rows": loop.rows}
-        )
-        progress = {
+        trees, progress, left_out = self._rows.saved()
+        trees |= {"policy": loop.learner.policy, "learner": loop.learner}
+        progress |= {
             "iteration": loop.iteration,
             "steps": loop.steps,
             "seconds": self._seconds,
             "totals": self._totals,
-            "env_changes": self._changes,
+            "edits": self._edits,
             "stopped_in": loop.iterations if self.stopped else None,  # a longer run may go on from here
         }
         with writing_to(self.folder.path):
-            write_checkpoint(self.folder.checkpoints, loop.steps, trees, progress, self._constants)
+            write_checkpoint(self.folder.checkpoints, loop.steps, trees, progress, left_out=left_out)
         self._saved_at = loop.iteration

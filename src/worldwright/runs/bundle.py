@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import NamedTuple, TypeVar
 
 from worldwright.core.errors import UsageError
-from worldwright.sources.make import file_of
+from worldwright.sources.make import file_of, forget_folder
 from worldwright.sources.source import Source
 
 T = TypeVar("T")
@@ -64,6 +64,7 @@ def packed(paths: Iterable[Path], home: Path) -> Bundle:
 def run_in_bundle(bundle: Bundle, job: Callable[[], T]) -> T:
     """Unpack the bundle into a temporary folder, and run `job` with its home as the working directory."""
     with tempfile.TemporaryDirectory(prefix="worldwright-") as scratch:
+        scratch = os.path.realpath(scratch)
         home, search_path = Path(scratch, bundle.home), list(sys.path)
         home.mkdir(parents=True, exist_ok=True)
         unpack(bundle.files, Path(scratch))
@@ -72,6 +73,7 @@ def run_in_bundle(bundle: Bundle, job: Callable[[], T]) -> T:
                 return job()
         finally:
             sys.path[:] = search_path  # loading a user's file adds its folder
+            forget_folder(Path(scratch))  # the worker's next job has another copy
 
 
 def unpack(files: Files, folder: Path) -> None:

@@ -3,18 +3,24 @@
 import contextlib
 import dataclasses
 import json
+import os
 from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any, Self
 
-from worldwright.agents.agent import Agent, make_agent
+from worldwright.agents.agent import Agent, agent_class, make_agent
 from worldwright.agents.policy import Policy
 from worldwright.batching.protocol import Batch
 from worldwright.core.errors import UsageError
 from worldwright.core.spaces.stored import space_to_json
 from worldwright.core.values import whole_number
+from worldwright.runs.load import load
 from worldwright.runs.monitor import require_tensorboard
-from worldwright.runs.store.folder import Description, RunFolder, describe_machine
+from worldwright.runs.store.folder import Description, Edit, RunFolder, describe_machine
+from worldwright.runs.task import home_of, task_of, true_recipe, working_in
+from worldwright.runs.warm_start import agent_of, inherited_settings
+from worldwright.sources.adapters.base import Recipe
+from worldwright.sources.make import builder, file_of, import_from
 from worldwright.sources.requirements import choose_agent, require_fit
 from worldwright.sources.source import Source, resolve
 from worldwright.sources.spec import EnvSpec
@@ -32,24 +38,28 @@ class RunConfig:
     seed: int
     folder: RunFolder | None  # None for a new one under ./runs
     before: Description | None  # of the run that this one resumes
-    init: Policy | str | Path | None
+    home: Path | None  # where to work, if that is elsewhere, so that the task's relative paths keep their meaning
+    init: Policy | None
+    init_name: str | None
     eval_episodes: int
     workers: int | None
     tensorboard: bool
     progress: bool
     check: bool
+    gif: bool = True
 
     def for_batch(self, envs: Batch) -> Self:
         """With the number of rows that the batch has: a list, or a batch of the user's, sets its own."""
         return dataclasses.replace(self, agent=dataclasses.replace(self.agent, num_envs=envs.num_envs))
 
-    def describe(self, spec: EnvSpec) -> Description:
+    def describe(self, spec: EnvSpec, steps_taken: int) -> Description:
         """What `run.json` is to hold, given the policy's spec. Refuses to resume a run that was another."""
         spaces = {"observation": space_to_json(spec.observation_space), "action": space_to_json(spec.action_space)}
+        recipe, probe = true_recipe(self.source), not self.workers
         description = Description(
             name=self.source.name,
-            env=self.source.recipe.target,
-            env_args=self.source.recipe.arguments,
+            env=recipe.target,
+            env_args=recipe.arguments,
             spaces=spaces | {"groups": spec.groups and dict(spec.groups), "masked": spec.masked},
             agent=self.agent.name,
             settings=json.loads(json.dumps(self.agent.settings())),
@@ -57,11 +67,17 @@ class RunConfig:
             steps=self.steps,
             seed=self.seed,
             machine=describe_machine(),
-            eval_env=self.eval_source.recipe if self.eval_source else None,
+            eval_env=true_recipe(self.eval_source) if self.eval_source else None,
             eval_episodes=self.eval_episodes,
+            task=task_of(self.source, probe),
+            eval_task=task_of(self.eval_source, probe) if self.eval_source else None,
+            init=self.before.init if self.before else self.init_name,
+            workers=self.workers,
+            tensorboard=self.tensorboard,
         )
         if self.folder and self.before:
             _require_same_run(self.folder, self.before, description)
+            return _continued(self.before, description, steps_taken)
         return description
 
     @contextlib.contextmanager
@@ -86,6 +102,7 @@ def resolve_run(
     init: Policy | str | Path | None = None,
     env_args: Mapping[str, Any] | None = None,
     eval_env: Any = None,
+    eval_env_args: Mapping[str, Any] | None = None,
     eval_episodes: int | None = None,
     workers: int | None = None,
     tensorboard: bool = False,
@@ -100,29 +117,41 @@ def resolve_run(
     if before:
         steps, seed = before.steps if steps is None else steps, before.seed if seed is None else seed
         eval_episodes = before.eval_episodes if eval_episodes is None else eval_episodes
+        workers, tensorboard = before.workers if workers is None else workers, tensorboard or before.tensorboard
     steps = None if steps is None else whole_number(steps, "steps", 1, 10**12 - 1)
     seed = whole_number(0 if seed is None else seed, "seed", 0, 2**32 - 1)
     eval_episodes = whole_number(20 if eval_episodes is None else eval_episodes, "eval_episodes", 0, 10**7)
+    if init is None and before and before.init and os.path.isabs(before.init):
+        init = before.init  # for a run, or a seed, that had not yet saved anything
     if not isinstance(init, Policy | str | Path | None):
         raise UsageError(f"init must be a trained policy or a run's folder, but is {init!r:.80}.")
+    init_name = None if init is None else "a policy" if isinstance(init, Policy) else str(Path(init).absolute())
+    if isinstance(init, str | Path):
+        needless = folder and folder.latest_checkpoint() and not os.path.exists(init)
+        init = None if needless else load(init, like=agent.own_network if isinstance(agent, Agent) else None)
     if tensorboard:
         require_tensorboard()
     source = _source(env, env_args or {}, before)
-    if agent is None and not before and isinstance(init, str | Path):
-        agent = RunFolder(init).description().agent
-    agent, reason = _agent(agent, settings or {}, source, before)
-    source, eval_source = source.indexed(agent.sees_index), _eval_source(eval_env, before)
-    require_fit(agent.name, source.spec)
+    eval_source = _eval_source(eval_env, eval_env_args or {}, source, before)
+    home = home_of(before.task) if before and not source.is_instance else None
+    if home:
+        import_from(home)  # for package.module:Class
+    with working_in(home):
+        agent, reason = _agent(agent, settings or {}, source, before, init)
+        source, eval_source = source.indexed(agent.sees_index), eval_source and eval_source.indexed(agent.sees_index)
+        require_fit(agent.name, source.spec)
     return RunConfig(
         source=source,
-        eval_source=eval_source and eval_source.indexed(agent.sees_index),
+        eval_source=eval_source,
         agent=agent,
         agent_reason=reason,
         steps=steps or agent.default_steps(source.spec),
         seed=seed,
-        folder=folder,
+        folder=RunFolder(folder.path.absolute()) if folder and home else folder,
         before=before,
+        home=home,
         init=init,
+        init_name=init_name,
         eval_episodes=eval_episodes,
         workers=workers,
         tensorboard=tensorboard,
@@ -153,7 +182,11 @@ def _require_empty(folder: RunFolder) -> None:
 
 
 def _source(env: Any, arguments: Mapping[str, Any], before: Description | None) -> Source:
-    if env is None and not (env := before and before.env):
+    if env is None and before:
+        if before.env is None:
+            raise UsageError(f"This run's {before.name} was built in Python. To resume, give it again, as it was.")
+        env = before.env
+    if env is None:
         raise UsageError("Say what to train on, as in `worldwright train CartPole-v1` or `worldwright train env.py`.")
     source = resolve(env, arguments)
     if before and not (source.is_instance or source.rows):
@@ -161,18 +194,38 @@ def _source(env: Any, arguments: Mapping[str, Any], before: Description | None) 
     return source
 
 
-def _eval_source(eval_env: Any, before: Description | None) -> Source | None:
-    if eval_env is not None:
-        return resolve(eval_env)
-    if not (before and before.eval_env):
-        return None
-    if before.eval_env.target is None:
-        raise UsageError("This run was evaluated on an eval_env that was built in Python. Give it again, to resume.")
-    return resolve(before.eval_env.target, before.eval_env.arguments)
+def _eval_source(env: Any, arguments: Mapping[str, Any], source: Source, before: Description | None) -> Source | None:
+    stored = before and before.eval_env
+    if env is None and stored:
+        if stored.target is not None:
+            return resolve(stored.target, {**stored.arguments, **arguments})
+        if not arguments:
+            raise UsageError("This run's eval_env was built in Python. To resume, give it, or eval_env_args, again.")
+    if env is None:
+        if arguments and (source.is_instance or source.rows):
+            raise UsageError("eval_env_args needs an environment to build. Give an id, a file or a class as eval_env.")
+        return resolve(source, arguments) if arguments else None
+    own = resolve(env, arguments)
+    if own.is_instance or own.rows:
+        return own
+    inherited = source.arguments if _same_maker(own, source) else {}
+    earlier = stored.arguments if stored and stored.target == own.recipe.target else {}
+    return resolve(env, {**inherited, **earlier, **arguments})
+
+
+def _same_maker(one: Source, other: Source) -> bool:
+    """Whether both are built by one class or function, however each names it."""
+
+    def maker(source: Source) -> Any:
+        return builder(source.given) if isinstance(source.given, str) and file_of(source.given) else source.given
+
+    if other.is_instance or other.rows:
+        return False
+    return one.given == other.given or maker(one) is maker(other) or one.recipe.target == (other.recipe.target or "")
 
 
 def _agent(
-    agent: str | Agent | None, settings: Mapping[str, Any], source: Source, before: Description | None
+    agent: str | Agent | None, settings: Mapping[str, Any], source: Source, before: Description | None, init: object
 ) -> tuple[Agent, str]:
     if isinstance(agent, Agent):
         return dataclasses.replace(agent, **settings), ""
@@ -180,15 +233,23 @@ def _agent(
         raise UsageError(f"agent must be a name or an instance, such as 'ppo' or PPO(gamma=0.9), but is {agent!r}.")
     if before and agent in (None, before.agent):
         return make_agent(before.agent, {**before.settings, **settings}), ""
+    if agent is None and (earlier := agent_of(init)):
+        agent = earlier.name
     name, reason = (agent, "") if agent else choose_agent(source.spec)
-    return make_agent(name, dict(settings)), reason
+    return make_agent(name, {**inherited_settings(init, agent_class(name)), **settings}), reason
 
 
 def _require_same_run(folder: RunFolder, before: Description, now: Description) -> None:
     def fixed(run: Description) -> dict[str, Any]:
-        rebuilt = {"env_args": run.env_args} if before.env and now.env else {}  # its file may have moved
-        known = {"environment": run.name, "agent": run.agent, "seed": run.seed, "own_network": run.own_network}
-        return known | rebuilt | run.spaces | run.settings
+        known: dict[str, Any] = {"environment": run.name, "agent": run.agent, "seed": run.seed}
+        known["own_network"] = run.own_network
+        if before.task and run.task:
+            known["env_args"] = run.task.arguments
+        elif before.env and now.env:
+            known["env_args"] = run.env_args
+        if before.eval_task and run.eval_task:
+            known["eval_env_args"] = run.eval_task.arguments
+        return known | run.spaces | run.settings
 
     if now.steps < before.steps:
         raise UsageError(f"{folder.path} was started for {before.steps:,} steps. Resuming can only make it longer.")
@@ -198,3 +259,24 @@ def _require_same_run(folder: RunFolder, before: Description, now: Description) 
                 f"{folder.path} was started with {name} = {old!r:.200}, and cannot be resumed with {new!r:.200}. "
                 "Give the same again, or start a new run from its policy with --init (init=)."
             )
+
+
+def _continued(before: Description, now: Description, steps: int) -> Description:
+    """`now`, with the edits that were made to the run's tasks, earlier and since it last trained."""
+    edits, changes, attributes = before.edits, [], []
+    if before.task and now.task:
+        changes, attributes = before.task.changes(now.task), before.task.changed_attributes(now.task)
+        now = dataclasses.replace(now, task=now.task.joined(before.task))
+    in_training = bool(changes)
+    if now.eval_env and (not before.eval_env or _stem(before.eval_env) != _stem(now.eval_env)):
+        changes.append("eval_env")
+    elif before.eval_task and now.eval_task:
+        changes += before.eval_task.changes(now.eval_task)
+        now = dataclasses.replace(now, eval_task=now.eval_task.joined(before.eval_task))
+    if changes and before.task:  # format 1 recorded no eval_env
+        edits = [*edits, Edit(steps, list(dict.fromkeys(changes)), attributes, in_training)]
+    return dataclasses.replace(now, edits=edits)
+
+
+def _stem(recipe: Recipe) -> str:
+    return Path(recipe.target or "").name

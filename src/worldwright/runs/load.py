@@ -1,5 +1,9 @@
 """Reading a run back: its policy, and its environment."""
 
+import contextlib
+import os
+import warnings
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
@@ -11,22 +15,28 @@ from worldwright.agents.groups import new_policy
 from worldwright.agents.policy import Policy
 from worldwright.core.errors import UsageError
 from worldwright.core.spaces.stored import space_from_json
-from worldwright.runs.store.folder import RunFolder
-from worldwright.sources.make import make
+from worldwright.core.values import choice
+from worldwright.runs.store.checkpoints import MANIFEST, Checkpoint
+from worldwright.runs.store.folder import Description, RunFolder
+from worldwright.runs.store.format import read_versioned
+from worldwright.runs.task import home_of, working_in
+from worldwright.runs.warm_start import labelled
+from worldwright.sources.make import file_of, import_from, make
 from worldwright.sources.registry import registered
 from worldwright.sources.source import Source, resolve
 from worldwright.sources.spec import EnvSpec
 
 
-def load(path: str | Path, *, like: Any = None) -> Policy:
-    """The policy in a run's latest checkpoint. No code from the folder is run.
+def load(path: str | Path, *, checkpoint: str = "best", like: Any = None) -> Policy:
+    """A run's policy: the one that evaluated best, or with `checkpoint="last"` the latest. No code is run.
 
-    If the run trained your own network, pass one of the same design (or the function that builds it,
-    or the agent that held it) as `like`; its weights are replaced.
+    `path` may also be one checkpoint of a run. If the run trained your own network, pass one of the same design (or
+    the function that builds it, or the agent that held it) as `like`; its weights are replaced.
     """
-    folder = RunFolder(path)
-    run, checkpoint = folder.description(), folder.latest_checkpoint()
-    if checkpoint is None:
+    choice(checkpoint, "checkpoint", ("best", "last"))
+    folder = run_folder(path)
+    run = folder.description()
+    if (chosen := _chosen(folder, run, Path(path).expanduser(), checkpoint)) is None:
         raise UsageError(f"{folder.path} has no checkpoint yet. Resume its training.")
     if run.own_network and like is None:
         raise UsageError(f"{folder.path} trained your own network. Open it with ww.load(path, like=network).")
@@ -40,21 +50,67 @@ def load(path: str | Path, *, like: Any = None) -> Policy:
         agent = make_agent(run.agent, run.settings | (own if run.own_network else {}))
         # An id runs only code that is installed.
         game = make(run.env, **run.env_args) if agent.searches_rules and run.env and run.env in registered() else None
-        like = new_policy(agent, spec, 0, game)
-    return jax.device_put(checkpoint.read("policy", like))
+        like = labelled(new_policy(agent, spec, 0, game), agent)
+    return jax.device_put(chosen.read("policy", like))
 
 
-def source_of_run(path: str | Path, other: str | None = None, arguments: dict[str, Any] | None = None) -> Source:
-    """A run's environment, or `other` in its place, with `arguments` added."""
+def run_folder(path: str | Path) -> RunFolder:
+    """The run that `path` is, or is a checkpoint of."""
+    own = Path(path).expanduser()
+    return RunFolder(own.absolute().parents[1] if (own / MANIFEST).is_file() else own)
+
+
+def _chosen(folder: RunFolder, run: Description, path: Path, which: str) -> Checkpoint | None:
+    if (path / MANIFEST).is_file():
+        return Checkpoint(path)
+    best = folder.best_checkpoint() if which == "best" else None
+    return best if best and best.progress["contest"] == run.contest else folder.latest_checkpoint()
+
+
+@contextlib.contextmanager
+def task_of_run(
+    path: str | Path, other: str | None = None, arguments: dict[str, Any] | None = None
+) -> Iterator[Source]:
+    """A run's environment, or `other` in its place, with `arguments` added. It warns of what has been edited.
+
+    Within the block, the working directory is the one from which the run's relative paths start.
+    """
     if other is not None:
-        return resolve(other, arguments)
-    run = RunFolder(path).description()
+        yield resolve(other, arguments)
+        return
+    run = (folder := run_folder(path)).description()
+    copy = folder.task_copy(run)
+    kept = f" The copy that the run kept is in {copy}." if copy.is_dir() else ""
     if run.env is None:
         raise UsageError(
-            f"{path} was trained on a {run.name} that was built in Python, so it cannot be built again from "
-            "here. Name it, as in --env FILE.py:Class."
+            f"{path} was trained on a {run.name} that was built or altered in Python, so it cannot be built again "
+            f"from here. Name it, as in --env FILE.py:Class.{kept}"
         )
-    return resolve(run.env, run.env_args | (arguments or {}))
+    edited = run.task.edited_files() if run.task else []
+    replaced = {Path(run.task.home, str(run.env_args.get(name))) for name in arguments or {}} if run.task else set()
+    edited = [file for file in edited if file not in replaced]
+    gone = [file for file in edited if not file.exists()]
+    if gone and (gone == edited or file_of(run.env) in gone):  # another edit may have done away with the need for it
+        raise UsageError(f"{path} was trained with {gone[0]}, which is gone. Put it back, or give --env.{kept}")
+    if edited:
+        names = ", ".join(map(str, edited))
+        warnings.warn(f"{names} changed since {path} was trained, so this is another task.{kept}", stacklevel=3)
+    home = home_of(run.task)
+    given = {k: os.path.abspath(x) if home and _is_path(x) else x for k, x in (arguments or {}).items()}
+    if home:
+        import_from(home)  # for package.module:Class
+    with working_in(home):
+        yield resolve(run.env, run.env_args | given)
+
+
+def prefers_sampling(path: str | Path) -> bool:
+    """Whether the run found that its policy does clearly better with sampled actions."""
+    file = run_folder(path).evaluation
+    return file.is_file() and bool(read_versioned(file, "Delete it.").data.get("sampled"))
+
+
+def _is_path(value: Any) -> bool:
+    return isinstance(value, str) and (os.path.isfile(value) or ("/" in value and os.path.isdir(value)))
 
 
 def searching(policy: Any, simulations: int | None) -> Any:
@@ -68,6 +124,6 @@ def opponent_named(name: str) -> Any:
     """The opponent that a command names: "random", "search" or a run's folder."""
     if name == "search":
         return agents.TreeSearch()
-    if name != "random" and not RunFolder(name).holds_run():
+    if name != "random" and not run_folder(name).holds_run():
         raise UsageError(f"--opponent must be random, search or a run's folder, but is {name!r}.")
     return None if name == "random" else load(name)

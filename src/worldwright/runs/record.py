@@ -8,6 +8,7 @@ import numpy as np
 from worldwright.agents.loop import Loop
 from worldwright.agents.policy import Policy
 from worldwright.core.errors import UsageError
+from worldwright.runs.warm_start import labelled
 
 
 class Record:
@@ -21,7 +22,7 @@ class Record:
     def __init__(self, loop: Loop, metrics: dict[str, float]) -> None:
         self.steps, self.metrics = loop.steps, metrics
         self._loop: Loop | None = loop
-        self._policy = loop.policy()
+        self._policy = labelled(loop.policy(), loop.agent)
         self._changes: dict[str, Any] = {}
         self._stopped = False
 

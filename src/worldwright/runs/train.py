@@ -3,8 +3,8 @@
 import contextlib
 import dataclasses
 import threading
-from collections.abc import Callable, Iterator
-from concurrent.futures import ThreadPoolExecutor
+import warnings
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
@@ -19,16 +19,18 @@ from worldwright.core.errors import UsageError
 from worldwright.core.spaces.stored import space_from_json
 from worldwright.native.host import host_errors
 from worldwright.playing.evaluate import Evaluation
-from worldwright.runs._evaluator import Evaluator, open_evaluator
+from worldwright.runs._evaluator import open_evaluator
 from worldwright.runs._training import Training
 from worldwright.runs.config import RunConfig, resolve_run
-from worldwright.runs.load import load
 from worldwright.runs.monitor import Board, Display
 from worldwright.runs.process import persistent_compilations
 from worldwright.runs.record import Record
-from worldwright.runs.reports.report import write_episode, write_report
-from worldwright.runs.store.checkpoints import filled, named_arrays
+from worldwright.runs.reports.outcome import Outcome
+from worldwright.runs.reports.report import reporting_failure, write_episode, write_report
+from worldwright.runs.store.checkpoints import Checkpoint
 from worldwright.runs.store.folder import Description, RunFolder
+from worldwright.runs.task import working_in
+from worldwright.runs.warm_start import labelled, warm_started
 
 Callback = Callable[[Record], Any]
 _DRAWING = threading.Lock()  # runs may share a process, and an environment's drawing library may not bear that
@@ -39,10 +41,11 @@ class Run:
     """A finished run."""
 
     path: Path
-    policy: Policy = dataclasses.field(repr=False)
+    policy: Policy = dataclasses.field(repr=False)  # the one that evaluated best
     steps: int
     metrics: list[dict[str, float]] = dataclasses.field(repr=False)  # the rows of metrics.jsonl
-    evaluation: Evaluation | None = dataclasses.field(repr=False)  # of the final policy, acting greedily
+    evaluation: Evaluation | None = dataclasses.field(repr=False)  # of `policy`, acting greedily
+    sampled_evaluation: Evaluation | None = dataclasses.field(default=None, repr=False)  # where that is clearly better
 
     @property
     def report(self) -> Path:
@@ -60,7 +63,8 @@ def train(
     init: Policy | str | Path | None = None,
     env_args: dict[str, Any] | None = None,
     eval_env: Any = None,
-    eval_episodes: int = 20,
+    eval_env_args: dict[str, Any] | None = None,
+    eval_episodes: int | None = None,
     callback: Callable[[Record], Any] | None = None,
     workers: int | None = None,
     tensorboard: bool = False,
@@ -75,13 +79,15 @@ def train(
         steps: environment steps in all, rounded up to whole rollouts. By default, the agent's own figure.
         seed: 0 by default. The same seed repeats a run exactly.
         out: the run's folder. By default, a new one under ./runs.
-        resume: go on from the latest checkpoint in `out`, with that run's agent, steps and seed unless
-            they are given. If there is none, start.
-        init: a policy, or a run's folder, to start from.
+        resume: go on from the latest checkpoint in `out`, with all that run's arguments unless they are
+            given. If there is none, start.
+        init: a policy, or a run's folder, to start from. Its agent and settings are the defaults.
         env_args: keyword arguments for an `env` that is given as an id, a file, a class or a function.
         eval_env: an environment on which to evaluate ten times during the run, and at its end. A game is
             always evaluated so, against fixed opponents.
-        eval_episodes: the episodes in each evaluation. With 0 there is no evaluation and no GIF.
+        eval_env_args: keyword arguments for `eval_env`, which is `env` unless it is given. They are added to
+            `env_args` where both come from the same source.
+        eval_episodes: the episodes in each evaluation, 20 by default. With 0 there is no evaluation and no GIF.
         callback: called with a `Record` for each row of metrics.
         workers: as for `ww.batch`.
         tensorboard: also log to the folder's `tensorboard` directory.
@@ -98,6 +104,7 @@ def train(
         init=init,
         env_args=env_args,
         eval_env=eval_env,
+        eval_env_args=eval_env_args,
         eval_episodes=eval_episodes,
         workers=workers,
         tensorboard=tensorboard,
@@ -110,54 +117,59 @@ def train(
 def run_training(config: RunConfig, callback: Callback | None = None) -> Run:
     """Carry out a run whose configuration is resolved."""
     display = Display(config.progress)
-    if config.check:
-        check_briefly(config.source, in_process=not config.workers)
-    if config.agent_reason:
-        display.say(config.agent_reason)
     with contextlib.ExitStack() as stack:
+        if callback and config.home:
+            callback = _called_in(Path.cwd(), callback)
+        stack.enter_context(working_in(config.home))
+        if config.check:
+            check_briefly(config.source, in_process=not config.workers)
+        if config.agent_reason:
+            display.say(config.agent_reason)
         stack.enter_context(persistent_compilations())
         stack.enter_context(host_errors())
         envs = stack.enter_context(open_batch(config.source, config.agent.num_envs, config.workers))
         config = config.for_batch(envs)
         checkpoint = config.folder.latest_checkpoint() if config.folder else None
-        description, policy = _first_policy(config, envs, resuming=checkpoint is not None)
+        description, policy = _first_policy(config, envs, checkpoint)
         evaluator = stack.enter_context(open_evaluator(config, envs, policy))
 
         display.say(f"Compiling {config.agent.name} for {envs.num_envs} copies of {description.name} ...")
         iteration = checkpoint.progress["iteration"] if checkpoint else 0
         loop = Loop(envs, config.agent, policy, config.seed, config.steps, iteration)
         folder = stack.enter_context(config.claimed_folder())
-        training = Training(loop, folder, checkpoint)
+        training = Training(loop, folder, checkpoint, description.edits)
+        for edit in description.edits[len(config.before.edits) :] if config.before else ():
+            warnings.warn(f"{folder.path}: {edit}", stacklevel=3)
         folder.write_description(description)
 
         display.say(f"{'Resuming' if checkpoint else 'Training'} in {folder.path}")
-        with _in_background(evaluator.precompile, policy):
-            _iterate(config, training, display, evaluator.callbacks(folder, training.total_steps), callback)
-        return _concluded(config, folder, description, loop, evaluator, display)
+        with reporting_failure(folder, description):
+            evaluator.start(folder, description, training.total_steps, policy)
+            _iterate(config, training, display, [evaluator.on_record, *filter(None, [callback])])
+            outcome = evaluator.conclude(loop.policy(), loop.steps)
+        return _concluded(config, folder, description, loop, outcome, display)
 
 
-def _first_policy(config: RunConfig, envs: Batch, resuming: bool) -> tuple[Description, Policy]:
-    if envs.spec.lost and not resuming:
+def _first_policy(config: RunConfig, envs: Batch, checkpoint: Checkpoint | None) -> tuple[Description, Policy]:
+    if envs.spec.lost and not checkpoint:
         raise UsageError(envs.spec.lost)
-    init = None if resuming else config.init
-    init = load(init, like=config.agent.own_network) if isinstance(init, str | Path) else init
+    init = None if checkpoint else config.init
     earlier = space_from_json(config.before.spaces["observation"]) if config.before else None
-    earlier = init.observation_space if init else earlier
-    description = config.describe(spec := learned_spec(envs, config.agent, earlier))
+    spec = learned_spec(envs, config.agent, init.observation_space if init else earlier)
+    description = config.describe(spec, checkpoint.progress["steps"] if checkpoint else 0)
     policy = new_policy(config.agent, spec, config.seed, envs.env)
-    return description, filled(policy, named_arrays(init), "The policy given as init") if init else policy
+    return description, warm_started(policy, init, config.agent, spec) if init else policy
 
 
-@contextlib.contextmanager
-def _in_background(work: Callable[[Policy], None], policy: Policy) -> Iterator[None]:
-    with ThreadPoolExecutor(1) as pool:
-        pool.submit(work, policy)  # if it fails, the real thing will say why
-        yield
+def _called_in(folder: Path, callback: Callback) -> Callback:
+    def call(record: Record) -> None:
+        with contextlib.chdir(folder):
+            callback(record)
+
+    return call
 
 
-def _iterate(
-    config: RunConfig, training: Training, display: Display, own: list[Callback], callback: Callback | None
-) -> None:
+def _iterate(config: RunConfig, training: Training, display: Display, callbacks: list[Callback]) -> None:
     sinks: list[Callable[[dict[str, float]], None]] = [display.update]
     folder, steps = training.folder.path, training.loop.steps
     with contextlib.ExitStack() as stack:
@@ -165,25 +177,24 @@ def _iterate(
             sinks.append(stack.enter_context(contextlib.closing(Board(folder / "tensorboard", steps))).write)
         stack.enter_context(display.bar(steps, training.total_steps))
         try:
-            training.run([*own, callback] if callback else own, sinks)
+            training.run(callbacks, sinks)
         except KeyboardInterrupt:
             raise KeyboardInterrupt(f"Interrupted. The run is saved in {folder}; resume it to go on.") from None
 
 
 def _concluded(
-    config: RunConfig, folder: RunFolder, run: Description, loop: Loop, evaluator: Evaluator, display: Display
+    config: RunConfig, folder: RunFolder, run: Description, loop: Loop, outcome: Outcome, display: Display
 ) -> Run:
-    """Evaluate and film the final policy, unless there are to be no episodes, and write the report."""
-    policy, evaluation, remark = loop.policy(), None, ""
-    if config.eval_episodes:
-        evaluation = evaluator.final(policy)
-        with _DRAWING:
-            remark = write_episode(folder, config.eval_source or config.source, policy, run.seed)
+    """Film the best policy, unless there are to be no episodes, and write the report."""
+    policy, remarks = labelled(outcome.policy, config.agent), outcome.remarks(loop.steps)
+    if evaluation := outcome.greedy:
+        if config.gif:
+            with _DRAWING:
+                remarks.append(write_episode(folder, config.eval_source or config.source, outcome, run.seed))
         episodes = "games against random play" if loop.envs.spec.turns else "greedy episodes"
-        display.say(
-            f"Mean return {evaluation.mean_return:,.2f} over {len(evaluation.returns)} {episodes}. {remark}".strip()
-        )
+        headline = f"Mean return {evaluation.mean_return:,.2f} over {len(evaluation.returns)} {episodes}."
+        display.say(" ".join([headline, *remarks]).strip())
     metrics = folder.metrics()
-    write_report(folder, run, metrics, evaluation, remark)
+    write_report(folder, run, metrics, outcome, remarks)
     display.say(f"Report: {folder.report}")
-    return Run(folder.path, policy, loop.steps, metrics, evaluation)
+    return Run(folder.path, policy, loop.steps, metrics, evaluation, outcome.sampled)

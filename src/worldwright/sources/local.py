@@ -37,10 +37,13 @@ def stamp(file: Path) -> Stamp:
 
 
 @contextlib.contextmanager
-def files_read() -> Iterator[list[str]]:
-    """A list that, once the block ends, names the local data files that it only read, as it named them."""
+def files_read(given: Iterable[Any] = ()) -> Iterator[list[str]]:
+    """A list that, once the block ends, names the local data files that it only read, as it named them.
+
+    Any of `given` that names a file counts as read, since a library written in C opens files unseen.
+    """
     _watch_opening()
-    written: dict[str, bool] = {}
+    written = {os.fspath(name): False for name in given if isinstance(name, str | Path)}
     names: list[str] = []
     token = _opened.set((*_opened.get(), written))
     try:

@@ -106,6 +106,14 @@ def needed_by(file: Path) -> list[str]:
     )
 
 
+def forget_folder(folder: Path) -> None:
+    """Drop the modules that were loaded from a folder that is about to go, so that their names are free again."""
+    with _loading:
+        forget_modules([folder])
+        for path in [path for path in _loaded if path.is_relative_to(folder)]:
+            del _loaded[path]
+
+
 def opener_of(source: str | Path) -> str | None:
     """What builds an environment from `source`, if that is a kind of data file that some catalogue opens."""
     return openers.get(Path(source).suffix.lower())
@@ -199,6 +207,11 @@ def _prepare_imports(folder: Path) -> None:
         if shadowed or not loaded.is_current():
             forget_modules(loaded.imports.values())
             del _loaded[path]
+    import_from(folder)
+
+
+def import_from(folder: Path) -> None:
+    """Let modules in `folder` be imported: after all that is installed, and before the folders added earlier."""
     others = {str(path) for path in _folders_added if path != folder}
     if str(folder) not in sys.path:
         _folders_added.add(folder)

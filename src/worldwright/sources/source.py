@@ -7,17 +7,25 @@ import functools
 import inspect
 from collections.abc import Callable, Mapping
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from worldwright.core.errors import UsageError, WorldwrightError
 from worldwright.core.hooks import hook
 from worldwright.core.stateful import authored
 from worldwright.sources.adapters import ADAPTERS, adapted, adapter_for, spec_of
 from worldwright.sources.adapters.base import Recipe, is_instance
+from worldwright.sources.local import files_read
 from worldwright.sources.make import GYM_PREFIX, absolute, as_json, builder, make, opener_of, target_of
 from worldwright.sources.spec import EnvSpec
 
 BATCH_MEMBERS = ("num_envs", "groups", "env", "observation_space", "action_space", "reset", "step", "update", "close")
+
+
+class Origin(NamedTuple):
+    """What building an environment showed."""
+
+    cls: type  # that its author wrote
+    data_files: list[str]  # the user's own that it read, as it named them
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
@@ -83,6 +91,16 @@ class Source:
             close()
         return (self.by_index and spec.indexed) or spec
 
+    @property
+    def origin(self) -> Origin:
+        """Where one environment comes from."""
+        if self.rows or self.batch is not None:
+            return self.first.origin
+        if self.is_instance:
+            return Origin(type(authored(self.given)), [])
+        _ = self.spec  # finding it builds an instance
+        return vars(self)["_origin"]
+
     @functools.cached_property
     def recipe(self) -> Recipe:
         """How a stored run can build it again."""
@@ -117,7 +135,12 @@ class Source:
 
     @functools.cached_property
     def _authored(self) -> Any:
-        return self.given if self.is_instance else self.construct()
+        if self.is_instance:
+            return self.given
+        with files_read(self.arguments.values()) as names:
+            env = self.construct()
+        vars(self)["_origin"] = Origin(type(authored(env)), names)
+        return env
 
     @functools.cached_property
     def _example(self) -> Any:

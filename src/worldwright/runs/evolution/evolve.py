@@ -5,10 +5,11 @@ import functools
 import io
 import json
 import time
+import warnings
 from collections.abc import Callable, Sequence
 from concurrent.futures import Executor
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import jax
 import numpy as np
@@ -20,7 +21,7 @@ from worldwright.envs.soft.tasks.base import EvoGymBaseEnv
 from worldwright.playing.rollout import rollout
 from worldwright.runs.bundle import files_of, packed, relative_to_cwd, with_modules
 from worldwright.runs.evolution import _gallery, _scoring
-from worldwright.runs.evolution._genomes import Gait, Individual, action_at, actuators, offspring
+from worldwright.runs.evolution._genomes import GAITS, Gait, Individual, action_at, actuators, offspring
 from worldwright.runs.evolution._scoring import UNFIT, EvolutionConfig
 from worldwright.runs.evolution._selection import ALGORITHMS, select_parent, survivors
 from worldwright.runs.jobs import InlineExecutor, RayExecutor, T, cause_of, run_jobs
@@ -28,6 +29,7 @@ from worldwright.runs.monitor import Display
 from worldwright.runs.process import persistent_compilations
 from worldwright.runs.store.folder import RunFolder
 from worldwright.runs.store.format import read_versioned, write_versioned, writing_to
+from worldwright.runs.task import Task, task_of
 from worldwright.sources.source import Source, resolve
 
 CONTROLLERS = ("open-loop", "ppo")
@@ -101,20 +103,34 @@ def evolve(
     folder = RunFolder.unused(f"{Path(task).stem}-evolution") if out is None else RunFolder(out)
     display, began = Display(progress), time.monotonic()
 
-    executor = RayExecutor(ray, packed(with_modules(files_of(source)), Path.cwd())) if ray else InlineExecutor()
+    now = task_of(source)
+    files = list(dict.fromkeys([*with_modules(files_of(source)), *map(Path, now.files)]))
+    executor = RayExecutor(ray, packed(files, Path.cwd())) if ray else InlineExecutor()
     for_jobs = config._replace(source=relative_to_cwd(source)) if ray else config
     with executor, folder.locked(), persistent_compilations():
-        ranked, history = _load_state(folder, settings)
+        ranked, history, earlier, before = _load_state(folder, settings)
         display.say(f"{'Resuming' if history else 'Evolving'} in {folder.path}")
         try:
-            while len(history) < generations and not (ranked and target is not None and ranked[0].score >= target):
+            if changes := before and before.changes(now):
+                warnings.warn(
+                    f"{', '.join(changes)} changed after generation {len(history)}. The bodies so far are scored again "
+                    "on the new task, and the generations are counted from there.",
+                    stacklevel=2,
+                )
+                bodies, gaits = [one.body for one in ranked], [[one.gait] * GAITS for one in ranked]
+                ranked = survivors(algorithm, _scored(for_jobs, bodies, gaits, executor), population)
+                history, earlier = [], [*earlier, {"changes": changes, "history": history}]
+            with writing_to(folder.path):
+                now.copy_to(folder.path / (f"task-{len(earlier) + 1}" if earlier else "task"))
+            while len(history) < generations and not (history and target is not None and ranked[0].score >= target):
                 started = time.monotonic()
                 children = _generation(for_jobs, ranked, np.random.default_rng([seed, len(history)]), executor)
                 if not (ranked := survivors(algorithm, ranked + children, population)):
                     raise UsageError(f"No body of shape {config.shape} fits at the task's spawn. Try a smaller shape.")
                 median = float(np.median([child.score for child in children or ranked]))
                 history.append({"best": ranked[0].score, "median": median, "seconds": time.monotonic() - started})
-                state = {"settings": settings, "history": history, "ranked": ranked}
+                state = {"settings": settings, "history": history, "ranked": ranked, "earlier": earlier}
+                state["task"] = dataclasses.asdict(now.joined(before) if before else now)
                 with writing_to(folder.path):
                     write_versioned(folder.path / _STATE, _plain(state))
                 display.say(f"Generation {len(history)}: best {ranked[0].score:.3f}, median {median:.3f}")
@@ -123,7 +139,7 @@ def evolve(
         except KeyboardInterrupt:
             raise KeyboardInterrupt(f"Interrupted. Run it again with --out {folder.path} to go on.") from None
         with writing_to(folder.path):
-            actions = _write_results(folder, config, ranked, history)
+            actions = _write_results(folder, config, ranked, history, len(earlier))
     display.say(f"Best return {ranked[0].score:.3f}: {folder.path / 'best.json'}, shown in {folder.gif}")
     return Evolution(folder.path, ranked[0].body, ranked[0].score, actions, history)
 
@@ -144,11 +160,18 @@ def _require_soft_task(source: Source, name: str) -> None:
         raise UsageError(f"{name} has no body to evolve. Give a soft-robot task, such as Walker-v0.")
 
 
-def _load_state(folder: RunFolder, settings: dict[str, Any]) -> tuple[list[Individual], list[dict[str, float]]]:
+class _State(NamedTuple):
+    ranked: list[Individual]
+    history: list[dict[str, float]]
+    earlier: list[dict[str, Any]]  # the history before each edit of the task
+    task: Task | None  # None in format 1
+
+
+def _load_state(folder: RunFolder, settings: dict[str, Any]) -> _State:
     if not (file := folder.path / _STATE).exists():
         if folder.holds_run():
             raise UsageError(f"{folder.path} holds a run of another kind. Choose another folder with --out.")
-        return [], []
+        return _State([], [], [], None)
     state = read_versioned(file, cure := "Restore it from a copy, or choose another folder.").data
     try:
         before = dict(state["settings"])
@@ -156,7 +179,7 @@ def _load_state(folder: RunFolder, settings: dict[str, Any]) -> tuple[list[Indiv
             Individual(np.array(body), gait and Gait(*(np.array(x, np.float32) for x in gait)), float(score))
             for body, gait, score in state["ranked"]
         ]
-        history = list(state["history"])
+        history, task = list(state["history"]), Task(**state["task"]) if "task" in state else None
     except (KeyError, TypeError, ValueError) as error:
         raise UsageError(f"{file} is damaged ({error!r}). {cure}") from None
     for name, value in settings.items():
@@ -165,7 +188,7 @@ def _load_state(folder: RunFolder, settings: dict[str, Any]) -> tuple[list[Indiv
                 f"{folder.path} was started with {name} = {before.get(name)!r}, and cannot go on with {value!r}. "
                 "Give the same again, or choose another folder with --out."
             )
-    return ranked, history
+    return _State(ranked, history, state.get("earlier", []), task)
 
 
 def _results(executor: Executor, jobs: Sequence[Callable[[], T]]) -> list[T]:
@@ -181,6 +204,13 @@ def _generation(
     """Breed and score a generation. With no parents, its bodies are random."""
     parents = (select_parent(config.algorithm, ranked, rng) if ranked else None for _ in range(config.population))
     bodies, gaits = zip(*(offspring(parent, config.shape, rng) for parent in parents), strict=True)
+    return _scored(config, bodies, gaits, executor)
+
+
+def _scored(
+    config: EvolutionConfig, bodies: Sequence[np.ndarray], gaits: Sequence[Any], executor: Executor
+) -> list[Individual]:
+    """Those of `bodies` that fit the world, each with the best of its gaits."""
     if config.ppo_steps:
         scores = _results(executor, [functools.partial(_scoring.score_by_training, config, body) for body in bodies])
         return [Individual(body, None, score) for body, score in zip(bodies, scores, strict=True) if score > UNFIT]
@@ -192,7 +222,7 @@ def _generation(
 
 
 def _write_results(
-    folder: RunFolder, config: EvolutionConfig, ranked: list[Individual], history: list[dict[str, float]]
+    folder: RunFolder, config: EvolutionConfig, ranked: list[Individual], history: list[dict[str, float]], edits: int
 ) -> np.ndarray:
     """Write the pictures and the bodies, and give the winner's actions."""
     best, title = ranked[0], f"{Path(config.source.given).name}, {config.algorithm}"
@@ -207,7 +237,8 @@ def _write_results(
 
     env = config.with_body(best.body).construct()
     if config.ppo_steps:  # the same seed trains the same policy again
-        run = _scoring.train_policy(config, best.body, folder.path / f"policy-{len(history)}")
+        name = f"policy-{len(history)}" + f"-task-{edits + 1}" * bool(edits)
+        run = _scoring.train_policy(config, best.body, folder.path / name)
         episode = rollout(env, run.policy, config.seed, jit=True)
     else:
         script = jax.jit(action_at)(best.gait, np.arange(env.max_steps)[:, None])

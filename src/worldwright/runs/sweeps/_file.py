@@ -20,6 +20,7 @@ from worldwright.core.errors import WorldwrightError
 from worldwright.core.files import read_toml
 from worldwright.core.toml_table import Table
 from worldwright.runs.bundle import files_in, files_of, with_modules
+from worldwright.runs.task import task_of
 from worldwright.sources.make import file_of
 from worldwright.sources.requirements import AGENTS, require_fit
 from worldwright.sources.source import resolve
@@ -54,6 +55,14 @@ class Sweep(NamedTuple):
     files: list[Path]  # what a worker needs
 
 
+class _Environment(NamedTuple):
+    label: str
+    env: str  # an id, or a relative path
+    arguments: dict[str, Any]
+    named: list[Path]  # its own file, and those in its arguments
+    needed: list[Path]  # these, and all that it imports and reads
+
+
 def read_sweep(file: Path) -> Sweep:
     """Every trial of a file. Each environment is built once, so that all that can be refused is refused now."""
     table, home = Table(read_toml(file), file), file.expanduser().resolve().parent
@@ -72,14 +81,17 @@ def read_sweep(file: Path) -> Sweep:
 
     trials, files, labels = [], list(extra), set()
     for entry in Table({"envs": entries}, file).tables("envs"):
-        label, env, arguments, own = _environment(entry, home, agents)
+        label, env, arguments, own, needed = _environment(entry, home, agents)
         if label in labels:
             raise entry.error("", f"is a second {label!r}. Remove it, or give it a `name`.")
         labels.add(label)
-        sources = hashlib.sha256(b"".join(path.read_bytes() for path in files_in([*own, *extra]))).hexdigest()
-        files += with_modules(own)
+        sources, named = hashlib.sha256(), list(files_in([*own, *extra]))
+        for path in [*named, *sorted(set(needed) - set(named))]:
+            with path.open("rb") as opened:
+                hashlib.file_digest(opened, lambda: sources)  # noqa: B023
+        files += [*with_modules(own), *(path for path in needed if path.is_relative_to(home) or path.suffix == ".py")]
         for (agent, settings), seed in itertools.product(configs, seeds):
-            trials.append(Trial(label, env, arguments, sources, agent, settings, steps, episodes, seed))
+            trials.append(Trial(label, env, arguments, sources.hexdigest(), agent, settings, steps, episodes, seed))
     return Sweep(home, trials, list(dict.fromkeys(files)))
 
 
@@ -104,8 +116,7 @@ def _seeds(table: Table) -> list[int]:
     return listed
 
 
-def _environment(entry: Table, home: Path, agents: list[str]) -> tuple[str, str, dict[str, Any], list[Path]]:
-    """Its label, its id or relative path, its arguments and its files."""
+def _environment(entry: Table, home: Path, agents: list[str]) -> _Environment:
     entry.allow("env", "args", "name")
     env, arguments = entry.text("env").replace("\\", "/"), dict(entry.table("args").values)
     with contextlib.chdir(home):
@@ -118,7 +129,8 @@ def _environment(entry: Table, home: Path, agents: list[str]) -> tuple[str, str,
             cause = error if isinstance(error, WorldwrightError) else f"{type(error).__name__}: {error}"
             raise entry.error("", f"cannot be used: {cause}") from None
         env = os.path.relpath(source.given, home) if file_of(env) else env
-        return entry.text("name", f"{env} {shown}" if arguments else env), env, arguments, files_of(source)
+        label = entry.text("name", f"{env} {shown}" if arguments else env)
+        return _Environment(label, env, arguments, files_of(source), [*map(Path, task_of(source).files)])
 
 
 def _settings(table: Table, agent: str, agents: list[str], most: int) -> list[dict[str, Any]]:

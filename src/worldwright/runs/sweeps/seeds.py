@@ -21,17 +21,26 @@ from worldwright.runs.process import deferred_interrupt, persistent_compilations
 from worldwright.runs.record import Record
 from worldwright.runs.reports.charts import seed_spread
 from worldwright.runs.store.folder import RunFolder
-from worldwright.runs.store.format import write_versioned, writing_to
+from worldwright.runs.store.format import read_versioned, write_versioned, writing_to
+from worldwright.runs.task import working_in
 from worldwright.runs.train import Run, run_training
 
 MOST_SEEDS = 1000
+_SUMMARY = "seeds.json"
 
 
 class _Halted(Exception):
     """Raised in a run's callback, which makes it save and stop."""
 
 
-def seed_folders(out: str | Path) -> dict[int, RunFolder]:
+def planned_seeds(out: str | Path) -> range:
+    """The seeds that `train_seeds` set out to train in `out`."""
+    file = RunFolder(out).path / _SUMMARY
+    seeds = [*_seed_folders(out), *(read_versioned(file, "Delete it.").data["seeds"] if file.is_file() else [])]
+    return range(min(seeds), max(seeds) + 1) if seeds else range(0)
+
+
+def _seed_folders(out: str | Path) -> dict[int, RunFolder]:
     """The runs that `train_seeds` has begun in `out`, by seed."""
     found = {int(p.name[5:]): RunFolder(p) for p in RunFolder(out).path.glob("seed-*") if p.name[5:].isdecimal()}
     return {seed: found[seed] for seed in sorted(found) if found[seed].holds_run()}
@@ -45,12 +54,13 @@ def train_seeds(
     They share one compilation, and as many run at once as there are cores. `out` also gets `seeds.png`, their
     learning curves with the median and range, and `seeds.json`. On resuming, the first stored run gives the defaults.
     """
-    begun = {} if out is None else seed_folders(out)
+    begun, planned = ({}, range(0)) if out is None else (_seed_folders(out), planned_seeds(out))
     if out is not None and (RunFolder(out).holds_run() or (begun and not options.get("resume"))):
         raise UsageError(
             f"{out} already holds a run. Resume it as it was started, or choose another folder with --out."
         )
-    count = whole_number(max(begun) - min(begun) + 1 if seeds is None else seeds, "seeds", 1, MOST_SEEDS)
+    count = whole_number(len(planned) if seeds is None else seeds, "seeds", 1, MOST_SEEDS)
+    seed = planned[0] if seed is None and planned and options.get("resume") else seed
     config = resolve_run(seed=seed, out=begun[min(begun)].path if begun else out, **options)
     numbers = range(config.seed, whole_number(config.seed + count - 1, "seed", 0, 2**32 - 1) + 1)
     display = Display(config.progress)
@@ -58,7 +68,13 @@ def train_seeds(
         display.say(config.agent_reason)
     folder = (RunFolder.unused(config.source.name) if out is None else RunFolder(out)).path
     display.say(f"Training seeds {numbers[0]} to {numbers[-1]} in {folder}")
-    runs = _train_in_threads(dataclasses.replace(config, progress=False), numbers, folder, display)
+    with writing_to(folder):
+        folder.mkdir(parents=True, exist_ok=True)
+        (folder / "seeds.png").unlink(missing_ok=True)
+        write_versioned(folder / _SUMMARY, {"seeds": list(numbers)})
+    place = folder.absolute() if config.home else folder
+    with working_in(config.home):  # here, since the threads share one working directory
+        runs = _train_in_threads(dataclasses.replace(config, progress=False, home=None), numbers, place, display)
     _write_summary(folder, dict(zip(numbers, runs, strict=True)), display)
     return runs
 
@@ -98,7 +114,7 @@ def _train_in_threads(config: RunConfig, seeds: range, folder: Path, display: Di
         finished = dict(run_jobs(executor, [functools.partial(train_seed, seed) for seed in seeds]))
     futures = [finished[index] for index in range(len(seeds))]
     if errors := [error for future in futures if (error := future.exception())]:
-        advice = f"Interrupted. The runs are saved in {folder}; resume with the same --seeds to go on."
+        advice = f"Interrupted. The runs are saved in {folder}; resume them to go on."
         raise next((error for error in errors if not isinstance(error, _Halted)), KeyboardInterrupt(advice))
     return [future.result() for future in futures]
 
@@ -111,7 +127,7 @@ def _write_summary(folder: Path, runs: dict[int, Run], display: Display) -> None
     with writing_to(folder):
         write_file(folder / "seeds.png", picture)
         summary = {"seeds": list(runs), "mean_returns": list(returns.values()), "median": median}
-        write_versioned(folder / "seeds.json", summary)
+        write_versioned(folder / _SUMMARY, summary)
     if returns:
         display.say(f"Median return {median:,.2f}, from {min(returns.values()):,.2f} to {max(returns.values()):,.2f}.")
     display.say(f"Spread: {folder / 'seeds.png'}")

@@ -13,11 +13,9 @@ from concurrent.futures import Future
 from pathlib import Path
 from typing import NamedTuple
 
-from worldwright.batching.batch import open_batch
 from worldwright.core.errors import RunError, UsageError
 from worldwright.core.values import whole_number
 from worldwright.native.cores import usable_cores
-from worldwright.playing.evaluate import evaluate
 from worldwright.runs.bundle import Files, packed, unpack
 from worldwright.runs.config import resolve_run
 from worldwright.runs.jobs import ProcessExecutor, RayExecutor, cause_of, run_jobs
@@ -27,8 +25,10 @@ from worldwright.runs.store.folder import RunFolder
 from worldwright.runs.store.format import read_versioned, write_versioned, writing_to
 from worldwright.runs.sweeps._file import Trial, read_sweep
 from worldwright.runs.sweeps._report import Result, write_sweep_report
+from worldwright.runs.task import task_of
 from worldwright.runs.train import run_training
 from worldwright.sources.make import absolute
+from worldwright.sources.source import resolve
 
 _RESULT = "result.json"
 
@@ -88,7 +88,8 @@ def _store_result(future: Future[_Outcome], trial: Trial, path: Path, home: Path
             shutil.rmtree(path, ignore_errors=True)  # an unfinished attempt
             unpack(outcome.files, path)
             run = RunFolder(path)
-            run.write_description(dataclasses.replace(run.description(), env=absolute(trial.env)))
+            task = task_of(resolve(trial.env, trial.env_args))
+            run.write_description(dataclasses.replace(run.description(), env=absolute(trial.env), task=task))
         if "error" not in outcome.result:
             write_versioned(path / _RESULT, outcome.result)
     return outcome.result
@@ -100,10 +101,10 @@ def _run_trial(trial: Trial, path: Path, home: Path) -> _Outcome:
     try:
         with contextlib.chdir(home), persistent_compilations():
             own = {name: getattr(trial, name) for name in ("env", "env_args", "agent", "settings", "steps", "seed")}
-            config = resolve_run(**own, out=path, resume=True, eval_episodes=0, workers=0, progress=False, check=False)
-            run = run_training(config)
-            with open_batch(config.source, config.agent.num_envs, workers=0) as envs:
-                score = evaluate(envs, run.policy, trial.eval_episodes, seed=trial.seed).mean_return
+            own["eval_episodes"] = trial.eval_episodes
+            config = resolve_run(**own, out=path, resume=True, workers=0, progress=False, check=False)
+            evaluation = run_training(dataclasses.replace(config, gif=False)).evaluation
+            score = evaluation.mean_return if evaluation else math.nan
         if not math.isfinite(score):
             raise RunError(f"The evaluation's mean return is {score}.")
     except Exception as error:

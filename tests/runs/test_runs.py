@@ -4,6 +4,7 @@ import json
 import os
 import shutil
 import signal
+from pathlib import Path
 
 import jax
 import jax.numpy as jnp
@@ -61,6 +62,7 @@ def test_a_run_folder_holds_everything(finished):
             assert len(picture.convert("RGB").getcolors(2**24)) > 2
     assert finished.report.read_text("utf-8").count('src="data:image/') == 2
     assert same_tree(ww.load(finished.path), finished.policy)
+    assert (finished.path / "task/worlds.py").read_bytes() == (Path(__file__).parents[1] / "worlds.py").read_bytes()
     assert finished.policy([0.3]) in Slider.action_space
     assert ww.evaluate(Slider(max_steps=10), finished.policy, 4).mean_return == finished.evaluation.mean_return
 
@@ -100,8 +102,10 @@ def test_a_warm_start_begins_from_the_given_policy(finished, tmp_path):
         assert same_tree(
             train(tmp_path / name, agent=frozen, init=init, seed=1).policy.weights, finished.policy.weights
         )
-    with pytest.raises(ValueError, match=r"given as init has .* float32\[1, 8\], where float32\[1, 64\]"):
-        train(tmp_path / "wider", agent="ppo", init=finished.policy)
+    with pytest.raises(ValueError, match=r"given as init was trained with hidden = \(8,\)"):
+        train(tmp_path / "wider", agent=PPO(), init=finished.policy)
+    with pytest.raises(ValueError, match=r"given as init has .* float32\[1\], where float32\[4\]"):
+        train(tmp_path / "other", "CartPole-v1", init=finished.policy)
 
 
 def test_an_evaluation_environment_is_used_ten_times(tmp_path):
@@ -118,16 +122,16 @@ def test_ctrl_c_saves_and_resuming_ends_with_the_same_bits(finished, tmp_path):
 
     handler = signal.getsignal(signal.SIGINT)
     with pytest.raises(KeyboardInterrupt, match="saved"):
-        train(tmp_path, callback=callback)
+        train(tmp_path, callback=callback, eval_episodes=4)
     assert signal.getsignal(signal.SIGINT) is handler
     assert RunFolder(tmp_path).latest_checkpoint().progress["steps"] == 160
-    resumed = train(tmp_path, agent=None, steps=None, resume=True)
+    resumed = train(tmp_path, agent=None, steps=None, eval_episodes=None, resume=True)
     assert same_tree(resumed.policy, finished.policy)
     assert untimed(resumed.metrics) == untimed(finished.metrics)
 
 
 def test_a_full_disk_at_any_write_leaves_a_run_that_resumes_exactly(finished, tmp_path, monkeypatch):
-    for spared in (0, 2, 9, 10, 11, 12):  # run.json, the first checkpoint, and each file of a later one
+    for spared in (0, 1, 3, 10, 11, 12, 13):  # the task's copy, run.json, the first checkpoint, and a later one's files
         writes = iter(range(spared))
 
         def fsync(descriptor, writes=writes):
@@ -138,9 +142,9 @@ def test_a_full_disk_at_any_write_leaves_a_run_that_resumes_exactly(finished, tm
         with monkeypatch.context() as patch:
             patch.setattr(os, "fsync", fsync)
             with pytest.raises(RuntimeError, match=r"No space left.*intact"):
-                train(out := tmp_path / str(spared), callback=curriculum)
+                train(out := tmp_path / str(spared), callback=curriculum, eval_episodes=4)
         assert not list(out.rglob("*.partial"))
-        resumed = train(out, callback=curriculum, resume=True)
+        resumed = train(out, callback=curriculum, eval_episodes=4, resume=True)
         assert same_tree(resumed.policy, finished.policy)
         assert untimed(resumed.metrics) == untimed(finished.metrics)
 
@@ -167,7 +171,7 @@ def test_a_nan_stops_training_and_keeps_the_last_good_checkpoint(tmp_path):
 
 def test_a_worker_that_dies_stops_training_with_its_own_message(tmp_path):
     with pytest.raises(ww.WorldwrightError, match=r"^The worker process for rows 0 to 3 died"):
-        train(tmp_path, Counter(fault="die"), workers=1)
+        train(tmp_path, Counter(), workers=1, callback=lambda record: record.update_env(fault="die"))
     assert ww.load(tmp_path)([0, 0]) in Counter.action_space
 
 
@@ -197,9 +201,9 @@ def test_a_damaged_checkpoint_is_named_with_the_one_before(copied, name, harm):
     if harm == "remove":
         file.unlink()
     with pytest.raises(ValueError, match=rf"{name} is damaged.*fall back on step-0+576"):
-        ww.load(copied)
+        ww.load(copied, checkpoint="last")
     shutil.rmtree(newest)
-    assert ww.load(copied)([0.0]).shape == (1,)
+    assert ww.load(copied, checkpoint="last")([0.0]).shape == (1,)
 
 
 def test_a_run_finds_its_environment_after_the_project_has_moved(tmp_path):
@@ -214,7 +218,7 @@ def test_a_newer_format_is_refused(copied):
     for file in (max(copied.glob("checkpoints/*/manifest.json")), copied / "run.json"):
         file.write_text(json.dumps(json.loads(file.read_text()) | {"format": 99}))
         with pytest.raises(ValueError, match=rf"{file.name} has format 99, from a newer worldwright"):
-            ww.load(copied)
+            ww.load(copied, checkpoint="last")
 
 
 def test_users_text_stays_text_in_the_report(tmp_path):

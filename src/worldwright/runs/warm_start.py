@@ -1,0 +1,72 @@
+"""Starting a run from a trained policy, whose settings say what its weights mean."""
+
+import copy
+import dataclasses
+from collections.abc import Mapping
+from typing import Any
+
+import jax
+
+from worldwright.agents.agent import Agent
+from worldwright.agents.groups import new_policy
+from worldwright.agents.policy import Policy
+from worldwright.core.errors import UsageError
+from worldwright.core.fingerprint import Static, fingerprint
+from worldwright.runs.store.checkpoints import filled, named_arrays
+from worldwright.sources.spec import EnvSpec
+
+# These show in a new policy, but only say where its weights begin or how it searches.
+_FREE = ("gamma", "initial_log_std", "initial_value", "noise", "probe_endings", "simulations")
+
+
+class _Labelled(Static):
+    """A policy's spaces, with the agent that trained it. That is no part of its hash, so it causes no compilation."""
+
+    __slots__ = ("agent",)
+    agent: Agent
+
+
+def labelled(policy: Policy, agent: Agent) -> Policy:
+    """`policy`, remembering the agent that trained it."""
+    label = _Labelled(policy._spaces.value)
+    label.agent = agent
+    object.__setattr__(policy := copy.copy(policy), "_spaces", label)
+    return policy
+
+
+def agent_of(policy: object) -> Agent | None:
+    """The agent that trained `policy`, where that is known."""
+    label = policy._spaces if isinstance(policy, Policy) else None
+    return label.agent if isinstance(label, _Labelled) else None
+
+
+def inherited_settings(init: object, cls: type[Agent]) -> Mapping[str, Any]:
+    """The settings that an agent of this class takes over from the one that trained `init`."""
+    if (earlier := agent_of(init)) is None:
+        return {}
+    known = {field.name for field in dataclasses.fields(cls)} & {field.name for field in dataclasses.fields(earlier)}
+    return {name: getattr(earlier, name) for name in known}
+
+
+def warm_started(policy: Policy, init: Policy, agent: Agent, spec: EnvSpec) -> Policy:
+    """The new `policy` with the weights of `init`. Refuses a setting under which they would mean something else."""
+
+    def blank(**settings: Any) -> Any:
+        leaves, structure = jax.tree.flatten(new_policy(dataclasses.replace(agent, **settings), spec, 0))
+        return structure, fingerprint(leaves)
+
+    given = agent.settings()
+    for name, old in inherited_settings(init, type(agent)).items():
+        if name in given and name not in _FREE and old != given[name] and _differs(blank, name, old):
+            raise UsageError(
+                f"The policy given as init was trained with {name} = {old!r}, and its weights would mean something "
+                f"else under {given[name]!r}. Give {name} = {old!r}, or name the agent to keep all its settings."
+            )
+    return filled(policy, named_arrays(init), "The policy given as init")
+
+
+def _differs(blank: Any, name: str, old: Any) -> bool:
+    try:
+        return bool(blank(**{name: old}) != blank())
+    except UsageError:  # the old value does not go with the other new ones, as `minibatches` may not with `num_envs`
+        return name in ("v_min", "v_max", "low", "high")
