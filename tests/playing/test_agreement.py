@@ -61,6 +61,38 @@ def test_a_batch_steps_as_the_bare_environment_does(source):
         np.testing.assert_allclose(steps.reward[:, row], alone.rewards, atol=1e-4)
 
 
+@pytest.mark.parametrize("seed", range(2))
+@pytest.mark.parametrize(
+    "source",
+    ["CartPole-v1", "gym:CartPole-v1", "FrozenLake-v1", "gym:FrozenLake-v1", "gym:Blackjack-v1", "gym:Taxi-v4"],
+)
+def test_each_row_of_a_batch_plays_and_ends_as_a_lone_environment_does(source, seed):
+    rng = np.random.default_rng(seed)
+    envs, seeds = ww.batch(source, 4, workers=0), rng.integers(2**31, size=4)
+    actions = rng.integers(envs.action_space.n, size=(40, 4))
+    first, state = envs.reset_rows(np.stack([0 * seeds, seeds], axis=1).astype(np.uint32))
+    steps = []
+    for action in actions:
+        state, step = envs.step(state, action)
+        steps.append(jax.device_get(step))
+
+    def assert_row(row, batched, own):
+        jax.tree.map(lambda a, b: np.testing.assert_allclose(a[row], b, atol=1e-5), envs.spec.as_declared(batched), own)
+
+    for row, own_seed in enumerate(seeds.tolist()):
+        lone = ww.to_gymnasium(source)
+        assert_row(row, first, lone.reset(seed=own_seed)[0])
+        for action, step in zip(actions[:, row], steps, strict=True):
+            obs, reward, terminated, truncated, _ = lone.step(action)
+            assert_row(row, step.final_obs, obs)
+            assert (step.reward[row], step.terminated[row], step.truncated[row]) == (reward, terminated, truncated)
+            if terminated or truncated:
+                if not envs.spec.stateful:  # its later episodes have keys of their own
+                    break
+                obs, _ = lone.reset()
+            assert_row(row, step.obs, obs)
+
+
 @pytest.mark.parametrize("source", ["CartPole-v1", "gym:CartPole-v1"])
 def test_a_python_policy_is_called_once_for_each_decision_and_compiles_nothing_again(source, compilations):
     def alternating():
@@ -197,6 +229,18 @@ def test_a_wrappers_hooks_agree_with_its_steps_or_are_withdrawn(name):
             jax.tree.map(lambda a, b: np.testing.assert_allclose(a, b, atol=1e-5), given, expected)
     assert ("compute_reward" in found) == (name in KEEP_GOALS)
     assert not any(hook(env, hook_name) for hook_name in ("make_batch", "to_gymnasium") if hook_name in HOOKS)
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_a_hosted_wrappers_goal_rewards_agree_with_its_steps(seed):
+    rng = np.random.default_rng(seed)
+    maze = gymnasium.wrappers.TimeLimit(ww.to_gymnasium("Maze2D-Medium-v0"), 50)
+    env = AffineRewWrapper(AffineRewWrapper(maze, *rng.uniform(1, 3, 2)), *rng.uniform(1, 3, 2))
+    env.reset(seed=seed)
+    for action in rng.uniform(-1, 1, (5, 2)).astype(np.float32):
+        obs, reward, _, _, info = env.step(action)
+        again = hook(env, "compute_reward")(obs["achieved_goal"], obs["desired_goal"], info)
+        assert again == pytest.approx(reward, rel=1e-5)
 
 
 def test_the_waiting_players_view_goes_through_the_wrappers():

@@ -122,6 +122,11 @@ class Batch(metaclass=_Structural):
         """As `reset`, but row i starts as a lone instance does from the key with the data `bits[i]`, if it can."""
         return self.reset(key_from_bits(bits[0]))
 
+    @property
+    def attributes(self) -> PyTree:
+        """The environment's attributes, as `split_state` gives them of a state that was never updated."""
+        return None
+
     def split_state(self, state: Any) -> tuple[Any, PyTree]:
         """What steps change in `state`, and the environment's attributes, which only `update` changes."""
         return state, None

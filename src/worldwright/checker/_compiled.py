@@ -71,7 +71,7 @@ class _MultiAgent(PettingZooEnv):
     def _key_bits(self, seed: int | None) -> np.ndarray:
         return _key_bits(seed, self._rng)
 
-    def _new_stepper(self) -> Stepper:
+    def _new_stepper(self, options: Any) -> Stepper:
         return self.stepper
 
 

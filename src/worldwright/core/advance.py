@@ -7,7 +7,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from worldwright.core.env import Env, State, as_flag, as_reward, start
+from worldwright.core.env import Env, State, as_flag, as_reward, start, with_done
 from worldwright.core.errors import ContractError
 from worldwright.core.hooks import hook, signature
 from worldwright.core.pytree import space_of
@@ -47,7 +47,7 @@ def advance(env: Env, state: PyTree, action: PyTree) -> tuple[Any, Outcome]:
     obs, after, reward, done = _unpacked(env.step(state, action), env, "step", ("obs", "state", "reward", "done"))
     after = like(state, after, f"The state from {name}.step")
     done = as_flag(done, f"{name}.step's done")
-    terminal = as_flag(env.was_terminated(after), f"{name}.was_terminated")
+    terminal = as_flag(env.was_terminated(with_done(after, done)), f"{name}.was_terminated")
     terminated = done & terminal
     world, next_world = env.world_of(state), env.world_of(after)
     info = _info(env, world, action, next_world)

@@ -11,9 +11,10 @@ import jax.numpy as jnp
 from worldwright.core.errors import ContractError
 from worldwright.core.hooks import hook, signature
 from worldwright.core.keys import as_key, fold_in, split
-from worldwright.core.naming import stored
+from worldwright.core.naming import stored, stored_names
+from worldwright.core.options import OPTIONS
 from worldwright.core.pytree import accept_ints_as_floats, register_pytree, set_note, space_of
-from worldwright.core.spaces.traced import conform
+from worldwright.core.spaces.traced import conform_action
 from worldwright.core.trees import as_arrays, like, select
 from worldwright.core.types import PyTree
 
@@ -73,7 +74,7 @@ class Env:
         return env
 
     def initial(self, key: jax.Array) -> PyTree:
-        """The first world of an episode: any pytree of arrays."""
+        """The first world of an episode: any pytree of arrays. Keyword parameters that you add are reset options."""
         raise _missing(self, "initial")
 
     def transition(self, world: PyTree, action: PyTree, key: jax.Array) -> PyTree:
@@ -95,18 +96,19 @@ class Env:
     def reset(self, key: jax.Array | None = None, previous: PyTree = None) -> tuple[PyTree, PyTree]:
         """Start an episode, giving `(obs, state)`. With `previous`, `restart` makes the world."""
         start_key, episode_key = split(as_key(key), 2)
-        if previous is not None and (restart := hook(self, "restart")):
+        options = getattr(self, OPTIONS, {})
+        if previous is not None and not options and (restart := hook(self, "restart")):
             before = self.world_of(previous)
             world = like(before, restart(before, start_key), f"The world from {_name(self)}.restart")
         else:
-            world = as_arrays(self.initial(start_key), f"The world from {_name(self)}.initial")
+            world = as_arrays(self.initial(start_key, **options), f"The world from {_name(self)}.initial")
         no = jnp.zeros((), bool)
         return self.observe(world), State(world, jnp.zeros((), jnp.int32), no, no, episode_key)
 
     def step(self, state: PyTree, action: PyTree) -> tuple[PyTree, PyTree, PyTree, jax.Array]:
         """Advance one step, giving `(obs, state, reward, done)`. A finished state stays as it is."""
         name = _name(self)
-        action = conform(action, space_of(self, "action_space"), f"action for {name}", groups=self.groups)
+        action = conform_action(action, space_of(self, "action_space"), f"action for {name}", groups=self.groups)
         action = jax.tree.map(jnp.asarray, action)
         key = fold_in(state.key, state.step_count)
         world = like(state.world, self.transition(state.world, action, key), f"The world from {name}.transition")
@@ -120,7 +122,9 @@ class Env:
         return self.observe(state.world), state, reward, state.done
 
     def was_terminated(self, state: PyTree) -> jax.Array:
-        """True only for a real terminal state, never for the step limit alone."""
+        """True for a terminal state, and for an ending that an override adds, but never for the step limit alone."""
+        if isinstance(state, State):
+            return jnp.logical_or(state.terminated, ended_early(self, state))
         if (terminated := field_of(state, "terminated")) is not None:
             return terminated
         done, count = field_of(state, "done"), field_of(state, "step_count")
@@ -137,6 +141,17 @@ class Env:
     def world_of(self, state: PyTree) -> PyTree:
         """What the optional hooks receive as `world`."""
         return state if (world := field_of(state, "world")) is None else world
+
+
+def ended_early(env: Env, state: Any) -> jax.Array:
+    """Whether the episode is over before its step limit."""
+    return jnp.logical_and(state.done, env.max_steps is None or state.step_count < env.max_steps)
+
+
+def with_done(state: PyTree, done: jax.Array) -> PyTree:
+    """`state` with an ending that an overridden `step` returned without writing it there."""
+    ours = {"step_count", "done", "terminated"} <= set(stored_names(state) or ()) and isinstance(state, tuple)
+    return state._replace(done=jnp.logical_or(state.done, done)) if ours else state  # type: ignore[attr-defined]
 
 
 def unless_done(state: State, after: State) -> State:

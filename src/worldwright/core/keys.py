@@ -31,6 +31,13 @@ def key_from_bits(bits: Any) -> jax.Array:
     return jax.random.wrap_key_data(bits, impl=_THREEFRY)
 
 
+def two_words(key: jax.Array) -> jax.Array:
+    """uint32[2] that follow from a key of any implementation."""
+    return (
+        jax.random.key_data(key) if str(jax.random.key_impl(key)) == _THREEFRY else jax.random.bits(key, (2,), "uint32")
+    )
+
+
 def fold_in(key: jax.Array, number: ArrayLike) -> jax.Array:
     """As `jax.random.fold_in`. An array of numbers gives an array of keys."""
     if str(jax.random.key_impl(key)) != _THREEFRY:

@@ -13,7 +13,8 @@ import numpy as np
 from gymnasium import spaces
 
 from worldwright.core.errors import ContractError
-from worldwright.core.fingerprint import Static
+from worldwright.core.fingerprint import Static, hooks_fingerprint
+from worldwright.core.reflection.copying import with_cells
 
 Path = tuple[Any, ...]  # an attribute's name, then the keys that lead into it
 SPACES = ("observation_space", "action_space")
@@ -23,7 +24,7 @@ _OURS = "_worldwright_"  # prefix of the notes that the library keeps on an inst
 class Node(NamedTuple):
     """One value with its traced leaves taken out."""
 
-    kind: str  # leaf, static, method, dict, box or tree
+    kind: str  # leaf, static, dict, box or tree; or self, method, closure or partial, which lead back to the instance
     detail: Any = None
     children: tuple[tuple[Any, "Node"], ...] = ()
 
@@ -33,6 +34,7 @@ class Layout(NamedTuple):
 
     attributes: tuple[tuple[str, Node], ...]
     computed_spaces: tuple[tuple[str, Static], ...]
+    code: Static  # the globals, free variables and helpers that its methods read
 
 
 def register_pytree(cls: type) -> None:
@@ -58,10 +60,26 @@ def flatten(env: Any) -> tuple[dict[Path, Any], Layout]:
             return Node("leaf")
         if isinstance(value, types.MethodType) and value.__self__ is env:
             return Node("method", value.__func__)  # rebound, or it would read the old instance
+        if value is env:
+            return Node("self")
+        if _leads_to(env, value):
+            return split_callable(value, path)
         if (opened := _open(value)) is None:
             return Node("static", Static(value.item() if isinstance(value, np.generic) else value))
         kind, detail, children = opened
         return Node(kind, detail, tuple((key, split(child, (*path, key))) for key, child in children))
+
+    def split_callable(value: Any, path: Path) -> Node:
+        """A lambda, a partial or a `jit` made in `__init__` is rebound too."""
+        if isinstance(value, functools.partial):
+            kind, detail, parts = "partial", tuple(value.keywords), [value.func, *value.args, *value.keywords.values()]
+        elif isinstance(value, types.FunctionType):
+            parts = [cell.cell_contents for cell in value.__closure__ or ()]
+            kind, detail = "closure", Static(with_cells(value, [types.CellType() for _ in parts]))
+        else:
+            return split(value.__wrapped__, path)
+        nodes = [split(part, path) if _leads_to(env, part) else Node("static", Static(part)) for part in parts]
+        return Node(kind, detail, tuple(enumerate(nodes)))
 
     nodes = tuple((name, split(value, (name,))) for name, value in sorted(attributes(env).items()))
     computed = tuple(
@@ -69,7 +87,7 @@ def flatten(env: Any) -> tuple[dict[Path, Any], Layout]:
         for name in SPACES
         if isinstance(getattr(type(env), name, None), property | functools.cached_property)
     )
-    return leaves, Layout(nodes, computed)
+    return leaves, Layout(nodes, computed, Static(None, hooks_fingerprint(type(env))))
 
 
 def unflatten(cls: type, layout: Layout, leaves: Iterable[Any]) -> Any:
@@ -88,7 +106,14 @@ def unflatten(cls: type, layout: Layout, leaves: Iterable[Any]) -> Any:
             return node.detail.value
         if node.kind == "method":
             return types.MethodType(node.detail, env)
+        if node.kind == "self":
+            return env
         children = {key: join(child, (*path, key)) for key, child in node.children}
+        if node.kind == "closure":
+            return with_cells(node.detail.value, [types.CellType(part) for part in children.values()])
+        if node.kind == "partial":
+            parts, positional = list(children.values()), len(children) - len(node.detail)
+            return functools.partial(*parts[:positional], **dict(zip(node.detail, parts[positional:], strict=True)))
         if node.kind == "box":
             return with_bounds(node.detail.value, **children)
         return children if node.kind == "dict" else node.detail.unflatten(children.values())
@@ -190,6 +215,22 @@ def _declares_float(annotation: Any, default: Any) -> bool:
 
 def _is_int(value: Any) -> bool:
     return isinstance(value, int | np.integer) and not isinstance(value, bool)
+
+
+def _leads_to(env: Any, value: Any, within: tuple[int, ...] = ()) -> bool:
+    """Whether `value` is `env`, or a callable that holds it."""
+    if value is env or not callable(value) or id(value) in within:
+        return value is env
+    if isinstance(value, types.MethodType):
+        return value.__self__ is env
+    parts = [value.__wrapped__] if isinstance(value, jax.stages.Wrapped) and hasattr(value, "__wrapped__") else []
+    if isinstance(value, functools.partial):
+        parts = [value.func, *value.args, *value.keywords.values()]
+    elif isinstance(value, types.FunctionType) and types.CellType() not in (cells := value.__closure__ or ()):
+        parts = [cell.cell_contents for cell in cells]
+        if any(part is value for part in parts):  # it calls itself, so it cannot be taken apart
+            return False
+    return any(_leads_to(env, part, (*within, id(value))) for part in parts)
 
 
 def _is_traceable(value: Any) -> bool:

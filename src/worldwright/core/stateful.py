@@ -44,14 +44,14 @@ def required_arguments(method: Callable[..., Any]) -> int:
     return sum(p.default is p.empty for p in named)
 
 
-def seeded_reset(env: Any, seed: int | None) -> Any:
+def seeded_reset(env: Any, seed: int | None, /, **options: Any) -> Any:
     """Call `env.reset`, which may take no seed."""
     if seed is None:
-        return env.reset()
+        return env.reset(**options)
     if takes(env.reset, "seed"):
-        return env.reset(seed=seed)
+        return env.reset(seed=seed, **options)
     reseed_own_generators(env, seed)
-    return env.reset()
+    return env.reset(**options)
 
 
 def reseed_own_generators(env: Any, seed: int) -> None:

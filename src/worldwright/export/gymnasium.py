@@ -2,6 +2,8 @@
 
 import copy
 import functools
+import gc
+import sys
 from collections.abc import Callable
 from typing import Any
 
@@ -9,19 +11,23 @@ import gymnasium
 import jax
 import numpy as np
 
-from worldwright.batching.compiled.stepper import Stepper, drawn_bits
+from worldwright.batching.compiled.stepper import Stepper, drawn_bits, seed_bits
 from worldwright.core.advance import player_of
 from worldwright.core.env import Env
 from worldwright.core.errors import UsageError
 from worldwright.core.hooks import GOAL_HOOKS, hook
+from worldwright.core.options import with_options
 from worldwright.core.spaces.plain import MASK, map_space, to_numpy
-from worldwright.core.spaces.traced import conform, jax_dtype
+from worldwright.core.spaces.traced import conform_action, jax_dtype
 from worldwright.core.types import GymEnv, PyTree
 from worldwright.core.validate import validate
 from worldwright.drawing.animation import Window
+from worldwright.export._forked import ForkedEnv
+from worldwright.native.forks import forked_from_jax
 from worldwright.playing.players import draw
 from worldwright.sources.adapters import spec_of
 from worldwright.sources.make import make
+from worldwright.sources.registry import RegisteredLimit, entries
 from worldwright.sources.source import resolve
 from worldwright.sources.spec import EnvSpec
 
@@ -42,7 +48,12 @@ class GymnasiumEnv(gymnasium.Env[Any, Any]):
         self._obs: Any = None
         self._window: Window | None = None
         self._ending: tuple[bool, bool] | None = None
-        self._action_form = (self.action_space.shape, self.action_space.dtype)
+        space = self.action_space
+        # Actions that need no more checking: arrays of a Box's form, and the choices of a Discrete.
+        self._action_form = (space.shape, space.dtype) if isinstance(space, gymnasium.spaces.Box) else None
+        self._choices = (
+            range(space.start, space.start + space.n) if isinstance(space, gymnasium.spaces.Discrete) else ()
+        )
         exact = map_space(lambda leaf: leaf.dtype == jax_dtype(leaf), self.observation_space)
         self._arrives_exact = all(jax.tree.leaves(exact))
         for name in spec.hooks.intersection(GOAL_HOOKS):
@@ -62,9 +73,11 @@ class GymnasiumEnv(gymnasium.Env[Any, Any]):
 
     def reset(self, *, seed: int | None = None, options: dict[str, Any] | None = None) -> tuple[Any, dict[str, Any]]:
         super().reset(seed=seed)
-        stepper = Stepper(self.env)
+        stepper = Stepper(with_options(self.env, options))
         # A seed starts afresh, with nothing carried over from the last episode.
-        first = stepper.reset(drawn_bits(self.np_random), self._stepper if seed is None else None)
+        first = (
+            stepper.reset(drawn_bits(self.np_random), self._stepper) if seed is None else stepper.reset(seed_bits(seed))
+        )
         self._stepper, self._ending = stepper, None
         self._mask = first.mask
         info = {} if first.mask is None or hasattr(self, "action_masks") else {MASK: first.mask.copy()}
@@ -105,8 +118,10 @@ class GymnasiumEnv(gymnasium.Env[Any, Any]):
     def _checked(self, action: PyTree) -> Any:
         if self._stepper is None:
             raise gymnasium.error.ResetNeeded("Call reset before step.")
+        if type(action) in (int, np.int64) and int(action) in self._choices:
+            return np.asarray(action, jax_dtype(self.action_space))
         ready = type(action) is np.ndarray and (action.shape, action.dtype) == self._action_form
-        return action if ready else conform(action, self.action_space, "action")
+        return action if ready else conform_action(action, self.action_space, "action")
 
     def _action_masks(self) -> np.ndarray:
         return self._mask != 0
@@ -131,6 +146,8 @@ def in_numpy(fn: Callable[..., Any], *args: Any, **kwargs: Any) -> Any:
 def to_gymnasium(env: Any, render_mode: str | None = None) -> GymEnv:
     """`env`, or whatever `ww.make` builds from it, as a Gymnasium environment."""
     source = resolve(env).first
+    if forked_from_jax() and (isinstance(source.given, Env) or not source.is_instance):
+        return ForkedEnv(functools.partial(_in_fresh_process, source.given, source.arguments, render_mode))
     _require_one_agent(spec := source.spec)
     built = source.borrow(render_mode)
     if spec.stateful:
@@ -156,10 +173,52 @@ def _require_one_agent(spec: EnvSpec) -> None:
 
 def make_gymnasium(env_id: str, render_mode: str | None = None, limited_outside: bool = False, **kwargs: Any) -> GymEnv:
     """What `gymnasium.make("worldwright/<id>")` calls."""
-    env = make(env_id, **kwargs)
-    if limited_outside and "max_steps" not in kwargs:
+    if forked_from_jax():  # the fresh process may not know the id
+        entry = entries()[env_id]
+        arguments = entry.kwargs | kwargs
+        built: GymEnv = ForkedEnv(
+            functools.partial(_in_fresh_process, entry.build, arguments, render_mode, limited_outside)
+        )
+    else:
+        built = _limited(make(env_id, **kwargs), render_mode, limited_outside and "max_steps" not in kwargs)
+    return _OwnLimit(built) if limited_outside and "max_steps" in kwargs else built
+
+
+def _in_fresh_process(given: Any, arguments: Any, render_mode: str | None, limited_outside: bool = False) -> GymEnv:
+    env = resolve(given, arguments).construct(render_mode)
+    return _limited(env, render_mode, limited_outside and "max_steps" not in arguments)
+
+
+def _limited(env: Any, render_mode: str | None, outside: bool) -> GymEnv:
+    if outside:
         env.max_steps = None
     return to_gymnasium(env, render_mode)
+
+
+class _OwnLimit(gymnasium.Wrapper[Any, Any, Any, Any], gymnasium.utils.RecordConstructorArgs):
+    """For `gymnasium.make(id, max_steps=n)`, which still adds the registered `TimeLimit`, and would cut `n` short.
+
+    An entry point cannot prevent that, so the first reset finds the wrapper and lifts it.
+    """
+
+    def __init__(self, env: GymEnv) -> None:
+        gymnasium.utils.RecordConstructorArgs.__init__(self)
+        super().__init__(env)
+        self._lifted = False
+
+    def reset(self, *, seed: int | None = None, options: dict[str, Any] | None = None) -> Any:
+        layer: Any = None if self._lifted else self
+        while layer := layer and _wrapper_of(layer):
+            if isinstance(vars(layer).get("_max_episode_steps"), RegisteredLimit):
+                layer._max_episode_steps = self.unwrapped.env.max_steps or sys.maxsize  # type: ignore[attr-defined]
+        self._lifted = True
+        return super().reset(seed=seed, options=options)
+
+
+def _wrapper_of(env: GymEnv) -> GymEnv | None:
+    holders = gc.get_referrers(env)
+    holders += gc.get_referrers(*(holder for holder in holders if type(holder) is dict and "env" in holder))
+    return next((x for x in holders if isinstance(x, gymnasium.Wrapper) and x.env is env), None)
 
 
 make_gymnasium.metadata = GymnasiumEnv.metadata  # type: ignore[attr-defined]

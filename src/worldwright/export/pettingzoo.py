@@ -11,8 +11,9 @@ from worldwright.batching.compiled.stepper import Stepper, drawn_bits
 from worldwright.core.env import Env
 from worldwright.core.errors import UsageError
 from worldwright.core.hooks import hook
+from worldwright.core.options import with_options
 from worldwright.core.spaces.plain import MASK, blank, to_numpy
-from worldwright.core.spaces.traced import conform
+from worldwright.core.spaces.traced import conform, conform_action
 from worldwright.core.types import PyTree
 from worldwright.core.validate import validate
 from worldwright.export._turns import TurnBasedEnv
@@ -62,7 +63,7 @@ class PettingZooEnv(ParallelEnv[str, Any, Any]):  # type: ignore[misc]
         if seed is not None:
             self._rng = np.random.default_rng(seed)
         previous = self._stepper if seed is None else None  # a seed starts afresh
-        self._stepper = self._new_stepper()
+        self._stepper = self._new_stepper(options)
         first = self._stepper.reset(self._key_bits(seed), previous)
         self._finished: set[str] = set()
         self.agents = [agent for agent in self.possible_agents if self._own(first.alive, agent)]
@@ -97,7 +98,7 @@ class PettingZooEnv(ParallelEnv[str, Any, Any]):  # type: ignore[misc]
 
     def by_group(self, actions: dict[str, Any]) -> dict[str, Any]:
         """Actions by agent as the environment takes them. Agents without one do nothing."""
-        chosen = self._idle | {a: conform(actions[a], self.action_spaces[a], f"action of {a}") for a in actions}
+        chosen = self._idle | {a: conform_action(actions[a], self.action_spaces[a], f"action of {a}") for a in actions}
         return {
             group: jax.tree.map(lambda *parts: np.stack(parts), *(chosen[f"{group}_{i}"] for i in range(count)))
             for group, count in self._groups.items()
@@ -106,8 +107,8 @@ class PettingZooEnv(ParallelEnv[str, Any, Any]):  # type: ignore[misc]
     def _key_bits(self, seed: int | None) -> np.ndarray:
         return drawn_bits(self._rng)
 
-    def _new_stepper(self) -> Stepper:
-        return Stepper(self.env)
+    def _new_stepper(self, options: Any) -> Stepper:
+        return Stepper(with_options(self.env, options))
 
     def _own(self, values: dict[str, Any], agent: str) -> Any:
         group, place = self._places[agent]

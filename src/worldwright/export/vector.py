@@ -1,7 +1,6 @@
 """A batch as a Gymnasium vector environment."""
 
 import copy
-import dataclasses
 import functools
 from typing import Any
 
@@ -13,9 +12,10 @@ from gymnasium.vector.utils import batch_space
 
 from worldwright.batching.batch import MOST_HOSTED_ROWS, batch
 from worldwright.batching.compiled.batch import CompiledBatch, CompiledState
+from worldwright.batching.compiled.stepper import seed_bits
 from worldwright.core.errors import UsageError
 from worldwright.core.spaces.plain import MASK, to_numpy
-from worldwright.core.spaces.traced import conform
+from worldwright.core.spaces.traced import conform_action
 from worldwright.core.trees import select
 from worldwright.core.types import PyTree
 from worldwright.core.values import whole_number
@@ -38,30 +38,64 @@ class GymnasiumVectorEnv(VectorEnv):
         self.action_space = batch_space(self.single_action_space, self.num_envs)
         self._envs, self._same_step = envs, mode is AutoresetMode.SAME_STEP
         self._state: Any = None
+        self._obs: PyTree = None  # what each row acts on next
+        self._shown: PyTree = None
+        self._waiting = np.zeros(self.num_envs, bool)  # rows that ended in the last step, and restart in the next
 
     def reset(self, *, seed: Any = None, options: dict[str, Any] | None = None) -> tuple[Any, dict[str, Any]]:
-        if options and "reset_mask" in options:
-            raise UsageError("Rows restart by themselves here, so reset_mask is not supported.")
-        if isinstance(seed, list | tuple):
-            seed = int(np.random.SeedSequence(seed).generate_state(1)[0])
-        super().reset(seed=seed)
+        """Row i starts as a lone environment does from `seed + i`, or from `seed[i]`.
+
+        `options["reset_mask"]` chooses the rows. Other options go to this start alone, not to those that follow.
+        """
+        options = dict(options or {})
+        rows = self._rows_to_reset(options.pop("reset_mask", None))
+        bits, starting = self._key_bits(seed), self._envs.with_options(options)
         with host_errors():
-            self._obs, self._state = self._envs.reset(jax.random.key(self.np_random.integers(2**31)))
-            self._waiting = np.zeros(self.num_envs, bool)
-            return self._declared(self._obs), _flagged(self._masks(self._obs), ~self._waiting)
+            obs, state = starting.reset_rows(bits)
+            varying, _ = starting.split_state(state)
+            if not rows.all():
+                obs, varying = select(rows, (obs, varying), (self._obs, self._envs.split_state(self._state)[0]))
+            self._obs, self._state = obs, self._envs.join_state(varying, self._envs.attributes)
+            # A row that is left alone goes on showing what it showed, which may be the end of its episode.
+            self._shown = select(rows, self._declared(obs), self._shown, np) if not rows.all() else self._declared(obs)
+            self._waiting &= ~rows
+            return self._shown, _flagged(self._masks(obs), rows)
+
+    def _rows_to_reset(self, mask: Any) -> np.ndarray:
+        if mask is None:
+            return np.ones(self.num_envs, bool)
+        if not (isinstance(mask, np.ndarray) and mask.shape == (self.num_envs,) and mask.dtype == bool):
+            raise UsageError(f"reset_mask must be a bool array of shape ({self.num_envs},), but is {mask!r:.80}.")
+        if self._state is None and not mask.all():
+            raise gymnasium.error.ResetNeeded("Reset every row before you use reset_mask.")
+        return mask
+
+    def _key_bits(self, seed: Any) -> np.ndarray:
+        """uint32[rows, 2]."""
+        if seed is None or isinstance(seed, int | np.integer):
+            seeds = [] if seed is None else range(int(seed), int(seed) + self.num_envs)
+        elif len(seeds := list(seed)) != self.num_envs:  # type: ignore[assignment]
+            raise UsageError(f"reset was given {len(seeds)} seeds for {self.num_envs} rows. Give one for each.")
+        given = {row: whole_number(x, "A seed", 0, 2**128) for row, x in enumerate(seeds) if x is not None}
+        super().reset(seed=next(iter(given.values()), None))
+        bits = self.np_random.integers(2**32, size=(self.num_envs, 2), dtype=np.uint32)
+        for row, own in given.items():
+            bits[row] = seed_bits(own)
+        return bits
 
     def step(self, actions: PyTree) -> tuple[Any, np.ndarray, np.ndarray, np.ndarray, dict[str, Any]]:
         if self._state is None:
             raise gymnasium.error.ResetNeeded("Call reset before step.")
-        actions = conform(actions, self.single_action_space, "batch of actions", (self.num_envs,))
+        actions = conform_action(actions, self.single_action_space, "batch of actions", (self.num_envs,))
         stepped = ~self._waiting
         with host_errors():
-            self._state, self._obs, results = _step(self._envs, self._state, self._obs, self._waiting, actions)
+            varying, self._obs, results = _step(self._envs, self._state, self._obs, self._waiting, actions)
+            self._state = self._envs.join_state(varying, self._state.attributes)
             final_obs, reward, terminated, truncated, info = jax.tree.map(np.array, results)
         done, obs = terminated | truncated, self._declared(final_obs)
         masks = _flagged(self._masks(self._obs if self._same_step else final_obs), np.ones(self.num_envs, bool))
         if not self._same_step:
-            self._waiting = done
+            self._waiting, self._shown = done.copy(), obs
             return obs, reward.astype(float), terminated, truncated, _flagged(info, stepped) | masks
         infos = _flagged(info, ~done) | masks
         if done.any():
@@ -69,7 +103,8 @@ class GymnasiumVectorEnv(VectorEnv):
             for row in np.flatnonzero(done):
                 last[row] = jax.tree.map(lambda leaf, row=row: leaf[row], obs)
             infos |= {"final_obs": last, "_final_obs": done, "final_info": _flagged(info, done), "_final_info": done}
-        return self._declared(self._obs), reward.astype(float), terminated, truncated, infos
+        self._shown = self._declared(self._obs)
+        return self._shown, reward.astype(float), terminated, truncated, infos
 
     def _declared(self, obs: PyTree) -> PyTree:
         return to_numpy(self._envs.spec.as_declared(obs), self.single_observation_space)
@@ -120,7 +155,7 @@ def make_gymnasium_vector(
     """What `gymnasium.make_vec("worldwright/<id>")` calls."""
     env = make(env_id, **kwargs)
     if max_episode_steps and "max_steps" not in kwargs:  # Gymnasium puts no wrapper around a vector form
-        env.max_steps = max_episode_steps
+        env.max_steps = None if max_episode_steps == -1 else int(max_episode_steps)
     return to_gymnasium_vector(env, num_envs, autoreset_mode=autoreset_mode, render_mode=render_mode)
 
 
@@ -130,11 +165,10 @@ def _step(
 ) -> tuple[Any, ...]:
     """Step the batch, except for `waiting` rows, which have restarted already and now show their start."""
     after, step = envs.step(state, actions)
-    before_rows, after_rows = (dataclasses.replace(s, attributes=None) for s in (state, after))  # type: ignore[arg-type]
-    state = dataclasses.replace(select(waiting, before_rows, after_rows), attributes=state.attributes)
+    varying = select(waiting, envs.split_state(state)[0], envs.split_state(after)[0])
     results = (step.reward, step.terminated, step.truncated, step.info)
     results = select(waiting, jax.tree.map(jax.numpy.zeros_like, results), results)
-    return state, select(waiting, obs, step.obs), (select(waiting, obs, step.final_obs), *results)
+    return varying, select(waiting, obs, step.obs), (select(waiting, obs, step.final_obs), *results)
 
 
 def _flagged(info: dict[str, Any], rows: np.ndarray) -> dict[str, Any]:

@@ -9,6 +9,7 @@ from gymnasium import spaces
 from pettingzoo import ParallelEnv
 
 from worldwright.core.errors import ContractError, UsageError
+from worldwright.core.options import keyword_options
 from worldwright.core.spaces.plain import leaf_spaces, leaves_of, rebuilt
 from worldwright.core.stateful import Forwarding, seeded_reset, takes
 from worldwright.core.types import PyTree
@@ -59,9 +60,10 @@ class ParallelAdapter(Forwarding, ParallelEnv[Any, Any, Any]):  # type: ignore[m
         return str(getattr(self._members[agent], "group", "agent"))
 
     def reset(self, seed: int | None = None, options: dict[Any, Any] | None = None) -> tuple[Any, Any]:
+        given = keyword_options(self.env.reset, options, type(self.env).__name__)
         for id in [id for id in self._members if id not in self.env._agents]:
             self.env.register_agent(self._members[id])
-        seeded_reset(self.env, seed)
+        seeded_reset(self.env, seed, **given)
         self.agents = list(self.possible_agents)
         self._seen = {id: self._observation(id) for id in self.agents}
         return dict(self._seen), {id: {} for id in self.agents}

@@ -1,9 +1,8 @@
 """Compile a function of one row with Numba, and write the loop that runs it over many."""
 
 import contextlib
-import dis
-import inspect
 import itertools
+import random
 import threading
 import types
 from collections.abc import Callable, Iterator
@@ -16,6 +15,7 @@ from numba.core.dispatcher import Dispatcher
 from numba.core.errors import NumbaError, UnsupportedBytecodeError
 
 from worldwright.core.errors import ContractError
+from worldwright.core.reflection.code import instructions, is_library, package_of
 from worldwright.core.trees import is_key
 from worldwright.core.types import PyTree
 from worldwright.native.backend import Function
@@ -24,6 +24,7 @@ from worldwright.native.rows import Body
 
 _TRIAL_SECONDS = 5.0
 _LIBRARIES = {"numpy", "numba", "scipy", "jax", "random", "operator", "functools"}  # Numba knows them, or never will
+_GLOBAL_GENERATORS = {"np.random": "numba_get_np_random_state", "random": "numba_get_py_random_state"}
 Unwrap = Callable[[object], object]  # from a value that a kernel names to its Python function, if it is a kernel
 
 
@@ -35,14 +36,7 @@ class RowProgram:
         self._keys = [j for j, leaf in enumerate(jax.tree.leaves(arguments)) if is_key(leaf)]
         if any(leaf.shape for leaf in jax.tree.leaves(arguments) if is_key(leaf)):
             raise ContractError(f"The kernel {self._name} got an array of keys. Give it one, or use jax.vmap.")
-        compiled: dict[Function, Dispatcher] = {}
-        self._fn = _jit_with_helpers(fn, check_bounds, unwrap, compiled)
-        self._seed_global = any(map(_uses_global_generator, compiled))
-        if self._seed_global and not self._keys:
-            raise ContractError(
-                f"The kernel {self._name} draws from np.random but takes no key, so it would not repeat. "
-                "Pass it a key, which arrives as a generator, and draw from that."
-            )
+        self._fn = _jit_with_helpers(fn, check_bounds, unwrap, {})
         # Inputs belong to JAX, so a function that writes to one is compiled for private copies.
         for self._copies in (False, True):
             signature = tuple(numba.typeof(argument) for argument in self._examples(1))
@@ -56,6 +50,13 @@ class RowProgram:
                         f"math and np (not jnp). Numba says:\n{error}"
                     ) from None
         self._result_type = self._fn.overloads[signature].signature.return_type
+        code = self._fn.inspect_llvm(signature)  # it holds every helper, however that was named or compiled
+        self._global_generators = [module for module, state in _GLOBAL_GENERATORS.items() if state in code]
+        if self._global_generators and not self._keys:
+            raise ContractError(
+                f"The kernel {self._name} draws from {self._global_generators[0]} but takes no key, so it would not "
+                "repeat. Pass it a key, which arrives as a generator, and draw from that."
+            )
 
     def infer_result(self) -> PyTree:
         """The result's shapes and dtypes: scalars from their types, and arrays from a trial call."""
@@ -76,7 +77,7 @@ class RowProgram:
                 f"The kernel {self._name} returns {self._result_type}, but `out` or its twin gives the shapes "
                 f"{[y.shape for y in outputs]}. Make them agree."
             )
-        scope = {"fn": self._fn, "np": np, "reseed": reseed}
+        scope = {"fn": self._fn, "np": np, "random": random, "reseed": reseed}
         exec(self._loop_source(outputs, scope), scope)  # made here from shapes alone
         loop = numba.njit(scope["loop"], nogil=True)
 
@@ -104,7 +105,9 @@ class RowProgram:
         names = [f"x{j}" for j in range(next(slots))] + [f"y{k}" for k in range(len(outputs))]
         names += [f"{name}{j}" for j in self._keys for name in ("rng", "state")]
         lines = [f"seed = reseed(state{j}, x{j}[index[{j}, row]])" for j in self._keys]
-        lines += ["np.random.seed(seed)"] * self._seed_global + [f"result = {call}"]
+        # Both are Mersenne Twisters, which one seed would give the same numbers.
+        lines += [f"{module}.seed(seed ^ {int(module == 'random')})" for module in self._global_generators]
+        lines.append(f"result = {call}")
         for k, (part, output) in enumerate(zip(_parts(self._result_type, "result"), outputs, strict=True)):
             if output.ndim:
                 message = f"The kernel {self._name} must return shape {output.shape} as its result {k}, every time."
@@ -166,38 +169,34 @@ def _parts(result_type: numba.types.Type, expression: str) -> Iterator[str]:
         yield expression
 
 
-def _jit_with_helpers(fn: Any, check_bounds: bool, unwrap: Unwrap, compiled: dict[Function, Dispatcher]) -> Dispatcher:
+def _jit_with_helpers(
+    fn: Any,
+    check_bounds: bool,
+    unwrap: Unwrap,
+    compiled: dict[Function, Dispatcher],
+    options: dict[str, Any] | None = None,
+) -> Dispatcher:
     """Compile a copy of `fn` in which the plain functions and kernels that it names are compiled too."""
     if fn in compiled:
         return compiled[fn]
 
     def resolved(value: object) -> object:
         value = unwrap(value)
+        if isinstance(value, Dispatcher) and not is_library(package_of(value.py_func)):
+            # Its own machine code holds the globals as they were when that was made.
+            options = {"error_model": "python", "locals": value.locals} | value.targetoptions
+            return _jit_with_helpers(value.py_func, check_bounds, unwrap, compiled, options)
         plain = isinstance(value, types.FunctionType) and str(value.__module__).split(".")[0] not in _LIBRARIES
         return _jit_with_helpers(value, check_bounds, unwrap, compiled) if plain else value
 
     scope, cells = dict(fn.__globals__), tuple(types.CellType() for _ in fn.__closure__ or ())
     copy = types.FunctionType(fn.__code__, scope, fn.__name__, fn.__defaults__, cells)
     copy.__kwdefaults__ = fn.__kwdefaults__
-    compiled[fn] = numba.njit(copy, nogil=True, boundscheck=check_bounds, error_model="numpy")
-    named = {op.argval for op in _instructions(fn.__code__) if op.opname == "LOAD_GLOBAL"}
+    compiled[fn] = numba.jit(
+        copy, **{"nogil": True, "boundscheck": check_bounds, "error_model": "numpy"} | (options or {})
+    )
+    named = {op.argval for op in instructions(fn.__code__) if op.opname == "LOAD_GLOBAL"}
     scope.update({name: resolved(scope[name]) for name in named & set(scope)})
     for cell, original in zip(cells, fn.__closure__ or (), strict=True):
         cell.cell_contents = resolved(original.cell_contents)
     return compiled[fn]
-
-
-def _instructions(code: types.CodeType) -> Iterator[dis.Instruction]:
-    yield from dis.get_instructions(code)
-    for constant in code.co_consts:
-        if isinstance(constant, types.CodeType):
-            yield from _instructions(constant)
-
-
-def _uses_global_generator(fn: Function) -> bool:
-    scope = {**fn.__globals__, **inspect.getclosurevars(fn).nonlocals}
-    for load, following in itertools.pairwise(_instructions(fn.__code__)):
-        value = scope.get(load.argval) if load.opname in ("LOAD_GLOBAL", "LOAD_DEREF") else None
-        if value is np.random or (value is np and following.argval == "random"):
-            return True
-    return False

@@ -39,10 +39,10 @@ def thread_generator(slot: int) -> tuple[np.random.Generator, NDArray[np.uint64]
 
 @_jitable
 def reseed(state: NDArray[np.uint64], key: NDArray[np.uint32]) -> np.uint32:
-    """Fill SFC64's four words from a JAX key with SplitMix64. Also gives a seed for `np.random.seed`."""
+    """Fill SFC64's four words from a JAX key with SplitMix64. Also gives a seed for Numba's global generators."""
     seed = np.uint64(0)
-    for word in key:
-        seed = ((seed << np.uint64(32)) | (seed >> np.uint64(32))) ^ np.uint64(word)
+    for i in range(0, len(key), 2):  # mixed between pairs, since the halves of an "rbg" key may be equal
+        seed = _mix(seed) ^ (np.uint64(key[i]) << np.uint64(32) | np.uint64(key[min(i + 1, len(key) - 1)]))
     for i in range(4):
         seed += _INCREMENT
         state[i] = _mix(seed)

@@ -10,6 +10,7 @@ import jax.numpy as jnp
 import numpy as np
 
 from worldwright.core.errors import ContractError
+from worldwright.core.fingerprint import fingerprint
 from worldwright.core.trees import is_key
 from worldwright.core.types import PyTree
 from worldwright.native.backend import Function, with_twin
@@ -26,6 +27,7 @@ class Kernel:
         self._out, self._twin, self._check_bounds = out, twin, check_bounds
         self._signature = inspect.signature(fn)
         self._specialised: dict[Hashable, Function] = {}
+        self._reads: Hashable = None
 
     def __call__(self, *args: PyTree, **kwargs: PyTree) -> PyTree:
         bound = self._signature.bind(*args, **kwargs)
@@ -33,6 +35,8 @@ class Kernel:
         values = tuple(self._argument(name, value) for name, value in bound.arguments.items())
         shapes = jax.tree.map(lambda x: jax.ShapeDtypeStruct(x.shape, x.dtype), values)
         leaves, structure = jax.tree.flatten(shapes)
+        if (reads := fingerprint(self.python)) != self._reads:  # Numba compiles globals in
+            self._reads, self._specialised = reads, {}
         if (signature := (structure, *leaves)) not in self._specialised:
             self._specialised[signature] = self._specialise(shapes)
         with host_errors():

@@ -36,7 +36,7 @@ class _Wave(NamedTuple):
     """One episode in each of B rows, under way."""
 
     obs: PyTree
-    state: Any
+    state: Any  # between calls, without the environment's attributes, which a program would copy to return them
     memory: PyTree
     steps: jax.Array  # int32[]
     playing: jax.Array  # bool[B]
@@ -63,12 +63,14 @@ def _blank(envs: Batch, actor: Actor) -> _Wave:
     memory = jax.vmap(actor.initial_state, axis_size=envs.num_envs)()
     actions, _ = jax.vmap(actor.act, (0, 0, None))(_seen(envs.spec, actor, obs), memory, jax.random.key(0))
     info, zeros = row_scalars(envs.step(state, actions)[1]), jnp.zeros(envs.num_envs, jnp.int32)
+    state, _ = envs.split_state(state)
     return _Wave(obs, state, memory, jnp.int32(0), zeros == 0, jnp.zeros((_STEPS_PER_CALL, len(zeros))), zeros, info)
 
 
 def _advance(envs: Batch, actor: Actor, seeds: jax.Array, wave: _Wave, stop: jax.Array, sample: bool) -> _Wave:
     def begin() -> _Wave:
         obs, state = envs.reset_rows(action_bits(seeds, -1, jnp))
+        state, _ = envs.split_state(state)
         memory = jax.vmap(actor.initial_state, axis_size=envs.num_envs)()
         info = {name: jnp.full_like(values, jnp.nan) for name, values in wave.info.items()}
         return wave._replace(obs=obs, state=state, memory=memory, playing=jnp.ones(envs.num_envs, bool), info=info)
@@ -76,7 +78,8 @@ def _advance(envs: Batch, actor: Actor, seeds: jax.Array, wave: _Wave, stop: jax
     def one_step(wave: _Wave) -> _Wave:
         keys = key_from_bits(action_bits(seeds, wave.steps, jnp)) if sample else None
         actions, memory = jax.vmap(actor.act)(_seen(envs.spec, actor, wave.obs), wave.memory, keys)
-        state, step = envs.step(wave.state, actions)
+        state, step = envs.step(envs.join_state(wave.state, envs.attributes), actions)
+        state, _ = envs.split_state(state)
         rewards = wave.rewards.at[wave.steps % _STEPS_PER_CALL].set(jnp.where(wave.playing, row_rewards(step), 0))
         info = _latest(wave.info, row_scalars(step), wave.playing, jnp)
         playing, lengths = wave.playing & ~step.done, wave.lengths + wave.playing

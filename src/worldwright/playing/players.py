@@ -17,7 +17,8 @@ from worldwright.core.precision.states import check_state
 from worldwright.core.spaces.mapping import array_space, encoded, needs_encoding
 from worldwright.core.spaces.masks import with_mask
 from worldwright.core.spaces.plain import ARRAY_SPACES, leaf_spaces, mask_of, to_numpy
-from worldwright.core.spaces.traced import conform, shapes_of
+from worldwright.core.spaces.traced import conform_action, shapes_of
+from worldwright.core.keys import key_from_bits
 from worldwright.core.stateful import authored
 from worldwright.core.types import PyTree
 from worldwright.core.validate import check_hooks, validate
@@ -54,7 +55,7 @@ class Player:
     def checked(self, action: PyTree, where: str) -> PyTree:
         """`action` as `step` takes it, or an error that begins with `where`."""
         space = self.spec.action_space
-        narrowed = conform(action := jax.device_get(action), space, where, groups=self.spec.groups)
+        narrowed = conform_action(action := jax.device_get(action), space, where, groups=self.spec.groups)
         return to_numpy(action, space) if self.spec.stateful else narrowed
 
     def shown_to(self, actor: Actor, obs: PyTree) -> PyTree:
@@ -134,7 +135,7 @@ class FunctionalPlayer(Player):
             first, self._state = self._stepper.reset(seed_bits(seed)), None
             obs, self.mask = first.obs, first.mask
         else:
-            obs, self._state = begin(self.env, jax.random.key(seed))
+            obs, self._state = begin(self.env, key_from_bits(seed_bits(seed)))
             self.mask = first_mask(self.env, self._state)
         return _on_host(obs)
 

@@ -94,6 +94,9 @@ class DeviceRow(Env):
         after = unless_done(state, State(world, state.step_count + 1, done, terminated, state.key))
         return obs, after, reward, after.done
 
+    def was_terminated(self, state: State) -> jax.Array:
+        return state.terminated  # the author's own step tells the two kinds of ending apart
+
     def _repeated(self, row: Any) -> jax.Array:
         return jnp.broadcast_to(row, (self._rules.value.rows, *np.shape(row)))
 

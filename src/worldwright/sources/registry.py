@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 
 import gymnasium
 
+import worldwright.native.forks  # noqa: F401  (it must be loaded before a vector environment forks)
 from worldwright.core.errors import UsageError
 
 ENTRY_POINT_GROUP = "worldwright.envs"
@@ -21,6 +22,10 @@ class Entry(NamedTuple):
     build: str | Callable[..., Any]  # "package.module:Name", or the thing itself
     summary: str
     kwargs: dict[str, Any]
+
+
+class RegisteredLimit(int):
+    """A step limit that Gymnasium took from the registry, and not from its caller."""
 
 
 _entries: dict[str, Entry] = {}
@@ -51,7 +56,7 @@ def register(
             entry_point="worldwright.export.gymnasium:make_gymnasium",
             vector_entry_point="worldwright.export.vector:make_gymnasium_vector",
             kwargs={"env_id": id} | ({"limited_outside": True} if max_episode_steps else {}),
-            max_episode_steps=max_episode_steps,
+            max_episode_steps=max_episode_steps and RegisteredLimit(max_episode_steps),
         )
     _entries[id] = Entry(build, summary, kwargs or {})
 

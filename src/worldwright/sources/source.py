@@ -1,7 +1,6 @@
 """`Source`: whatever the user gave as an environment, resolved once. It imports no JAX."""
 
 import contextlib
-import copy
 import dataclasses
 import functools
 import inspect
@@ -11,6 +10,7 @@ from typing import Any, NamedTuple
 
 from worldwright.core.errors import UsageError, WorldwrightError
 from worldwright.core.hooks import hook
+from worldwright.core.reflection.copying import faithful_copy
 from worldwright.core.stateful import authored
 from worldwright.sources.adapters import ADAPTERS, adapted, adapter_for, spec_of
 from worldwright.sources.adapters.base import Recipe, is_instance
@@ -204,7 +204,7 @@ def _rendering(env: Any, render_mode: str | None) -> Any:
 
 def _copy(env: Any) -> Any:
     try:
-        return copy.deepcopy(env)
+        return faithful_copy(env)
     except Exception as error:
         raise UsageError(
             f"This {type(env).__name__} cannot be copied for each row ({error}). Give a function that builds "

@@ -9,14 +9,14 @@ import jax
 import jax.numpy as jnp
 from gymnasium import spaces
 
-from worldwright.core.env import Env, as_flag, as_reward, field_of, start
+from worldwright.core.env import Env, State, as_flag, as_reward, ended_early, field_of, start, with_done
 from worldwright.core.errors import ContractError, UsageError
 from worldwright.core.hooks import BASIC_HOOKS, GOAL_HOOKS, GOAL_KEYS, HOOKS, Wrapping
 from worldwright.core.keys import as_key
 from worldwright.core.naming import stored
 from worldwright.core.pytree import space_of
 from worldwright.core.spaces.plain import MASK
-from worldwright.core.spaces.traced import conform, shapes_of
+from worldwright.core.spaces.traced import conform_action, shapes_of
 from worldwright.core.trees import as_arrays, like, select
 from worldwright.core.types import PyTree
 
@@ -72,7 +72,14 @@ class Wrapper(Env):
         return self.map_observation(obs), state, self._earned(reward, False if over is None else over), done
 
     def was_terminated(self, state: PyTree) -> jax.Array:
-        return self.env.was_terminated(state)
+        terminated = self.env.was_terminated(state)
+        if not (self._overrides("step") and isinstance(state, State | WrapperState)):
+            return terminated
+        early = ended_early(self, state)  # the wrapper may have a step limit of its own
+        if isinstance(state, State):
+            return terminated & (state.terminated | early)
+        inner_done = field_of(state.inner, "done")
+        return terminated if inner_done is None else terminated | (early & ~inner_done)
 
     def world_of(self, state: PyTree) -> PyTree:
         return self.env.world_of(state)
@@ -170,7 +177,7 @@ class Wrapper(Env):
         return inner
 
     def _inner_action(self, action: PyTree) -> Any:
-        action = conform(action, self.action_space, f"action for {type(self).__name__}", groups=self.groups)
+        action = conform_action(action, self.action_space, f"action for {type(self).__name__}", groups=self.groups)
         return self.map_action(jax.tree.map(jnp.asarray, action))
 
     def _earned(self, reward: PyTree, over: Any) -> Any:
@@ -238,4 +245,4 @@ def stepped(env: Env, state: WrapperState, action: PyTree) -> tuple[WrapperState
     obs, inner, reward, done = env.step(state.inner, action)
     inner, done = like(state.inner, inner, f"The state from {name}.step"), as_flag(done, f"{name}.step's done")
     after = state._replace(inner=inner, obs=as_arrays(obs, f"The observation of {name}"), done=done)
-    return after._replace(terminated=done & env.was_terminated(inner)), as_reward(env, reward)
+    return after._replace(terminated=done & env.was_terminated(with_done(inner, done))), as_reward(env, reward)

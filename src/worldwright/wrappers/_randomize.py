@@ -7,7 +7,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from worldwright.batching.compiled.stacking import blueprint_of, full_name
+from worldwright.batching.compiled.stacking import blueprint_of, full_name, require_read
 from worldwright.core.env import Env, start
 from worldwright.core.errors import UsageError
 from worldwright.core.keys import split
@@ -35,6 +35,8 @@ class Randomize(StatefulWrapper):
         self.ranges = {
             name: _checked(name, given, values[full_name(blueprint, name)]) for name, given in ranges.items()
         }
+        for name in ranges:
+            require_read(blueprint, values, name, [full_name(blueprint, name)])
 
     def world_of(self, state: WrapperState) -> Drawn:
         return Drawn(self.env.world_of(state.inner), state.drawn)

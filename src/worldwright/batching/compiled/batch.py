@@ -1,5 +1,6 @@
 """The compiled batch: `vmap` over rows, sharded over devices when there are several."""
 
+import copy
 import dataclasses
 import functools
 from collections.abc import Callable, Sequence
@@ -10,7 +11,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax.sharding import Mesh, PartitionSpec
 
-from worldwright.batching.compiled.stacking import Attributes, Blueprint, stack, updated
+from worldwright.batching.compiled.stacking import Attributes, Blueprint, blueprint_of, stack, updated
 from worldwright.batching.goals import GoalSteps
 from worldwright.batching.lookahead import Lookahead, over_states
 from worldwright.batching.protocol import Batch, Step, relabel_step, static_spec
@@ -21,10 +22,11 @@ from worldwright.core.fingerprint import Static
 from worldwright.core.hooks import hook
 from worldwright.core.keys import as_key, fold_in, key_from_bits
 from worldwright.core.naming import stored
+from worldwright.core.options import with_options
 from worldwright.core.pytree import SPACES, space_of
 from worldwright.core.spaces.masks import with_mask
 from worldwright.core.spaces.plain import covering
-from worldwright.core.spaces.traced import conform
+from worldwright.core.spaces.traced import conform_action
 from worldwright.core.trees import like, select
 from worldwright.core.types import PyTree
 from worldwright.core.validate import validate
@@ -84,10 +86,7 @@ class CompiledBatch(Batch):
 
     @property
     def env(self) -> Env:
-        if self._first is not None:
-            return self._first
-        first_row = {name: values[0] for name, values in self._attributes.per_row.items()}
-        return self._plan.blueprint.build(self._attributes.shared | first_row)
+        return self._row(self._attributes, 0) if self._first is None else self._first
 
     @property
     def num_envs(self) -> int:
@@ -121,9 +120,13 @@ class CompiledBatch(Batch):
                 "step(state, actions) takes the state that this batch last gave. Mind the order: "
                 "`obs, state = envs.reset(key)`, then `state, step = envs.step(state, actions)`."
             )
-        actions = conform(actions, self.action_space, "batch of actions", (self.num_envs,), self.groups)
+        actions = conform_action(actions, self.action_space, "batch of actions", (self.num_envs,), self.groups)
         varying, step = _step(self._plan, state, actions)
         return self.join_state(varying, state.attributes), step
+
+    @property
+    def attributes(self) -> Attributes:
+        return _placed_attributes(self._plan, self._attributes)
 
     def split_state(self, state: CompiledState) -> tuple[CompiledState, Attributes]:
         return _without_attributes(state), state.attributes
@@ -143,13 +146,27 @@ class CompiledBatch(Batch):
     def relabel(self, state: CompiledState, rows: jax.Array, steps: GoalSteps) -> tuple[jax.Array, jax.Array]:
         return jax.vmap(lambda row, step: relabel_step(self.env_at(state, row), step))(rows, steps)
 
+    def with_options(self, options: Any) -> "CompiledBatch":
+        """A batch whose rows start under these reset options. Its states fit this one, but for their attributes."""
+        env = self._row(self._attributes, 0)
+        if (changed := with_options(env, options)) is env:
+            return self
+        (blueprint, values), batch = blueprint_of(changed), copy.copy(self)
+        added = {name: jnp.asarray(value) for name, value in values.items() if name not in self._plan.blueprint.names}
+        batch._plan = dataclasses.replace(self._plan, blueprint=blueprint)
+        batch._attributes = Attributes(self._attributes.shared | added, self._attributes.per_row)
+        return batch
+
     def env_at(self, state: CompiledState, row: jax.Array | int) -> Env:
         """One row's environment under the current attributes. `row` may be traced."""
-        own = {name: values[row] for name, values in state.attributes.per_row.items()}
-        return self._plan.blueprint.build(state.attributes.shared | own)
+        return self._row(state.attributes, row)
+
+    def _row(self, attributes: Attributes, row: jax.Array | int) -> Env:
+        own = {name: values[row] for name, values in attributes.per_row.items()}
+        return self._plan.blueprint.build(attributes.shared | own)
 
     def _begun(self, obs: PyTree, varying: CompiledState) -> tuple[PyTree, CompiledState]:
-        return obs, self.join_state(varying, _placed_attributes(self._plan, self._attributes))
+        return obs, self.join_state(varying, self.attributes)
 
     def tree_flatten(self) -> tuple[tuple[Attributes], tuple[_Plan, Static]]:
         return (self._attributes,), (self._plan, self._spec)
@@ -230,6 +247,7 @@ def _reset_rows(plan: _Plan, attributes: Attributes, bits: jax.Array) -> tuple[P
 def _started(
     plan: _Plan, attributes: Attributes, keys: jax.Array, first: Callable[[Env, jax.Array], Start]
 ) -> tuple[PyTree, CompiledState]:
+    plan.blueprint.verify(attributes.shared | attributes.per_row)
     start = _sharded(plan, lambda own, keys: _map_envs(plan.blueprint, own, first, keys), attributes, keys)
     spare = None if hook(plan.blueprint.build(attributes.shared | attributes.per_row), "restart") else start
     episodes, has_spare = jnp.zeros(plan.rows, jnp.uint32), jnp.zeros(plan.rows, bool)
@@ -272,5 +290,6 @@ def _step(plan: _Plan, state: CompiledState, actions: PyTree) -> tuple[CompiledS
         changes = {"states": now.state, "episodes": old.episodes + done, "spare": spare, "has_spare": has_spare}
         return dataclasses.replace(old, **changes), step
 
+    plan.blueprint.verify(state.attributes.shared | state.attributes.per_row)
     varying, step = _sharded(plan, step_rows, state.attributes, _without_attributes(state), actions)
     return _placed(plan, varying), step

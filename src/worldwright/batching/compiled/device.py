@@ -15,7 +15,8 @@ from worldwright.core.errors import UsageError, suggest
 from worldwright.core.fingerprint import Static
 from worldwright.core.keys import as_key, split
 from worldwright.core.naming import stored
-from worldwright.core.spaces.traced import conform
+from worldwright.core.reflection.code import may_read, unread_error
+from worldwright.core.spaces.traced import conform_action
 from worldwright.core.trees import select
 from worldwright.core.values import whole_number
 from worldwright.sources.device_row import DeviceRules, device_spaces
@@ -79,9 +80,13 @@ class DeviceBatch(Batch):
     def step(self, state: DeviceState, actions: Any) -> tuple[DeviceState, Step]:
         if not isinstance(state, DeviceState):
             raise UsageError("step(state, actions) takes the state that this batch last gave, then the actions.")
-        actions = conform(actions, self.action_space, "batch of actions", (self.num_envs,))
+        actions = conform_action(actions, self.action_space, "batch of actions", (self.num_envs,))
         varying, step = _step(self._plan, state, actions)
         return self.join_state(varying, state.shared), step
+
+    @property
+    def attributes(self) -> dict[str, jax.Array]:
+        return self._shared
 
     def split_state(self, state: DeviceState) -> tuple[DeviceState, dict[str, jax.Array]]:
         return dataclasses.replace(state, shared={}), state.shared
@@ -97,6 +102,8 @@ class DeviceBatch(Batch):
                     f"{type(self.env).__name__} has no traced attribute `{name}`.{suggest(name, shared)} "
                     f"It has: {', '.join(shared) or 'none'}."
                 )
+            if not may_read(name, [type(self.env)]):
+                raise unread_error(name, type(self.env).__name__)
             if np.shape(value) != shared[name].shape:
                 raise UsageError(f"`{name}` was given shape {np.shape(value)}, but has shape {shared[name].shape}.")
             shared[name] = jnp.asarray(value, shared[name].dtype)

@@ -10,12 +10,19 @@ import jax.numpy as jnp
 import numpy as np
 from gymnasium import spaces
 
+from worldwright.core.advance import advance, begin
 from worldwright.core.env import Env
 from worldwright.core.errors import UsageError, suggest
 from worldwright.core.fingerprint import Static, fingerprint
+from worldwright.core.hooks import GOAL_HOOKS, hook
 from worldwright.core.naming import stored
-from worldwright.core.pytree import Layout, attributes, flatten, path_name, unflatten, walk, with_bounds
-from worldwright.core.trees import is_key
+from worldwright.core.pytree import Layout, attributes, flatten, path_name, space_of, unflatten, walk, with_bounds
+from worldwright.core.reflection.code import may_read, unread_error
+from worldwright.core.spaces.traced import shapes_of
+from worldwright.core.trees import is_key, zeros_like
+
+_UNTRACED = ("render", "render_text", "game_result", "observe_waiting", *GOAL_HOOKS)  # hooks that no step calls
+_editions: dict[int, int] = {}  # by a blueprint's hash
 
 
 @stored("shared", "per_row")
@@ -35,6 +42,7 @@ class Blueprint:
     cls: type[Env]
     layout: Layout
     names: tuple[str, ...]
+    edition: int = 0  # raised when programs that were made for an equal blueprint can no longer be trusted
 
     def __hash__(self) -> int:
         return self._hash
@@ -47,12 +55,17 @@ class Blueprint:
         """The environment with these traced attributes."""
         return unflatten(self.cls, self.layout, [values[name] for name in self.names])
 
+    def verify(self, values: dict[str, Any]) -> None:
+        """Call this when tracing. If what the hooks read has changed meanwhile, no later blueprint gets the program."""
+        if flatten(self.build(values))[1] != self.layout:
+            _editions[hash(self)] = self.edition + 1
+
 
 def blueprint_of(env: Env) -> tuple[Blueprint, dict[str, Any]]:
     """The static part of one environment, and its traced attributes by name."""
     leaves, layout = flatten(env)
     values = {path_name(path): leaf for path, leaf in leaves.items()}
-    return Blueprint(type(env), layout, tuple(values)), values
+    return Blueprint(type(env), layout, tuple(values), _editions.get(hash((type(env), layout)), 0)), values
 
 
 def stack(envs: Sequence[Env]) -> tuple[Blueprint, Attributes]:
@@ -85,7 +98,11 @@ def stack(envs: Sequence[Env]) -> tuple[Blueprint, Attributes]:
 def updated(blueprint: Blueprint, old: Attributes, changes: dict[str, Any], rows: int) -> Attributes:
     """`old` with new values, each either for all rows or, with a leading axis, for each."""
     shared, per_row = dict(old.shared), dict(old.per_row)
-    for name, value in [item for change in changes.items() for item in _by_leaf(blueprint, *change)]:
+    by_change = {name: _by_leaf(blueprint, name, value) for name, value in changes.items()}
+    shapes = old.shared | {name: jax.ShapeDtypeStruct(x.shape[1:], x.dtype) for name, x in old.per_row.items()}
+    for name, leaves in by_change.items():
+        require_read(blueprint, shapes, name, [leaf for leaf, _ in leaves])
+    for name, value in [item for leaves in by_change.values() for item in leaves]:
         current = shared[name] if name in shared else per_row[name]
         shape = current.shape[name in per_row :]
         if not is_key(current):
@@ -104,6 +121,40 @@ def updated(blueprint: Blueprint, old: Attributes, changes: dict[str, Any], rows
                 "for a value per row."
             )
     return Attributes(shared, per_row)
+
+
+def require_read(blueprint: Blueprint, values: dict[str, Any], given: str, names: list[str]) -> None:
+    """Refuse to change the attribute `given`, whose leaves are `names`, if that could change nothing."""
+    leaves = (np.asarray(x) if isinstance(x := values[name], float) else x for name in blueprint.names)
+    shapes = tuple(jax.ShapeDtypeStruct(leaf.shape, leaf.dtype) for leaf in leaves)
+    if names and set(names) <= _unread(blueprint, shapes):
+        raise unread_error(given, blueprint.cls.__name__)
+
+
+@functools.lru_cache(maxsize=64)
+def _unread(blueprint: Blueprint, shapes: tuple[jax.ShapeDtypeStruct, ...]) -> set[str]:
+    """The traced attributes that no start, step or other hook uses."""
+    classes: list[type] = []
+
+    def episode(*values: jax.Array) -> Any:
+        env, key = blueprint.build(dict(zip(blueprint.names, values, strict=True))), jax.random.key(0)
+        classes[:] = [type(env), type(getattr(env, "unwrapped", env))]
+        action = zeros_like(shapes_of(space_of(env, "action_space"), groups=env.groups))
+        first = begin(env, key)
+        state, outcome = advance(env, first[1], action)
+        return first, state, outcome, hook(env, "restart") and begin(env, key, state)
+
+    try:
+        program = jax.make_jaxpr(episode)(*shapes).jaxpr
+    except Exception:  # whatever is wrong is explained where the environment is first compiled
+        return set()
+    used = {id(x) for x in (*program.outvars, *(x for equation in program.eqns for x in equation.invars))}
+    unused = [name for name, x in zip(blueprint.names, program.invars, strict=True) if id(x) not in used]
+    return {name for name in unused if not any(may_read(part, classes, _UNTRACED) for part in _own_parts(name))}
+
+
+def _own_parts(name: str) -> list[str]:
+    return [part for part in name.split(".") if part != "env"]
 
 
 def _by_leaf(blueprint: Blueprint, name: str, value: Any) -> list[tuple[str, Any]]:

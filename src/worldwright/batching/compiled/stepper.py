@@ -35,6 +35,7 @@ class _Programs:
 
     def __init__(self, blueprint: Blueprint, brief: bool) -> None:
         def reset(attributes: dict[str, Any], bits: jax.Array, previous: PyTree) -> tuple[Beginning, jax.Array]:
+            blueprint.verify(attributes)
             obs, state = begin(env := blueprint.build(attributes), key_from_bits(bits), previous)
             small = {name: value for name, value in attributes.items() if _is_small(value)}
             self.states = Packer((state, small))
@@ -43,6 +44,7 @@ class _Programs:
 
         def step(large: dict[str, Any], words: jax.Array, action: PyTree) -> jax.Array:
             state, small = self.states.unpack(words)
+            blueprint.verify(large | small)
             state, outcome = advance(blueprint.build(large | small), state, action)
             self.outcomes = Packer(outcome)
             return jnp.concatenate([self.states.pack((state, small)), self.outcomes.pack(outcome)])
@@ -119,8 +121,10 @@ def _revived(env: Env, brief: bool, words: Any) -> Stepper:
 
 
 def seed_bits(seed: int) -> np.ndarray:
-    """The bits of `jax.random.key(seed)`."""
-    return np.array([0, seed], np.uint32)
+    """The bits of `jax.random.key(seed)`. A seed past 32 bits has a key of its own too."""
+    if seed >= 2**64:
+        return np.random.SeedSequence(seed).generate_state(2)
+    return np.array(divmod(seed, 2**32), np.uint32)
 
 
 def drawn_bits(rng: np.random.Generator) -> np.ndarray:

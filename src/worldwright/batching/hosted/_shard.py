@@ -2,6 +2,7 @@
 
 import contextlib
 import dataclasses
+import inspect
 import time
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any, NamedTuple
@@ -12,6 +13,7 @@ from gymnasium import spaces
 from worldwright.batching.hosted._snapshots import OVER, Snapshots
 from worldwright.core.errors import ContractError, UsageError
 from worldwright.core.hooks import GOAL_HOOKS, GOAL_KEYS, hook
+from worldwright.core.reflection.code import may_read, unread_error
 from worldwright.core.spaces.plain import elements, leaf_spaces, stacked, write_row
 from worldwright.core.stateful import authored
 from worldwright.core.types import GymEnv, PyTree
@@ -175,6 +177,8 @@ class Shard:
         for name in attributes:
             if not self.envs[0].has_wrapper_attr(name):
                 raise UsageError(f"{type(authored(self.envs[0])).__name__} has no attribute `{name}` to update.")
+            if not _is_read(self.envs[0], name):
+                raise unread_error(name, type(authored(self.envs[0])).__name__)
         for env in self.envs:
             for name, value in attributes.items():
                 env.set_wrapper_attr(name, value)
@@ -207,3 +211,15 @@ class Shard:
 
     def _fault(self, row: int, problem: str) -> ContractError:
         return ContractError(f"In row {self._first_row + row}, {type(authored(self.envs[row])).__name__}'s {problem}.")
+
+
+def _is_read(env: Any, name: str) -> bool:
+    """Whether the environment, its wrappers or the objects that they hold may read an attribute after `__init__`."""
+    layers = [env, own := authored(env)]
+    while (env := getattr(env, "__dict__", {}).get("env")) is not None and all(env is not x for x in layers):
+        layers.append(env)
+    held = [part for layer in layers for part in getattr(layer, "__dict__", {}).values()]
+    if hasattr(type(getattr(type(own), name, None)), "__set__") or any(map(inspect.isfunction, held)):
+        return True  # a property, or a lambda made in `__init__`
+    helpers = [part for part in held if any(x is own for x in getattr(part, "__dict__", {}).values())]
+    return may_read(name, map(type, layers + helpers))

@@ -20,6 +20,7 @@ import cloudpickle
 from worldwright.batching.hosted._lifeline import ParentWatch, isolation
 from worldwright.batching.hosted._shard import Shard
 from worldwright.core.errors import RunError, UsageError
+from worldwright.core.reflection.copying import faithful_pickle
 
 _START = f"import pickle, sys; sys.path[:] = pickle.load(sys.stdin.buffer); import {__name__}; {__name__}.serve()"
 _SECONDS_TO_EXIT = 2.0
@@ -47,7 +48,7 @@ class Worker:
 
     def __init__(self, factories: Sequence[Callable[[], Any]], rows: range) -> None:
         try:
-            recipe = cloudpickle.dumps(factories)
+            recipe = faithful_pickle(factories)
         except Exception as error:
             raise UsageError(f"The environment cannot be sent to a worker ({error}). Pass workers=0.") from error
         self.rows = rows

@@ -20,7 +20,7 @@ from worldwright.core.fingerprint import Static
 from worldwright.core.keys import as_key
 from worldwright.core.pytree import SPACES
 from worldwright.core.spaces.plain import covering
-from worldwright.core.spaces.traced import conform, shapes_of
+from worldwright.core.spaces.traced import conform_action, shapes_of
 from worldwright.core.types import PyTree
 from worldwright.native.host import call_host, host_errors
 from worldwright.sources.adapters import adapted
@@ -112,7 +112,7 @@ class HostedBatch(Batch):
     def step(self, state: HostedState, actions: PyTree) -> tuple[HostedState, Step]:
         if not isinstance(state, HostedState):
             raise UsageError("step(state, actions) takes the state that this batch last gave, then the actions.")
-        actions = conform(actions, self.action_space, "batch of actions", (self.num_envs,), self.groups)
+        actions = conform_action(actions, self.action_space, "batch of actions", (self.num_envs,), self.groups)
         if get_opaque_trace_state() == _UNTRACED:
             return _step_directly(self._plan, self._number, state.ticket, *jax.tree.leaves(actions))
         return _settled(_step, self._plan, self._number, state, actions)

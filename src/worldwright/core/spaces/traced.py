@@ -67,6 +67,23 @@ def conform(value: PyTree, space: Any, where: str, lead: tuple[int, ...] = (), g
     return map_space_named(leaf, space, value, where=where)
 
 
+def conform_action(action: PyTree, space: Any, where: str, lead: tuple[int, ...] = (), groups: Groups = None) -> PyTree:
+    """As `conform`, and a choice that is known, and not traced, must be one that the space offers."""
+    conformed = conform(action, space, where, lead, groups)
+    map_space_named(_require_offered, space, action, where=where)
+    return conformed
+
+
+def _require_offered(where: str, space: Any, value: PyTree) -> None:
+    if isinstance(space, spaces.Box) or any(isinstance(x, jax.core.Tracer) for x in jax.tree.leaves(value)):
+        return
+    low, count = getattr(space, "start", 0), 2 if isinstance(space, spaces.MultiBinary) else getattr(space, "n", None)
+    if (outside := ((given := np.asarray(value)) < low) | (given >= low + (count or space.nvec))).any():
+        raise ContractError(
+            f"The {where} {'holds' if given.ndim else 'is'} {given[outside][0]}, which is not in {space}."
+        )
+
+
 def one_hot(space: spaces.Discrete | spaces.MultiDiscrete, value: PyTree) -> jax.Array:
     """float32[sum of choice counts]: 1 at each component's choice."""
     counts = choice_counts(space)

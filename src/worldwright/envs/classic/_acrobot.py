@@ -41,8 +41,8 @@ class Acrobot(Env):
     def __init__(self, *, gravity: float = 9.8, dt: float = 0.2, max_steps: int | None = 500) -> None:
         self.gravity, self.dt, self.max_steps = gravity, dt, max_steps
 
-    def initial(self, key: jax.Array) -> AcrobotWorld:
-        return AcrobotWorld(*uniform(key, 4, -0.1, 0.1))
+    def initial(self, key: jax.Array, low: float = -0.1, high: float = 0.1) -> AcrobotWorld:
+        return AcrobotWorld(*uniform(key, 4, low, high))
 
     def transition(self, world: AcrobotWorld, action: jax.Array, key: jax.Array) -> AcrobotWorld:
         torque = (action - 1).astype(world.elbow.dtype)

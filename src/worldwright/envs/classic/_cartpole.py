@@ -55,8 +55,8 @@ class CartPole(Env):
         self.gravity, self.masscart, self.masspole = gravity, masscart, masspole
         self.length, self.force_mag, self.tau = length, force_mag, tau
 
-    def initial(self, key: jax.Array) -> CartPoleWorld:
-        return CartPoleWorld(*uniform(key, 4, -0.05, 0.05))
+    def initial(self, key: jax.Array, low: float = -0.05, high: float = 0.05) -> CartPoleWorld:
+        return CartPoleWorld(*uniform(key, 4, low, high))
 
     def transition(self, world: CartPoleWorld, action: jax.Array, key: jax.Array) -> CartPoleWorld:
         sin, cos = sincos(world.angle)

@@ -29,8 +29,8 @@ class _MountainCarBase(Env):
     goal_position: float
     goal_velocity: float
 
-    def initial(self, key: jax.Array) -> CarWorld:
-        return CarWorld(uniform(key, 1, -0.6, -0.4)[0], jnp.zeros(()))
+    def initial(self, key: jax.Array, low: float = -0.6, high: float = -0.4) -> CarWorld:
+        return CarWorld(uniform(key, 1, low, high)[0], jnp.zeros(()))
 
     def transition(self, world: CarWorld, action: jax.Array, key: jax.Array) -> CarWorld:
         velocity = world.velocity + self._thrust(action) - self.gravity * sincos(3 * world.position)[1]

@@ -46,9 +46,9 @@ class Pendulum(Env):
     ) -> None:
         self.g, self.m, self.l, self.dt, self.max_steps = g, m, l, dt, max_steps
 
-    def initial(self, key: jax.Array) -> PendulumWorld:
+    def initial(self, key: jax.Array, x_init: float = math.pi, y_init: float = 1.0) -> PendulumWorld:
         angle, spin = uniform(key, 2, -1.0, 1.0)
-        return PendulumWorld(math.pi * angle, spin)
+        return PendulumWorld(x_init * angle, y_init * spin)
 
     def transition(self, world: PendulumWorld, action: jax.Array, key: jax.Array) -> PendulumWorld:
         turning = 1.5 * self.g / self.l * sincos(world.angle)[0] + 3 / (self.m * self.l**2) * _torque(action)

@@ -9,6 +9,7 @@ import numpy as np
 from gymnasium import spaces
 
 from worldwright.core.errors import ContractError
+from worldwright.core.options import keyword_options
 from worldwright.core.stateful import Forwarding, reseed_own_generators, takes
 from worldwright.sources.adapters.base import Adapter
 from worldwright.traits import ContAction
@@ -61,7 +62,8 @@ class TraitsEnv(Forwarding, gymnasium.Env[Any, Any]):
         name = (seeded or present)[0]
         if seed is not None and not seeded:
             reseed_own_generators(env, seed)
-        result = getattr(env, name)(**({"seed": seed} if seeded else {}))
+        given = keyword_options(getattr(env, name), options, type(env).__name__)
+        result = getattr(env, name)(**given, **({"seed": seed} if seeded else {}))
         return self._observation(result, name), {}
 
     def step(self, action: Any) -> tuple[Any, float, bool, bool, dict[str, Any]]:

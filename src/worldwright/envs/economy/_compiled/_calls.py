@@ -9,6 +9,7 @@ import jax
 import numpy as np
 
 from worldwright.core.errors import UsageError
+from worldwright.core.keys import two_words
 from worldwright.core.types import PyTree
 from worldwright.envs.economy._compiled._jit import entry
 from worldwright.envs.economy._compiled._observing import observe_rows
@@ -72,7 +73,7 @@ def stepped(
     """The world after the workers' and the planner's `actions`. Without them, a new episode is set up."""
     starting = actions is None
     workers, planner = (np.zeros(plan.n), np.zeros(1)) if starting else actions
-    seed = np.zeros(2, np.uint32) if key is None else jax.random.key_data(key)[-2:]
+    seed = np.zeros(2, np.uint32) if key is None else two_words(key)
     given = [numbers, workers.reshape(plan.n, -1).astype(np.int32), planner.reshape(-1).astype(np.int32), seed]
 
     def body(start: int, stop: int, index: np.ndarray, inputs: list[np.ndarray], outputs: list[np.ndarray]) -> None:

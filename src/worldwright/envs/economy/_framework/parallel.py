@@ -9,6 +9,7 @@ import numpy as np
 from gymnasium import spaces
 from pettingzoo import ParallelEnv
 
+from worldwright.core.options import checked_options
 from worldwright.core.stateful import Forwarding
 from worldwright.core.types import Space
 from worldwright.envs.economy._framework._observations import MASK, space_around
@@ -46,6 +47,7 @@ class ParallelEconomy(Forwarding, ParallelEnv[str, Any, Any]):  # type: ignore[m
         return PLANNER if agent == "p" else WORKER
 
     def reset(self, seed: int | None = None, options: dict[Any, Any] | None = None) -> tuple[dict[str, Any], ...]:
+        checked_options(options, (), "An economy")
         if seed is not None:
             self.env.seed(seed)
             self.env._restore(self._first_history)

@@ -1,0 +1,1 @@
+"""Looking inside users' code and objects. It imports no JAX."""
