@@ -13,7 +13,7 @@ from worldwright.agents import PPO
 
 one = jax.devices()[:1]
 assert len(ww.batch(Noise(), 8).reset(jax.random.key(0))[0].sharding.device_set) == 2
-assert ww.batch(Noise(), 7)._mesh is None
+assert ww.batch(Noise(), 7).mesh is None
 actions = np.zeros((20, 8), int)
 assert same_tree(play(ww.batch(Noise(), 8), actions), play(ww.batch(Noise(), 8, devices=one), actions))
 

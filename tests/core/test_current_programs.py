@@ -125,7 +125,8 @@ def test_logging_from_a_hook_and_changing_a_traced_class_attribute_compile_nothi
 def test_update_reaches_a_function_that_was_made_in_the_constructor(make):
     class Stored(Slider):
         def __init__(self):
-            self.speed, self.stored = 1.0, make(self)
+            super().__init__(speed=1.0)
+            self.stored = make(self)
 
         def pay(self, times=1):
             return times * self.speed
@@ -138,7 +139,8 @@ def test_update_reaches_a_function_that_was_made_in_the_constructor(make):
 
 class Derived(Slider):
     def __init__(self):
-        self.speed, self.mass, self.weight, self.shade = 0.1, 1.0, 10.0, 0.5
+        super().__init__()
+        self.mass, self.weight, self.shade = 1.0, 10.0, 0.5
 
     def reward(self, *_):
         return self.weight

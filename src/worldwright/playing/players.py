@@ -13,12 +13,12 @@ from worldwright.batching.compiled.stepper import Stepper, seed_bits
 from worldwright.core.advance import Outcome, advance, begin, first_mask, player_of
 from worldwright.core.env import Env
 from worldwright.core.hooks import hook
+from worldwright.core.keys import key_from_bits
 from worldwright.core.precision.states import check_state
 from worldwright.core.spaces.mapping import array_space, encoded, needs_encoding
 from worldwright.core.spaces.masks import with_mask
 from worldwright.core.spaces.plain import ARRAY_SPACES, leaf_spaces, mask_of, to_numpy
 from worldwright.core.spaces.traced import conform_action, shapes_of
-from worldwright.core.keys import key_from_bits
 from worldwright.core.stateful import authored
 from worldwright.core.types import PyTree
 from worldwright.core.validate import check_hooks, validate

@@ -17,6 +17,7 @@ _LIBRARY_FOLDERS = tuple(sysconfig.get_path(name) for name in ("stdlib", "platst
 _LOAD_ATTRIBUTE = ("LOAD_ATTR", "LOAD_METHOD")
 _ONLY_WRITE = {"append", "extend", "add", "update", "insert", "appendleft", "write"}  # as in `LOG.append(x)`
 _ANY_ATTRIBUTE = {"getattr", "vars", "__dict__", "attrgetter"}
+_FRAMEWORKS = ("worldwright", "gymnasium", "pettingzoo")  # they use those for their own attributes alone
 CONSTRUCTORS = ("__new__", "__init__", "__post_init__")
 
 
@@ -116,7 +117,7 @@ def may_read(name: str, classes: Iterable[type], through: Iterable[str] | None =
         for function in functions_of(member):
             names = names_in(function.__code__)
             dynamic = _ANY_ATTRIBUTE & {*names.attributes, *(chain[0] for chain in names.chains)}
-            if name in names.attributes or (dynamic and package_of(function) != "worldwright"):
+            if name in names.attributes or (dynamic and package_of(function) not in _FRAMEWORKS):
                 return True
             pending += [member for key, member in members if key in names.attributes]
             for value in values_read(function):
