@@ -105,7 +105,7 @@ def may_read(name: str, classes: Iterable[type], through: Iterable[str] | None =
 
     By default they are all but the constructors.
     """
-    classes = [base for cls in classes for base in cls.__mro__ if base.__module__ not in ("builtins", "gymnasium.core")]
+    classes = [base for cls in classes for base in cls.__mro__ if package_of(base) not in sys.stdlib_module_names]
     packages = {package_of(cls) for cls in classes} - {"worldwright"}
     members = [(key, member) for cls in classes for key, member in vars(cls).items() if key not in CONSTRUCTORS]
     pending = [member for key, member in members if through is None or key in through]
