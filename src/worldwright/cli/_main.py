@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any
 
 import worldwright
-from worldwright.core.errors import RunError, WorldwrightError, suggest
+from worldwright.core.errors import RunError, WorldwrightError, suggest, users_frames_first
 from worldwright.sources.make import import_from
 
 # Each command is `run(args) -> exit code` in the module _<name>.py, which loads only when it is used.
@@ -40,7 +40,8 @@ def main(args: Sequence[str] | None = None) -> int:
     import_from(Path.cwd())  # for package.module:Class
     usual, warnings.formatwarning = warnings.formatwarning, _warning_text
     try:
-        return importlib.import_module(f"worldwright.cli._{name}").run(rest)
+        with users_frames_first():
+            return importlib.import_module(f"worldwright.cli._{name}").run(rest)
     except RunError as error:
         return _fail(error, 1)
     except WorldwrightError as error:

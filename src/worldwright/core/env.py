@@ -180,7 +180,9 @@ def as_reward(env: Env, reward: PyTree) -> PyTree:
     def leaf(value: Any, shape: tuple[int, ...], where: str) -> jax.Array:
         if value is None or isinstance(value, Mapping) or jnp.shape(value := jnp.asarray(value)) != shape:
             got = f"has shape {value.shape}" if isinstance(value, jax.Array) else f"is {value!r:.60}"
-            wanted = f"one number per agent, shape {shape}" if shape else "one number: index or sum it"
+            wanted = (
+                f"one number per agent, shape {shape}" if shape else "one number: index it, or weight it with jnp.dot"
+            )
             raise ContractError(f"{where} {got}, but must be {wanted}.")
         return value.astype(float)
 

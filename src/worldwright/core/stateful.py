@@ -31,6 +31,15 @@ def authored(env: Any) -> Any:
     return authored(env.env) if isinstance(env, Forwarding) else env
 
 
+def vector_reward(reward: Any) -> str:
+    """What to tell the user of a reward that is several numbers, after the name of its owner."""
+    weights = [1.0] * np.size(reward)
+    return (
+        f"reward is {reward!r:.80}, but must be one number. Say how much each part counts, as in "
+        f"gymnasium.wrappers.TransformReward(env, lambda reward: float(np.dot(reward, {weights!s:.80})))."
+    )
+
+
 def takes(method: Callable[..., Any], parameter: str) -> bool:
     """Whether `method` has a parameter of this name."""
     return parameter in inspect.signature(method).parameters

@@ -13,6 +13,7 @@ from worldwright.core.errors import ContractError, UsageError
 MOST_FRAMES = 150
 _MIN_MILLISECONDS = 20  # browsers slow down anything faster
 _PALETTE_FRAMES = 8
+_LARGEST_ENLARGED, _ENLARGED_SIDE = 16, 256
 
 
 def as_frame(picture: object, owner: str) -> np.ndarray:
@@ -25,6 +26,20 @@ def as_frame(picture: object, owner: str) -> np.ndarray:
             "such as Canvas.array() returns."
         )
     return frame
+
+
+def as_rgb(picture: object) -> object:
+    """Another library's picture as bytes without alpha, if it came as floats from 0 to 1 or with four channels.
+
+    A picture of one pixel for each cell is enlarged.
+    """
+    frame = np.asarray(picture)
+    if frame.ndim != 3 or frame.shape[2] not in (3, 4) or not frame.size:
+        return picture
+    if frame.dtype.kind == "f" and frame.min() >= 0 and frame.max() <= 1:
+        frame = np.rint(255 * frame).astype(np.uint8)
+    zoom = _ENLARGED_SIDE // side if (side := max(frame.shape[:2])) <= _LARGEST_ENLARGED else 1
+    return frame[..., :3].repeat(zoom, 0).repeat(zoom, 1)
 
 
 def save_gif(frames: Iterable[np.ndarray], file: str | Path | IO[bytes], fps: float) -> None:

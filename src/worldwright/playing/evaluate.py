@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 
 from worldwright.batching.batch import open_batch
-from worldwright.core.errors import UsageError
+from worldwright.core.errors import UsageError, users_frames_first
 from worldwright.core.values import whole_number
 from worldwright.native.host import host_errors
 from worldwright.playing._waves import play_wave
@@ -92,7 +92,7 @@ def evaluate(
     source = resolve(env).indexed(sees_index(policy))
     together = source.batch is not None or (is_traceable(policy) and is_traceable(opponent))
     match = _Match(policy, opponent, episodes, seed, sample, max_steps)
-    with host_errors():
+    with users_frames_first(), host_errors():
         spec, scores = match.in_a_batch(source) if together else match.one_by_one(source)
     result = _summarised(scores, episode_seeds(seed, len(scores)), spec.turns)
     if result.unfinished and max_steps is None:

@@ -12,6 +12,7 @@ import numpy as np
 from worldwright.batching.compiled.stepper import Stepper, seed_bits
 from worldwright.core.advance import Outcome, advance, begin, first_mask, player_of
 from worldwright.core.env import Env
+from worldwright.core.errors import ContractError
 from worldwright.core.hooks import hook
 from worldwright.core.keys import key_from_bits
 from worldwright.core.precision.states import check_state
@@ -19,10 +20,10 @@ from worldwright.core.spaces.mapping import array_space, encoded, needs_encoding
 from worldwright.core.spaces.masks import with_mask
 from worldwright.core.spaces.plain import ARRAY_SPACES, leaf_spaces, mask_of, to_numpy
 from worldwright.core.spaces.traced import conform_action, shapes_of
-from worldwright.core.stateful import authored
+from worldwright.core.stateful import authored, vector_reward
 from worldwright.core.types import PyTree
 from worldwright.core.validate import check_hooks, validate
-from worldwright.drawing.animation import as_frame
+from worldwright.drawing.animation import as_frame, as_rgb
 from worldwright.playing.actors import Actor
 from worldwright.sources.batched import MaskReader
 from worldwright.sources.source import Source
@@ -187,6 +188,8 @@ class StatefulPlayer(Player):
         mover = self.mover() if spec.turns else None
         obs, reward, terminated, truncated, info = self.env.step(copy.deepcopy(action))
         self.mask = self._masks.read(info)
+        if np.ndim(reward):
+            raise ContractError(f"{spec.name}'s {vector_reward(reward)}")
         reward, alive, acted = float(reward), None, None
         if spec.groups:
             standing = self.env.standing
@@ -216,7 +219,7 @@ class StatefulPlayer(Player):
         return describe and describe()
 
     def picture(self) -> Picture:
-        frame = as_frame(self.env.render(), self.spec.name).copy()
+        frame = as_frame(as_rgb(self.env.render()), self.spec.name)
         return lambda: frame
 
     def _copied(self, obs: PyTree) -> PyTree:

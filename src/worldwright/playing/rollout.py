@@ -11,7 +11,7 @@ import jax
 import numpy as np
 from gymnasium import spaces
 
-from worldwright.core.errors import UsageError
+from worldwright.core.errors import UsageError, users_frames_first
 from worldwright.core.spaces.plain import ARRAY_SPACES
 from worldwright.core.types import PyTree
 from worldwright.core.values import whole_number
@@ -96,7 +96,7 @@ def rollout(
     if actions is not None and policy is not None:
         raise UsageError("rollout takes a policy or actions, not both.")
     seed = whole_number(seed, "seed", 0, 2**32 - 1)
-    with open_player(resolve(env).indexed(sees_index(policy)), jit) as player:
+    with users_frames_first(), open_player(resolve(env).indexed(sees_index(policy)), jit) as player:
         spec = player.spec
         actor = as_actor(policy, spec) if actions is None else _replaying(iter(actions))
         obs = player.reset(seed)

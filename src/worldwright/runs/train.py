@@ -15,7 +15,7 @@ from worldwright.agents.policy import Policy
 from worldwright.batching.batch import open_batch
 from worldwright.batching.protocol import Batch
 from worldwright.checker.brief import check_briefly
-from worldwright.core.errors import UsageError
+from worldwright.core.errors import UsageError, users_frames_first
 from worldwright.core.spaces.stored import space_from_json
 from worldwright.native.host import host_errors
 from worldwright.playing.evaluate import Evaluation
@@ -111,7 +111,8 @@ def train(
         progress=progress,
         check=check,
     )
-    return run_training(config, callback)
+    with users_frames_first():
+        return run_training(config, callback)
 
 
 def run_training(config: RunConfig, callback: Callback | None = None) -> Run:

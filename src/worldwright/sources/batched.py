@@ -56,7 +56,12 @@ class MaskReader:
         team, method = self._env, self._method
         if method and self._by_agent:
             return lambda agent: method(agent) if agent in team.env.agents else None
-        return method().get if method else lambda agent: (team.infos.get(agent) or {}).get(MASK)
+        if method:
+            masks = method()
+            return (
+                masks if isinstance(masks, Mapping) else dict(zip(team.env.possible_agents, masks, strict=True))
+            ).get
+        return lambda agent: (team.infos.get(agent) or {}).get(MASK)
 
     def _flat(self, mask: PyTree, space: Any) -> np.ndarray:
         self.given |= mask is not None

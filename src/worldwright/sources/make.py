@@ -20,10 +20,11 @@ import cloudpickle
 import gymnasium
 
 from worldwright.core.errors import ContractError, UsageError, suggest
+from worldwright.sources.gymnasium_ids import make_gymnasium
 from worldwright.sources.local import Stamp, beside, files_read, forget_modules, imported_modules, stamp
 from worldwright.sources.registry import entries, openers
 
-GYM_PREFIX = "gym:"
+GYM_PREFIX, GYMNAX_PREFIX = "gym:", "gymnax:"
 _FILE = re.compile(r"(?P<path>.+\.py)(?::(?P<name>[^:/\\]+))?", re.DOTALL)
 _FILE_MODULE = "worldwright_file_"
 
@@ -51,14 +52,14 @@ def make(source: str | Path, /, **kwargs: Any) -> Any:
     """Build an environment; keywords go to its constructor.
 
     `source` is a registered id (`"CartPole-v1"`), a file (`"my_env.py"` or `"my_env.py:Slider"`), an
-    import string (`"package.module:Slider"`), any Gymnasium id (`"gym:Ant-v5"`), or a data file
-    that a family of environments opens (`"tasks/stack.toml"`).
+    import string (`"package.module:Slider"`), any Gymnasium or gymnax id (`"gym:Ant-v5"`,
+    `"gymnax:Catch-bsuite"`), or a data file that a family of environments opens (`"tasks/stack.toml"`).
     """
     if not isinstance(source, str | Path):
         raise UsageError(f"ww.make takes an id, a file or an import string, but got {source!r:.80}.")
     source = str(source)
     if source.startswith(GYM_PREFIX):
-        return _make_gymnasium(source.removeprefix(GYM_PREFIX), kwargs)
+        return make_gymnasium(source.removeprefix(GYM_PREFIX), kwargs)
     build = builder(source)
     kwargs = entry.kwargs | kwargs if (entry := entries().get(source)) else kwargs
     _check_arguments(build, kwargs, source)
@@ -69,6 +70,8 @@ def builder(source: str) -> Callable[..., Any]:
     """The class or function that an id, a file or an import string names."""
     if entry := entries().get(source):
         return entry.build if callable(entry.build) else _from_module(entry.build)
+    if source.startswith(GYMNAX_PREFIX):
+        return lambda **kwargs: _make_gymnax(source.removeprefix(GYMNAX_PREFIX), kwargs)
     if match := _FILE.fullmatch(source):
         return _pick(_import_file(Path(match["path"])), match["name"], match["path"])
     if opener := opener_of(source):
@@ -161,11 +164,11 @@ def as_json(arguments: Mapping[str, Any]) -> dict[str, Any]:
     return json.loads(json.dumps(dict(arguments), default=plain, allow_nan=False))
 
 
-def _make_gymnasium(id: str, kwargs: dict[str, Any]) -> Any:
+def _make_gymnax(id: str, kwargs: dict[str, Any]) -> Any:
     try:
-        return gymnasium.make(id, **kwargs)
-    except gymnasium.error.Error as error:
-        raise UsageError(f"Gymnasium could not make {id!r}: {error}") from error
+        return _from_module("gymnax:make")(id, **kwargs)
+    except ValueError as error:
+        raise UsageError(f"gymnax could not make {id!r}: {error}") from error
 
 
 def _from_module(target: str) -> Callable[..., Any]:

@@ -12,10 +12,10 @@ from worldwright.core.errors import UsageError, WorldwrightError
 from worldwright.core.hooks import hook
 from worldwright.core.reflection.copying import faithful_copy
 from worldwright.core.stateful import authored
-from worldwright.sources.adapters import ADAPTERS, adapted, adapter_for, spec_of
+from worldwright.sources.adapters import ADAPTERS, adapted, adapter_for, is_environment, spec_of
 from worldwright.sources.adapters.base import Recipe, is_instance
 from worldwright.sources.local import files_read
-from worldwright.sources.make import GYM_PREFIX, absolute, as_json, builder, make, opener_of, target_of
+from worldwright.sources.make import GYM_PREFIX, GYMNAX_PREFIX, absolute, as_json, builder, make, opener_of, target_of
 from worldwright.sources.spec import EnvSpec
 
 BATCH_MEMBERS = ("num_envs", "groups", "env", "observation_space", "action_space", "reset", "step", "update", "close")
@@ -58,10 +58,14 @@ class Source:
         """A new instance, as its author wrote it. A stateful instance that the user gave is copied."""
         if self.is_instance:
             return self.given if is_instance(self.given, "worldwright.core.env", "Env") else _copy(self.given)
-        arguments = dict(self.arguments)
-        if render_mode and self._takes_render_mode():
-            arguments["render_mode"] = render_mode
-        return make(self.given, **arguments) if isinstance(self.given, str) else self.given(**arguments)
+        build = functools.partial(make, self.given) if isinstance(self.given, str) else self.given
+        if render_mode and self._may_take_render_mode():
+            try:
+                return build(**{**self.arguments, "render_mode": render_mode})
+            except TypeError as error:  # its **kwargs went to something that takes none
+                if "render_mode" not in str(error):
+                    raise
+        return build(**self.arguments)
 
     def build(self, render_mode: str | None = None) -> Any:
         """A new instance as a `ww.Env`, a `gymnasium.Env` or a `pettingzoo.ParallelEnv`."""
@@ -119,7 +123,7 @@ class Source:
         target = self.given if isinstance(self.given, str) and not self.rows else self.recipe.target
         if target and opener_of(target):
             return Path(target).stem
-        if target and (target.startswith(GYM_PREFIX) or not (":" in target or target.endswith(".py"))):
+        if target and (target.startswith((GYM_PREFIX, GYMNAX_PREFIX)) or not (":" in target or target.endswith(".py"))):
             return target
         return self.spec.name
 
@@ -146,18 +150,17 @@ class Source:
     def _example(self) -> Any:
         return self.first._example if self.rows else adapted(self._authored)
 
-    def _takes_render_mode(self) -> bool:
+    def _may_take_render_mode(self) -> bool:
         if isinstance(self.given, str) and self.given.startswith(GYM_PREFIX):
             return True
-        return (
-            "render_mode"
-            in inspect.signature(builder(self.given) if isinstance(self.given, str) else self.given).parameters
-        )
+        parameters = inspect.signature(builder(self.given) if isinstance(self.given, str) else self.given).parameters
+        takes_any = any(parameter.kind is parameter.VAR_KEYWORD for parameter in parameters.values())
+        return "render_mode" in parameters or (takes_any and self.spec.stateful)
 
 
 def resolve(env: Any, arguments: Mapping[str, Any] | None = None) -> Source:
     """The source of an instance, a function that builds one, what `ww.make` takes, a list of those, or a batch."""
-    if isinstance(env, list | tuple):
+    if isinstance(env, list | tuple) and not is_environment(env):
         if not env:
             raise UsageError("The list of environments is empty. Give at least one.")
         rows = tuple(resolve(row, arguments) for row in env)

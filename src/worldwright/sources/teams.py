@@ -115,6 +115,9 @@ class Team(Forwarding, gymnasium.Env[Any, Any]):
             cut = {agent for agent in acted - dead if truncations[agent]}
         except KeyError as error:
             raise self._fault(f"step left agent {error}, which acted, out of its rewards or endings") from None
+        except TypeError:
+            wanted = "one number for each agent; weight several, as in float(np.dot(reward, weights))"
+            raise self._fault(f"rewards are {rewards!r:.200}, but must be {wanted}") from None
         self._finished |= dead | cut
         self.infos = infos
         playing = set(self.env.agents) - self._finished

@@ -157,11 +157,12 @@ def _gather(graph: Graph, eqn: Equation, x: Value, indices: Value) -> Value:
 
 
 def _scatter_add(graph: Graph, eqn: Equation, x: Value, indices: Value, updates: Value) -> Value:
-    """Numbers added at places of a vector."""
-    if eqn.invars[0].aval.ndim != 1 or eqn.params["dimension_numbers"].update_window_dims:
+    """Numbers added at places of a vector, or of each in a stack of vectors."""
+    numbers, (*stack, _) = eqn.params["dimension_numbers"], eqn.invars[0].aval.shape
+    if numbers.update_window_dims or numbers.operand_batching_dims != tuple(range(len(stack))):
         raise _Unsupported
-    places, amounts = graph.reshape(graph.cast(indices, np.int64), [-1]), graph.reshape(updates, [-1])
-    return graph.add("ScatterElements", x, places, amounts, reduction="add")
+    places, amounts = (graph.reshape(part, [*stack, -1]) for part in (graph.cast(indices, np.int64), updates))
+    return graph.add("ScatterElements", x, places, amounts, axis=-1, reduction="add")
 
 
 def _dynamic_slice(graph: Graph, eqn: Equation, x: Value, *starts: Value) -> Value:

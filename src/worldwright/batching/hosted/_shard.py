@@ -15,7 +15,7 @@ from worldwright.core.errors import ContractError, UsageError
 from worldwright.core.hooks import GOAL_HOOKS, GOAL_KEYS, hook
 from worldwright.core.reflection.code import may_read, unread_error
 from worldwright.core.spaces.plain import elements, leaf_spaces, stacked, write_row
-from worldwright.core.stateful import authored
+from worldwright.core.stateful import authored, vector_reward
 from worldwright.core.types import GymEnv, PyTree
 from worldwright.sources.adapters import spec_of
 from worldwright.sources.batched import Masked, MaskReader, as_batched
@@ -125,8 +125,7 @@ class Shard:
                 seen, reward, terminated, truncated, info = result
                 numbers += (float(reward), 1.0 if terminated else 0.0, 1.0 if truncated and not terminated else 0.0)
             except (TypeError, ValueError):
-                wanted = "(obs, reward, terminated, truncated, info), with one number as the reward"
-                raise self._fault(row, f"step must return {wanted}, but gave {result!r:.200}") from None
+                raise self._fault(row, _wrong_result(result)) from None
             if type(seen) is np.ndarray and seen.shape == shape:
                 plain[row] = seen  # at once: the environment may reuse its array
             else:
@@ -223,3 +222,10 @@ def _is_read(env: Any, name: str) -> bool:
         return True  # a property, or a lambda made in `__init__`
     helpers = [part for part in held if any(x is own for x in getattr(part, "__dict__", {}).values())]
     return may_read(name, map(type, layers + helpers))
+
+
+def _wrong_result(result: Any) -> str:
+    if isinstance(result, tuple) and len(result) == 5 and np.ndim(result[1]):
+        return vector_reward(result[1]).removesuffix(".")
+    wanted = "(obs, reward, terminated, truncated, info), with one number as the reward"
+    return f"step must return {wanted}, but gave {result!r:.200}"

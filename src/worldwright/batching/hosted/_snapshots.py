@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from worldwright.core.hooks import hook
 from worldwright.core.stateful import authored
 
 ROOT, OVER = 0, -1  # positions are numbered in the order in which they were reached
@@ -17,6 +18,7 @@ class Snapshots:
 
     def __init__(self, envs: Sequence[Any]) -> None:
         self._envs, self._games = envs, [authored(env) for env in envs]
+        self._movers = [hook(env, "current_player") for env in envs]
         self._saved = [[game.save_state()] for game in self._games]
 
     def step(self, row: int, position: int, action: int) -> tuple[Any, list[Any]]:
@@ -24,9 +26,9 @@ class Snapshots:
         game, saved = self._games[row], self._saved[row]
         try:
             game.load_state(_copied(saved[position]))
-            mover = game.current_player()
+            mover = self._movers[row]()
             obs, reward, terminated, truncated, _ = self._envs[row].step(action)
-            passed = game.current_player() != mover
+            passed = self._movers[row]() != mover
             if terminated or truncated:
                 return obs, [reward, terminated, truncated, passed, OVER]
             saved.append(game.save_state())

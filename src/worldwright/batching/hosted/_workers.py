@@ -19,7 +19,7 @@ import cloudpickle
 
 from worldwright.batching.hosted._lifeline import ParentWatch, isolation
 from worldwright.batching.hosted._shard import Shard
-from worldwright.core.errors import RunError, UsageError
+from worldwright.core.errors import RunError, UsageError, users_frames
 from worldwright.core.reflection.copying import faithful_pickle
 
 _START = f"import pickle, sys; sys.path[:] = pickle.load(sys.stdin.buffer); import {__name__}; {__name__}.serve()"
@@ -121,7 +121,7 @@ def serve() -> None:
 
 def _pickled_error(error: Exception) -> bytes:
     trace = "".join(traceback.format_exception(error))
-    error.add_note(f"In a worker process:\n{''.join(traceback.format_tb(error.__traceback__))}")
+    error.add_note(f"In a worker process:\n{''.join(traceback.format_tb(users_frames(error.__traceback__)))}")
     try:
         pickle.loads(reply := cloudpickle.dumps((True, error)))
     except Exception:  # many exceptions cannot be rebuilt from their arguments

@@ -7,21 +7,27 @@ from worldwright.core.errors import UsageError
 from worldwright.sources.adapters._device import DeviceTraits
 from worldwright.sources.adapters._functional import Functional
 from worldwright.sources.adapters._gymnasium import Gymnasium
+from worldwright.sources.adapters._gymnax import Gymnax
+from worldwright.sources.adapters._methods import GymnasiumMethods
 from worldwright.sources.adapters._multiagent import MultiAgentEnvironment
 from worldwright.sources.adapters._pettingzoo import PettingZooAEC, PettingZooParallel
 from worldwright.sources.adapters._traits import Traits
+from worldwright.sources.adapters._tuples import TupleAgents
 from worldwright.sources.adapters.base import Adapter, OwnAdapter
 from worldwright.sources.spec import EnvSpec
 
 # The first that recognises an instance takes it.
 ADAPTERS: list[Adapter] = [
     Functional(),
+    TupleAgents(),
     Gymnasium(),
     PettingZooParallel(),
     DeviceTraits(),
     MultiAgentEnvironment(),
     OwnAdapter(),
     PettingZooAEC(),
+    Gymnax(),
+    GymnasiumMethods(),
     Traits(),
 ]
 
@@ -32,10 +38,15 @@ def adapter_for(env: object, adapters: Sequence[Adapter] = ADAPTERS) -> Adapter:
         if adapter.recognises(env):
             return adapter
     raise UsageError(
-        f"A {type(env).__name__} is not an environment. Give a ww.Env, a Gymnasium or PettingZoo parallel "
-        "environment, a class from worldwright.multiagent or worldwright.traits, a function that builds one, or "
-        "anything that ww.make takes."
+        f"A {type(env).__name__} is not an environment. Give a ww.Env, a Gymnasium, PettingZoo or gymnax "
+        "environment, an object with Gymnasium's observation_space, action_space, reset and step, a class from "
+        "worldwright.multiagent or worldwright.traits, a function that builds one, or anything that ww.make takes."
     )
+
+
+def is_environment(env: object) -> bool:
+    """Whether some adapter takes `env`."""
+    return any(adapter.recognises(env) for adapter in ADAPTERS)
 
 
 def adapted(env: object, indexed: bool = False, adapters: Sequence[Adapter] = ADAPTERS) -> Any:

@@ -9,7 +9,7 @@ from worldwright.core.errors import ContractError
 from worldwright.core.hooks import hook
 from worldwright.core.stateful import authored
 from worldwright.core.types import GymEnv
-from worldwright.sources.adapters.base import Adapter, Inspect, Recipe, stateful_hooks
+from worldwright.sources.adapters.base import Adapter, Inspect, Recipe, name_of, stateful_hooks
 from worldwright.sources.make import GYM_PREFIX, as_json
 from worldwright.sources.spec import EnvSpec
 from worldwright.sources.teams import Team
@@ -22,7 +22,7 @@ class Gymnasium(Adapter):
         return isinstance(env, gymnasium.Env) and not isinstance(env, Team)
 
     def inspect(self, env: GymEnv, spec_of: Inspect) -> EnvSpec:
-        name, limit = type(authored(env)).__name__, None
+        name, limit = name_of(env), None
         for attribute in ("observation_space", "action_space"):
             if (space := getattr(env, attribute, None)) is None:
                 raise ContractError(f"{name} has no {attribute}. Set it to one of Gymnasium's spaces.")

@@ -2,9 +2,8 @@
 
 from typing import Any
 
-from worldwright.core.errors import UsageError
-from worldwright.core.stateful import authored
-from worldwright.sources.adapters.base import Adapter, Inspect, is_instance, stateful_hooks
+from worldwright.sources.adapters._turns import TurnTaking
+from worldwright.sources.adapters.base import Adapter, Inspect, is_instance, name_of, stateful_hooks
 from worldwright.sources.spec import EnvSpec
 from worldwright.sources.teams import Team
 
@@ -24,7 +23,7 @@ class PettingZooParallel(Adapter):
             team.observation_space,
             team.action_space,
             team.groups,
-            name=type(authored(parallel)).__name__,
+            name=name_of(parallel),
             hooks=stateful_hooks(team) & _HOOKS,
             stateful=True,
             render_fps=team.metadata.get("render_fps") or 30,
@@ -38,7 +37,4 @@ class PettingZooAEC(Adapter):
     def adapt(self, env: Any) -> Any:
         from pettingzoo.utils.conversions import aec_to_parallel
 
-        if not env.metadata.get("is_parallelizable"):
-            name = type(env).__name__
-            raise UsageError(f"{name} is a PettingZoo environment whose agents take turns. Give a parallel one.")
-        return aec_to_parallel(env)
+        return aec_to_parallel(env) if getattr(env, "metadata", {}).get("is_parallelizable") else TurnTaking(env)

@@ -80,6 +80,11 @@ class TraitsEnv(Forwarding, gymnasium.Env[Any, Any]):
         terminated = done and bool(self.env.was_terminated())
         return self._observation(seen, self._stepper), reward, terminated, done and not terminated, {}
 
+    @property
+    def current_player(self) -> Any:
+        """The game's own method. For any other class there is no such attribute."""
+        return self.env.current_player
+
     def terminal_but_not_done(self) -> bool:
         """For the checker, which asks in mid-episode."""
         return bool(self.env.was_terminated())

@@ -6,6 +6,7 @@ from collections.abc import Callable
 from typing import Any, NamedTuple
 
 from worldwright.core.hooks import OPTIONAL_HOOKS, hook
+from worldwright.core.stateful import authored, takes
 from worldwright.sources.spec import EnvSpec
 
 Inspect = Callable[[object], EnvSpec]
@@ -67,6 +68,28 @@ class OwnAdapter(Adapter):
 def is_instance(env: object, module: str, name: str) -> bool:
     """`isinstance`, without importing the class: nothing can be an instance of one that is not loaded."""
     return isinstance(env, getattr(sys.modules.get(module), name, ()))
+
+
+def name_of(env: Any) -> str:
+    """For people: the name of the class that its author wrote, unless that is PettingZoo's customary `raw_env`."""
+    name = type(authored(env)).__name__
+    return getattr(env, "metadata", {}).get("name", name) if name == "raw_env" else name
+
+
+def rendering_metadata(env: Any) -> dict[str, Any]:
+    """Its metadata. A `render` that still takes the old `mode` argument is taken to draw pictures."""
+    metadata = dict(getattr(env, "metadata", None) or {})
+    modes = [*metadata.get("render_modes", ()), *["rgb_array"] * _takes_mode(env)]
+    return metadata | {"render_modes": list(dict.fromkeys(modes))}
+
+
+def rendered(env: Any, mode: str | None) -> Any:
+    """What `render` gives in the mode that `env` was set to."""
+    return authored(env).render(mode=mode) if mode and _takes_mode(env) else env.render()
+
+
+def _takes_mode(env: Any) -> bool:
+    return (render := hook(authored(env), "render")) is not None and takes(render, "mode")
 
 
 def stateful_hooks(env: Any) -> frozenset[str]:
