@@ -59,6 +59,8 @@ def test_it_is_checked_batched_trained_exported_and_drawn(id, tmp_path, request)
     env = ww.make(id)
     if "physics3d" in type(env).__module__:
         request.getfixturevalue("_opengl")
+    if spec := gymnasium.registry.get(f"worldwright/{id}"):
+        assert spec.max_episode_steps == env.max_steps
     env.max_steps = LIMIT
 
     report = ww.check(env, effort=0.001)

@@ -49,11 +49,12 @@ def test_steps_and_starts_are_drawn_as_the_table_says():
     obs, state = envs.reset(jax.random.key(0))
     actions = np.random.default_rng(0).integers(6, size=30_000)
     obs, step = jax.device_get((obs, envs.step(state, actions)[1]))
+    obs, final_obs = obs["observation"], step.final_obs["observation"]
     assert np.bincount(obs, minlength=500) == pytest.approx(theirs.initial_state_distrib * 30_000, abs=45)
-    found = zip(obs, actions, step.final_obs, step.reward, step.terminated, strict=True)
+    found = zip(obs, actions, final_obs, step.reward, step.terminated, strict=True)
     odds = np.array([chances(theirs.P[s][a])[tuple(outcome)] for s, a, *outcome in found])
     assert (odds[odds < 1] > 0.5).mean() == pytest.approx(0.8, abs=0.02)
-    np.testing.assert_array_equal(step.info["action_mask"][:500], [theirs.action_mask(s) for s in step.final_obs[:500]])
+    np.testing.assert_array_equal(step.info["action_mask"][:500], [theirs.action_mask(s) for s in final_obs[:500]])
 
 
 def test_the_grid_is_crossed_in_eight_moves():

@@ -106,6 +106,7 @@ def test_one_name_serves_both_kinds(wrap, earned):
 
 def test_a_gymnasium_wrapper_survives_its_spec_and_a_worker():
     env = AffineRewWrapper(gymnasium.make("CartPole-v1"), r_scale=5)
+    assert isinstance(env, gymnasium.RewardWrapper)
     assert gymnasium.make(env.spec).reward(1) == 5
     assert play(ww.batch(env, 1, workers=1), np.zeros((1, 1), int))[1].reward.item() == 5
 

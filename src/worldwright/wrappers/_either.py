@@ -25,7 +25,7 @@ class EitherWrapper:
         if not isinstance(env, Env | gymnasium.Env):
             raise UsageError(f"{cls.__name__} wraps a ww.Env or a Gymnasium environment, but got {env!r:.80}.")
         named: Any = cls
-        sided: Any = _joined(named, _AroundEnv if isinstance(env, Env) else _AroundGymnasium)
+        sided: Any = _joined(named, _AroundEnv if isinstance(env, Env) else _around_gymnasium(cls))
         return sided.__new__(sided, *args, **kwargs)
 
     def __init__(self, env: Any, **settings: Any) -> None:
@@ -65,6 +65,14 @@ class _AroundGymnasium(gymnasium.Wrapper, gymnasium.utils.RecordConstructorArgs)
     def step(self, action: PyTree) -> tuple[Any, float, bool, bool, dict[str, Any]]:
         obs, reward, terminated, truncated, info = self.env.step(action)
         return obs, float(self.map_reward(reward)), bool(terminated or self._ends(obs)), truncated, info
+
+
+class _AroundRewards(_AroundGymnasium, gymnasium.RewardWrapper):
+    pass
+
+
+def _around_gymnasium(cls: type) -> type:
+    return _AroundRewards if hasattr(cls, "reward") else _AroundGymnasium
 
 
 @functools.cache
