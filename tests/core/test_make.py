@@ -4,10 +4,10 @@ import sys
 import gymnasium
 import pytest
 from worlds import Slider
-from worldwright.runs._origin import origin_of
 
 import worldwright as ww
 from worldwright.sources import registry
+from worldwright.sources.source import resolve
 
 SOURCE = """
 from dataclasses import dataclass
@@ -95,7 +95,7 @@ def test_a_data_file_goes_to_what_opens_its_suffix(tmp_path, monkeypatch):
     monkeypatch.syspath_prepend(tmp_path)
     monkeypatch.chdir(tmp_path)
     monkeypatch.setitem(registry.openers, ".level", "level_reader:read")
-    assert (env := ww.make("first.LEVEL", scale=2)).speed == 0.5
-    assert origin_of("first.LEVEL", {}, env) == ("first", str(tmp_path / "first.LEVEL"), {})
+    assert ww.make("first.LEVEL", scale=2).speed == 0.5
+    assert (resolve("first.LEVEL").name, *resolve("first.LEVEL").recipe) == ("first", str(tmp_path / "first.LEVEL"), {})
     with pytest.raises(ValueError, match="Did you mean 'scale'"):
         ww.make("first.LEVEL", scal=2)

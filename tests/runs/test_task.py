@@ -105,6 +105,13 @@ def test_training_and_evaluation_are_of_one_task_after_any_edit_or_resume(style,
     assert copies == ["0", str(values["extra"])]
 
 
+@pytest.mark.parametrize("style", STYLES)
+def test_an_edit_during_a_run_changes_neither_training_nor_evaluation(style, project):
+    write(project, style)
+    run = train(rollouts=2, callback=lambda record: write(project, style, base=5, bonus=10))
+    assert run.metrics[-1]["return"] == run.evaluation.mean_return == 4
+
+
 def test_an_edit_empties_the_replay_buffer_and_keeps_a_curriculum(project):
     write(project)
     agent = DQN(num_envs=2, rollout_steps=6, buffer_size=60, hidden=(4,), batch_size=2)

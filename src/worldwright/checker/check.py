@@ -8,28 +8,62 @@ from pathlib import Path
 from typing import Any
 
 from worldwright.checker import _compiled
-from worldwright.checker.checks import effects, endings, games, goals, masks, observations, own, repeats, tracing
+from worldwright.checker.checks import (
+    effects,
+    endings,
+    games,
+    goals,
+    indexing,
+    masks,
+    memory,
+    observations,
+    own,
+    repeats,
+    rewards,
+    tracing,
+)
 from worldwright.checker.collect import collect_episodes, play_randomly, record_statistics
 from worldwright.checker.context import AbortCheck, CheckContext
 from worldwright.checker.episode import Episode
 from worldwright.checker.instances import adapt, build_instance, record_traits, run_checks
-from worldwright.checker.report import KINDS, Report
+from worldwright.checker.report import KINDS, OUT_OF_TIME, Report
 from worldwright.checker.runner import Runner
 from worldwright.checker.watchdog import SLOW_COMPILE
 from worldwright.core.env import Env
 from worldwright.core.errors import UsageError, suggest
+from worldwright.core.pytree import with_jax_arrays
 from worldwright.core.stateful import authored
 from worldwright.core.values import positive_number, whole_number
 from worldwright.sources.adapters import adapted
 from worldwright.sources.source import resolve
 
 Check = Callable[[CheckContext, Runner, list[Episode]], None]
-_FOR_EVERY_STYLE = (
-    *(goals.check_goals, repeats.check_determinism, endings.check_endings),
-    *(repeats.check_seed_variety, masks.check_masks, games.check_game),
-)
-_ON_NEW_INSTANCES = (repeats.check_shared_rngs, repeats.check_isolation, repeats.check_rendering)
-_COMPILED = (_compiled.check_after_the_end, _compiled.check_picture, _compiled.check_batch)
+_FOR_EVERY_STYLE: dict[str, Check] = {
+    "rewards": rewards.check_rewards,
+    "goals": goals.check_goals,
+    "repeating from a seed": repeats.check_determinism,
+    "endings": endings.check_endings,
+    "variety between seeds": repeats.check_seed_variety,
+    "masks": masks.check_masks,
+    "the game's rules": games.check_game,
+}
+_BY_COMPARISON: dict[str, Check] = {
+    "dead actions": effects.check_dead_actions,
+    "lag": effects.check_lag,
+    "memory": memory.check_memory,
+}
+_ON_NEW_INSTANCES: dict[str, Check] = {
+    "shared generators": repeats.check_shared_rngs,
+    "shared state": repeats.check_isolation,
+    "render": repeats.check_rendering,
+    "restarting": endings.check_restarting,
+}
+_COMPILED: dict[str, Check] = {
+    "steps after the end": _compiled.check_after_the_end,
+    "render": _compiled.check_picture,
+    "indexing": indexing.check_indexing,
+    "batching": _compiled.check_batch,
+}
 
 
 def check(
@@ -66,6 +100,9 @@ def check(
         raise UsageError("A list or a batch is not an environment. Check each environment by itself.")
     context = CheckContext(source, seed=seed, effort=effort, seconds=seconds, timeout=timeout)
     run_checks(context, _check_everything)
+    if context.cut_short:
+        cut = f"{OUT_OF_TIME} while checking {', '.join(context.cut_short)}. Give it more than {seconds:g} seconds."
+        context.report("unchecked", cut)
     report = context.final_report(ignore)
     return dataclasses.replace(report, name=str(env)) if isinstance(env, str | Path) else report
 
@@ -86,7 +123,7 @@ def _check_everything(context: CheckContext, built: object, env: Any) -> None:
         if not context.copyable:
             context.report("unchecked", "There was only one instance, so leaks, sharing and render were not checked.")
         elif not context.found("seed-ignored"):
-            _run_each(context, runner, episodes, *_ON_NEW_INSTANCES)
+            _run_each(context, runner, episodes, _ON_NEW_INSTANCES)
         if context.spec.indexed:
             play_randomly(context, Runner(context, adapted(built, indexed=True)), 4000)
 
@@ -94,6 +131,7 @@ def _check_everything(context: CheckContext, built: object, env: Any) -> None:
 def _check_compiled(context: CheckContext, env: Env) -> None:
     tracing.check_contract(context, env)
     tracing.check_names(context, env)
+    env = with_jax_arrays(env)
     record_traits(context, env)
     with context.reporting_errors("unchecked"):
         tracing.check_traces(context, env)
@@ -101,7 +139,7 @@ def _check_compiled(context: CheckContext, env: Env) -> None:
     context.factory = _compiled.stateful_factory(context, env)
     context.effort /= 2  # a compiled step of one row is slow, and there is less to look for
     runner = Runner(context, context.factory(), SLOW_COMPILE)  # kernels compile at their first call
-    _run_each(context, runner, _check_by_playing(context, runner), *_COMPILED)
+    _run_each(context, runner, _check_by_playing(context, runner), _COMPILED)
 
 
 def _check_by_playing(context: CheckContext, runner: Runner) -> list[Episode]:
@@ -111,17 +149,19 @@ def _check_by_playing(context: CheckContext, runner: Runner) -> list[Episode]:
         raise AbortCheck
     record_statistics(context, runner, episodes)
     observations.check_variation(context, runner, episodes)
-    _run_each(context, runner, episodes, *_FOR_EVERY_STYLE)
+    observations.check_views(context, episodes)
+    _run_each(context, runner, episodes, _FOR_EVERY_STYLE)
     if context.found("seed-ignored"):
         context.report("unchecked", "Episodes do not repeat, so the checks that compare two were left out.")
     else:
-        _run_each(context, runner, episodes, effects.check_dead_actions, effects.check_lag)
+        _run_each(context, runner, episodes, _BY_COMPARISON)
+    context.subject = "actions out of bounds"
     effects.play_out_of_bounds(context, runner)
-    _run_each(context, runner, episodes, own.check_own)
+    _run_each(context, runner, episodes, {"its own faults": own.check_own})
     return episodes
 
 
-def _run_each(context: CheckContext, runner: Runner, episodes: list[Episode], *checks: Check) -> None:
-    for one in checks:
+def _run_each(context: CheckContext, runner: Runner, episodes: list[Episode], checks: dict[str, Check]) -> None:
+    for context.subject, one in checks.items():
         with context.reporting_errors("unchecked"):
             one(context, runner, episodes)

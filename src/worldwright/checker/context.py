@@ -2,6 +2,7 @@
 
 import contextlib
 import dataclasses
+import math
 import os
 import sysconfig
 import traceback
@@ -19,9 +20,9 @@ from worldwright.core.types import PyTree
 from worldwright.sources.source import Source
 from worldwright.sources.spec import EnvSpec
 
-_OURS = str(Path(__file__).parents[1])
+_OURS = os.path.join(Path(__file__).parents[1], "")
+_LIBRARIES = (_OURS, sysconfig.get_path("stdlib"), sysconfig.get_path("purelib"), "<frozen")
 _CALLERS = tuple(os.path.join(_OURS, package, "") for package in ("checker", "core", "batching"))
-_LIBRARIES = (_OURS, sysconfig.get_path("stdlib"), sysconfig.get_path("purelib"))
 _SEVERITY_RANK = {"error": 0, "warning": 1, "note": 2}
 
 
@@ -46,16 +47,20 @@ class CheckContext:
         name = source.given if isinstance(source.given, str) else getattr(source.given, "__name__", "The environment")
         self.summary = Report(name, [], [], [], None, None, 0, None, None)  # what has been measured so far
         self._findings: dict[tuple[str, str], Finding] = {}
-        self._work_until = self._clock_until = 0.0
+        self.subject = "every step"  # what is being checked
+        self.cut_short: dict[str, None] = {}  # the subjects for which time ran out
+        self.deadline, self._work_until = math.inf, 0.0
 
     def start_budget(self, steps: int, share_of_time: float) -> None:
         """Begin a check that may take this many steps, and this share of the time."""
         self._work_until = self.work + steps * self.effort
-        self._clock_until = self.watchdog.clock + share_of_time * self.seconds
+        self.deadline = self.watchdog.clock + share_of_time * self.seconds
 
     @property
     def in_time(self) -> bool:
-        return self.watchdog.clock <= self._clock_until
+        if late := self.watchdog.clock > self.deadline:
+            self.cut_short[self.subject] = None
+        return not late
 
     @property
     def within_budget(self) -> bool:
@@ -138,6 +143,16 @@ def source_location(frames: list[traceback.FrameSummary]) -> str:
     outside = [frame for frame in frames if not frame.filename.startswith(_CALLERS)]
     chosen = [frame for frame in outside if not frame.filename.startswith(_LIBRARIES)] or outside
     return "".join(f"\n{f.filename}, line {f.lineno}, in {f.name}:\n  {f.line}" for f in chosen[-1:])
+
+
+def authors_frame(frames: list[traceback.FrameSummary]) -> traceback.FrameSummary | None:
+    """The innermost frame of the author's code, unless that called code of ours."""
+    for frame in reversed(frames):
+        if frame.filename.startswith(_OURS):
+            break
+        if not frame.filename.startswith(_LIBRARIES):
+            return frame
+    return None
 
 
 def when(step: int) -> str:

@@ -131,9 +131,8 @@ def first_difference(a: Episode, b: Episode, rewards: bool = True) -> Difference
 def _differences(a: Trajectory, b: Trajectory, rewards: bool) -> Iterable[Difference]:
     layout, whose, count = a.agent.observations, a.agent.whose, min(len(a.obs), len(b.obs))
     if at := first_true(differs(a.obs[:count], b.obs[:count]) & layout.features):
-        yield Difference(
-            a.start + at.step, f"{layout.describe(at.column)}{whose} is {a.obs[at]:.6g} against {b.obs[at]:.6g}"
-        )
+        how = "differs" if layout.leaf_at(at.column).opaque else f"is {a.obs[at]:.6g} against {b.obs[at]:.6g}"
+        yield Difference(a.start + at.step, f"{layout.describe(at.column)}{whose} {how}")
     steps = min(len(a.rewards), len(b.rewards))
     if rewards and (at := first_true(differs(np.array(a.rewards[:steps]), np.array(b.rewards[:steps]))[:, None])):
         values = f"{a.rewards[at.step]:.6g} against {b.rewards[at.step]:.6g}"

@@ -15,9 +15,9 @@ from worldwright.checker.checks.tracing import guarded
 from worldwright.checker.context import AbortCheck, CheckContext, describe_error, source_location
 from worldwright.checker.rngs import changed_global_rng, global_rng_states, global_rngs_restored, seed_global_rngs
 from worldwright.checker.runner import Runner
-from worldwright.checker.watchdog import SLOW_START
+from worldwright.checker.watchdog import SLOW_COMPILE, SLOW_START
 from worldwright.core.errors import ContractError, UsageError
-from worldwright.core.spaces.plain import unmasked
+from worldwright.core.spaces.plain import leaf_spaces, unmasked
 from worldwright.core.stateful import authored
 from worldwright.sources.adapters import adapter_for, spec_of
 from worldwright.sources.requirements import fitting_agents
@@ -56,14 +56,14 @@ def run_checks(context: CheckContext, checks: Callable[[CheckContext, object, An
             context.report("hangs", seen, context.episode)
 
 
-def build_instance(context: CheckContext, first: bool = False) -> object:
-    """A new instance. For the `first`, a UsageError is raised, and imports may use the global generators."""
+def build_instance(context: CheckContext, first: bool = False, render_mode: str | None = None) -> object:
+    """A new instance. For the `first`, a UsageError is raised, and imports may be slow and use global generators."""
     with global_rngs_restored():
         seed_global_rngs(_UNUSUAL_SEED)  # so that instances are alike, and a constructor that reseeds is detected
         before = global_rng_states()
         try:
-            with context.watchdog.timing("The constructor", SLOW_START):
-                built = context.factory()
+            with context.watchdog.timing("The constructor", SLOW_COMPILE if first else SLOW_START):
+                built = context.source.construct(render_mode) if render_mode else context.factory()
         except (Exception, SystemExit) as error:
             if first and isinstance(error, UsageError):
                 raise
@@ -86,11 +86,13 @@ def adapt(context: CheckContext, built: object) -> Any:
         raise AbortCheck from None
 
 
-def fresh_runner(context: CheckContext, fallback: Runner | None = None) -> contextlib.AbstractContextManager[Runner]:
+def fresh_runner(
+    context: CheckContext, fallback: Runner | None = None, render_mode: str | None = None
+) -> contextlib.AbstractContextManager[Runner]:
     """A runner on a new instance, which is closed afterwards; or `fallback`, if there is only one instance."""
     if fallback and not context.copyable:
         return contextlib.nullcontext(fallback)
-    return contextlib.closing(Runner(context, adapt(context, build_instance(context))))
+    return contextlib.closing(Runner(context, adapt(context, build_instance(context, render_mode=render_mode))))
 
 
 def record_traits(context: CheckContext, env: object) -> None:
@@ -107,8 +109,7 @@ def record_traits(context: CheckContext, env: object) -> None:
 def _traits_by_spaces(spec: EnvSpec) -> list[str]:
     """The traits whose agents take these spaces, whatever methods the environment has."""
     obs_space = unmasked(spec.observation_space)
-    parts = obs_space.values() if isinstance(obs_space, dict) else [obs_space]
-    indexed = all(isinstance(part, spaces.Discrete | spaces.MultiDiscrete | spaces.Tuple) for part in parts)
+    indexed = all(isinstance(part, spaces.Discrete | spaces.MultiDiscrete) for part in leaf_spaces(obs_space))
     discrete, continuous = isinstance(spec.action_space, spaces.Discrete), isinstance(spec.action_space, spaces.Box)
     holds = {
         "DiscreteEnv": indexed and discrete,

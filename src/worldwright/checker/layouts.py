@@ -14,6 +14,7 @@ from worldwright.core.types import PyTree, Space
 from worldwright.core.values import as_array
 
 _UNBOUNDED_REACH = 3.0  # how far an untrained policy strays where there is no bound
+_NO_BOUND = 1e8  # such a number stands for infinity
 _OPAQUE_CHOICES = 1000
 
 
@@ -47,9 +48,12 @@ class Layout:
         self.low = np.concatenate([[], *(leaf.low for leaf in self.leaves)])
         self.high = np.concatenate([[], *(leaf.high for leaf in self.leaves)])
 
+    def leaf_at(self, column: int) -> Leaf:
+        return next(leaf for leaf in self.leaves if column < leaf.columns.stop)
+
     def describe(self, column: int) -> str:
         """A column as the author would index it, such as `obs['position'][1]`."""
-        leaf = next(leaf for leaf in self.leaves if column < leaf.columns.stop)
+        leaf = self.leaf_at(column)
         index = () if leaf.opaque else np.unravel_index(column - leaf.columns.start, leaf.space.shape)
         return self.name + leaf.path + (f"[{', '.join(map(str, index))}]" if index else "")
 
@@ -97,8 +101,8 @@ class ActionLayout(Layout):
         for leaf in self.leaves:
             self.integer[leaf.columns] = leaf.opaque or leaf.space.dtype.kind != "f"
         self.zero = np.clip(0, self.low, self.high)
-        self.min_action = np.where(np.abs(self.low) < 1e29, self.low, self.zero - _UNBOUNDED_REACH)
-        self.max_action = np.where(np.abs(self.high) < 1e29, self.high, self.zero + _UNBOUNDED_REACH)
+        self.min_action = np.where(np.abs(self.low) < _NO_BOUND, self.low, self.zero - _UNBOUNDED_REACH)
+        self.max_action = np.where(np.abs(self.high) < _NO_BOUND, self.high, self.zero + _UNBOUNDED_REACH)
         self.choices = choice_counts(space) if isinstance(space, spaces.Discrete | spaces.MultiDiscrete) else []
 
     def from_unit(self, unit: np.ndarray) -> np.ndarray:

@@ -15,6 +15,7 @@ from worldwright.core.types import PyTree
 
 _WIDTH = 100
 _ACTIONS_SHOWN = 6
+OUT_OF_TIME = "Time ran out"  # how the note that says so begins
 Severity = Literal["error", "warning", "note"]
 
 
@@ -107,6 +108,11 @@ class Report:
         """Whether there is no error and no warning."""
         return not self.faults
 
+    @property
+    def complete(self) -> bool:
+        """Whether every check had the time that it needed."""
+        return not any(finding.kind == "unchecked" and OUT_OF_TIME in finding.seen for finding in self.findings)
+
     def assert_ok(self) -> None:
         """For a test: raise an AssertionError that holds the report, unless it is `ok`."""
         __tracebackhide__ = True
@@ -115,7 +121,7 @@ class Report:
 
     def to_dict(self) -> dict[str, Any]:
         """Everything, as plain data."""
-        return {"ok": self.ok} | _plain(vars(self))
+        return {"ok": self.ok, "complete": self.complete} | _plain(vars(self))
 
     def to_json(self) -> str:
         return json.dumps(self.to_dict())
@@ -133,11 +139,14 @@ class Report:
         return "\n\n".join([head, *map(str, self.findings), self._verdict()])
 
     def __repr__(self) -> str:
-        return f"<Report on {self.name}: {', '.join(finding.kind for finding in self.faults) or 'ok'}>"
+        sound = "ok" if self.complete else "incomplete"
+        return f"<Report on {self.name}: {', '.join(finding.kind for finding in self.faults) or sound}>"
 
     def _verdict(self) -> str:
         counts = {name: sum(f.severity == name for f in self.findings) for name in ("error", "warning")}
         found = " and ".join(f"{n} {name}{'s' * (n > 1)}" for name, n in counts.items() if n)
+        if not self.complete:
+            return f"Incomplete: time ran out after {self.steps:,} steps, with {found or 'no fault'} found so far."
         return f"{found or 'No fault'} found in {self.steps:,} steps."
 
 

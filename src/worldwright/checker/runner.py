@@ -12,16 +12,18 @@ from worldwright.checker.checks.episodes import check_aliasing, check_dtypes, ch
 from worldwright.checker.context import AbortCheck, CheckContext, describe_error, when
 from worldwright.checker.episode import AgentId, AgentSpec, Episode, JointAction, Policy, Returned, Trajectory
 from worldwright.checker.layouts import ActionLayout, ObservationLayout
-from worldwright.checker.policies import replaying
+from worldwright.checker.policies import replaying, sampling, uniform
 from worldwright.checker.report import Severity
 from worldwright.checker.rngs import changed_global_rng, global_rng_states, seed_global_rngs
 from worldwright.checker.values import snapshot
 from worldwright.checker.watchdog import SLOW_START
 from worldwright.core.errors import ContractError
 from worldwright.core.hooks import hook
-from worldwright.core.spaces.plain import MASK
+from worldwright.core.spaces.plain import MASK, flat_mask
+from worldwright.core.stateful import vector_reward
 from worldwright.core.types import PyTree, Space
 
+_UNRECORDED_STEPS = 64  # between looks at the clock
 _RESULTS = ("observations", "rewards", "terminations", "truncations", "infos")
 
 
@@ -109,6 +111,45 @@ class Runner:
     def replay(self, episode: Episode, limit: int, **options: Any) -> Episode:
         """Play the seed and the first `limit` actions of `episode`, with the options of `play`."""
         return self.play(episode.seed, replaying(episode.actions), min(limit, len(episode)), **options)
+
+    def outlast(self, seed: int | None, limit: int, reset: bool = True) -> tuple[int, bool]:
+        """Play at random and record nothing, which is much quicker: the steps taken, and whether the episode ended."""
+        context, episode = (
+            self.context,
+            self.play(seed, sampling(uniform, self.context.rng), 0) if reset else self._last,
+        )
+        assert episode is not None
+        self._quiet, context.episode, steps = not reset, None, 0
+        choices = {id: list(uniform(self.agent(id).actions, context.rng)) for id in self.possible_agents}
+        masks = {id: traj.masks[-1 if reset else 0] for id, traj in episode.trajectories.items()}
+        masked = any(mask is not None for mask in masks.values())
+
+        def some_steps() -> bool:
+            nonlocal steps
+            for _ in range(_UNRECORDED_STEPS):
+                given = {}
+                for id in self._live_agents():
+                    layout, action, mask = self.agent(id).actions, choices[id][steps % len(choices[id])], masks.get(id)
+                    given[id] = layout.unflatten(action if mask is None else layout.make_legal(action, mask, steps))
+                obs, _, terminated, truncated, info = self.env.step(given[None] if self.single else given)
+                steps += 1
+                if (terminated or truncated) if self.single else not self.env.agents:
+                    return True
+                for id in self._live_agents() if masked else ():
+                    seen, told = (obs, info) if self.single else (obs[id], info.get(id, {}))
+                    masks[id] = self._read_mask(Trajectory(episode, self.agent(id), steps), seen, told)
+            return False
+
+        try:
+            while steps < limit and context.in_time:
+                self._patience = SLOW_START
+                if self.call("step", some_steps):
+                    return steps, True
+        except AbortCheck:
+            return 0, True
+        finally:
+            context.steps += steps
+        return steps, False
 
     def call(self, name: str, method: Callable[..., Any], *args: Any, **kwargs: Any) -> Any:
         """Call into the environment under the watchdog, and report what it raises."""
@@ -203,6 +244,8 @@ class Runner:
             check_separate_views(self.context, episode, obs)
 
     def _record_step(self, traj: Trajectory, obs: Any, reward: Any, terminated: Any, truncated: Any, info: Any) -> None:
+        if type(reward) is not float and np.ndim(reward) and np.asarray(reward).dtype.kind in "biuf":
+            raise self.fault("bad-step", f"{self.context.spec.name}'s {vector_reward(reward)}")
         if type(reward) is not float and (np.ndim(reward) or np.asarray(reward).dtype.kind not in "biuf"):
             raise self.fault("bad-step", f"The reward{traj.agent.whose} is {reward!r:.80}, but must be one number.")
         for name, flag in (("terminated", terminated), ("truncated", truncated)):
@@ -237,9 +280,8 @@ class Runner:
             given = self.call("action_masks", self._action_masks)
         if given is None:
             return None
-        parts, actions = given if isinstance(given, tuple | list) else [given], traj.agent.actions
-        flat = np.ravel(parts[0]) if len(parts) == 1 else np.concatenate([[], *map(np.ravel, parts)])
-        mask, name = flat != 0, f"The action mask{traj.agent.whose}"
+        actions, name = traj.agent.actions, f"The action mask{traj.agent.whose}"
+        mask = flat_mask(given, actions.space)
         if len(mask) != sum(actions.choices):
             raise self.fault("bad-action-mask", f"{name} has {len(mask)} entries, but the actions are {actions.space}.")
         if not all(part.any() for part in actions.split(mask)):

@@ -12,6 +12,7 @@ import jax
 import numpy as np
 from gymnasium import spaces
 
+from worldwright.core.data.tables import as_data
 from worldwright.core.errors import ContractError
 from worldwright.core.fingerprint import Static, hooks_fingerprint
 from worldwright.core.reflection.copying import with_cells
@@ -55,6 +56,7 @@ def flatten(env: Any) -> tuple[dict[Path, Any], Layout]:
         if path in placeholders and placeholders[path] is value:
             leaves[path] = value
             return Node("leaf")
+        value = value if path[0] in static else as_data(value, type(env))
         if _is_traceable(value) and path[0] not in static:
             leaves[path] = _normalised(value, env, path)
             return Node("leaf")
@@ -122,6 +124,11 @@ def unflatten(cls: type, layout: Layout, leaves: Iterable[Any]) -> Any:
     set_note(env, "placeholders", placeholders)
     set_note(env, "spaces", {name: space.value for name, space in layout.computed_spaces})
     return env
+
+
+def with_jax_arrays(env: Any) -> Any:
+    """A copy of `env` whose arrays are JAX's, as compiled code sees them, so that a traced index can read them."""
+    return jax.tree.map(lambda leaf: jax.device_put(leaf) if isinstance(leaf, np.ndarray) else leaf, env)
 
 
 def attributes(env: Any) -> dict[str, Any]:

@@ -1,6 +1,7 @@
 """Trace an environment once, before compiling, and explain what stops it."""
 
 import contextlib
+import re
 import traceback
 from collections.abc import Collection, Iterator, Mapping
 from pathlib import Path
@@ -104,16 +105,22 @@ def validate(env: Env) -> Outcome:
     except Exception as error:
         place = _place(error)
 
-        def fails_there(traced: Collection[str]) -> bool:
+        def failure(traced: Collection[str]) -> str | None:
             with contextlib.suppress(WorldwrightError):
                 try:
                     trace(traced)
                 except Exception as again:
-                    return _place(again) == place
-            return False
+                    return _place(again)
+            return None
 
-        if not fails_there(()):
-            culprits = [name for name in names if fails_there([name])] or names
+        # A NumPy table that is read at a traced index has to stay traced, or it would fail first.
+        tables: list[str] = []
+        while (other := failure(tables)) not in (None, place):
+            if not (needed := [name for name in names if name not in tables and failure([*tables, name]) != other]):
+                break
+            tables.append(needed[0])
+        if other != place:
+            culprits = [name for name in names if name not in tables and failure([*tables, name]) == place] or names
             raise ContractError(_blame_attributes(env, culprits, place)) from None
         with explaining_traced_values(type(env).__name__):
             raise
@@ -126,13 +133,27 @@ def explaining_traced_values(name: str) -> Iterator[None]:
     """Turn JAX's complaint that Python needs a traced value into one that gives the line and the cure."""
     try:
         yield
-    except _NEEDS_A_VALUE as error:
-        cause, cure = _CURES.get(type(error), _OTHERWISE)
+    except IndexError as error:
+        if isinstance(error, _NEEDS_A_VALUE):
+            raise _needs_a_value(name, error) from None
+        if not re.search("(?i)slice.* static", str(error), re.DOTALL):
+            raise
         raise ContractError(
-            f"{name} cannot be compiled: {cause} that is traced, and so is not known "
-            f"until the program runs.\n{_place(error)}\n{cure}; or move the logic into a function decorated "
-            "with @ww.kernel, where plain Python works."
+            f"{name} cannot be compiled: a slice's ends are traced, so its size is not known.\n{_place(error)}\n"
+            "For a window of n entries from i, write data[i + jnp.arange(n)], with n a plain int. For a part whose "
+            "size varies, keep all entries and mask them: jnp.where(jnp.arange(len(data)) < i, data, 0)."
         ) from None
+    except _NEEDS_A_VALUE as error:
+        raise _needs_a_value(name, error) from None
+
+
+def _needs_a_value(name: str, error: Exception) -> ContractError:
+    cause, cure = _CURES.get(type(error), _OTHERWISE)
+    return ContractError(
+        f"{name} cannot be compiled: {cause} that is traced, and so is not known "
+        f"until the program runs.\n{_place(error)}\n{cure}; or move the logic into a function decorated "
+        "with @ww.kernel, where plain Python works."
+    )
 
 
 def _blame_attributes(env: Env, names: list[str], place: str) -> str:

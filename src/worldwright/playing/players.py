@@ -16,6 +16,7 @@ from worldwright.core.errors import ContractError
 from worldwright.core.hooks import hook
 from worldwright.core.keys import key_from_bits
 from worldwright.core.precision.states import check_state
+from worldwright.core.pytree import with_jax_arrays
 from worldwright.core.spaces.mapping import array_space, encoded, needs_encoding
 from worldwright.core.spaces.masks import with_mask
 from worldwright.core.spaces.plain import ARRAY_SPACES, leaf_spaces, mask_of, to_numpy
@@ -118,6 +119,8 @@ class FunctionalPlayer(Player):
         (validate if jit else check_hooks)(env)
         self.env, self.spec = env, spec
         self._stepper = Stepper(env, brief=True) if jit else None
+        holds_tables = not jit and any(isinstance(leaf, np.ndarray) for leaf in jax.tree.leaves(env))
+        self._eager = with_jax_arrays(env) if holds_tables else env  # so that its hooks see what compiled ones do
         self._state: PyTree = None
         self._stepped = False
 
@@ -136,15 +139,15 @@ class FunctionalPlayer(Player):
             first, self._state = self._stepper.reset(seed_bits(seed)), None
             obs, self.mask = first.obs, first.mask
         else:
-            obs, self._state = begin(self.env, key_from_bits(seed_bits(seed)))
-            self.mask = first_mask(self.env, self._state)
+            obs, self._state = begin(self._eager, key_from_bits(seed_bits(seed)))
+            self.mask = first_mask(self._eager, self._state)
         return _on_host(obs)
 
     def step(self, action: PyTree) -> Outcome:
         if self._stepper:
             self._state, outcome = None, self._stepper.step(action)
         else:
-            self._state, outcome = advance(self.env, self._state, action)
+            self._state, outcome = advance(self._eager, self._state, action)
             outcome = _on_host(outcome)
             if not self._stepped:
                 self._stepped = True
@@ -153,7 +156,7 @@ class FunctionalPlayer(Player):
         return outcome
 
     def mover(self) -> int:
-        return int(player_of(self.env, self.env.world_of(self.state)))
+        return int(player_of(self._eager, self.env.world_of(self.state)))
 
     def position(self) -> dict[str, Any]:
         return {"state": self.state, "env": self.env}

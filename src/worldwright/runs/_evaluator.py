@@ -36,25 +36,18 @@ _CHOOSING = 0x5EED5EED  # turns a run's seed into that of the episodes that choo
 class Evaluator:
     """Evaluates a run on a batch of its own, since training's is in mid-episode and a callback may have changed it."""
 
-    def __init__(self, config: RunConfig, training: Batch, stack: contextlib.ExitStack) -> None:
-        self._config, self._training, self._stack = config, training, stack
+    def __init__(self, config: RunConfig, envs: Batch, training: Batch, stack: contextlib.ExitStack) -> None:
+        self._config, self._envs, self._training, self._stack = config, envs, training, stack
         self._episodes, spec = config.eval_episodes, training.spec
         self._asked = config.eval_source is not None or spec.turns
         self._chooses = not spec.turns and sum((spec.groups or {}).values()) <= 1  # no opponent learns too
-        self._opened: Batch | None = None
         self._precompiling: Future[None] | None = None
-
-    def prepare(self, policy: Policy) -> None:
-        """Refuse an evaluation environment that does not fit."""
-        if self._asked:
-            as_actor(policy, self._envs.spec)
 
     def start(self, folder: RunFolder, run: Description, total: int, policy: Policy) -> None:
         """Begin a run of `total` steps. What its report needs is compiled on the core that training leaves idle."""
         self._folder, self._contest, self._total = folder, run.contest, total
         self._since = run.edits[-1].steps if run.edits else 0
-        envs = self._envs if self._episodes and not self._training.spec.stateful else None
-        self._precompiling = self._stack.enter_context(ThreadPoolExecutor(1)).submit(self._precompile, envs, policy)
+        self._precompiling = self._stack.enter_context(ThreadPoolExecutor(1)).submit(self._precompile, policy)
 
     def on_record(self, record: Record) -> None:
         """Log an evaluation, if one is due."""
@@ -82,15 +75,6 @@ class Evaluator:
         limit = self._limit(rows)
         greedy = self._evaluate(policy, rows, seed=self._config.seed)
         return Outcome(policy, steps, greedy, self._sampled(policy, greedy, rows), limit)
-
-    @property
-    def _envs(self) -> Batch:
-        if self._opened is None:
-            config, sides = self._config, 1 + self._training.spec.turns
-            source = config.eval_source or (config.source.first if sides == 2 else config.source)
-            rows = max(1, min(math.ceil(self._episodes / sides), _MOST_ROWS))
-            self._opened = self._stack.enter_context(open_batch(source, rows, config.workers))
-        return self._opened
 
     def _evaluate(self, policy: Any, rows: Rows, **options: Any) -> Evaluation:
         self._await_compiling()
@@ -156,8 +140,8 @@ class Evaluator:
         return drawn if least > 0.01 * abs(greedy.mean_return) else None
 
     @yielding_often()
-    def _precompile(self, envs: Batch | None, policy: Policy) -> None:
-        if envs and envs.reentrant:
+    def _precompile(self, policy: Policy) -> None:
+        if self._episodes and (envs := self._envs).reentrant:
             policy = jax.device_put(policy)
             evaluate(envs, policy, self._episodes, max_steps=1)
             if self._config.gif:
@@ -189,6 +173,12 @@ class Evaluator:
 @contextlib.contextmanager
 def open_evaluator(config: RunConfig, envs: Batch, policy: Policy) -> Iterator[Evaluator]:
     """The evaluator of a run that trains on `envs`. It refuses an evaluation environment that does not fit."""
+    sides = 1 + envs.spec.turns
+    source = config.eval_source or (config.source.first if envs.spec.turns else config.source)
     with contextlib.ExitStack() as stack:
-        (evaluator := Evaluator(config, envs, stack)).prepare(policy)
-        yield evaluator
+        own = envs
+        if config.eval_episodes or config.eval_source:  # now, so that an edit during the run cannot set the two apart
+            rows = max(1, min(math.ceil(config.eval_episodes / sides), _MOST_ROWS))
+            own = stack.enter_context(open_batch(source, rows, config.workers))
+            as_actor(policy, own.spec)
+        yield Evaluator(config, own, envs, stack)

@@ -31,8 +31,13 @@ class Draw(NamedTuple):
 
     @property
     def location(self) -> str:
-        frames: list[Any] = trace.frames[::-1] if (trace := self.equation.source_info.traceback) else []
-        return source_location([traceback.FrameSummary(f.file_name, f.line_num, f.function_name) for f in frames])
+        return source_location(frames_of(self.equation))
+
+
+def frames_of(equation: JaxprEqn) -> list[traceback.FrameSummary]:
+    """The Python calls that made an equation, outermost first."""
+    frames: list[Any] = trace.frames[::-1] if (trace := equation.source_info.traceback) else []
+    return [traceback.FrameSummary(f.file_name, f.line_num, f.function_name, lookup_line=False) for f in frames]
 
 
 class Flow:
@@ -79,7 +84,7 @@ class Flow:
         elif name in ("scan", "while"):
             body = params["jaxpr" if name == "scan" else "body_jaxpr"]
             given = inputs[params.get("cond_nconsts", 0) :]
-            fixed = params["body_nconsts"] if name == "while" else _scan_constants(params)
+            fixed = params["body_nconsts"] if name == "while" else scan_sizes(params)[0]
             varying = [self._joined("carried", [value], depth + 1) for value in given[fixed:]]
             outputs, draws = self.follow(body, [*given[:fixed], *varying], depth + 1)
             parts = inputs + [value._replace(loop=min(value.loop, depth)) for value in outputs]
@@ -101,8 +106,12 @@ class Flow:
         return self.source((array.dtype, array.shape, hashlib.sha1(array.tobytes()).digest()))
 
 
-def _scan_constants(params: dict[str, Any]) -> int:
-    return params["num_consts"] if "num_consts" in params else len(params["ft_in"].unpack()[0])  # JAX 0.10, or 0.12
+def scan_sizes(params: dict[str, Any]) -> tuple[int, int]:
+    """How many of a scan's inputs are constant, and how many are carried."""
+    if "num_consts" in params:  # JAX 0.10
+        return params["num_consts"], params["num_carry"]
+    constant, carried, _ = params["ft_in"].unpack()
+    return len(constant), len(carried)
 
 
 def _is_plain(value: object) -> bool:

@@ -19,6 +19,7 @@ from worldwright.checker.values import differs
 
 _STEPS_TO_CALL_DEAD = 4000
 _MOST_AGENTS = 8
+_WIDE = 20.0
 _FORKS = 80
 _STEPS_AFTER_FORK = 4
 _ENOUGH_EVIDENCE = 8
@@ -85,6 +86,8 @@ def _altering(episode: Episode, agent: AgentSpec, column: int, rng: np.random.Ge
         action = replaying(episode.actions)(step, traj).copy()
         if traj.agent.id == agent.id and agent.actions.integer[column]:
             action[column] = low + (action[column] - low + rng.integers(1, int(high - low) + 1)) % (high - low + 1)
+        elif traj.agent.id == agent.id and high - low > _WIDE and step % 2:  # all that matters may lie near zero
+            action[column] = np.clip(agent.actions.zero[column] + rng.normal(), low, high)
         elif traj.agent.id == agent.id:
             action[column] = low if action[column] > (low + high) / 2 else high
         return action

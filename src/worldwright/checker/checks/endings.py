@@ -7,9 +7,13 @@ import numpy as np
 from worldwright.checker.collect import ENDLESS
 from worldwright.checker.context import CheckContext
 from worldwright.checker.episode import Episode, Trajectory, grouped, trajectories_of
+from worldwright.checker.instances import fresh_runner
 from worldwright.checker.policies import constant_policies, sampling, sticky, uniform
+from worldwright.checker.report import OUT_OF_TIME
 from worldwright.checker.runner import Runner
 
+_LONG, _LONGEST = 110_000, 1_100_000  # steps: past a year of five-minute readings, and two years of minutes
+_FEWEST_ENDINGS = 8
 _BY_CHANCE = 1e-5
 _MOST_EPISODES_READ = 60
 _MOST_NUMBERS_READ = 4_000_000
@@ -17,13 +21,13 @@ _MOST_COLUMNS_FITTED = 200
 
 
 def check_endings(context: CheckContext, runner: Runner, episodes: list[Episode]) -> None:
-    _check_never_ends(context, episodes)
+    _check_never_ends(context, runner, episodes)
     for trajs in grouped(t for t in trajectories_of(episodes) if len(t.obs) == len(t.rewards) + 1):
         _check_timeouts(context, trajs)
         _check_truncations(context, runner, trajs)
 
 
-def _check_never_ends(context: CheckContext, episodes: list[Episode]) -> None:
+def _check_never_ends(context: CheckContext, runner: Runner, episodes: list[Episode]) -> None:
     if not (unfinished := [episode for episode in episodes if not episode.ended and not episode.error]):
         return
     longest, limit, any_ended = max(unfinished, key=len), context.spec.step_limit, any(e.ended for e in episodes)
@@ -33,15 +37,56 @@ def _check_never_ends(context: CheckContext, episodes: list[Episode]) -> None:
         context.report("never-ends", f"{seen}, though its limit is {limit:,}.", longest)
     elif limit or len(longest) < ENDLESS // 4:
         if not any_ended:
-            context.report("unchecked", f"{seen}, the most that there was time for, so endings were not checked.")
+            context.report("unchecked", f"{seen}. {OUT_OF_TIME} there, so endings were not checked.")
     elif not any_ended:
-        context.report("never-ends", f"{seen}, and none of {len(episodes)} ended.", longest)
+        _outlast(context, runner, longest, len(episodes))
     elif cuts and len(longest) > 10 * max(cuts):
         seen += f", though others were cut off by {max(cuts):,}."
         context.report("never-ends", seen, longest, severity="warning")
     else:
         seen += ". Others ended, but there is no step limit, so a poor policy may play for ever."
         context.report("never-ends", seen, longest, severity="note")
+
+
+def _outlast(context: CheckContext, runner: Runner, longest: Episode, episodes: int) -> None:
+    """Play one episode for much longer, since a year of readings takes more steps than can be recorded."""
+    context.start_budget(1, 0.5)
+    subject, context.subject = context.subject, "a long episode"
+    steps, ended = runner.outlast(longest.seed, max(_LONG, int(_LONGEST * context.effort)))
+    if ended or steps >= _LONG:
+        context.cut_short.pop(context.subject, None)
+    if steps >= _LONG and not ended:
+        seen = f"An episode was still going after {steps:,} steps, and none of {episodes} ended."
+        context.report("never-ends", seen, longest)
+    context.subject = subject
+
+
+def check_restarting(context: CheckContext, runner: Runner, episodes: list[Episode]) -> None:
+    """Detect a `step` that starts the next episode itself, and returns that start as the last observation."""
+    trajs = [traj for traj in trajectories_of(episodes) if not traj.episode.error and len(traj.obs) > 3]
+    if not runner.single or len(ended := [traj for traj in trajs if traj.ended]) < _FEWEST_ENDINGS:
+        return
+    starts = np.array([traj.features[0] for traj in trajs], float)
+    margin = 3 * np.ptp(starts, axis=0) / len(starts)
+    low, high = starts.min(axis=0) - margin, starts.max(axis=0) + margin
+    last, before = (np.array([traj.features[at] for traj in ended], float) for at in (-1, -2))
+    strides = np.max([np.abs(np.diff(traj.features[:-1].astype(float), axis=0)).max(axis=0) for traj in trajs], axis=0)
+    like_a_start = ((last >= low) & (last <= high)).all(axis=1)
+    sudden = ((before < low) | (before > high) | (np.abs(last - before) > strides)).any(axis=1)
+    if like_a_start.mean() < 0.9 or sudden.mean() < 0.5:
+        return
+    example = min(ended, key=lambda traj: (not traj.truncated or traj.terminated, len(traj.rewards)))
+    context.start_budget(1, 0.05)
+    with fresh_runner(context) as new:  # if it has started again, it plays another whole episode without a reset
+        again = new.replay(example.episode, len(example.episode)).ended
+        steps, over = new.outlast(None, 3 * max(len(traj.rewards) for traj in ended), reset=False)
+    if again and over and steps > 2:
+        seen = (
+            f"In {like_a_start.sum()} of {len(ended)} episodes the last observation jumped to one like a start. "
+            f"Without a reset, it then played another episode, of {steps:,} steps."
+        )
+        harmless = example.terminated  # nothing is valued from a terminal state
+        context.report("self-resetting", seen, example.episode, severity="note" if harmless else None)
 
 
 def _check_timeouts(context: CheckContext, trajs: list[Trajectory]) -> None:

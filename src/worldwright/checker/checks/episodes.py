@@ -1,6 +1,7 @@
 """Checks that are made of every episode, whatever it was played for."""
 
 import itertools
+import math
 from collections.abc import Mapping
 from typing import Any
 
@@ -15,12 +16,11 @@ from worldwright.core.errors import ContractError
 from worldwright.core.spaces.plain import leaves_of
 from worldwright.core.types import PyTree
 
-_ABSURD_REWARD = 2e6
 _MOST_VIEWS_COMPARED = 6
 
 
 def check_numbers(context: CheckContext, episode: Episode) -> None:
-    """Check that observations are finite and within their bounds, and that rewards are finite and not absurd."""
+    """Check that observations are finite and within their bounds, and that rewards are finite."""
     for traj in episode.trajectories.values():
         obs, layout, whose = traj.obs, traj.agent.observations, traj.agent.whose
         if obs.dtype.kind == "f" and (at := first_true(~np.isfinite(obs))):
@@ -28,13 +28,10 @@ def check_numbers(context: CheckContext, episode: Episode) -> None:
             context.report("obs-nonfinite", seen, episode, traj.start + at.step)
         if len(obs) and ((obs.min(axis=0) < layout.low) | (obs.max(axis=0) > layout.high) | (obs[-1] != obs[-1])).any():
             _check_bounds(context, traj)
-        if not sum(map(abs, traj.rewards)) < _ABSURD_REWARD:
-            rewards = np.array(traj.rewards)[:, None]
-            huge = np.isfinite(rewards) & (np.abs(rewards) > _ABSURD_REWARD)
-            for kind, flags in (("reward-nonfinite", ~np.isfinite(rewards)), ("reward-scale", huge)):
-                if at := first_true(flags):
-                    step = traj.start + at.step + 1
-                    context.report(kind, f"The reward{whose} is {rewards[at]:.3g} {when(step)}.", episode, step)
+        if not math.isfinite(sum(traj.rewards)) and (at := first_true(~np.isfinite(traj.rewards)[:, None])):
+            step = traj.start + at.step + 1
+            seen = f"The reward{whose} is {traj.rewards[at.step]:.3g} {when(step)}."
+            context.report("reward-nonfinite", seen, episode, step)
 
 
 def _check_bounds(context: CheckContext, traj: Trajectory) -> None:
@@ -42,6 +39,10 @@ def _check_bounds(context: CheckContext, traj: Trajectory) -> None:
     slack = 1e-7 * np.abs(obs) if obs.dtype == np.float64 else 0  # the bounds may be rounded to float32
     if at := first_true(((obs + slack < layout.low) | (obs - slack > layout.high)) & np.isfinite(obs)):
         step, bounds = traj.start + at.step, f"{layout.low[at.column]:.6g} to {layout.high[at.column]:.6g}"
+        if (leaf := layout.leaf_at(at.column)).opaque:
+            seen = f"{layout.describe(at.column)}{traj.agent.whose} is not in {leaf.space!r:.200} {when(step)}."
+            context.report("obs-out-of-space", seen, traj.episode, step)
+            return
         seen = f"{layout.describe(at.column)}{traj.agent.whose} is {obs[at]:.8g} {when(step)}"
         context.report("obs-out-of-space", f"{seen}, outside its bounds of {bounds}.", traj.episode, step)
 

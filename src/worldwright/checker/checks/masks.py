@@ -14,6 +14,7 @@ from worldwright.checker.values import differs
 
 _REFUSAL_WORDS = re.compile(r"illegal|not legal|invalid (action|move)|not allowed|masked", re.IGNORECASE)
 _FEWEST = 3
+_SHARE_BY_CONTENTION = 0.25
 
 
 class _Move(NamedTuple):
@@ -97,7 +98,7 @@ def _check_refusals(context: CheckContext, moves: list[_Move]) -> None:
     refused = [m for m in allowed if m.reward in penalties and m.action in effective]
     always_penalized = penalties and all(m.moved or m.reward in penalties for m in forbidden)
     accepted = [m for m in forbidden if m.moved and m.reward > max(penalties)] if always_penalized else []
-    if len(refused) >= _FEWEST or len(accepted) >= _FEWEST:
+    if _enough(context, refused, allowed) or _enough(context, accepted, forbidden):
         _report(context, refused, accepted)
         return
     # Otherwise one action must be seen both ways: refused when allowed, and carried out when forbidden.
@@ -107,11 +108,20 @@ def _check_refusals(context: CheckContext, moves: list[_Move]) -> None:
             continue
         refused = [m for m in allowed if (m.moved, m.reward) == (moved, reward)]
         accepted = [m for m in forbidden if m.moved and (not moved or m.reward > reward)]
+        if moved and sum((m.moved, m.reward) == (moved, reward) for m in forbidden) < max(1, len(forbidden) / 10):
+            continue  # forbidden actions seldom end so, so it is bad luck and no refusal
         for action in effective:
             pair = [[m for m in some if m.action == action] for some in (refused, accepted)]
-            if min(map(len, pair)) >= _FEWEST and _is_deterministic(moves, action, moved, reward):
+            tried = [m for m in allowed if m.action == action]
+            both_ways = _enough(context, pair[0], tried) and len(pair[1]) >= _FEWEST
+            if both_ways and _is_deterministic(moves, action, moved, reward):
                 _report(context, *pair)
                 return
+
+
+def _enough(context: CheckContext, odd: list[_Move], tried: list[_Move]) -> bool:
+    """Where agents act at once, one may block or free another's move, so a few such moves prove nothing."""
+    return len(odd) >= max(_FEWEST, _SHARE_BY_CONTENTION * len(tried) if context.spec.groups else 0)
 
 
 def _report(context: CheckContext, refused: list[_Move], accepted: list[_Move]) -> None:

@@ -15,6 +15,7 @@ from worldwright.checker.instances import fresh_runner
 from worldwright.checker.policies import replaying, sampling, sticky, uniform
 from worldwright.checker.rngs import Rng, generators_of, shared_data, states_of
 from worldwright.checker.runner import Runner
+from worldwright.checker.watchdog import SLOW_START
 from worldwright.core.stateful import authored, reseed
 
 _LONGEST_REPLAY = 500
@@ -148,14 +149,26 @@ def check_isolation(context: CheckContext, used: Runner, episodes: list[Episode]
 def check_rendering(context: CheckContext, used: Runner, episodes: list[Episode]) -> None:
     """Check what `render` returns, and that calling it changes nothing."""
 
+    chosen = getattr(getattr(used.env, "unwrapped", used.env), "render_mode", None)
+    offered = [
+        mode for mode in _WINDOWLESS_MODES if mode in (getattr(used.env, "metadata", {}).get("render_modes") or ())
+    ]
+    if chosen == "human" or not (chosen or offered):
+        return
+    mode = chosen or offered[0]
+    built_with = None if chosen else mode
+    if built_with:
+        try:
+            with context.watchdog.timing("The constructor", SLOW_START):
+                getattr(context.source.construct(mode), "close", str)()
+        except Exception as error:  # most often a missing drawing library
+            context.report("unchecked", f"render was not checked, since building it to draw gave: {error!s:.200}")
+            return
+
     def disturbance(runner: Runner, stack: contextlib.ExitStack) -> Callable[[], None]:
         inner = getattr(runner.env, "unwrapped", runner.env)
-        chosen = getattr(inner, "render_mode", None)
-        modes = getattr(runner.env, "metadata", {}).get("render_modes", ())
-        offered = [mode for mode in _WINDOWLESS_MODES if mode in modes]
-        if chosen == "human" or not (chosen or offered):
-            raise AbortCheck
-        inner.render_mode = mode = chosen or offered[0]
+        if getattr(inner, "render_mode", None) != mode:  # an instance, or a constructor that takes no mode
+            inner.render_mode = mode
 
         def render() -> object:
             try:
@@ -177,17 +190,22 @@ def check_rendering(context: CheckContext, used: Runner, episodes: list[Episode]
         return disturb
 
     context.start_budget(800, 0.05)
-    _compare_disturbed(context, episodes, disturbance, "render-side-effect", "render is called")
+    _compare_disturbed(context, episodes, disturbance, "render-side-effect", "render is called", built_with)
 
 
 def _compare_disturbed(
-    context: CheckContext, episodes: list[Episode], disturbance: Disturbance, kind: str, cause: str
+    context: CheckContext,
+    episodes: list[Episode],
+    disturbance: Disturbance,
+    kind: str,
+    cause: str,
+    mode: str | None = None,
 ) -> None:
     """Report `kind` if an episode differs with and without `disturbance`."""
 
     def play_twice(episode: Episode, disturbed: bool = False) -> list[Episode]:
         """The second episode has no seed, and so reveals a generator that was advanced."""
-        with fresh_runner(context) as runner, contextlib.ExitStack() as stack:
+        with fresh_runner(context, render_mode=mode if disturbed else None) as runner, contextlib.ExitStack() as stack:
             disturb = disturbance(runner, stack) if disturbed else None
             first = runner.replay(episode, 150, before_step=disturb)
             return [first, runner.play(None, replaying(episode.actions), min(10, len(episode)), before_step=disturb)]
@@ -214,8 +232,9 @@ def check_seed_variety(context: CheckContext, runner: Runner, episodes: list[Epi
     model = max(episodes[:8], key=lambda episode: len(episode) * (not episode.error))
     policy, limit = replaying(model.actions), min(len(model), 100)
     starts = {tuple(t.obs[:1].tobytes() for t in e.trajectories.values()) for e in episodes if not e.error}
-    if len(starts) == 1 and len(episodes) > 3:
-        context.report("fixed-start", f"All {len(episodes):,} seeds gave the same first observation.")
+    if len(starts) == 1 and len(episodes) > 3 and _ignores_the_seed(context, runner, episodes):
+        seen = f"All {len(episodes):,} seeds gave the same first observation, and the same actions the same episode."
+        context.report("fixed-start", seen)
     seeded = [runner.play(context.new_seed(), policy, limit) for _ in range(_SEEDS_COMPARED)]
     if any(episode.error for episode in seeded) or not context.in_time:
         return
@@ -232,6 +251,16 @@ def check_seed_variety(context: CheckContext, runner: Runner, episodes: list[Epi
             if all(not episode.error and not first_difference(first, episode) for episode in later) and context.in_time:
                 seen = f"Episodes differ by seed, yet {needed + 1} resets without a seed all gave the same one."
                 context.report("constant-reseed", seen, first)
+
+
+def _ignores_the_seed(context: CheckContext, runner: Runner, episodes: list[Episode]) -> bool:
+    """Whether episodes go the same way from other seeds. A start that always looks alike may hide what differs."""
+    sound = [episode for episode in episodes if not episode.error]
+    rewarded = sorted(sound, key=lambda e: -sum(len(set(traj.rewards)) for traj in e.trajectories.values()))
+    return not any(
+        first_difference(one, runner.play(context.new_seed(), replaying(one.actions), min(len(one), 100), quiet=True))
+        for one in (*sound[:6], *rewarded[:6])
+    )
 
 
 def _check_fixed_stream(context: CheckContext, runner: Runner, episode: Episode) -> None:

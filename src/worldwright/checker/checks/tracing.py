@@ -17,7 +17,7 @@ from worldwright.core.env import Env, start
 from worldwright.core.errors import WorldwrightError
 from worldwright.core.fingerprint import fingerprint
 from worldwright.core.hooks import PARAMETERS, misnamed, signature, wrong_arguments
-from worldwright.core.pytree import attributes, flatten, path_name, space_of, walk
+from worldwright.core.pytree import attributes, flatten, path_name, space_of, walk, with_jax_arrays
 from worldwright.core.spaces.traced import shapes_of
 from worldwright.core.types import PyTree
 from worldwright.core.validate import check_hooks, validate
@@ -87,7 +87,7 @@ def check_traces(context: CheckContext, env: Env, thorough: bool = True) -> None
     """Detect hidden state, weak types and misused keys, by tracing a reset and two steps."""
     flow, globals_before = Flow(), global_rng_states()
     with guarded(context, "Tracing reset and step"):
-        twin = jax.tree.map(lambda leaf: leaf, env)  # hooks that write to `self` must not spoil the caller's
+        twin = with_jax_arrays(env)  # hooks that write to `self` must not spoil the caller's
         before = {name: fingerprint(value) for name, value in attributes(twin).items()}
         traces = _trace(twin)
         again = _trace(twin) if thorough else None

@@ -125,6 +125,10 @@ def evolve(
             while len(history) < generations and not (history and target is not None and ranked[0].score >= target):
                 started = time.monotonic()
                 children = _generation(for_jobs, ranked, np.random.default_rng([seed, len(history)]), executor)
+                if not ray and (edited := now.edited_files()):
+                    raise RunError(
+                        f"{edited[0]} changed while the evolution ran. Run it again, to go on with the new task."
+                    )
                 if not (ranked := survivors(algorithm, ranked + children, population)):
                     raise UsageError(f"No body of shape {config.shape} fits at the task's spawn. Try a smaller shape.")
                 median = float(np.median([child.score for child in children or ranked]))

@@ -20,7 +20,7 @@ from worldwright.core.errors import WorldwrightError
 from worldwright.core.files import read_toml
 from worldwright.core.toml_table import Table
 from worldwright.runs.bundle import files_in, files_of, with_modules
-from worldwright.runs.task import task_of
+from worldwright.runs.task import checksum, task_of
 from worldwright.sources.make import file_of
 from worldwright.sources.requirements import AGENTS, require_fit
 from worldwright.sources.source import resolve
@@ -53,6 +53,7 @@ class Sweep(NamedTuple):
     home: Path  # the folder of the sweep's file
     trials: list[Trial]
     files: list[Path]  # what a worker needs
+    checksums: dict[Path, str | None]  # of the files that decide the scores
 
 
 class _Environment(NamedTuple):
@@ -79,7 +80,7 @@ def read_sweep(file: Path) -> Sweep:
     if len(configs) > most:
         raise _too_many(table)
 
-    trials, files, labels = [], list(extra), set()
+    trials, files, labels, checksums = [], list(extra), set(), {}
     for entry in Table({"envs": entries}, file).tables("envs"):
         label, env, arguments, own, needed = _environment(entry, home, agents)
         if label in labels:
@@ -87,12 +88,13 @@ def read_sweep(file: Path) -> Sweep:
         labels.add(label)
         sources, named = hashlib.sha256(), list(files_in([*own, *extra]))
         for path in [*named, *sorted(set(needed) - set(named))]:
+            checksums[path] = checksum(path)
             with path.open("rb") as opened:
                 hashlib.file_digest(opened, lambda: sources)  # noqa: B023
         files += [*with_modules(own), *(path for path in needed if path.is_relative_to(home) or path.suffix == ".py")]
         for (agent, settings), seed in itertools.product(configs, seeds):
             trials.append(Trial(label, env, arguments, sources.hexdigest(), agent, settings, steps, episodes, seed))
-    return Sweep(home, trials, list(dict.fromkeys(files)))
+    return Sweep(home, trials, list(dict.fromkeys(files)), checksums)
 
 
 def _listed(table: Table, key: str, default: list[str] | None, kind: type | types.UnionType) -> list[Any]:

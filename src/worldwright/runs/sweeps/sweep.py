@@ -4,6 +4,7 @@ import contextlib
 import dataclasses
 import functools
 import math
+import os
 import shutil
 import sys
 import tempfile
@@ -21,14 +22,13 @@ from worldwright.runs.config import resolve_run
 from worldwright.runs.jobs import ProcessExecutor, RayExecutor, cause_of, run_jobs
 from worldwright.runs.monitor import Display
 from worldwright.runs.process import persistent_compilations
-from worldwright.runs.store.folder import RunFolder
+from worldwright.runs.store.folder import Description, RunFolder
 from worldwright.runs.store.format import read_versioned, write_versioned, writing_to
-from worldwright.runs.sweeps._file import Trial, read_sweep
+from worldwright.runs.sweeps._file import Sweep, Trial, read_sweep
 from worldwright.runs.sweeps._report import Result, write_sweep_report
-from worldwright.runs.task import task_of
+from worldwright.runs.task import checksum
 from worldwright.runs.train import run_training
 from worldwright.sources.make import absolute
-from worldwright.sources.source import resolve
 
 _RESULT = "result.json"
 
@@ -61,7 +61,7 @@ def sweep(
         try:
             for done, (job, future) in enumerate(run_jobs(executor, jobs), 1):
                 trial = plan.trials[index := due[job]]
-                results[index] = result = _store_result(future, trial, paths[index], plan.home)
+                results[index] = result = _store_result(future, trial, paths[index], plan)
                 outcome = f"FAILED. {result['error']}" if "error" in result else f"return {result['return']:,.4g}"
                 display.say(f"[{done}/{len(due)}] {trial.label}, {trial.agent}, seed {trial.seed}: {outcome}")
         except KeyboardInterrupt:
@@ -77,22 +77,35 @@ def _stored_result(path: Path) -> Result:
     return read_versioned(file, "Delete it to run the trial again.").data if file.is_file() else {}
 
 
-def _store_result(future: Future[_Outcome], trial: Trial, path: Path, home: Path) -> Result:
+def _store_result(future: Future[_Outcome], trial: Trial, path: Path, plan: Sweep) -> Result:
     """A finished job's result. Unless it failed, it is written to the trial's folder."""
     try:
         outcome = future.result()
     except Exception as error:
         return {"error": f"{type(cause_of(error)).__name__}: {cause_of(error)}"}
-    with writing_to(path), contextlib.chdir(home):
+    with writing_to(path), contextlib.chdir(plan.home):
         if outcome.files:
             shutil.rmtree(path, ignore_errors=True)  # an unfinished attempt
             unpack(outcome.files, path)
             run = RunFolder(path)
-            task = task_of(resolve(trial.env, trial.env_args))
-            run.write_description(dataclasses.replace(run.description(), env=absolute(trial.env), task=task))
+            run.write_description(_brought_home(run.description(), trial, plan))
+        elif edited := [file.name for file, then in plan.checksums.items() if checksum(file) != then]:
+            shutil.rmtree(path, ignore_errors=True)  # it may have run on either version
+            return {"error": f"{', '.join(edited)} changed while the sweep ran. Run it again."}
         if "error" not in outcome.result:
             write_versioned(path / _RESULT, outcome.result)
     return outcome.result
+
+
+def _brought_home(run: Description, trial: Trial, plan: Sweep) -> Description:
+    """The description of a run that a worker made, with the paths that its files have here."""
+    there = run.task.home if run.task else ""
+
+    def relocate(name: str) -> str:
+        here = Path(os.path.normpath(plan.home / os.path.relpath(name, there)))
+        return str(here) if here == plan.home or any(map(here.is_relative_to, plan.files)) else name
+
+    return dataclasses.replace(run, env=absolute(trial.env), task=run.task and run.task.moved(relocate))
 
 
 def _run_trial(trial: Trial, path: Path, home: Path) -> _Outcome:
