@@ -18,7 +18,7 @@ from worldwright.checker.context import CheckContext, when
 from worldwright.checker.episode import Episode, trajectories_of
 from worldwright.checker.runner import Runner
 from worldwright.checker.watchdog import SLOW_START
-from worldwright.core.env import Env
+from worldwright.core.env import Env, take_step
 from worldwright.core.hooks import hook
 from worldwright.core.spaces.plain import map_space, to_numpy
 from worldwright.core.spaces.traced import conform, jax_dtype, sample_legal
@@ -149,7 +149,7 @@ def check_after_the_end(context: CheckContext, runner: Runner, episodes: list[Ep
     if type(env := runner.env.env).step is Env.step:
         return
     by_ending = {(t.terminated, t.truncated): t.episode for t in trajectories_of(episodes) if t.episode.ended}
-    step = jax.jit(lambda env, state, action: env.step(state, action))
+    step = jax.jit(take_step)
     context.start_budget(1, 0.05)
     for episode in by_ending.values():
         ended, state = runner.replay(episode, len(episode)).ended, runner.env.stepper.state

@@ -7,7 +7,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from worldwright.core.env import Env, State, as_flag, as_reward, start, with_done
+from worldwright.core.env import Env, State, as_flag, as_reward, start, take_step, with_done
 from worldwright.core.errors import ContractError
 from worldwright.core.hooks import hook, signature
 from worldwright.core.pytree import space_of
@@ -44,7 +44,7 @@ def advance(env: Env, state: PyTree, action: PyTree) -> tuple[Any, Outcome]:
     name, action = type(env).__name__, jax.tree.map(jnp.asarray, action)
     if isinstance(state, State):  # saying so lets the compiler drop the handling of finished states
         state = state._replace(done=jnp.zeros((), bool), terminated=jnp.zeros((), bool))
-    obs, after, reward, done = _unpacked(env.step(state, action), env, "step", ("obs", "state", "reward", "done"))
+    obs, after, reward, done = _unpacked(take_step(env, state, action), env, "step", ("obs", "state", "reward", "done"))
     after = like(state, after, f"The state from {name}.step")
     done = as_flag(done, f"{name}.step's done")
     terminal = as_flag(env.was_terminated(with_done(after, done)), f"{name}.was_terminated")

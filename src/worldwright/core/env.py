@@ -37,6 +37,20 @@ class State(NamedTuple):
     key: jax.Array  # fixed for the episode; each step folds its count into it
 
 
+@stored("own", "step_count", "done")
+class Counted(NamedTuple):
+    """A state of the author's own type that counts no steps, with the library's count. Its fields show through."""
+
+    own: PyTree
+    step_count: jax.Array  # int32[]
+    done: jax.Array  # bool[]
+
+    def __getattr__(self, name: str) -> Any:
+        if name.startswith("_"):
+            raise AttributeError(name)
+        return getattr(self.own, name)
+
+
 class Env:
     """An environment written as pure functions of one instance.
 
@@ -125,6 +139,8 @@ class Env:
         """True for a terminal state, and for an ending that an override adds, but never for the step limit alone."""
         if isinstance(state, State):
             return jnp.logical_or(state.terminated, ended_early(self, state))
+        if isinstance(state, Counted):
+            return ended_early(self, state)
         if (terminated := field_of(state, "terminated")) is not None:
             return terminated
         done, count = field_of(state, "done"), field_of(state, "step_count")
@@ -140,6 +156,7 @@ class Env:
 
     def world_of(self, state: PyTree) -> PyTree:
         """What the optional hooks receive as `world`."""
+        state = state.own if isinstance(state, Counted) else state
         return state if (world := field_of(state, "world")) is None else world
 
 
@@ -161,6 +178,37 @@ def unless_done(state: State, after: State) -> State:
 
 
 def start(env: Env, key: jax.Array, previous: PyTree = None) -> tuple[PyTree, PyTree]:
+    """`env.reset`, whose state is for `take_step`."""
+    result = _called_reset(env, key, previous.own if isinstance(previous, Counted) else previous)
+    if not (isinstance(result, tuple) and len(result) == 2 and _needs_counting(env, result[1])):
+        return result
+    return result[0], Counted(result[1], jnp.zeros((), jnp.int32), jnp.zeros((), bool))
+
+
+def take_step(env: Env, state: PyTree, action: PyTree) -> Any:
+    """`env.step`, on a state from `start`. If that is `Counted`, the episode also ends at `max_steps`."""
+    if not isinstance(state, Counted) or not _needs_counting(env, state.own):  # a wrapper passes it on
+        return env.step(state, action)
+    if not (isinstance(result := env.step(state.own, action), tuple) and len(result) == 4):
+        return result
+    obs, own, reward, done = result
+    count = state.step_count + ~state.done
+    done = (
+        state.done | as_flag(done, f"{_name(env)}.step's done") | (env.max_steps is not None and count >= env.max_steps)
+    )
+    cut = state.done & ~jnp.asarray(False if (ended := field_of(state.own, "done")) is None else ended, bool)
+    return obs, Counted(own, count, done), jax.tree.map(lambda earned: jnp.where(cut, 0, earned), reward), done
+
+
+def _needs_counting(env: Env, state: PyTree) -> bool:
+    """Whether nothing else tells the environment's endings from its step limit."""
+    if state is None or type(env).was_terminated is not Env.was_terminated or type(env).world_of is not Env.world_of:
+        return False
+    done, count, terminated = (field_of(state, name) is not None for name in ("done", "step_count", "terminated"))
+    return not (terminated or (done and (count or env.max_steps is None)))
+
+
+def _called_reset(env: Env, key: jax.Array, previous: PyTree) -> tuple[PyTree, PyTree]:
     """Call `env.reset` with the arguments that it takes: an override may take none."""
     names = _reset_parameters(type(env).reset)
     if previous is not None and not {"previous", "**"} & set(names):

@@ -20,6 +20,7 @@ from worldwright.envs.soft.worlds.world import EvoWorld, WorldObject, new_object
 from worldwright.envs.soft.worlds.world_files import parse_world
 
 LARGEST_SIDE = 256
+_FIRST_WIDTH = 110  # past the furthest finish line, at 99
 Draft = dict[str, Any]
 _FIRST_ROBOT = [[3, 3, 3, 3, 3], [3, 1, 1, 1, 3], [4, 4, 0, 4, 4], [4, 0, 0, 0, 4]]
 
@@ -27,7 +28,7 @@ _FIRST_ROBOT = [[3, 3, 3, 3, 3], [3, 1, 1, 1, 3], [4, 4, 0, 4, 4], [4, 0, 0, 0, 
 def first_draft(body: ArrayLike = _FIRST_ROBOT, connections: ArrayLike | None = None) -> Draft:
     """A body on flat ground."""
     structure = as_structure(body)
-    width, height = max(40, structure.shape[1] + 2), max(14, len(structure) + 4)
+    width, height = max(_FIRST_WIDTH, structure.shape[1] + 2), max(14, len(structure) + 4)
     ground = "ground", np.full((1, width), FIXED), 0, 0, None
     return _draft(width, height, [ground, (ROBOT, structure, 1, 1, connections)])
 

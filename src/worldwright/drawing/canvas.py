@@ -10,14 +10,13 @@ Color = str | tuple[int, ...]  # a CSS name, "#rrggbb", (r, g, b) or (r, g, b, a
 
 PAPER, INK, GREY = "#fbfaf7", "#2b2d33", "#c9c7c0"
 BLUE, ORANGE, GREEN, RED = "#3572b0", "#e08a2e", "#3f9b62", "#cc4b44"
-_OVERSAMPLE = 2  # Pillow does not smooth edges
 
 
 class Canvas:
     """A picture of the rectangle `x` by `y`, with y upwards; give `y` reversed for downwards.
 
     Positions and radii are in world units. Line widths and text sizes are in pixels. The height
-    follows from the width unless it is given.
+    follows from the width unless it is given. Edges are smoothed by drawing `supersample` times as large.
     """
 
     def __init__(
@@ -27,18 +26,19 @@ class Canvas:
         width: int = 400,
         height: int | None = None,
         background: Color = PAPER,
+        supersample: int = 2,
     ) -> None:
-        self.x, self.y = x, y
+        self.x, self.y, self._supersample = x, y, supersample
         span = np.array([x[1] - x[0], y[0] - y[1]], float)
         height = height or max(1, round(width * abs(span[1] / span[0])))
-        size = (width * _OVERSAMPLE, height * _OVERSAMPLE)
+        size = (width * self._supersample, height * self._supersample)
         self._origin, self._scale = np.array([x[0], y[1]], float), size / span
         self._image = Image.new("RGB", size, background)
         self._pen = ImageDraw.Draw(self._image, "RGBA")
 
     def line(self, points: ArrayLike, color: Color = INK, width: float = 2.0) -> None:
         """A path with round ends through `points`, [n, 2]."""
-        pixels, thickness = self._pixels(points), max(1, round(width * _OVERSAMPLE))
+        pixels, thickness = self._pixels(points), max(1, round(width * self._supersample))
         if not pixels:
             return
         self._pen.line(pixels, color, thickness, "curve" if width > 2 else None)
@@ -50,7 +50,7 @@ class Canvas:
         if len(pixels := self._pixels(points)) >= 4:
             self._pen.polygon(pixels, color)
             if outline is not None:
-                self._pen.line(pixels + pixels[:2], outline, _OVERSAMPLE)
+                self._pen.line(pixels + pixels[:2], outline, self._supersample)
 
     def rectangle(self, center: ArrayLike, size: ArrayLike, color: Color = INK, angle: float = 0.0) -> None:
         """A filled rectangle of `size` (width, height), turned anticlockwise by `angle` radians."""
@@ -60,17 +60,17 @@ class Canvas:
     def circle(self, center: ArrayLike, radius: float, color: Color = INK, outline: Color | None = None) -> None:
         """A filled disc."""
         if pixels := self._pixels(center):
-            self._pen.circle(pixels, abs(float(radius) * self._scale[0]), color, outline, 2 * _OVERSAMPLE)
+            self._pen.circle(pixels, abs(float(radius) * self._scale[0]), color, outline, 2 * self._supersample)
 
     def text(self, position: ArrayLike, text: str, color: Color = INK, size: float = 12, align: str = "left") -> None:
         """One line of text, centred vertically on `position`. `align` is left, center or right."""
         if pixels := self._pixels(position):
             anchor = {"left": "lm", "center": "mm", "right": "rm"}[align]
-            self._pen.text((pixels[0], pixels[1]), text, color, _font(size * _OVERSAMPLE), anchor)
+            self._pen.text((pixels[0], pixels[1]), text, color, _font(size * self._supersample), anchor)
 
     def array(self) -> np.ndarray:
         """uint8[height, width, 3]: what a `render` hook returns."""
-        return np.array(self._image.reduce(_OVERSAMPLE))
+        return np.array(self._image.reduce(self._supersample))
 
     def _pixels(self, points: ArrayLike) -> list[float]:
         pixels = (np.asarray(points, float).reshape(-1, 2) - self._origin) * self._scale

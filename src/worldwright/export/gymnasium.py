@@ -31,6 +31,8 @@ from worldwright.sources.registry import RegisteredLimit, entries
 from worldwright.sources.source import resolve
 from worldwright.sources.spec import EnvSpec
 
+_IN_A_WINDOW = ("human", "screen")  # soft robots know Evolution Gym's "screen" and "img" too
+
 
 class GymnasiumEnv(gymnasium.Env[Any, Any]):
     """Steps `env`, as it stood at the last reset. `state` is its current state."""
@@ -102,7 +104,7 @@ class GymnasiumEnv(gymnasium.Env[Any, Any]):
         if self._stepper is None:
             raise gymnasium.error.ResetNeeded("Call reset before render.")
         frame = self._frame()
-        if self.render_mode == "rgb_array":
+        if self.render_mode not in _IN_A_WINDOW:
             return frame
         self._window = self._window or Window(type(self.env).__name__, self.env.render_fps)
         return self._window.show(frame)
@@ -133,7 +135,7 @@ class GymnasiumEnv(gymnasium.Env[Any, Any]):
         return draw(self.env, self.state)
 
     def _shown(self, obs: PyTree) -> Any:
-        if self.render_mode == "human":
+        if self.render_mode in _IN_A_WINDOW:
             self.render()
         return obs
 
@@ -221,4 +223,4 @@ def _wrapper_of(env: GymEnv) -> GymEnv | None:
     return next((x for x in holders if isinstance(x, gymnasium.Wrapper) and x.env is env), None)
 
 
-make_gymnasium.metadata = GymnasiumEnv.metadata  # type: ignore[attr-defined]
+make_gymnasium.metadata = {"render_modes": ["rgb_array", "img", *_IN_A_WINDOW]}  # type: ignore[attr-defined]

@@ -9,7 +9,7 @@ import jax
 import jax.numpy as jnp
 from gymnasium import spaces
 
-from worldwright.core.env import Env, State, as_flag, as_reward, ended_early, field_of, start, with_done
+from worldwright.core.env import Env, State, as_flag, as_reward, ended_early, field_of, start, take_step, with_done
 from worldwright.core.errors import ContractError, UsageError
 from worldwright.core.hooks import BASIC_HOOKS, GOAL_HOOKS, GOAL_KEYS, HOOKS, Wrapping
 from worldwright.core.keys import as_key
@@ -68,7 +68,7 @@ class Wrapper(Env):
 
     def step(self, state: PyTree, action: PyTree) -> tuple[PyTree, PyTree, PyTree, jax.Array]:
         over = field_of(state, "done")
-        obs, state, reward, done = self.env.step(state, self._inner_action(action))
+        obs, state, reward, done = take_step(self.env, state, self._inner_action(action))
         return self.map_observation(obs), state, self._earned(reward, False if over is None else over), done
 
     def was_terminated(self, state: PyTree) -> jax.Array:
@@ -242,7 +242,7 @@ def _same(value: Any) -> Any:
 def stepped(env: Env, state: WrapperState, action: PyTree) -> tuple[WrapperState, PyTree]:
     """`state` with the results of one step of the inner `env`, and its reward."""
     name = type(env).__name__
-    obs, inner, reward, done = env.step(state.inner, action)
+    obs, inner, reward, done = take_step(env, state.inner, action)
     inner, done = like(state.inner, inner, f"The state from {name}.step"), as_flag(done, f"{name}.step's done")
     after = state._replace(inner=inner, obs=as_arrays(obs, f"The observation of {name}"), done=done)
     return after._replace(terminated=done & env.was_terminated(with_done(inner, done))), as_reward(env, reward)

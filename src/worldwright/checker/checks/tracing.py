@@ -13,7 +13,7 @@ from worldwright.checker.checks._dataflow import Draw, Flow, Value
 from worldwright.checker.context import AbortCheck, CheckContext, describe_error
 from worldwright.checker.rngs import changed_global_rng, global_rng_states
 from worldwright.checker.watchdog import SLOW_COMPILE
-from worldwright.core.env import Env, start
+from worldwright.core.env import Env, start, take_step
 from worldwright.core.errors import WorldwrightError
 from worldwright.core.fingerprint import fingerprint
 from worldwright.core.hooks import PARAMETERS, misnamed, signature, wrong_arguments
@@ -106,7 +106,7 @@ def check_traces(context: CheckContext, env: Env, thorough: bool = True) -> None
 
 def _trace(env: Env) -> _Traces:
     def step(state: PyTree, action: PyTree) -> PyTree:
-        obs, state, reward, done = env.step(state, action)
+        obs, state, reward, done = take_step(env, state, action)
         return state, obs, reward, done
 
     key, action = jax.eval_shape(jax.random.key, 0), shapes_of(space_of(env, "action_space"), groups=env.groups)

@@ -1,4 +1,4 @@
-"""Voxel soft robots: the physics and tasks of Evolution Gym (Bhatia et al., 2021), under jax-evogym's names."""
+"""Voxel soft robots: the physics and tasks of Evolution Gym (Bhatia et al., 2021), under its names and jax-evogym's."""
 
 from worldwright.core.lazy import public_names
 from worldwright.envs.soft.building import BuiltWorld as BuiltWorld
@@ -7,6 +7,14 @@ from worldwright.envs.soft.engine import env_step as env_step
 from worldwright.envs.soft.engine import physics_substep as physics_substep
 from worldwright.envs.soft.engine import set_actuator_goals as set_actuator_goals
 from worldwright.envs.soft.engine import set_per_axis_goals as set_per_axis_goals
+from worldwright.envs.soft.evogym.env import EvoGymBase as EvoGymBase
+from worldwright.envs.soft.evogym.sim import EvoSim as EvoSim
+from worldwright.envs.soft.evogym.viewer import EvoViewer as EvoViewer
+from worldwright.envs.soft.films import RenderConfig as RenderConfig
+from worldwright.envs.soft.films import RenderStepOutput as RenderStepOutput
+from worldwright.envs.soft.films import make_render_episode_step as make_render_episode_step
+from worldwright.envs.soft.films import render_episode as render_episode
+from worldwright.envs.soft.films import save_gif as save_gif
 from worldwright.envs.soft.observations import compute_orientation as compute_orientation
 from worldwright.envs.soft.observations import get_deformation_obs as get_deformation_obs
 from worldwright.envs.soft.observations import get_floor_obs as get_floor_obs
@@ -74,6 +82,7 @@ from worldwright.envs.soft.worlds.voxels import H_ACT as H_ACT
 from worldwright.envs.soft.worlds.voxels import RIGID as RIGID
 from worldwright.envs.soft.worlds.voxels import SOFT as SOFT
 from worldwright.envs.soft.worlds.voxels import V_ACT as V_ACT
+from worldwright.envs.soft.worlds.voxels import VOXEL_TYPES as VOXEL_TYPES
 from worldwright.envs.soft.worlds.voxels import get_full_connectivity as get_full_connectivity
 from worldwright.envs.soft.worlds.voxels import has_actuator as has_actuator
 from worldwright.envs.soft.worlds.voxels import is_connected as is_connected

@@ -1,10 +1,12 @@
 """The engine in pure JAX, for accelerators and derivatives."""
 
 import functools
+from types import ModuleType
 from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 
 from worldwright.core.types import PyTree
 from worldwright.envs.soft import types as T
@@ -38,12 +40,12 @@ def free_axes(state: T.SimState) -> jax.Array:
     return ~state.fixed & state.point_mask[:, None]
 
 
-def inv_mass(state: T.SimState) -> jax.Array:
-    return jnp.where(state.point_mask[:, None], 1 / state.masses, 0)
+def inv_mass(state: T.SimState, xp: ModuleType = jnp) -> jax.Array:
+    return xp.where(state.point_mask[:, None], 1 / state.masses, 0)
 
 
 def steady_forces(state: T.SimState, constants: T.PhysicsConstants) -> jax.Array:
-    return state.external_forces - state.masses * constants.gravity * jnp.arange(2, dtype=state.masses.dtype)[None]
+    return state.external_forces - state.masses * constants.gravity * np.arange(2, dtype=state.masses.dtype)[None]
 
 
 @functools.partial(jax.jit, static_argnums=0)

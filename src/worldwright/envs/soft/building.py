@@ -57,6 +57,24 @@ def build(
     template: WorldTemplate, pad_to: tuple[int, int] | None, placed_later: Collection[str] = ()
 ) -> tuple[BuiltWorld, dict[str, np.ndarray]]:
     """Also gives each moving object's points. Objects `placed_later` have points even if they are wholly FIXED."""
+    world, points, _ = build_on_host(template, pad_to, placed_later)
+    plain = {name: getattr(world, name) for name in ("constants", "grid_h", "grid_w")}
+    *sides, voxels = world.deformation_info
+    arrays = on_device(world._replace(**dict.fromkeys(plain), deformation_info=None))  # type: ignore[arg-type]
+    return arrays._replace(**plain, deformation_info=T.DeformationInfo._make([*on_device(sides), voxels])), points
+
+
+class HostWorld(NamedTuple):
+    """A world in NumPy's float64."""
+
+    world: BuiltWorld
+    points: dict[str, np.ndarray]  # by moving object: its points, in Evolution Gym's order
+    driven: dict[str, np.ndarray]  # by moving object: int[actuators, 2], the springs that each drives
+
+
+def build_on_host(
+    template: WorldTemplate, pad_to: tuple[int, int] | None = None, placed_later: Collection[str] = ()
+) -> HostWorld:
     pad_to = _checked_padding(pad_to)
     robot, *others = template.object_templates
     things = [robot, *(thing for thing in others if thing.name in placed_later or not is_static(thing))]
@@ -77,7 +95,7 @@ def build(
     watched = ~np.isin(index, [point for name in placed_later for point in points[name]])
     actuators, per_axis = _actuators(own, len(whole.lengths), pad_to or robot.structure.shape, padded)
     pinned = whole.positions[whole.fixed & watched & (index >= starts[1])]
-    arrays = {
+    arrays: dict[str, Any] = {
         "sim_state": _state_at_rest(whole, template.spring_stiffness_scale),
         "topology": T.SpringTopology(*whole.ends),
         "collision_data": _collision_data(whole, objects, in_contact, watched, static),
@@ -90,10 +108,16 @@ def build(
         "fixed_terrain_sample_positions": np.concatenate([static_points, pinned]),
         "render_info": T.RenderInfo._make([whole.corners, whole.types, objects, static_cells]),
     }
-    horizontal, vertical = on_device((own.sides[:, [TOP, BOTTOM]], own.sides[:, [LEFT, RIGHT]]))
+    deformation = T.DeformationInfo._make([own.sides[:, [TOP, BOTTOM]], own.sides[:, [LEFT, RIGHT]], len(own.types)])
     plain = {"constants": T.PhysicsConstants(), "grid_h": template.grid_h, "grid_w": template.grid_w}
-    deformation = T.DeformationInfo(horizontal, vertical, len(own.types))
-    return BuiltWorld(**on_device(arrays) | plain, deformation_info=deformation), points
+    first_springs = np.cumsum([0, *(len(part.lengths) for part in parts)])
+    driven = {t.name: _driven(part) + i for t, part, i in zip(things, parts, first_springs, strict=False)}
+    return HostWorld(BuiltWorld(**arrays | plain, deformation_info=deformation), points, driven)
+
+
+def _driven(part: Lattice) -> np.ndarray:
+    pairs = np.where((part.types == H_ACT)[:, None], part.sides[:, [TOP, BOTTOM]], part.sides[:, [LEFT, RIGHT]])
+    return pairs[np.isin(part.types, (H_ACT, V_ACT))]
 
 
 def on_device(arrays: PyTree) -> PyTree:

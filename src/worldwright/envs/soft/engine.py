@@ -1,6 +1,7 @@
 """Stepping a world: actuators' goals, then substeps on the kernel or on its twin."""
 
 import functools
+from types import ModuleType
 from typing import Any
 
 import jax
@@ -11,7 +12,7 @@ from jax.typing import ArrayLike
 from worldwright.core.errors import UsageError
 from worldwright.envs.soft import _twin
 from worldwright.envs.soft import types as T
-from worldwright.envs.soft._kernel.layout import Arguments
+from worldwright.envs.soft._kernel.layout import ARG_VOXELS, OBJECT, PRIMED, Arguments
 from worldwright.envs.soft._twin import Problem, Solution
 from worldwright.native.backend import Engine, check_engine, with_twin
 from worldwright.native.rows import RowMapper
@@ -107,7 +108,7 @@ def advance(
     )
     untouched = (state.positions == moving.first_positions) & (state.velocities_true == 0)
     primed = (untouched | ~moving.first_watched[:, None]).all() & (moving.first_signature == static.signature)
-    first = constants.collision_const_obj * (constants.collision_base_dist * moving.first_normals + moving.first_depths)
+    first = first_forces(constants, moving)
 
     kernel, twin = (functools.partial(solve, substeps) for solve in (_solve_on_kernel, _twin.solve))
     solve = with_twin(kernel, twin, "env_step", engine)
@@ -116,25 +117,35 @@ def advance(
     return state._replace(**solution), unstable
 
 
-def _solve_on_kernel(substeps: int, problem: Problem) -> Solution:
+def first_forces(constants: T.PhysicsConstants, moving: T.CollisionData) -> jax.Array:
+    """float[n, 2]: the contact forces of the world at rest."""
+    return constants.collision_const_obj * (constants.collision_base_dist * moving.first_normals + moving.first_depths)
+
+
+def _kernel_arguments(xp: ModuleType, problem: Problem) -> Arguments:
     """The arrays are stacked into few arguments, since passing each to the host costs microseconds."""
-    state, topology, constants, moving, static, primed, first_forces = problem
+    state, topology, constants, moving, static, primed, first = problem
     dtype, free, steady = state.positions.dtype, _twin.free_axes(state), _twin.steady_forces(state, constants)
-    motion, inv_mass = (state.positions, state.velocities, state.velocities_true), _twin.inv_mass(state)
+    motion, inv_mass = (state.positions, state.velocities, state.velocities_true), _twin.inv_mass(state, xp)
     lengths = state.spring_rest_length_goal, state.spring_init_rest_length
-    arguments = Arguments(
-        points=jnp.stack([*motion, inv_mass, free, steady, first_forces], dtype=dtype),
-        springs=jnp.stack([*lengths, state.spring_const, state.spring_mask, state.rigid_spring_mask], dtype=dtype),
-        ends=jnp.stack(topology, dtype=jnp.int32),
-        voxels=jnp.column_stack([moving.corners, moving.exposed, moving.objects, moving.cells]).astype(jnp.int32),
-        point_voxels=moving.point_voxels.astype(jnp.int32),
-        settings=jnp.stack([*constants, primed], dtype=dtype),
+    return Arguments(
+        points=xp.stack([*motion, inv_mass, free, steady, first], dtype=dtype),
+        springs=xp.stack([*lengths, state.spring_const, state.spring_mask, state.rigid_spring_mask], dtype=dtype),
+        ends=xp.stack(topology, dtype=xp.int32),
+        voxels=xp.column_stack([moving.corners, moving.exposed, moving.objects, moving.cells]).astype(xp.int32),
+        point_voxels=moving.point_voxels.astype(xp.int32),
+        settings=xp.stack([*constants, primed], dtype=dtype),
         static_corners=static.corners,
-        static_exposed=static.exposed.astype(jnp.int32),
-        static_cells=static.cells.astype(jnp.int32),
+        static_exposed=static.exposed.astype(xp.int32),
+        static_cells=static.cells.astype(xp.int32),
     )
+
+
+def _solve_on_kernel(substeps: int, problem: Problem) -> Solution:
+    arguments = _kernel_arguments(jnp, problem)
+    sizes = arguments.points.shape[1], arguments.springs.shape[1]
     ranks = tuple(argument.ndim for argument in arguments)
-    points, rest, unstable = _mapper(substeps, len(free), len(state.spring_const), dtype, ranks)(*arguments)
+    points, rest, unstable = _mapper(substeps, *sizes, arguments.points.dtype, ranks)(*arguments)
     return Solution._make([*jnp.unstack(points), rest, unstable])
 
 
@@ -145,6 +156,48 @@ def _mapper(substeps: int, points: int, springs: int, dtype: np.dtype, ranks: tu
     shapes = [((4, points, 2), dtype), ((springs,), dtype), ((), bool)]
     outputs = [jax.ShapeDtypeStruct(shape, kind) for shape, kind in shapes]
     return RowMapper(functools.partial(advance_rows, substeps), outputs, ranks, LANES)
+
+
+class HostEngine:
+    """Steps one world on the kernel, from NumPy and in float64. Going through JAX would cost more than the step.
+
+    The first `robots` objects are tested for folding. The kernel tests object 0, so each robot has a lane in which
+    it bears that number.
+    """
+
+    def __init__(
+        self,
+        state: T.SimState,
+        topology: T.SpringTopology,
+        moving: T.CollisionData,
+        static: T.StaticColliderData,
+        robots: int,
+    ) -> None:
+        constants, self._robots, rows = T.PhysicsConstants(), robots, max(robots, 1)
+        problem = Problem(state, topology, constants, moving, static, np.True_, first_forces(constants, moving))  # type: ignore[arg-type]
+        self._arguments = Arguments(*(np.ascontiguousarray(x)[None] for x in _kernel_arguments(np, problem)))
+        voxels = np.repeat(self._arguments.voxels, rows, axis=0)
+        voxels[..., OBJECT] = (voxels[..., OBJECT] - np.arange(rows)[:, None]) % (moving.objects.max() + 1)
+        self._arguments = self._arguments._replace(voxels=voxels)
+        self._index = np.zeros((len(Arguments._fields), rows), np.int64)
+        self._index[ARG_VOXELS] = np.arange(rows)
+        self.at_rest: np.ndarray = self._arguments.points[0, :3].copy()
+
+    def step(self, motion: np.ndarray, goals: np.ndarray, first: bool) -> tuple[np.ndarray, bool]:
+        """The motion after 30 substeps, and whether a robot folded into itself.
+
+        A motion is float[3, n, 2]: positions, velocities and true velocities. `goals` are the springs' lengths.
+        """
+        from worldwright.envs.soft._kernel.stepping import advance_rows  # Numba takes a while to import
+
+        given, rows = self._arguments, self._index.shape[1]
+        given.points[0, :3], given.springs[0, 0], given.settings[0, PRIMED] = motion, goals, first
+        inputs = [array.view() for array in given]
+        for array in inputs:
+            array.setflags(write=False)  # as JAX's are, so that one compilation serves both
+        results = [np.empty((rows, 4, *motion.shape[1:])), np.empty((rows, len(goals))), np.empty(rows, bool)]
+        advance_rows(T.SUBSTEPS, 0, rows, self._index, inputs, results)
+        return results[0][0, :3].copy(), bool(results[2][: self._robots].any())
 
 
 def no_static_voxels() -> T.StaticColliderData:

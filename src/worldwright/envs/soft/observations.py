@@ -1,5 +1,6 @@
 """The parts of Evolution Gym's observations, and the measures that its rewards use."""
 
+from types import ModuleType
 from typing import Literal
 
 import jax
@@ -40,33 +41,35 @@ def centre(points: jax.Array, real: jax.Array) -> jax.Array:
     return jnp.where(real[:, None], points, 0).sum(axis=0) / real.sum()
 
 
-def _centre_in_order(points: jax.Array, real: jax.Array) -> jax.Array:
+def _centre_in_order(points: jax.Array, real: jax.Array, xp: ModuleType) -> jax.Array:
     """The centre, which in float64 is summed in Evolution Gym's order so that it rounds the same way.
 
     The offset of a point at the centre is only rounding error, yet its direction affects the orientation's sign.
     """
+    if xp is np:
+        return np.asarray(points)[real].sum(axis=0) / real.sum()  # it adds row by row
     if points.dtype != np.float64:
         return centre(points, real)
     total = jax.lax.scan(lambda total, x: (total + x, None), jnp.zeros(2), jnp.where(real[:, None], points, 0))[0]
     return total / jax.lax.optimization_barrier(jnp.full(2, real.sum(), float))  # not times the reciprocal
 
 
-def orientation(now: jax.Array, first: jax.Array, real: jax.Array) -> jax.Array:
+def orientation(now: jax.Array, first: jax.Array, real: jax.Array, xp: ModuleType = jnp) -> jax.Array:
     def arms(points: jax.Array) -> tuple[jax.Array, jax.Array]:
-        offsets = jnp.where(real[:, None], points - _centre_in_order(points, real)[None], 0)
+        offsets = xp.where(real[:, None], points - _centre_in_order(points, real, xp)[None], 0)
         squared = (offsets**2).sum(axis=1)
-        length = jnp.sqrt(jnp.where(squared > 0, squared, 1))  # the root has no derivative at 0
-        return offsets / length[:, None], jnp.where(squared > 0, length, 0)
+        length = xp.sqrt(xp.where(squared > 0, squared, 1))  # the root has no derivative at 0
+        return offsets / length[:, None], xp.where(squared > 0, length, 0)
 
     (a, length_now), (b, length) = arms(now), arms(first)
     cosine = (a * b).sum(axis=1)
-    cosine = jnp.where((length_now * length < 1e-7) | (cosine > 1), _ALMOST_ONE, cosine)
-    cosine = jnp.where(cosine < -1, -_ALMOST_ONE, cosine)
+    cosine = xp.where((length_now * length < 1e-7) | (cosine > 1), _ALMOST_ONE, cosine)
+    cosine = xp.where(cosine < -1, -_ALMOST_ONE, cosine)
     aligned = abs(cosine) == 1  # nor has arccos at its ends
-    angles = jnp.where(aligned, jnp.pi * (cosine < 0), jnp.arccos(jnp.where(aligned, 0, cosine)))
+    angles = xp.where(aligned, xp.pi * (cosine < 0), xp.arccos(xp.where(aligned, 0, cosine)))
     angle = (length * angles).sum() / length.sum()
     clockwise = (cross(a, b).sum() > 0) & (now != first).any()  # a fused multiply-add leaves noise where nothing moved
-    return jnp.where(clockwise, _FULL_TURN - angle, angle)
+    return xp.where(clockwise, _FULL_TURN - angle, angle)
 
 
 def get_floor_obs(

@@ -13,7 +13,7 @@ import numpy as np
 
 from worldwright.agents.algorithms.ppo import PPO
 from worldwright.batching.compiled.stacking import Attributes, Blueprint, stack
-from worldwright.core.env import start
+from worldwright.core.env import start, take_step
 from worldwright.core.errors import UsageError
 from worldwright.core.types import PyTree
 from worldwright.core.xla_options import QUICKLY
@@ -88,7 +88,7 @@ def _returns(blueprint: Blueprint, attributes: Attributes, gaits: Gait, seed: ja
 
     def advance(carry: _Carry) -> _Carry:
         _, states, rewards, done = over_rows(
-            lambda env, state, gait: env.step(state, action_at(gait, carry.time)), carry.states, gaits
+            lambda env, state, gait: take_step(env, state, action_at(gait, carry.time)), carry.states, gaits
         )
         return _Carry(carry.time + 1, states, carry.returns + rewards, done.all())
 

@@ -1,6 +1,7 @@
 """The base of every soft-robot environment: a terrain with a body in it, ready to step."""
 
-from collections.abc import Collection
+import math
+from collections.abc import Collection, Mapping
 from typing import Any
 
 import jax
@@ -12,16 +13,21 @@ from worldwright.core.env import Env, start
 from worldwright.core.errors import UsageError
 from worldwright.core.pytree import note, set_note
 from worldwright.core.types import PyTree
-from worldwright.core.values import whole_number
+from worldwright.core.values import choice, whole_number
 from worldwright.envs.soft.building import build, on_device
 from worldwright.envs.soft.engine import advance, set_actuator_goals
-from worldwright.envs.soft.pictures import picture
+from worldwright.envs.soft.pictures import RENDER_MODES, picture, style_of
 from worldwright.envs.soft.terrains import Terrain, load_terrain
 from worldwright.envs.soft.types import LEAST_ACTION, MOST_ACTION, SUBSTEPS, SimState
 from worldwright.envs.soft.worlds.bodies import ROBOT, Body, read_body
 from worldwright.envs.soft.worlds.templates import compile_world_template
 from worldwright.envs.soft.worlds.voxels import has_actuator
+from worldwright.export.gymnasium import GymnasiumEnv
 from worldwright.native.backend import Engine, check_engine
+
+
+class _SoftGymnasiumEnv(GymnasiumEnv):
+    metadata: dict[str, Any] = {"render_modes": list(RENDER_MODES)}  # noqa: RUF012
 
 
 class EvoGymBaseEnv(Env):
@@ -35,6 +41,8 @@ class EvoGymBaseEnv(Env):
         pad_to: (rows, columns). All bodies up to this size then batch together and share one compilation.
             The counts below include the padding, and the action has an entry for every cell.
         engine: "auto" is the kernel on a CPU, and pure JAX on accelerators and for derivatives; "jax" is always that.
+        render_mode: the mode of `ww.to_gymnasium(env)` where that is given none.
+        render_options: Evolution Gym's switches for pictures, such as `{"hide_edges": True}`.
 
     The attributes are what the physics reads: assign others to change it. `_init_sim_state` is the state at
     rest. Unless a subclass sets `observation_space`, it is an unbounded Box shaped like `reset`'s observation.
@@ -54,7 +62,11 @@ class EvoGymBaseEnv(Env):
         *,
         pad_to: tuple[int, int] | None = None,
         engine: Engine = "auto",
+        render_mode: str | None = None,
+        render_options: Mapping[str, Any] | None = None,
     ) -> None:
+        self._style = style_of(render_options)
+        set_note(self, "render_mode", render_mode and choice(render_mode, "render_mode", RENDER_MODES))
         self.max_steps, self.engine = whole_number(max_steps, "max_steps", 1, 2**31 - 1), check_engine(engine)
         world = load_terrain(json_name)
         structure, connections = read_body(body, connections)
@@ -93,7 +105,17 @@ class EvoGymBaseEnv(Env):
     def render(self, world: PyTree) -> np.ndarray:
         """A picture that follows the robot. `world` is a `SimState`, or has one as `sim_state`."""
         sim_state = world.sim_state if hasattr(world, "sim_state") else world
-        return picture(self.render_info, np.asarray(sim_state.positions))
+        return picture(self.render_info, np.asarray(sim_state.positions), style=self._style)
+
+    def to_gymnasium(self, render_mode: str | None = None) -> GymnasiumEnv:
+        """Its Gymnasium form, which also knows Evolution Gym's modes "img" and "screen"."""
+        return _SoftGymnasiumEnv(self, render_mode or note(self, "render_mode"))
+
+    @property
+    def obs_dim(self) -> int:
+        """The length of the observation; with `pad_to`, of its "observation"."""
+        space = self.observation_space
+        return math.prod((space["observation"] if isinstance(space, spaces.Dict) else space).shape)
 
     @property
     def _dtype(self) -> np.dtype:

@@ -9,7 +9,7 @@ import numpy as np
 from worldwright.core.types import PyTree
 from worldwright.envs.soft.tasks._measures import Measures
 from worldwright.envs.soft.tasks.states import ClimberEnvState, GoalsEnvState, OrientedEnvState
-from worldwright.envs.soft.tasks.task import PENALTY, Endings, Task
+from worldwright.envs.soft.tasks.task import FINISHED, PENALTY, Ending, Endings, Lines, Task
 from worldwright.envs.soft.types import VOXEL_SIZE
 from worldwright.envs.soft.worlds.voxels import RIGID
 from worldwright.envs.soft.worlds.world import EvoWorld
@@ -56,10 +56,10 @@ class BidirectionalWalkerV0(Task):
         return abs(goal - before.x) - abs(goal - now.x)
 
     def _endings(self, now: Measures) -> Endings:
-        return [(now.all_goals_reached, 1.0)]
+        return [Ending(now.all_goals_reached, 1.0, "the robot reached its last goal")]
 
-    def _goal_lines(self, state: PyTree) -> tuple[float | None, float | None]:
-        return VOXEL_SIZE * int(state.goals[min(int(state.goal_index), int(state.goal_count) - 1)]), None
+    def _lines_in(self, state: PyTree) -> Lines:
+        return Lines(VOXEL_SIZE * int(state.goals[min(int(state.goal_index), int(state.goal_count) - 1)]))
 
 
 class CaveCrawlerV0(Task):
@@ -74,12 +74,14 @@ class _Course(Task):
 
     _sees, _state_type, _body, max_steps = "velocity angle shape floor", OrientedEnvState, "strider", 1000
     _most_tilt: float | None = None
-    _lowest: float | None = None
 
     def _endings(self, now: Measures) -> Endings:
-        endings = [] if self.goal is None else [(now.x > self.goal, 2.0)]
-        endings += [] if self._most_tilt is None else [(now.tilted(self._most_tilt), PENALTY)]
-        return endings + ([] if self._lowest is None else [(now.y < self._lowest, PENALTY)])
+        endings = [] if self.goal is None else [Ending(now.x > self.goal, 2.0, FINISHED)]
+        if self._most_tilt is not None:
+            endings.append(Ending(now.tilted(self._most_tilt), PENALTY, "the robot tipped over"))
+        if self._lowest is not None:
+            endings.append(Ending(now.y < self._lowest, PENALTY, "the robot's centre was below the fall height"))
+        return endings
 
 
 class UpStepperV0(_Course):
@@ -140,17 +142,14 @@ class TraverserV0(_Course):
 class ClimberV0(Task):
     """Climb a straight shaft."""
 
-    _terrain, max_steps, goal = "Climber-v0", 400, 8.6
+    _terrain, max_steps, goal, _goal_is_height = "Climber-v0", 400, 8.6, True
     _sees, _state_type, _body = "velocity shape", ClimberEnvState, "climber"
 
     def _reward(self, before: Measures, now: Measures) -> jax.Array:
         return now.y - before.y
 
     def _endings(self, now: Measures) -> Endings:
-        return [(now.y > self.goal, 1.0)]
-
-    def _goal_lines(self, state: PyTree) -> tuple[float | None, float | None]:
-        return None, float(self.goal)
+        return [Ending(now.y > self.goal, 1.0, FINISHED)]
 
 
 class ClimberV1(ClimberV0):

@@ -9,7 +9,7 @@ import numpy as np
 from worldwright.envs.soft.building import on_device
 from worldwright.envs.soft.lattice import surface_of, vertex_positions
 from worldwright.envs.soft.tasks._measures import Measures
-from worldwright.envs.soft.tasks.task import Endings, Task
+from worldwright.envs.soft.tasks.task import Ending, Endings, Task
 from worldwright.envs.soft.terrains import load_terrain
 from worldwright.envs.soft.worlds.world import EvoWorld
 
@@ -121,7 +121,7 @@ class BeamSliderV0(Task):
         return _approach(before, now) + now.load_x - before.load_x
 
     def _endings(self, now: Measures) -> Endings:
-        return [(now.load_x < 0.2, 1.0)]
+        return [Ending(now.load_x < 0.2, 1.0, "the beam reached the left edge")]
 
 
 class BeamTopplerV0(BeamSliderV0):

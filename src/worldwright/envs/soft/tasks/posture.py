@@ -5,7 +5,7 @@ import jax.numpy as jnp
 
 from worldwright.envs.soft.tasks._measures import Measures
 from worldwright.envs.soft.tasks.states import JumperEnvState, OrientedEnvState, ShapeEnvState
-from worldwright.envs.soft.tasks.task import Endings, Task
+from worldwright.envs.soft.tasks.task import Ending, Endings, Task
 
 
 class _ShapeChange(Task):
@@ -63,7 +63,7 @@ class FlipperV0(Task):
         return now.angle - before.angle + wrapped(before, now) - wrapped(now, before)
 
     def _endings(self, now: Measures) -> Endings:
-        return [(now.x < 0.1, 0.0)]
+        return [Ending(now.x < 0.1, 0.0, "the robot reached the left edge")]
 
 
 class BalancerV0(Task):

@@ -1,7 +1,7 @@
 """What the built-in tasks share. A task names its terrain and observation, and writes its reward and endings."""
 
-from collections.abc import Callable
-from typing import Any
+from collections.abc import Callable, Mapping
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -26,16 +26,36 @@ from worldwright.envs.soft.worlds.bodies import ROBOT, Body
 from worldwright.envs.soft.worlds.world import EvoWorld
 from worldwright.native.backend import Engine
 
-Endings = list[tuple[jax.Array, float]]  # a condition that terminates, and what it adds to the reward
 PENALTY = -3.0  # for falling, tipping over, folding up or going non-finite
+FINISHED = "the robot crossed the finish line"
+
+
+class Ending(NamedTuple):
+    """One way in which a task terminates."""
+
+    reached: jax.Array  # bool[]
+    bonus: float  # added to the reward
+    why: str
+
+
+Endings = list[Ending]
+
+
+class Lines(NamedTuple):
+    """Where the robot's centre ends an episode, in simulation units. None where there is no such line."""
+
+    finish_x: float | None = None
+    finish_y: float | None = None
+    fall_y: float | None = None
 
 
 class Task(MeasuredEnv):
     """One of Evolution Gym's tasks.
 
     Args:
-        body, connections, pad_to, engine: as for `EvoGymBaseEnv`. Each task has a default body. With `pad_to`,
-            the observation is a dict: "observation", "observation_mask" and "action_mask".
+        body, connections, pad_to, engine, render_mode, render_options: as for `EvoGymBaseEnv`. Each task has a
+            default body. With `pad_to`, the observation is a dict: "observation", "observation_mask" and
+            "action_mask".
         max_steps: by default, the task's own limit.
         include_deformation: append each voxel's relative width and height to the observation.
         terrain: a world file or an `EvoWorld` in place of the task's own. An object named "robot" in it gives the
@@ -45,6 +65,8 @@ class Task(MeasuredEnv):
     """
 
     goal: float | None = None
+    _goal_is_height = False
+    _lowest: float | None = None  # the height below which the robot has fallen
     _terrain: str
     _spawn = (1, 1)
     _body = "walker"
@@ -64,6 +86,8 @@ class Task(MeasuredEnv):
         goal: float | None = None,
         pad_to: tuple[int, int] | None = None,
         engine: Engine = "auto",
+        render_mode: str | None = None,
+        render_options: Mapping[str, Any] | None = None,
     ) -> None:
         world = self._own_terrain() if terrain is None else load_terrain(terrain)
         self._add_objects(world)
@@ -78,7 +102,18 @@ class Task(MeasuredEnv):
                 raise UsageError(f"goal is {goal!r}, but {type(self).__name__} {problem}.")
             self.goal = goal
         limit: Any = self.max_steps if max_steps is None else max_steps
-        super().__init__(world, body, spawn[0], spawn[1], connections, limit, pad_to=pad_to, engine=engine)
+        super().__init__(
+            world,
+            body,
+            spawn[0],
+            spawn[1],
+            connections,
+            limit,
+            pad_to=pad_to,
+            engine=engine,
+            render_mode=render_mode,
+            render_options=render_options,
+        )
         if not self.n_actuators or not np.any(np.asarray(self.action_mask)):
             raise UsageError(
                 "Tasks leave CONTRACTILE voxels passive, so the body needs an H_ACT (3) or V_ACT (4) actuator."
@@ -108,7 +143,7 @@ class Task(MeasuredEnv):
         return now.x - before.x
 
     def _endings(self, now: Measures) -> Endings:
-        return [] if self.goal is None else [(now.x > self.goal, 1.0)]
+        return [] if self.goal is None else [Ending(now.x > self.goal, 1.0, FINISHED)]
 
     def _start(self, key: jax.Array) -> dict[str, Any]:
         """The fields of the first state that `_updated_fields` does not give."""
@@ -137,11 +172,11 @@ class Task(MeasuredEnv):
 
     def render(self, world: PyTree) -> np.ndarray:
         """A picture that follows the robot."""
-        return picture(self.render_info, np.asarray(world.sim_state.positions), *self._goal_lines(world))
+        x, y, fall = self._lines_in(world)
+        return picture(self.render_info, np.asarray(world.sim_state.positions), x, y, fall_y=fall, style=self._style)
 
-    def _goal_lines(self, state: PyTree) -> tuple[float | None, float | None]:
-        """The x and the y of lines to draw."""
-        return None if self.goal is None else float(self.goal), None
+    def _lines_in(self, state: PyTree) -> Lines:
+        return lines_of(self)
 
     def _parts(self) -> list[str]:
         return self._sees.split() + ["deformation"] * self.include_deformation
@@ -161,6 +196,21 @@ class Task(MeasuredEnv):
             return obs
         masks = {"observation_mask": self.observation_mask, "action_mask": self.action_mask}
         return {"observation": obs * self.observation_mask} | {name: m.astype(jnp.int8) for name, m in masks.items()}
+
+
+def lines_of(task: Task | type[Task]) -> Lines:
+    goal = None if task.goal is None else float(task.goal)
+    return Lines(*((None, goal) if task._goal_is_height else (goal, None)), task._lowest)
+
+
+def endings_at(task: Task, before: PyTree, state: PyTree) -> Endings:
+    """Every way in which the step from `before` to `state` may have terminated."""
+    failed = task.info(before, None, state)  # type: ignore[arg-type]
+    return [
+        Ending(failed["non_finite"], PENALTY, "a position or a speed became infinite or NaN"),
+        Ending(failed["unstable"], PENALTY, "the robot folded into itself"),
+        *task._endings(Measures(task, state.sim_state, state)),
+    ]
 
 
 def _is_finite(sim: SimState) -> jax.Array:
@@ -193,7 +243,7 @@ def _step(task: Task, state: PyTree, action: jax.Array) -> tuple[PyTree, PyTree,
 
     reward, terminated = task._reward(before, now), unstable | ~finite
     failed = terminated
-    for reached, bonus in task._endings(now):
+    for reached, bonus, _ in task._endings(now):
         reward, terminated = reward + bonus * reached, terminated | reached
     reward = jnp.where(state.done, 0, jnp.where(failed, PENALTY, reward))
     count = state.step_count + 1

@@ -8,7 +8,7 @@ import numpy as np
 from worldwright.core.errors import UsageError, suggest
 from worldwright.core.values import choice, positive_number
 from worldwright.envs.soft.worlds.voxels import EMPTY, FIXED, MAX_MOVING_VOXELS, Links
-from worldwright.envs.soft.worlds.world import EvoWorld, WorldObject
+from worldwright.envs.soft.worlds.world import EvoWorld, WorldObject, world_of
 
 
 class WorldTemplate(NamedTuple):
@@ -34,6 +34,7 @@ def compile_world_template(
     world: EvoWorld, robot_name: str = "robot", spring_stiffness_scale: float = 1.0
 ) -> WorldTemplate:
     """Freeze `world`. Only the actuators of the object named `robot_name` are driven."""
+    world = world_of(list(world.objects.values()), world.grid_width, world.grid_height)
     if robot_name not in world.objects:
         raise UsageError(
             f"The world has no object named {robot_name!r}.{suggest(robot_name, world.objects)} "

@@ -10,6 +10,7 @@ from worldwright.core.errors import UsageError
 from worldwright.core.values import as_array
 
 EMPTY, RIGID, SOFT, H_ACT, V_ACT, FIXED, CONTRACTILE = range(7)
+VOXEL_TYPES = {"EMPTY": EMPTY, "RIGID": RIGID, "SOFT": SOFT, "H_ACT": H_ACT, "V_ACT": V_ACT, "FIXED": FIXED}
 CODES = "0 EMPTY, 1 RIGID, 2 SOFT, 3 H_ACT, 4 V_ACT, 5 FIXED and 6 CONTRACTILE"
 MAX_CELLS = 2**20  # in a world's grid
 MAX_MOVING_VOXELS = 4096

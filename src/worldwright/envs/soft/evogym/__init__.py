@@ -1,0 +1,1 @@
+"""Evolution Gym's stateful classes, over the one engine and the one renderer."""
