@@ -27,9 +27,14 @@ FROM_LIBRARIES = {"tree_flatten", "tree_unflatten"}
 # Members that other packages of the library use, and users do not, by the class that declares them.
 INTERNAL = {
     Actor: {"always_draws", "can_search", "search_moves", "sees_index", "traceable", "is_users_function"},
+    soft.EvoSim: {"moving_points"},
     Agent: {"advice", "default_steps", "own_network", "searches_rules", "sees_index"},
     ww.Batch: {
+        "attributes",
         "env_at",
+        "join_state",
+        "split_state",
+        "with_options",
         "episode_infos",
         "info_totals",
         "lookahead",

@@ -2,7 +2,6 @@
 
 import functools
 import io
-import json
 import re
 import shlex
 import subprocess
@@ -45,7 +44,7 @@ def open_and_save(designer):
     threading.Thread(target=super(type(designer), designer).serve_forever, daemon=True).start()
     browser = urllib.request.build_opener(urllib.request.ProxyHandler({}))
     with browser.open(designer.url + "api/opening") as reply:
-        request = json.dumps({"draft": json.load(reply)["draft"]}).encode()
+        request = reply.read()
     browser.open(
         urllib.request.Request(designer.url + "api/save", request, {"Content-Type": "application/json"})
     ).close()

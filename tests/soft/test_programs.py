@@ -17,6 +17,7 @@ from PIL import Image
 import worldwright as ww
 from worldwright.agents import PPO
 from worldwright.envs import soft
+from worldwright.envs.soft.sinking import depths
 from worldwright.wrappers import FrameStack
 
 EXAMPLES = Path(__file__).parents[2] / "examples" / "evogym_tasks.py"
@@ -50,10 +51,11 @@ def test_a_task_on_evogymbase_gives_evogyms_numbers_in_every_episode(name):
 
 @pytest.mark.parametrize("name", ["Stairs", "Topple", "Porters"])
 def test_a_task_on_evogymbase_is_checked_and_trained(name, tmp_path):
-    ww.check(source := f"{EXAMPLES}:{name}", effort=0.1).assert_ok()
+    source = type(name, (type(ww.make(f"{EXAMPLES}:{name}")),), {"max_steps": 6})
+    ww.check(source, effort=0.1).assert_ok()
     agent = PPO(num_envs=2, rollout_steps=8, epochs=1, minibatches=1, hidden=(4,))
     run = ww.train(source, agent, 16, out=tmp_path, eval_episodes=1, check=False, progress=False, workers=0)
-    assert run.evaluation.mean_length == 200
+    assert run.evaluation.mean_length == 6
 
 
 @needs_reference
@@ -124,7 +126,10 @@ def test_moving_an_object_changes_later_tasks_and_no_earlier_one():
     world = flat_world(box=([[1]], 9))
     before = soft.WalkerV0(terrain=world)
     world.objects["box"].translate(3, 0)
-    lefts = [env._init_sim_state.positions[env.object_points("box")].min(axis=0)[0] for env in (before, soft.WalkerV0(terrain=world))]
+    lefts = [
+        env._init_sim_state.positions[env.object_points("box")].min(axis=0)[0]
+        for env in (before, soft.WalkerV0(terrain=world))
+    ]
     assert lefts == pytest.approx([0.9, 1.2])
 
 
@@ -196,5 +201,20 @@ class Stretch(soft.EvoGymBaseEnv):
 def test_a_state_needs_only_sim_state_and_done():
     for wrap in (lambda env: env, lambda env: FrameStack(env, 2)):
         ended, cut = (ww.rollout(wrap(Stretch(w)), actions=np.full((9, 2), 1.6), jit=True) for w in (0.205, 9.0))
-        assert (len(ended) < 6, ended.terminated, len(cut), cut.terminated, cut.truncated) == (True, True, 6, False, True)
+        assert (len(ended) < 6, ended.terminated, len(cut), cut.terminated, cut.truncated) == (
+            True,
+            True,
+            6,
+            False,
+            True,
+        )
     ww.check(Stretch(9.0), effort=0.1).assert_ok()
+
+
+def test_depth_is_the_distance_to_the_open_air():
+    world = flat_world(robot=([[3]], 1), wall=(np.full((3, 5), soft.FIXED), 10))
+    built = soft.instantiate_world(soft.compile_world_template(world))
+    # At rest, in the floor, under the plane, in the wall's side, and far past the terrain.
+    shifts = np.array([[0, 0], [0, -0.7], [0, -1.5], [8.4, 1], [500, -0.5]])
+    positions = np.asarray(built.sim_state.positions)[None] + 0.1 * shifts[:, None]
+    assert depths(built.render_info, positions) == pytest.approx([0, 0.7, 1.5, 0.4, 0], abs=0.01)

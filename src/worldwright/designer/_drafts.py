@@ -21,6 +21,7 @@ from worldwright.envs.soft.worlds.world_files import parse_world
 
 LARGEST_SIDE = 256
 _FIRST_WIDTH = 110  # past the furthest finish line, at 99
+FIRST_SPAWN = (1, 1)
 Draft = dict[str, Any]
 _FIRST_ROBOT = [[3, 3, 3, 3, 3], [3, 1, 1, 1, 3], [4, 4, 0, 4, 4], [4, 0, 0, 0, 4]]
 
@@ -30,19 +31,29 @@ def first_draft(body: ArrayLike = _FIRST_ROBOT, connections: ArrayLike | None = 
     structure = as_structure(body)
     width, height = max(_FIRST_WIDTH, structure.shape[1] + 2), max(14, len(structure) + 4)
     ground = "ground", np.full((1, width), FIXED), 0, 0, None
-    return _draft(width, height, [ground, (ROBOT, structure, 1, 1, connections)])
+    return _draft(width, height, [ground, (ROBOT, structure, *FIRST_SPAWN, connections)])
 
 
 def draft_from(content: bytes, name: str) -> Draft:
     """The draft of a world's file, or of a body's. Faults that the page can show and mend are let through."""
     data = parse_json(content, name)
     with errors_prefixed(f"{name}: "):
-        if isinstance(data, list):
-            return first_draft(data)
-        if isinstance(data, dict) and "body" in data and "objects" not in data:
-            return first_draft(data["body"], data.get("connections"))
+        if body := body_in(data):
+            return first_draft(*body)
         draft = _draft(*parse_world(data))
     return draft | {"metadata": data["metadata"] if isinstance(data.get("metadata"), dict) else {}}
+
+
+def body_in(data: Any) -> tuple[Any, Any] | None:
+    """The body and its connections, if a file's data is a body and not a world."""
+    if isinstance(data, dict) and "body" in data and "objects" not in data:
+        return data["body"], data.get("connections")
+    return (data, None) if isinstance(data, list) else None
+
+
+def draft_of(world: EvoWorld) -> Draft:
+    parts = [(name, one.structure, one.x, one.y, one.get_connections()) for name, one in world.objects.items()]
+    return _draft(world.grid_width, world.grid_height, parts)
 
 
 def _draft(width: int, height: int, parts: list[Any]) -> Draft:
@@ -85,8 +96,8 @@ def _object(entry: dict[str, Any], width: int, height: int) -> WorldObject:
     return new_object(entry["name"], structure, int(x.min()), int(y.min()), np.array(joined, int).T)
 
 
-def file_of(draft: Draft) -> tuple[str, str]:
-    """The text of a draft's world file, and a remark if Evolution Gym will refuse it."""
+def file_of(draft: Draft, others: dict[str, Any] | None = None) -> tuple[str, str]:
+    """The text of a draft's world file with any `others` keys, and a remark if Evolution Gym will refuse it."""
     world, remark = world_from(draft), ""
     try:
         world = world_of(_in_loading_order(world), world.grid_width, world.grid_height)
@@ -94,7 +105,7 @@ def file_of(draft: Draft) -> tuple[str, str]:
         names = " and ".join(map(repr, error.args[1][:2]))
         remark = f"Evolution Gym itself will refuse it, since the rectangles round {names} cover each other's voxels."
     metadata = {"metadata": draft["metadata"]} if draft.get("metadata") else {}
-    return json.dumps(world.to_json_dict() | metadata) + "\n", remark
+    return json.dumps(world.to_json_dict() | metadata | (others or {})) + "\n", remark
 
 
 def _in_loading_order(world: EvoWorld) -> list[WorldObject]:

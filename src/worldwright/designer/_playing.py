@@ -1,7 +1,9 @@
 """The Run button: one episode of the drawn robot, as frames for the page to draw."""
 
+import contextlib
 import dataclasses
 import functools
+import itertools
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -9,20 +11,22 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from worldwright.core.errors import UsageError
+from worldwright.core.errors import UsageError, WorldwrightError
+from worldwright.core.pytree import note
 from worldwright.core.types import PyTree
 from worldwright.core.xla_options import UNOPTIMISED
-from worldwright.envs.soft.tasks.task import Task
+from worldwright.designer._drafts import Draft, draft_of
+from worldwright.envs.soft.tasks.task import Task, endings_at, lines_of
 from worldwright.envs.soft.types import LEAST_ACTION, MOST_ACTION, VOXEL_SIZE
 from worldwright.envs.soft.worlds.bodies import ROBOT
 from worldwright.envs.soft.worlds.voxels import EMPTY, H_ACT, V_ACT
 from worldwright.envs.soft.worlds.world import EvoWorld
 from worldwright.native.host import host_errors
 from worldwright.playing.actors import Actor, as_actor
-from worldwright.runs.load import load
-from worldwright.runs.store.folder import RunFolder
+from worldwright.runs.load import kept_arguments, load, run_folder
+from worldwright.runs.task import home_of, working_in
 from worldwright.sources.adapters import spec_of
-from worldwright.sources.make import make
+from worldwright.sources.make import builder, make
 from worldwright.sources.registry import entries
 
 _PADDING = 6  # bodies are padded to multiples of this, so that most edits compile nothing
@@ -35,19 +39,31 @@ def soft_tasks() -> list[str]:
     return [id for id, entry in entries().items() if str(entry.build).startswith("worldwright.envs.soft")]
 
 
+def task_lines() -> dict[str, dict[str, float]]:
+    """By task: its finish line and fall height, where it has them, in voxels."""
+    lines = {id: lines_of(builder(id))._asdict() for id in soft_tasks()}  # type: ignore[arg-type]
+    return {id: {k: round(x / VOXEL_SIZE, 6) for k, x in own.items() if x is not None} for id, own in lines.items()}
+
+
 class Trained(NamedTuple):
     name: str
     policy: Actor
     task: str
     arguments: dict[str, Any]
+    draft: Draft | None  # the world and the robot that it was trained with, if they can still be had
 
 
 def trained_in(path: Path) -> Trained:
-    run = RunFolder(path).description()
+    run = (folder := run_folder(path)).description()
     if run.env not in soft_tasks():
         raise UsageError(f"{path} was trained on {run.name}. The designer plays policies for the soft-robot tasks.")
     arguments = {name: value for name, value in run.env_args.items() if name in _SEEN_BY_A_POLICY}
-    return Trained(path.resolve().name, load(path), run.env, arguments)
+    policy, draft = load(path), None
+    with contextlib.suppress(WorldwrightError), working_in(home_of(run.task)):
+        env = make(run.env, **run.env_args | kept_arguments(folder, run))
+        as_actor(policy, spec_of(env))  # a run that kept no copy may find its file edited
+        draft = draft_of(note(env, "world"))
+    return Trained(path.resolve().name, policy, run.env, arguments, draft)
 
 
 @jax.tree_util.register_dataclass
@@ -77,9 +93,10 @@ def play(world: EvoWorld, task: str, gait: dict[str, float] | Trained) -> dict[s
         try:
             actor = as_actor(gait.policy, spec_of(env))
         except UsageError:
+            offer = "Press “Use the run's robot”, or" if gait.draft else "That body's file has changed or gone, so"
             raise UsageError(
                 f"The policy was trained on {gait.task} with another body, and does not fit this robot and task. "
-                "Restore the body, train on this world, or use the wave."
+                f"{offer} train on this world, or use the wave."
             ) from None
     else:
         body = world.objects[ROBOT].structure
@@ -96,7 +113,7 @@ def play(world: EvoWorld, task: str, gait: dict[str, float] | Trained) -> dict[s
         while not state.done:
             (obs, state, memory), part = _some_steps(env, actor, (obs, state, memory))
             parts.append(part)
-    positions, rewards, done, folded = jax.tree.map(lambda *pieces: np.concatenate(pieces), *parts)
+    positions, rewards, done, reached = jax.tree.map(lambda *pieces: np.concatenate(pieces), *parts)
     steps = int(done.argmax()) + 1
     every = steps * len(first) // _MAX_POINTS_SENT + 1
     frames = np.concatenate([first[None], positions[:steps]])[::every]
@@ -109,8 +126,15 @@ def play(world: EvoWorld, task: str, gait: dict[str, float] | Trained) -> dict[s
         "codes": codes[codes != EMPTY].tolist(),
         "steps": steps,
         "reward": float(rewards[:steps].sum()),
-        "unstable": bool(folded[steps - 1]),
+        "ending": _ending(env, state, reached[steps - 1]),
     }
+
+
+def _ending(env: Task, state: PyTree, reached: np.ndarray) -> str:
+    """Why an episode ended, from the flags of its last step."""
+    words: list[str] = []
+    jax.eval_shape(lambda s: words.extend(f"{why} ({bonus:+g})" for _, bonus, why in endings_at(env, s, s)), state)
+    return " and ".join(itertools.compress(words, reached)) or "it reached the task's step limit"
 
 
 @functools.partial(jax.jit, compiler_options=UNOPTIMISED)
@@ -119,7 +143,7 @@ def _some_steps(env: Task, actor: Actor, carry: PyTree) -> tuple[PyTree, PyTree]
         obs, before, memory = carry
         action, memory = actor.act(obs, memory, None)
         obs, state, reward, done = env.step(before, action)
-        info = env.info(before, action, state)
-        return (obs, state, memory), (state.sim_state.positions, reward, done, info["unstable"] | info["non_finite"])
+        reached = jnp.stack([ending.reached for ending in endings_at(env, before, state)])
+        return (obs, state, memory), (state.sim_state.positions, reward, done, reached)
 
     return jax.lax.scan(one, carry, length=_STEPS_PER_CALL)

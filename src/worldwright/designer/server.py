@@ -1,11 +1,11 @@
-"""The designer's server. It listens on loopback, answers its own page alone, and writes one file."""
+"""The designer's server. It listens on loopback, answers its own page alone, and saves to one file."""
 
 import contextlib
 import errno
-import hashlib
 import http.server
 import importlib.resources
 import json
+import re
 import threading
 from collections.abc import Callable
 from http import HTTPStatus
@@ -13,14 +13,17 @@ from pathlib import Path
 from typing import Any
 
 from worldwright.core.errors import UsageError, WorldwrightError
-from worldwright.core.files import read_bytes, write_file
-from worldwright.designer._drafts import draft_from, file_of, first_draft, world_from
-from worldwright.designer._playing import play, soft_tasks, trained_in
+from worldwright.core.files import parse_json
+from worldwright.designer._drafts import body_in, draft_from, file_of, first_draft, world_from
+from worldwright.designer._playing import play, task_lines, trained_in
+from worldwright.designer._saving import Conflict, content_of, save, version_of
 
 USUAL_PORT = 8765  # the browser keeps a draft by port
 LARGEST_REQUEST = 16 * 2**20
 _PAGE = importlib.resources.files("worldwright.designer") / "page"
 _KINDS = {".html": "text/html", ".css": "text/css", ".js": "text/javascript"}
+_PALETTE = {name: name.title() for name in ("EMPTY", "RIGID", "SOFT", "FIXED", "CONTRACTILE")}
+_PALETTE |= {"H_ACT": "Horizontal actuator", "V_ACT": "Vertical actuator"}
 _HEADERS = {
     "Content-Security-Policy": "default-src 'self'; img-src 'self' data:; frame-ancestors 'none'",
     "X-Content-Type-Options": "nosniff",
@@ -46,13 +49,13 @@ class Designer(http.server.ThreadingHTTPServer):
         self.url = f"http://127.0.0.1:{self.server_port}/"
 
     def opening(self) -> dict[str, Any]:
-        content = read_bytes(self.file) if self.file and self.file.exists() else None
+        content, trained = content_of(self.file), self.trained
         return {
             "file": self.file and str(self.file),
-            "version": _version(content),
+            "version": version_of(content),
             "draft": first_draft() if content is None else draft_from(content, str(self.file)),
-            "tasks": soft_tasks(),
-            "policy": self.trained and {"name": self.trained.name, "task": self.trained.task},
+            "tasks": task_lines(),
+            "policy": trained and {"name": trained.name, "task": trained.task, "draft": trained.draft},
         }
 
     def warm_up(self) -> None:
@@ -63,7 +66,7 @@ class Designer(http.server.ThreadingHTTPServer):
 
     def answer(self, route: str, content: bytes) -> dict[str, Any]:
         if route == "/api/import":
-            return {"draft": draft_from(content, "The file")}
+            return {"draft": draft_from(content, "The file"), "isBody": bool(body_in(parse_json(content, "The file")))}
         try:
             request = json.loads(content)
             draft = request["draft"]
@@ -77,21 +80,11 @@ class Designer(http.server.ThreadingHTTPServer):
                     raise UsageError("The period must be from 2 to 1,000 steps, and the lag within 360 degrees.")
                 return play(world_from(draft), task, self.trained if request.get("policy") and self.trained else wave)
             text, remark = file_of(draft)
-            if route == "/api/save":
-                self._save(text.encode())
-            return {"text": text, "remark": remark, "version": _version(text.encode())}
-
-    def _save(self, content: bytes) -> None:
-        if self.file is None:
-            raise UsageError("The designer was started without a file. Use Export, or `worldwright design WORLD.json`.")
-        try:
-            write_file(self.file, content)
-        except OSError as error:
-            raise UsageError(f"{self.file} cannot be written: {error.strerror}. Export keeps your work.") from None
+            return save(self.file, draft, request) if route == "/api/save" else {"text": text, "remark": remark}
 
 
-def _version(content: bytes | None) -> str:
-    return hashlib.sha256(content or b"").hexdigest()
+def _in_the_pages_words(message: str) -> str:
+    return re.sub(rf"\b({'|'.join(_PALETTE)})\b", lambda name: _PALETTE[name[0]], message)
 
 
 class _Handler(http.server.BaseHTTPRequestHandler):
@@ -133,8 +126,10 @@ class _Handler(http.server.BaseHTTPRequestHandler):
     def _reply_with(self, answer: Callable[[], Any]) -> None:
         try:
             self._send(HTTPStatus.OK, json.dumps(answer()).encode())
+        except Conflict as conflict:
+            self._send(HTTPStatus.CONFLICT, json.dumps({"error": str(conflict), "conflict": conflict.kind}).encode())
         except WorldwrightError as error:
-            self._refuse(HTTPStatus.BAD_REQUEST, str(error))
+            self._refuse(HTTPStatus.BAD_REQUEST, _in_the_pages_words(str(error)))
 
     def _refuse(self, status: HTTPStatus, why: str) -> None:
         self._send(status, json.dumps({"error": why}).encode())

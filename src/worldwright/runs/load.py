@@ -1,7 +1,9 @@
 """Reading a run back: its policy, and its environment."""
 
 import contextlib
+import json
 import os
+import shlex
 import warnings
 from collections.abc import Iterator
 from pathlib import Path
@@ -19,7 +21,7 @@ from worldwright.core.values import choice
 from worldwright.runs.store.checkpoints import MANIFEST, Checkpoint
 from worldwright.runs.store.folder import Description, RunFolder
 from worldwright.runs.store.format import read_versioned
-from worldwright.runs.task import home_of, working_in
+from worldwright.runs.task import checksum, home_of, working_in
 from worldwright.runs.warm_start import labelled
 from worldwright.sources.make import file_of, import_from, make
 from worldwright.sources.registry import registered
@@ -81,6 +83,8 @@ def task_of_run(
     run = (folder := run_folder(path)).description()
     copy = folder.task_copy(run)
     kept = f" The copy that the run kept is in {copy}." if copy.is_dir() else ""
+    if own := kept_arguments(folder, run):
+        kept += f" To use it, add --env-args {shlex.quote(json.dumps(own))}"
     if run.env is None:
         raise UsageError(
             f"{path} was trained on a {run.name} that was built or altered in Python, so it cannot be built again "
@@ -101,6 +105,18 @@ def task_of_run(
         import_from(home)  # for package.module:Class
     with working_in(home):
         yield resolve(run.env, run.env_args | given)
+
+
+def kept_arguments(folder: RunFolder, run: Description) -> dict[str, str]:
+    """Those of the run's `env_args` that name a file which has changed since, with the copy that it kept instead."""
+    if run.task is None:
+        return {}
+    copies = {checksum(file): file.resolve() for file in folder.task_copy(run).rglob("*") if file.is_file()}
+    named = {
+        name: Path(os.path.abspath(Path(run.task.home, x))) for name, x in run.env_args.items() if isinstance(x, str)
+    }
+    then = {name: run.task.files[str(file)] for name, file in named.items() if file in run.task.edited_files()}
+    return {name: str(copies[digest]) for name, digest in then.items() if digest in copies}
 
 
 def prefers_sampling(path: str | Path) -> bool:

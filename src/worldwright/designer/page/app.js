@@ -1,44 +1,26 @@
-// The page: its panels, its strokes, and what it asks of the server. Users' text only ever goes into textContent.
+// The page: its panels, its strokes, and what it asks of the server.
 
 import * as drafts from "./draft.js";
 import { listen } from "./gestures.js";
+import { $, all, ask, element, question, say, showRows } from "./page.js";
 import { VOXELS, View } from "./view.js";
+import { Work } from "./work.js";
 
 const LARGEST_IMPORT = 16 * 2 ** 20;
 const ROOM = 7; // cells kept in view beside a running robot
-const $ = (id) => document.getElementById(id);
-const all = (selector) => [...document.querySelectorAll(selector)];
+const FIRST_VIEW = 40; // cells across
+const isRobot = ({ name }) => name === "robot";
 
 const opening = await ask("opening").catch((error) => {
   say(error.message, true);
   throw error;
 });
-const history = new drafts.History(opening.draft);
+const work = new Work(opening);
+const { history } = work;
 const view = (window.view = new View($("grid")));
-const storageKey = `worldwright draft ${opening.file ?? ""}`;
-const ui = { tool: "paint", code: 3, selected: 0, cursor: null, episode: null, frame: 0 };
+const ui = { tool: "paint", code: 3, selected: 0, cursor: null, episode: null, frame: 0, lines: {} };
+Object.assign(ui, { busy: false, typing: null, saving: Promise.resolve() }); // `typing` is the id of a field
 let stroke = null; // under way: its tool, its first and last cells, and the draft so far
-
-async function ask(route, body) {
-  const post = { method: "POST", headers: { "Content-Type": "application/json" }, body };
-  const response = await fetch(`api/${route}`, body && post).catch(() => {
-    throw new Error("The designer's server does not answer. Your draft is kept: start it again, and reload.");
-  });
-  const answer = await response.json();
-  if (!response.ok) throw new Error(answer.error);
-  return answer;
-}
-
-function say(text, isError = false) {
-  $("message").textContent = text;
-  $("message").classList.toggle("error", isError);
-}
-
-function element(tag, properties, ...children) {
-  const made = Object.assign(document.createElement(tag), properties);
-  made.append(...children);
-  return made;
-}
 
 // Editing
 
@@ -55,20 +37,15 @@ function commit(draft) {
 }
 
 function changed() {
-  stop();
   say("");
-  stroke = null;
+  [ui.episode, stroke] = [null, null];
   ui.selected = Math.max(0, Math.min(ui.selected, history.now.objects.length - 1));
   remember();
   refresh();
 }
 
 function remember() {
-  try {
-    localStorage.setItem(storageKey, JSON.stringify({ version: opening.version, draft: history.now }));
-  } catch {
-    say("The browser will not keep this draft. Save or export it before you leave.", true);
-  }
+  if (!work.remember()) say("The browser will not keep this draft. Save or export it before you leave.", true);
 }
 
 function transform(change) {
@@ -83,6 +60,12 @@ function add(object) {
 
 function note(name, value) {
   commit({ ...history.now, metadata: { ...history.now.metadata, [name]: value } });
+}
+
+/** An object other than the selected one that has one of these cells. */
+function ownerOfAny(places) {
+  const wanted = new Set(places.map(String));
+  return history.now.objects.find((object) => object !== current() && object.cells.some(([x, y]) => wanted.has(`${x},${y}`)));
 }
 
 const editor = {
@@ -108,12 +91,18 @@ const editor = {
     let object = base.objects[ui.selected];
     if (tool !== "move") {
       const places = tool === "fill" ? drafts.rectangle(first, cell) : drafts.line(last, cell);
+      stroke.blocked ??= ownerOfAny(places);
       object = drafts.painted(object, code ? drafts.vacant(base, ui.selected, places) : places, code);
     } else if (String(cell) !== String(first)) object = drafts.moved(object, cell[0] - first[0], cell[1] - first[1], base);
     Object.assign(stroke, { last: cell, draft: replaced(base, object) });
     redraw();
   },
-  finish: () => stroke && commit(stroke.draft),
+  finish() {
+    if (!stroke) return;
+    const { draft, blocked } = stroke;
+    commit(draft);
+    if (blocked) say(`The cells of “${blocked.name}” were left alone, since “${current().name}” is selected. Select it on the right to edit it.`);
+  },
   cancel() {
     stroke = null;
     redraw();
@@ -136,17 +125,41 @@ function fit() {
   redraw();
 }
 
-function objectRow(object, index) {
-  const button = (className, textContent, pressed, onclick) =>
-    element("button", { id: `${className}-${index}`, className, textContent, ariaPressed: Boolean(pressed), onclick });
-  const toggle = (flag) => () => commit(replaced(history.now, { ...object, [flag]: !object[flag] }, index));
-  return element(
-    "li",
-    {},
-    button("select", object.name, index === ui.selected, () => choose({ selected: index })),
-    button("hide", "Hide", object.hidden, toggle("hidden")),
-    button("lock", "Lock", object.locked, toggle("locked")),
-  );
+/** All of a small grid, or the part of a wide one that the robot is in. */
+function showRobot() {
+  const { width, height, objects } = history.now;
+  const [robot, shown] = [objects.find(isRobot), Math.min(width, FIRST_VIEW)];
+  const left = robot?.cells.length ? drafts.bounds(robot).left - shown / 2 : 0;
+  view.fit({ width: shown, height }, Math.max(0, Math.min(left, width - shown)));
+  redraw();
+}
+
+function objectRow(_, index) {
+  const button = (className, textContent, onclick) => element("button", { id: `${className}-${index}`, className, textContent, onclick });
+  const toggle = (flag) => () => {
+    const object = history.now.objects[index];
+    commit(replaced(history.now, { ...object, [flag]: !object[flag] }, index));
+  };
+  const select = () => choose({ selected: index });
+  return element("li", {}, button("select", "", select), button("hide", "Hide", toggle("hidden")), button("lock", "Lock", toggle("locked")));
+}
+
+function problemRow({ text, index }) {
+  const split = element("button", { textContent: "Split", onclick: () => commit(drafts.split(history.now, index)) });
+  return element("li", {}, element("span", { textContent: text }), ...(index === undefined ? [] : [split]));
+}
+
+function keptRow(entry) {
+  const when = entry.time ? new Date(entry.time).toLocaleString([], { dateStyle: "short", timeStyle: "short" }) : "Earlier";
+  const button = (textContent, action) => element("button", { textContent, onclick: reporting(action) });
+  const restore = button("Restore", () => replaceWorld(() => work.restore(entry)));
+  return element("li", {}, element("span", { textContent: when }), restore, button("Discard", () => (work.keeper.discardLike(entry.draft), showKept())));
+}
+
+function showKept() {
+  const kept = work.kept();
+  showRows($("kept"), kept, ({ key, time }) => [key, time], keptRow);
+  $("keeping").hidden = !kept.length;
 }
 
 function choose(choice) {
@@ -158,17 +171,28 @@ function choose(choice) {
 function refresh() {
   const draft = history.now;
   const problems = drafts.problems(draft);
-  const focused = document.activeElement?.id;
-  $("objects").replaceChildren(...draft.objects.map(objectRow));
-  if (focused) $(focused)?.focus();
-  $("problems").replaceChildren(...problems.map((textContent) => element("li", { textContent })));
+  showRows($("objects"), draft.objects, (_, index) => index, objectRow);
+  draft.objects.forEach(({ name, hidden, locked }, index) => {
+    $(`select-${index}`).ariaPressed = index === ui.selected;
+    if ($(`select-${index}`).textContent !== name) $(`select-${index}`).textContent = name;
+    [$(`hide-${index}`).ariaPressed, $(`lock-${index}`).ariaPressed] = [Boolean(hidden), Boolean(locked)];
+  });
+  showRows($("problems"), problems, (problem) => problem, problemRow);
+  showKept();
+  [$("unsaved").hidden, document.title] = [!work.isUnsaved, `${work.isUnsaved ? "● " : ""}worldwright designer`];
+  ui.lines = opening.tasks[$("task").value];
   for (const button of all("[data-tool]")) button.ariaPressed = button.dataset.tool === ui.tool;
   all("#voxels button").forEach((button, index) => (button.ariaPressed = index + 1 === ui.code));
-  for (const id of ["export", "save", "run"]) $(id).disabled = problems.length > 0;
+  for (const id of ["export", "save"]) $(id).disabled = problems.length > 0;
+  const label = ui.busy ? "Simulating…" : ui.episode ? "Stop" : "Run";
+  if ($("run").textContent !== label) $("run").textContent = label;
+  Object.assign($("run"), { ariaBusy: ui.busy, disabled: ui.busy || problems.length > 0 });
   for (const id of ["name", "delete", "rotate", "mirror"]) $(id).disabled = !isEditable(current());
   $("duplicate").disabled = !current()?.cells.length;
   [$("undo").disabled, $("redo").disabled] = [!history.past.length, !history.future.length];
-  [$("width").value, $("height").value, $("name").value] = [draft.width, draft.height, current()?.name ?? ""];
+  for (const [id, value] of Object.entries({ width: draft.width, height: draft.height, name: current()?.name ?? "" })) {
+    if (id !== ui.typing) $(id).value = value;
+  }
   [$("direction").value, $("mirror_enabled").checked] = [draft.metadata.direction ?? "", draft.metadata.mirror_enabled];
   for (const label of all(".wave")) label.hidden = Boolean($("control").value);
   redraw();
@@ -177,8 +201,8 @@ function refresh() {
 // Running
 
 function stop() {
-  [ui.episode, $("run").textContent] = [null, "Run"];
-  redraw();
+  ui.episode = null;
+  refresh();
 }
 
 async function run() {
@@ -186,11 +210,15 @@ async function run() {
   const draft = history.now;
   const [task, period, lag, policy] = ["task", "period", "lag", "control"].map((id) => $(id).value);
   say("Simulating. The first run on a machine compiles the engine, which takes about half a minute.");
-  const episode = await ask("run", JSON.stringify({ draft, task, period: +period, lag: +lag, policy }));
-  if (draft !== history.now) return;
-  const ending = episode.unstable ? " The robot folded into itself." : "";
-  say(`${task}: a return of ${episode.reward.toFixed(2)} in ${episode.steps} steps.${ending}`);
-  [ui.episode, $("run").textContent] = [episode, "Stop"];
+  ui.busy = true;
+  refresh();
+  const request = JSON.stringify({ draft, task, period: +period, lag: +lag, policy });
+  const episode = await ask("run", request).finally(() => (ui.busy = false));
+  if (draft !== history.now) return refresh();
+  const steps = `${episode.steps} step${episode.steps === 1 ? "" : "s"}`;
+  say(`${task}: a return of ${episode.reward.toFixed(2)} in ${steps}. It ended because ${episode.ending}.`);
+  [ui.episode, ui.frame] = [episode, 0];
+  refresh();
   const began = performance.now();
   (function animate() {
     if (ui.episode !== episode) return;
@@ -205,50 +233,98 @@ async function run() {
 
 // Files
 
+function placeRobot(from) {
+  const draft = drafts.withRobot(history.now, from.objects.find(isRobot));
+  ui.selected = draft.objects.findIndex(isRobot);
+  commit(draft);
+}
+
+function replaceWorld(change) {
+  change();
+  ui.selected = history.now.objects.findIndex(isRobot);
+  changed();
+  showRobot();
+}
+
 async function importFile() {
   const [file] = $("picker").files;
   if (!file) return;
   try {
     if (file.size > LARGEST_IMPORT) throw new Error("The file is larger than the limit of 16 MB.");
-    commit((await ask("import", await file.arrayBuffer())).draft);
-    fit();
-    say(`Imported ${file.name}.`);
+    const { draft, isBody } = await ask("import", await file.arrayBuffer());
+    if (isBody) placeRobot(draft);
+    else replaceWorld(() => work.replace(draft));
+    say(`Imported ${file.name}${isBody ? " as the robot" : ""}.`);
   } finally {
     $("picker").value = "";
   }
 }
 
+function exportable() {
+  const [problem] = drafts.problems(history.now);
+  if (problem) throw new Error(`It cannot be written yet, and your draft is kept. ${problem.text}`);
+  return history.now;
+}
+
 async function exportFile() {
-  const { text, remark } = await ask("export", JSON.stringify({ draft: history.now }));
+  const { text, remark } = await ask("export", JSON.stringify({ draft: exportable() }));
   const href = URL.createObjectURL(new Blob([text], { type: "application/json" }));
   element("a", { href, download: "evogym-world.json" }).click();
   setTimeout(() => URL.revokeObjectURL(href), 60_000);
   say(`Exported. ${remark}`);
 }
 
-async function save() {
-  const { remark, version } = await ask("save", JSON.stringify({ draft: history.now }));
-  opening.version = version;
-  remember();
-  say(`Saved ${opening.file}. ${remark}`);
+const CHOICES = {
+  file: { export: "Download this draft" },
+  version: { replace: "Save mine, and keep the other version beside it", reopen: "Open the other version, and keep mine as a draft" },
+  form: { body: "Save only the robot", world: "Turn the file into a world" },
+};
+
+async function saveWith(decided) {
+  const draft = exportable();
+  try {
+    const saved = await ask("save", JSON.stringify({ draft, file: opening.file, version: work.version, ...decided }));
+    work.wasSaved(draft, saved);
+    remember();
+    refresh();
+    say(`Saved ${decided.form === "body" ? "the robot to " : ""}${opening.file}. ${saved.remark}`);
+  } catch (error) {
+    if (!error.conflict) throw error;
+    say(error.message, true);
+    const choice = await question(error.message, CHOICES[error.conflict]);
+    if (choice === "export") await exportFile();
+    else if (choice === "reopen") await reopen();
+    else if (choice) await saveWith({ ...decided, ...(choice === "replace" ? { replace: true } : { form: choice }) });
+  }
 }
+
+async function reopen() {
+  const file = await ask("opening");
+  if (file.file !== opening.file) throw new Error(`The designer now serves ${file.file}. Your draft is kept.`);
+  replaceWorld(() => work.reopen(file));
+  say("This is the file as it now is. Your draft is listed on the right.");
+}
+
+// One at a time, or a second save would name the version that the first is replacing.
+const save = () => (ui.saving = ui.saving.catch(() => {}).then(() => saveWith({})));
 
 // Wiring
 
-const reporting = (action) => async () => {
-  try {
-    await action();
-  } catch (error) {
-    refresh();
-    say(error.message, true);
-  }
-};
+function reporting(action) {
+  return async () => {
+    try {
+      await action();
+    } catch (error) {
+      refresh();
+      say(error.message, true);
+    }
+  };
+}
 
 function resize(side) {
   const value = +$(side).value;
   if (!Number.isInteger(value) || value < 1 || value > drafts.LARGEST_SIDE) throw new Error("A side is 1 to 256 cells.");
   commit({ ...history.now, [side]: value });
-  fit();
 }
 
 function rename() {
@@ -259,8 +335,11 @@ function rename() {
 }
 
 const clicks = {
-  undo: () => (history.undo(), changed()),
+  undo: () => (work.undo(), changed()),
   redo: () => (history.redo(), changed()),
+  discard: () => (work.discard(), changed(), say("The draft is discarded. Undo brings it back.")),
+  "trained-robot": () => placeRobot(opening.policy.draft),
+  "trained-world": () => replaceWorld(() => work.replace(opening.policy.draft)),
   import: () => $("picker").click(),
   export: exportFile,
   add: () => add({ name: "object", cells: [], cuts: [] }),
@@ -279,13 +358,15 @@ const changes = {
   picker: importFile,
   name: rename,
   control: refresh,
+  task: stop,
   width: () => resize("width"),
   height: () => resize("height"),
   direction: () => note("direction", $("direction").value || undefined),
   mirror_enabled: () => note("mirror_enabled", $("mirror_enabled").checked),
 };
 for (const [id, action] of Object.entries(clicks)) $(id).onclick = reporting(action);
-for (const [id, action] of Object.entries(changes)) $(id).onchange = reporting(action);
+for (const [id, action] of Object.entries(changes)) $(id).onchange = reporting(() => ((ui.typing = null), action()));
+for (const field of all("input")) Object.assign(field, { oninput: () => (ui.typing = field.id), onblur: () => (ui.typing = null) });
 for (const button of all("[data-tool]")) button.onclick = () => choose({ tool: button.dataset.tool });
 VOXELS.forEach(([name, colour], index) => {
   const swatch = element("span", { className: "swatch" });
@@ -296,31 +377,34 @@ VOXELS.forEach(([name, colour], index) => {
 });
 
 document.onkeydown = (event) => {
-  if (event.target.matches("input, select") || event.altKey) return;
   const key = event.key.toLowerCase();
   const command = event.ctrlKey || event.metaKey;
-  const ids = command ? { z: event.shiftKey ? "redo" : "undo", y: "redo", s: "save" } : { f: "fit", delete: "delete", p: "run" };
+  if (command && key === "s") {
+    event.preventDefault();
+    if ($("question").open) return;
+    $("grid").focus(); // what was being typed takes effect first
+    return reporting(opening.file ? save : exportFile)();
+  }
+  if (event.target.matches("input, select") || event.altKey || $("question").open) return;
+  const ids = command ? { z: event.shiftKey ? "redo" : "undo", y: "redo" } : { f: "fit", delete: "delete", p: "run" };
   const button = $(ids[key]) ?? (!command && all("[data-key]").find((candidate) => candidate.dataset.key === key));
   if (key === "escape") (editor.cancel(), stop());
   if (!button) return;
   event.preventDefault();
   button.click();
 };
+window.onstorage = (event) => (work.keeper.wasTaken(event) && remember(), showKept());
+window.onbeforeunload = (event) => void (work.remember() || event.preventDefault());
 
-$("task").append(...opening.tasks.map((id) => new Option(id)));
+$("task").append(...Object.keys(opening.tasks).map((id) => new Option(id)));
 $("task").value = opening.policy?.task ?? "Walker-v0";
 if (opening.policy) $("control").append(new Option(`the policy ${opening.policy.name}`, "policy", true, true));
-[$("file").textContent, $("save").hidden] = [opening.file ?? "", !opening.file];
+[$("file").textContent, $("save").hidden, $("trained").hidden] = [opening.file ?? "", !opening.file, !opening.policy?.draft];
 
-const kept = JSON.parse(localStorage.getItem(storageKey));
-if (kept && JSON.stringify(kept.draft) !== JSON.stringify(opening.draft)) {
-  const sameFile = kept.version === opening.version;
-  history.now = sameFile ? opening.draft : kept.draft;
-  history.commit(sameFile ? kept.draft : opening.draft);
-  say(sameFile ? "This is your last draft." : "The file has changed since your last draft. Undo brings the draft back.");
-}
-ui.selected = Math.max(0, history.now.objects.findIndex(({ name }) => name === "robot"));
+if (work.isUnsaved) say("This is your last draft, which is not saved.");
+else if (work.kept().length) say("This is the file. Your unsaved drafts are listed on the right.");
+ui.selected = Math.max(0, history.now.objects.findIndex(isRobot));
 listen(view, editor);
 new ResizeObserver(redraw).observe($("grid"));
-view.fit(history.now);
 refresh();
+showRobot();

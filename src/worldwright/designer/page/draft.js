@@ -92,34 +92,79 @@ export function unusedName(draft, stem) {
   return name;
 }
 
-function isOnePiece({ cells, cuts }) {
-  const unseen = new Set(cells.map((cell) => keyOf(...cell)));
+/** The cells of each connected piece, the largest first. */
+function pieces({ cells, cuts }) {
+  const unseen = new Map(cells.map((cell) => [keyOf(...cell), cell]));
   const cut = new Set(cuts.map(([x, y, x2, y2]) => linkOf(keyOf(x, y), keyOf(x2, y2))));
-  const frontier = [keyOf(...cells[0])];
-  unseen.delete(frontier[0]);
-  for (const key of frontier) {
-    for (const next of [key - 1, key + 1, key - 4096, key + 4096]) {
-      if (!cut.has(linkOf(key, next)) && unseen.delete(next)) frontier.push(next);
+  const found = [];
+  for (const [first, cell] of unseen) {
+    const piece = [cell];
+    unseen.delete(first);
+    for (const [x, y] of piece) {
+      const key = keyOf(x, y);
+      for (const next of [key - 1, key + 1, key - 4096, key + 4096]) {
+        if (!cut.has(linkOf(key, next)) && unseen.has(next)) (piece.push(unseen.get(next)), unseen.delete(next));
+      }
     }
+    found.push(piece);
   }
-  return !unseen.size;
+  return found.sort((a, b) => b.length - a.length);
 }
 
-/** What stops the draft from being exported, in words. */
+/** With each piece of an object as an object of its own. The largest keeps the name. */
+export function split(draft, index) {
+  const whole = draft.objects[index];
+  return pieces(whole).reduce((result, cells, number) => {
+    const own = new Set(cells.map((cell) => keyOf(...cell)));
+    const cuts = whole.cuts.filter(([x, y, x2, y2]) => own.has(keyOf(x, y)) && own.has(keyOf(x2, y2)));
+    const piece = { ...whole, cells, cuts, name: number ? unusedName(result, whole.name) : whole.name };
+    return { ...result, objects: number ? [...result.objects, piece] : result.objects.with(index, piece) };
+  }, draft);
+}
+
+/** With `robot` in place of the draft's own, raised until it is clear of the rest. The grid grows if it must. */
+export function withRobot(draft, robot) {
+  const index = draft.objects.findIndex(({ name }) => name === "robot");
+  const { left, bottom } = bounds(draft.objects[index]?.cells.length ? draft.objects[index] : robot);
+  const taken = new Set(draft.objects.flatMap((other, i) => (i === index ? [] : other.cells.map((cell) => keyOf(...cell)))));
+  const own = bounds(robot);
+  const across = Math.min(left - own.left, LARGEST_SIDE - 1 - own.right);
+  let placed = mapped(robot, (x, y) => [x + across, y - own.bottom + bottom]);
+  while (placed.cells.some((cell) => taken.has(keyOf(...cell)))) placed = mapped(placed, (x, y) => [x, y + 1]);
+  const { right, top } = bounds(placed);
+  const [width, height] = [Math.max(draft.width, right + 1), Math.min(LARGEST_SIDE, Math.max(draft.height, top + 1))];
+  return { ...draft, width, height, objects: index < 0 ? [...draft.objects, placed] : draft.objects.with(index, placed) };
+}
+
+const meanings = new WeakMap();
+
+/** Text that is equal for two drafts if they would make the same file. */
+export function meaning(draft) {
+  if (!meanings.has(draft)) {
+    const cellsOf = (cells) => Float64Array.from(cells, ([x, y, code]) => keyOf(x, y) * 8 + code).sort().join();
+    const objects = draft.objects.map(({ name, cells, cuts }) => JSON.stringify([name, cellsOf(cells), cuts]));
+    const notes = Object.entries(draft.metadata).filter(([, note]) => note !== undefined && note !== false);
+    meanings.set(draft, JSON.stringify([draft.width, draft.height, notes.sort(), objects.sort()]));
+  }
+  return meanings.get(draft);
+}
+
+/** What stops the draft from being exported: each in words, with the index of any object that could be split. */
 export function problems(draft) {
   const found = new Set();
+  const broken = new Map();
   const owners = new Map();
-  for (const object of draft.objects) {
+  for (const [index, object] of draft.objects.entries()) {
     const { name, cells } = object;
     if (!cells.length) found.add(`“${name}” is empty. Paint it, or delete it.`);
-    else if (!isOnePiece(object)) found.add(`“${name}” is in pieces. Join them along a side.`);
+    else if (pieces(object).length > 1) broken.set(`“${name}” is in pieces. Join them along a side, or split it.`, index);
     for (const [x, y] of cells) {
       if (x < 0 || y < 0 || x >= draft.width || y >= draft.height) found.add(`“${name}” reaches outside the grid.`);
       if (owners.has(keyOf(x, y))) found.add(`“${name}” overlaps “${owners.get(keyOf(x, y))}”. Move one of them.`);
       owners.set(keyOf(x, y), name);
     }
   }
-  return [...found];
+  return [...broken.keys(), ...found].map((text) => ({ text, index: broken.get(text) }));
 }
 
 export class History {

@@ -21,6 +21,7 @@ export function listen(view, editor) {
   }
 
   canvas.onpointerdown = (event) => {
+    canvas.focus(); // now, so that a field that was being typed in takes effect before the stroke begins
     canvas.setPointerCapture(event.pointerId);
     pointers.set(event.pointerId, event);
     if (pointers.size > 1 || event.button === 1 || editor.pans()) {

@@ -6,12 +6,13 @@ import { FIXED, bounds } from "./draft.js";
 export const VOXELS = [
   ["Rigid", "#3e424c"],
   ["Soft", "#cdcbc4"],
-  ["Horizontal", "#e88e30"],
-  ["Vertical", "#4285c8"],
+  ["Horizontal actuator", "#e88e30"],
+  ["Vertical actuator", "#4285c8"],
   ["Fixed", "#868a92"],
   ["Contractile", "#9662ba"],
 ];
-const MARKERS = { spawn: "#2e8b57", target: "#b3261e" };
+const [FINISH, FALL] = ["#2e8b57", "#b3261e"];
+const MARKERS = { spawn: FINISH, target: FALL };
 const SMALLEST_LINED = 6; // pixels a cell
 
 export class View {
@@ -24,10 +25,11 @@ export class View {
     this.pen = canvas.getContext("2d");
   }
 
-  fit({ width, height }) {
+  /** Show the grid's height, and `width` cells from `left` on. */
+  fit({ width, height }, left = 0) {
     const { clientWidth, clientHeight } = this.canvas;
     this.scale = Math.min(clientWidth / (width + 2), clientHeight / (height + 2));
-    this.left = (width - clientWidth / this.scale) / 2;
+    this.left = left + (width - clientWidth / this.scale) / 2;
     this.bottom = (height - clientHeight / this.scale) / 2;
   }
 
@@ -52,7 +54,7 @@ export class View {
     this.bottom = Math.max(Math.min(this.bottom, y - margin * up), y - (1 - margin) * up);
   }
 
-  draw(draft, { selected, cursor, episode, frame }) {
+  draw(draft, { selected, cursor, episode, frame, lines }) {
     const { canvas, pen, scale } = this;
     const density = devicePixelRatio;
     [canvas.width, canvas.height] = [canvas.clientWidth * density, canvas.clientHeight * density];
@@ -69,6 +71,7 @@ export class View {
     for (const object of draft.objects) {
       if (episode ? object.cells.every((cell) => cell[2] === FIXED) : !object.hidden) this.#object(object);
     }
+    this.#lines(lines, density);
     if (episode) return this.#moving(episode, episode.frames[frame]);
     if (draft.objects[selected]?.cells.length) {
       const { left, right, bottom, top } = bounds(draft.objects[selected]);
@@ -80,6 +83,29 @@ export class View {
       this.#stroke([[x + 0.3, y], [x + 0.3, y + 1], [x + 0.9, y + 0.75], [x + 0.3, y + 0.5]], colour, 3);
     }
     if (cursor) this.#box(...cursor, cursor[0] + 1, cursor[1] + 1, "#2b2d33");
+  }
+
+  /** The task's finish line and fall height. One that is out of view is named at the edge. */
+  #lines({ finish_x, finish_y, fall_y }, density) {
+    const { pen, scale, left, bottom, canvas } = this;
+    const [right, top] = [left + canvas.clientWidth / scale, bottom + canvas.clientHeight / scale];
+    const label = (text, x, y, colour) => {
+      pen.save();
+      pen.setTransform(density, 0, 0, density, 0, 0);
+      Object.assign(pen, { fillStyle: colour, font: "13px system-ui, sans-serif", textAlign: "right" });
+      const across = Math.max(pen.measureText(text).width + 6, Math.min((x - left) * scale, canvas.clientWidth) - 6);
+      pen.fillText(text, across, Math.max(18, Math.min((top - y) * scale, canvas.clientHeight) - 5));
+      pen.restore();
+    };
+    if (finish_x !== undefined) {
+      this.#stroke([[finish_x, bottom], [finish_x, top]], FINISH, 2);
+      label(`${finish_x < left ? "← " : ""}finish, x = ${finish_x}${finish_x > right ? " →" : ""}`, finish_x, top, FINISH);
+    }
+    for (const [name, y, colour] of [["finish", finish_y, FINISH], ["fall height", fall_y, FALL]]) {
+      if (y === undefined) continue;
+      this.#stroke([[left, y], [right, y]], colour, 2);
+      label(`${name}, y = ${y}${y > top ? " ↑" : y < bottom ? " ↓" : ""}`, right, y, colour);
+    }
   }
 
   #object({ cells, cuts }) {

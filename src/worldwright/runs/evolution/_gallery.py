@@ -5,10 +5,11 @@ import io
 import numpy as np
 from PIL import Image
 
-from worldwright.drawing.canvas import BLUE, INK, ORANGE, Canvas
+from worldwright.drawing.canvas import BLUE, INK, ORANGE, RED, Canvas
 from worldwright.drawing.charts import as_png
 from worldwright.envs.soft.pictures import COLORS
 from worldwright.runs.evolution._genomes import Individual
+from worldwright.runs.evolution._scoring import Sinking
 from worldwright.runs.evolution._selection import BINS, cell_of
 from worldwright.runs.reports.charts import new_axes
 
@@ -26,16 +27,19 @@ def fitness_curve(history: list[dict[str, float]], title: str) -> bytes:
     return as_png(axes)
 
 
-def gallery(ranked: list[Individual]) -> bytes:
-    """A PNG of the bodies in order of rank, each above its rank and return."""
+def gallery(ranked: list[Individual], sinkings: list[Sinking | None]) -> bytes:
+    """A PNG of the bodies in order of rank, each above its rank, its return and how deep it entered the ground."""
     side, lines = max(ranked[0].body.shape), -(-len(ranked) // _ACROSS)
     canvas = Canvas((0, 1.25 * _ACROSS), (-1.5 * lines, 0), 900, 180 * lines)
-    for rank, one in enumerate(ranked):
+    for rank, (one, sinking) in enumerate(zip(ranked, sinkings, strict=True)):
         corner = np.array([1.25 * (rank % _ACROSS) + 0.125, -1.5 * (rank // _ACROSS) - 0.125])
         for row, column in np.argwhere(one.body):
             square = corner + (np.array([column, -row]) + [[0, 0], [1, 0], [1, -1], [0, -1]]) / side  # noqa: RUF005
             canvas.polygon(square, tuple(COLORS[one.body[row, column]].tolist()), INK)
-        canvas.text(corner + np.array([0.5, -1.17]), f"{rank + 1}: {one.score:.2f}", size=15, align="center")
+        canvas.text(corner + np.array([0.5, -1.12]), f"{rank + 1}: {one.score:.2f}", size=15, align="center")
+        if sinking:
+            words, color = ("rests on sinking", RED) if sinking.explains(one.score) else ("sank", INK)
+            canvas.text(corner + np.array([0.5, -1.27]), f"{words} {sinking.depth:.2f}", color, 12, "center")
     Image.fromarray(canvas.array()).save(file := io.BytesIO(), "PNG")
     return file.getvalue()
 

@@ -17,6 +17,7 @@ from worldwright.core.env import start, take_step
 from worldwright.core.errors import UsageError
 from worldwright.core.types import PyTree
 from worldwright.core.xla_options import QUICKLY
+from worldwright.envs.soft.sinking import SUNK, depths
 from worldwright.envs.soft.tasks.base import EvoGymBaseEnv
 from worldwright.envs.soft.worlds.voxels import H_ACT, RIGID, V_ACT
 from worldwright.native.host import host_errors
@@ -95,6 +96,39 @@ def _returns(blueprint: Blueprint, attributes: Attributes, gaits: Gait, seed: ja
     _, states = over_rows(lambda env, _: start(env, jax.random.key(seed)), gaits)
     first = _Carry(jnp.array(0), states, jnp.zeros_like(gaits.period), jnp.array(False))
     return jax.lax.while_loop(lambda carry: ~carry.done, advance, first).returns
+
+
+class Sinking(NamedTuple):
+    """How far a body entered the ground in its episode."""
+
+    depth: float  # in voxels
+    earned_after: float  # the part of its return from the step in which it passed `SUNK` on; 0 if it never did
+
+    def explains(self, score: float) -> bool:
+        """Whether a tenth or more of the score came after sinking."""
+        return self.earned_after > 0.1 * abs(score)
+
+
+def sinking_of(env: EvoGymBaseEnv, actions: np.ndarray, seed: int) -> Sinking | None:
+    """Replay an episode. None if the task's state does not show its `sim_state`."""
+    padded = np.pad(actions, [(0, (env.max_steps or len(actions)) - len(actions)), (0, 0)], "edge")  # to compile once
+    with host_errors():
+        positions, rewards, done = jax.device_get(_replay(env, padded, np.uint32(seed)))
+    if positions is None:
+        return None
+    steps = int(done.argmax()) + 1 if done.any() else len(actions)
+    deepest = np.maximum.accumulate(depths(env.render_info, positions[:steps]))
+    return Sinking(float(deepest[-1]), float(rewards[:steps][deepest > SUNK].sum(dtype=float)))
+
+
+@functools.partial(jax.jit, compiler_options=QUICKLY)
+def _replay(env: EvoGymBaseEnv, actions: jax.Array, seed: jax.Array) -> tuple[jax.Array | None, jax.Array, jax.Array]:
+    def step(state: PyTree, action: jax.Array) -> tuple[PyTree, PyTree]:
+        _, state, reward, done = take_step(env, state, action)
+        world = env.world_of(state)
+        return state, (getattr(getattr(world, "sim_state", world), "positions", None), reward, done)
+
+    return jax.lax.scan(step, start(env, jax.random.key(seed))[1], actions)[1]
 
 
 def train_policy(config: EvolutionConfig, body: np.ndarray, out: str | Path) -> Run:

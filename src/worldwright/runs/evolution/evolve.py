@@ -22,7 +22,7 @@ from worldwright.playing.rollout import rollout
 from worldwright.runs.bundle import files_of, packed, relative_to_cwd, with_modules
 from worldwright.runs.evolution import _gallery, _scoring
 from worldwright.runs.evolution._genomes import GAITS, Gait, Individual, action_at, actuators, offspring
-from worldwright.runs.evolution._scoring import UNFIT, EvolutionConfig
+from worldwright.runs.evolution._scoring import UNFIT, EvolutionConfig, Sinking
 from worldwright.runs.evolution._selection import ALGORITHMS, select_parent, survivors
 from worldwright.runs.jobs import InlineExecutor, RayExecutor, T, cause_of, run_jobs
 from worldwright.runs.monitor import Display
@@ -47,6 +47,8 @@ class Evolution:
     best_return: float
     best_actions: np.ndarray = dataclasses.field(repr=False)  # float[steps, actuators]: for the unpadded task
     history: list[dict[str, float]] = dataclasses.field(repr=False)  # by generation: best, median and seconds
+    ground_depth: float | None = None  # how far the best body entered the ground, in voxels
+    rests_on_sinking: bool = False  # whether a tenth or more of its return came after it had sunk in by half a voxel
 
 
 def evolve(
@@ -143,9 +145,12 @@ def evolve(
         except KeyboardInterrupt:
             raise KeyboardInterrupt(f"Interrupted. Run it again with --out {folder.path} to go on.") from None
         with writing_to(folder.path):
-            actions = _write_results(folder, config, ranked, history, len(earlier))
+            actions, sinking = _write_results(folder, config, ranked, history, len(earlier))
     display.say(f"Best return {ranked[0].score:.3f}: {folder.path / 'best.json'}, shown in {folder.gif}")
-    return Evolution(folder.path, ranked[0].body, ranked[0].score, actions, history)
+    if sinking:
+        display.say(_in_words(sinking, ranked[0].score))
+    depth, rests = (sinking.depth, sinking.explains(ranked[0].score)) if sinking else (None, False)
+    return Evolution(folder.path, ranked[0].body, ranked[0].score, actions, history, depth, rests)
 
 
 def _plain(value: Any) -> Any:
@@ -227,17 +232,12 @@ def _scored(
 
 def _write_results(
     folder: RunFolder, config: EvolutionConfig, ranked: list[Individual], history: list[dict[str, float]], edits: int
-) -> np.ndarray:
-    """Write the pictures and the bodies, and give the winner's actions."""
+) -> tuple[np.ndarray, Sinking | None]:
+    """Write the pictures and the bodies, and give the winner's actions and how it sank."""
     best, title = ranked[0], f"{Path(config.source.given).name}, {config.algorithm}"
     write_file(folder.curve, _gallery.fitness_curve(history, title))
-    write_file(folder.path / "gallery.png", _gallery.gallery(ranked[:_BODIES_SHOWN]))
     if config.algorithm == "map-elites":
         write_file(folder.path / "map.png", _gallery.elite_map(ranked, title))
-    (folder.path / "bodies").mkdir(exist_ok=True)
-    names = [f"bodies/{rank:02}.json" for rank in range(1, _BODIES_SHOWN + 1)]
-    for name, one in [("best.json", best), *zip(names, ranked, strict=False)]:
-        write_file(folder.path / name, json.dumps({"body": one.body.tolist(), "return": one.score}).encode() + b"\n")
 
     env = config.with_body(best.body).construct()
     if config.ppo_steps:  # the same seed trains the same policy again
@@ -245,9 +245,41 @@ def _write_results(
         run = _scoring.train_policy(config, best.body, folder.path / name)
         episode = rollout(env, run.policy, config.seed, jit=True)
     else:
-        script = jax.jit(action_at)(best.gait, np.arange(env.max_steps)[:, None])
-        episode = rollout(env, seed=config.seed, actions=np.asarray(script), jit=True)
+        episode = rollout(env, seed=config.seed, actions=_script(best, env.max_steps), jit=True)
     episode.save_gif(folder.gif)
     np.save(saved := io.BytesIO(), actions := episode.actions[:, actuators(best.body)])
     write_file(folder.path / "actions.npy", saved.getvalue())
-    return actions
+
+    winners = ranked[:_BODIES_SHOWN]
+    sinkings = [_scoring.sinking_of(env, episode.actions, config.seed), *(_sinking(config, one) for one in winners[1:])]
+    write_file(folder.path / "gallery.png", _gallery.gallery(winners, sinkings))
+    (folder.path / "bodies").mkdir(exist_ok=True)
+    for rank, (one, sinking) in enumerate(zip(winners, sinkings, strict=True), 1):
+        data: dict[str, Any] = {"body": one.body.tolist(), "return": one.score}
+        if sinking:
+            data |= {"ground_depth": round(sinking.depth, 3), "rests_on_sinking": sinking.explains(one.score)}
+        for name in [f"bodies/{rank:02}.json"] + ["best.json"] * (rank == 1):
+            write_file(folder.path / name, json.dumps(data).encode() + b"\n")
+    return actions, sinkings[0]
+
+
+def _sinking(config: EvolutionConfig, one: Individual) -> Sinking | None:
+    """None for a body whose policy was not kept."""
+    if config.ppo_steps:
+        return None
+    env = config.with_body(one.body).construct()
+    return _scoring.sinking_of(env, _script(one, env.max_steps), config.seed)
+
+
+def _script(one: Individual, steps: int) -> np.ndarray:
+    return np.asarray(jax.jit(action_at)(one.gait, np.arange(steps)[:, None]))
+
+
+def _in_words(sinking: Sinking, score: float) -> str:
+    entered = f"It entered the ground by {sinking.depth:.2f} voxels"
+    if not sinking.explains(score):
+        return f"{entered}, and its score does not rest on that."
+    return (
+        f"{entered}, and its score rests on that: {sinking.earned_after:.3f} of it came afterwards. Evolution Gym's "
+        "contact rule throws out a robot that has sunk in."
+    )

@@ -73,6 +73,7 @@ class EvoGymBaseEnv(Env):
         world.add_from_array(ROBOT, structure, spawn_x, spawn_y, connections)
         if not has_actuator(structure):
             raise UsageError("The body has no actuator. Make at least one voxel H_ACT (3) or V_ACT (4).")
+        set_note(self, "world", world)
         built, points = build(compile_world_template(world, ROBOT), pad_to, self._placed_later)
 
         self._init_sim_state, self.topology, self.constants = built.sim_state, built.topology, built.constants
