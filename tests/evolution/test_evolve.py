@@ -14,6 +14,14 @@ from worldwright.runs.evolution import evolve as _evolve
 from worldwright.runs.evolution._genomes import Individual, mutate_body
 from worldwright.runs.evolution._selection import cell_of, select_parent, survivors
 
+SLAMMED = """
+from worldwright.envs import soft
+
+class Slammed(soft.JumperV0):
+    def _start(self, key):
+        at_rest = self._init_sim_state
+        return {"sim_state": at_rest._replace(positions=at_rest.positions.at[:, 1].add(-0.105))}
+"""
 SMALL = {"population": 8, "shape": (2, 3), "env_args": {"max_steps": 40}, "progress": False}
 
 
@@ -34,6 +42,19 @@ def test_it_improves_and_the_winner_replays_on_the_plain_task(evolved):
     for name in ("curve.png", "gallery.png", "episode.gif"):
         with Image.open(evolved.path / name) as picture:
             assert np.array(picture.convert("L")).std() > 5
+    winners = [json.loads(file.read_text()) for file in sorted((evolved.path / "bodies").iterdir())]
+    assert winners[0]["ground_depth"] == pytest.approx(evolved.ground_depth, abs=1e-3)
+    assert {(one["ground_depth"] < 0.3, one["rests_on_sinking"]) for one in winners} == {(True, False)}
+
+
+def test_a_score_that_comes_from_being_thrown_out_of_the_ground_is_said_to(tmp_path, capsys):
+    (task := tmp_path / "slammed.py").write_text(SLAMMED)
+    result = ww.evolve(
+        task, out=tmp_path / "out", generations=1, population=2, shape=(1, 1), env_args={"max_steps": 40}
+    )
+    assert (result.ground_depth > 0.5, result.best_return > 1, result.rests_on_sinking) == (True, True, True)
+    assert "and its score rests on that" in capsys.readouterr().err
+    assert json.loads((result.path / "best.json").read_text())["rests_on_sinking"]
 
 
 def test_after_a_kill_it_goes_on_to_the_same_result_without_compiling(evolved, tmp_path, monkeypatch, compilations):

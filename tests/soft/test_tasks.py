@@ -40,7 +40,9 @@ def bonuses(id, **pose):
     env = make(id)
     if pose.pop("load", False):
         pose["points"] = env.object_points(env._load)
-    return [bonus for reached, bonus in env._endings(Measures(env, posed(env, env._init_sim_state, **pose))) if reached]
+    return [
+        bonus for reached, bonus, _ in env._endings(Measures(env, posed(env, env._init_sim_state, **pose))) if reached
+    ]
 
 
 LIMITS = {

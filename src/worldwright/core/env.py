@@ -168,7 +168,7 @@ def ended_early(env: Env, state: Any) -> jax.Array:
 def with_done(state: PyTree, done: jax.Array) -> PyTree:
     """`state` with an ending that an overridden `step` returned without writing it there."""
     ours = {"step_count", "done", "terminated"} <= set(stored_names(state) or ()) and isinstance(state, tuple)
-    return state._replace(done=jnp.logical_or(state.done, done)) if ours else state  # type: ignore[attr-defined]
+    return state._replace(done=jnp.logical_or(state.done, done)) if ours else state
 
 
 def unless_done(state: State, after: State) -> State:

@@ -73,6 +73,7 @@ def flatten(env: Any) -> tuple[dict[Path, Any], Layout]:
 
     def split_callable(value: Any, path: Path) -> Node:
         """A lambda, a partial or a `jit` made in `__init__` is rebound too."""
+        detail: Any
         if isinstance(value, functools.partial):
             kind, detail, parts = "partial", tuple(value.keywords), [value.func, *value.args, *value.keywords.values()]
         elif isinstance(value, types.FunctionType):
@@ -114,8 +115,10 @@ def unflatten(cls: type, layout: Layout, leaves: Iterable[Any]) -> Any:
         if node.kind == "closure":
             return with_cells(node.detail.value, [types.CellType(part) for part in children.values()])
         if node.kind == "partial":
-            parts, positional = list(children.values()), len(children) - len(node.detail)
-            return functools.partial(*parts[:positional], **dict(zip(node.detail, parts[positional:], strict=True)))
+            (function, *parts), positional = children.values(), len(children) - 1 - len(node.detail)
+            return functools.partial(
+                function, *parts[:positional], **dict(zip(node.detail, parts[positional:], strict=True))
+            )
         if node.kind == "box":
             return with_bounds(node.detail.value, **children)
         return children if node.kind == "dict" else node.detail.unflatten(children.values())

@@ -51,7 +51,7 @@ class GymnasiumVectorEnv(VectorEnv):
         rows = self._rows_to_reset(options.pop("reset_mask", None))
         bits, starting = self._key_bits(seed), self._envs.with_options(options)
         with host_errors():
-            obs, state = starting.reset_rows(bits)
+            obs, state = starting.reset_rows(jax.numpy.asarray(bits))
             varying, _ = starting.split_state(state)
             if not rows.all():
                 obs, varying = select(rows, (obs, varying), (self._obs, self._envs.split_state(self._state)[0]))
@@ -74,7 +74,7 @@ class GymnasiumVectorEnv(VectorEnv):
         """uint32[rows, 2]."""
         if seed is None or isinstance(seed, int | np.integer):
             seeds = [] if seed is None else range(int(seed), int(seed) + self.num_envs)
-        elif len(seeds := list(seed)) != self.num_envs:  # type: ignore[assignment]
+        elif len(seeds := list(seed)) != self.num_envs:
             raise UsageError(f"reset was given {len(seeds)} seeds for {self.num_envs} rows. Give one for each.")
         given = {row: whole_number(x, "A seed", 0, 2**128) for row, x in enumerate(seeds) if x is not None}
         super().reset(seed=next(iter(given.values()), None))

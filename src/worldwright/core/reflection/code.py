@@ -39,7 +39,8 @@ def instructions(code: types.CodeType) -> Iterator[dis.Instruction]:
 
 @functools.lru_cache(maxsize=4096)
 def names_in(code: types.CodeType) -> Names:
-    ops, chains = list(instructions(code)), {}
+    ops = list(instructions(code))
+    chains: dict[tuple[str, ...], None] = {}
     for i, op in enumerate(ops):
         if op.opname in ("LOAD_GLOBAL", "LOAD_NAME") or (op.opname == "LOAD_DEREF" and op.argval in code.co_freevars):
             taken = itertools.takewhile(

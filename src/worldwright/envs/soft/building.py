@@ -109,7 +109,7 @@ def build_on_host(
         "render_info": T.RenderInfo._make([whole.corners, whole.types, objects, static_cells]),
     }
     deformation = T.DeformationInfo._make([own.sides[:, [TOP, BOTTOM]], own.sides[:, [LEFT, RIGHT]], len(own.types)])
-    plain = {"constants": T.PhysicsConstants(), "grid_h": template.grid_h, "grid_w": template.grid_w}
+    plain: dict[str, Any] = {"constants": T.PhysicsConstants(), "grid_h": template.grid_h, "grid_w": template.grid_w}
     first_springs = np.cumsum([0, *(len(part.lengths) for part in parts)])
     driven = {t.name: _driven(part) + i for t, part, i in zip(things, parts, first_springs, strict=False)}
     return HostWorld(BuiltWorld(**arrays | plain, deformation_info=deformation), points, driven)

@@ -4,14 +4,27 @@ A contact pushes a point out through a side that one of its voxel's sides crosse
 the ground meets no force from it, and one that is deep inside is thrown out at a speed that no actuator gave it.
 """
 
+import jax
 import numpy as np
 from scipy import ndimage
 
+from worldwright.envs.soft.engine import physics_substep
 from worldwright.envs.soft.pictures import robot_quads
-from worldwright.envs.soft.types import VOXEL_SIZE, RenderInfo
+from worldwright.envs.soft.tasks.base import EvoGymBaseEnv
+from worldwright.envs.soft.types import SUBSTEPS, VOXEL_SIZE, RenderInfo, SimState
 
 SUNK = 0.5  # voxels: past the middle of a voxel, a point may be pushed out of its other side
 _SAMPLES = 10  # along a voxel's side
+
+
+def substep_positions(env: EvoGymBaseEnv, sim: SimState) -> jax.Array:
+    """float[substeps, n, 2]: before each substep of a step from `sim`. A robot can be thrown out within one step."""
+
+    def substep(sim: SimState, _: None) -> tuple[SimState, jax.Array]:
+        colliders = env.collision_data, env.static_collider_data
+        return physics_substep(sim, env.topology, env.constants, *colliders, engine=env.engine), sim.positions
+
+    return jax.lax.scan(substep, sim, length=SUBSTEPS)[1]
 
 
 def depths(info: RenderInfo, positions: np.ndarray) -> np.ndarray:

@@ -17,8 +17,9 @@ from worldwright.core.env import start, take_step
 from worldwright.core.errors import UsageError
 from worldwright.core.types import PyTree
 from worldwright.core.xla_options import QUICKLY
-from worldwright.envs.soft.sinking import SUNK, depths
+from worldwright.envs.soft.sinking import SUNK, depths, substep_positions
 from worldwright.envs.soft.tasks.base import EvoGymBaseEnv
+from worldwright.envs.soft.types import SimState
 from worldwright.envs.soft.worlds.voxels import H_ACT, RIGID, V_ACT
 from worldwright.native.host import host_errors
 from worldwright.playing.evaluate import evaluate
@@ -117,18 +118,26 @@ def sinking_of(env: EvoGymBaseEnv, actions: np.ndarray, seed: int) -> Sinking | 
     if positions is None:
         return None
     steps = int(done.argmax()) + 1 if done.any() else len(actions)
-    deepest = np.maximum.accumulate(depths(env.render_info, positions[:steps]))
+    by_substep = depths(env.render_info, positions[:steps].reshape(-1, *positions.shape[2:]))
+    deepest = np.maximum.accumulate(by_substep.reshape(steps, -1).max(axis=1))
     return Sinking(float(deepest[-1]), float(rewards[:steps][deepest > SUNK].sum(dtype=float)))
 
 
 @functools.partial(jax.jit, compiler_options=QUICKLY)
 def _replay(env: EvoGymBaseEnv, actions: jax.Array, seed: jax.Array) -> tuple[jax.Array | None, jax.Array, jax.Array]:
-    def step(state: PyTree, action: jax.Array) -> tuple[PyTree, PyTree]:
-        _, state, reward, done = take_step(env, state, action)
-        world = env.world_of(state)
-        return state, (getattr(getattr(world, "sim_state", world), "positions", None), reward, done)
+    """Positions at every substep, float[steps, substeps, n, 2], with the rewards and endings."""
 
-    return jax.lax.scan(step, start(env, jax.random.key(seed))[1], actions)[1]
+    def sim_in(state: PyTree) -> SimState | None:
+        sim = getattr(world := env.world_of(state), "sim_state", world)
+        return sim if isinstance(sim, SimState) else None
+
+    def step(before: PyTree, action: jax.Array) -> tuple[PyTree, PyTree]:
+        _, state, reward, done = take_step(env, before, action)
+        old, new = sim_in(before), sim_in(state)
+        return state, (old and new and old._replace(spring_rest_length_goal=new.spring_rest_length_goal), reward, done)
+
+    sims, rewards, done = jax.lax.scan(step, start(env, jax.random.key(seed))[1], actions)[1]
+    return sims and jax.vmap(functools.partial(substep_positions, env))(sims), rewards, done
 
 
 def train_policy(config: EvolutionConfig, body: np.ndarray, out: str | Path) -> Run:

@@ -115,8 +115,9 @@ class EvoGymBaseEnv(Env):
     @property
     def obs_dim(self) -> int:
         """The length of the observation; with `pad_to`, of its "observation"."""
-        space = self.observation_space
-        return math.prod((space["observation"] if isinstance(space, spaces.Dict) else space).shape)
+        space: Any = self.observation_space
+        vector: Any = space["observation"] if isinstance(space, spaces.Dict) else space
+        return math.prod(vector.shape)
 
     @property
     def _dtype(self) -> np.dtype:

@@ -200,7 +200,7 @@ class Task(MeasuredEnv):
 
 def lines_of(task: Task | type[Task]) -> Lines:
     goal = None if task.goal is None else float(task.goal)
-    return Lines(*((None, goal) if task._goal_is_height else (goal, None)), task._lowest)
+    return Lines(None, goal, task._lowest) if task._goal_is_height else Lines(goal, None, task._lowest)
 
 
 def endings_at(task: Task, before: PyTree, state: PyTree) -> Endings:
