@@ -116,7 +116,10 @@ def flags(command):
 
 def interface(whole=False):
     """Each name with its parameters, or with None. Unless `whole`, a member inherited unchanged is listed once."""
-    listed, classes = {}, {getattr(p, name) for p in packages() for name in p.__all__ if name[0].isupper()}
+    listed, classes = (
+        {},
+        {getattr(p, name) for p in packages() for name in p.__all__ if isinstance(getattr(p, name), type)},
+    )
     for package in packages():
         for name in package.__all__:
             value, path = getattr(package, name), f"{package.__name__}.{name}"

@@ -20,10 +20,12 @@ if TYPE_CHECKING:
     from worldwright.export.pettingzoo import to_pettingzoo as to_pettingzoo
     from worldwright.export.vector import to_gymnasium_vector as to_gymnasium_vector
     from worldwright.native.kernel import kernel as kernel
+    from worldwright.playing.compare import Comparison as Comparison
     from worldwright.playing.evaluate import Evaluation as Evaluation
     from worldwright.playing.evaluate import evaluate as evaluate
     from worldwright.playing.rollout import Episode as Episode
     from worldwright.playing.rollout import rollout as rollout
+    from worldwright.runs.compare import compare as compare
     from worldwright.runs.evolution.evolve import Evolution as Evolution
     from worldwright.runs.evolution.evolve import evolve as evolve
     from worldwright.runs.load import load as load
@@ -56,6 +58,8 @@ __all__, __getattr__, __dir__ = lazy_exports(
         "export.pettingzoo": ["to_pettingzoo"],
         "export.vector": ["to_gymnasium_vector"],
         "runs.evolution.evolve": ["Evolution", "evolve"],
+        "playing.compare": ["Comparison"],
+        "runs.compare": ["compare"],
         "runs.load": ["load"],
         "runs.record": ["Record"],
         "runs.train": ["Run", "train"],

@@ -135,7 +135,7 @@ def test_a_warm_start_takes_the_settings_that_give_the_weights_their_meaning(tmp
 
 def test_a_warm_start_refuses_another_support(tmp_path):
     from worldwright.agents.groups import new_policy
-    from worldwright.runs.warm_start import labelled
+    from worldwright.runs.labels import labelled
     from worldwright.sources.source import resolve
 
     agent = Rainbow(v_min=0.0, v_max=500.0)

@@ -1,5 +1,6 @@
 """What training produces: a pytree that maps one observation to an action."""
 
+import contextlib
 import warnings
 from collections.abc import Mapping
 from pathlib import Path
@@ -16,7 +17,7 @@ from worldwright.core.fingerprint import Static
 from worldwright.core.keys import as_key
 from worldwright.core.spaces.mapping import encoded
 from worldwright.core.spaces.masks import as_declared, checked_mask, masked_space, with_mask, without_mask
-from worldwright.core.spaces.plain import MASK, mask_entries, mask_of, to_numpy
+from worldwright.core.spaces.plain import MASK, map_space, mask_entries, mask_of, to_numpy
 from worldwright.core.spaces.traced import conform, shapes_of
 from worldwright.core.types import Groups, PyTree, Space
 from worldwright.playing.actors import Actor
@@ -32,10 +33,19 @@ class Spaces(NamedTuple):
     masked: bool  # whether it was trained under such a mask
 
 
+class Label(Static):
+    """A policy's `Spaces`, with what training knows of it besides. That is not hashed, so it causes no compilation."""
+
+    __slots__ = ()
+
+    def save(self, policy: "Policy", path: Path) -> None:
+        raise NotImplementedError
+
+
 class Policy(eqx.Module, Actor):
     """A way of acting, with its normaliser, masks and action scaling inside.
 
-    It takes one observation, so map it over a batch with `jax.vmap`. Outside compiled code its actions
+    It takes one observation, or a batch of them along a first axis. Outside compiled code its actions
     are NumPy values, ready for any Gymnasium environment.
     """
 
@@ -59,8 +69,8 @@ class Policy(eqx.Module, Actor):
         return self._spaces.value.masked
 
     def __call__(self, obs: PyTree, *, action_mask: PyTree = None) -> PyTree:
-        """The greedy action for one observation. Give `action_mask` where the mask is no part of the observation."""
-        return self.act(obs, self.initial_state(), action_mask=action_mask)[0]
+        """The greedy action for an observation. Give `action_mask` where the mask is no part of the observation."""
+        return self.act(obs, None, action_mask=action_mask)[0]
 
     def initial_state(self) -> PyTree:
         """The memory with which an episode begins; None for a policy that has none."""
@@ -69,17 +79,28 @@ class Policy(eqx.Module, Actor):
     def act(
         self, obs: PyTree, memory: PyTree = None, key: jax.Array | None = None, *, action_mask: PyTree = None
     ) -> tuple[PyTree, PyTree]:
-        """`(action, memory)` for one observation. With a key the action is drawn; without, it is greedy."""
-        obs = self._checked(obs, action_mask)
+        """`(action, memory)` for an observation, or a batch. With a key the action is drawn; without, it is greedy."""
+        try:
+            obs, choose = self._checked(obs, action_mask), _choose
+        except ContractError:
+            if not (rows := self._rows_in(obs)):
+                raise
+            obs, choose = self._checked_rows(obs, action_mask, rows), _choose_rows
         if self.expects_mask and all(mask_of(x) is None for x in (obs.values() if self._groups else [obs])):
             warnings.warn(
                 "This policy was trained under an action mask, and without one it may choose a forbidden action. "
                 'Call it as policy(obs, action_mask=info["action_mask"]), or with env.action_masks().',
                 stacklevel=3,
             )
-        action, memory = _choose(self, obs, memory, None if key is None else as_key(key))
+        action, memory = choose(self, obs, memory, None if key is None else as_key(key))
         traced = any(isinstance(leaf, jax.core.Tracer) for leaf in jax.tree.leaves(action))
         return action if traced else to_numpy(action, self.action_space), memory
+
+    def save(self, path: str | Path) -> None:
+        """Write the policy as one safetensors file, which `ww.load` opens."""
+        if not isinstance(self._spaces, Label):
+            raise UsageError("Only a policy from ww.train, ww.load or a callback's record can be saved.")
+        self._spaces.save(self, Path(path).expanduser())
 
     def export(self, path: str | Path) -> None:
         """Write the greedy policy as an ONNX model, which maps a batch of raw observations to actions."""
@@ -103,6 +124,29 @@ class Policy(eqx.Module, Actor):
             for g, n in groups.items()
         }
 
+    def _rows_in(self, obs: PyTree) -> int | None:
+        """The size of the batch that `obs` is, if each of its arrays has just one axis too many."""
+
+        def rows(space: Any, value: Any) -> int | None:
+            shape = np.shape(value)
+            return shape[0] if len(shape) == len(space.shape) + 1 + bool(self._groups) else None
+
+        with contextlib.suppress(ContractError, ValueError, TypeError, KeyError):
+            space = self.observation_space
+            bare = (
+                {g: without_mask(obs[g], space[g])[0] for g in self._groups}
+                if self._groups
+                else without_mask(obs, space)[0]
+            )
+            (size,) = set(jax.tree.leaves(map_space(rows, space, bare), lambda x: x is None))
+            return size
+        return None
+
+    def _checked_rows(self, obs: PyTree, mask: PyTree, rows: int) -> PyTree:
+        if self._groups:
+            return jax.vmap(self._checked)(obs, mask)
+        return checked_observation(obs, mask, self.observation_space, self.action_space, rows)
+
     def _seen(self, obs: PyTree) -> PyTree:
         """One agent's checked observation as an element of `observation_space`, which a mask may have joined."""
         return as_declared(obs, self.observation_space)
@@ -118,13 +162,20 @@ class Policy(eqx.Module, Actor):
         raise NotImplementedError
 
 
-def checked_observation(obs: PyTree, mask: PyTree, space: Space, actions: Space, agents: int | None = None) -> PyTree:
+def checked_observation(
+    obs: PyTree,
+    mask: PyTree,
+    space: Space,
+    actions: Space,
+    agents: int | None = None,
+    where: str = "observation given to the policy",
+) -> PyTree:
     """An observation as a batch shows it, from that form or the environment's own. `mask` replaces any in it."""
     obs, joined = without_mask(obs, space)
     mask, lead = joined if mask is None else mask, (agents,) if agents else ()
     if mask is not None and mask_of(space) is not None and isinstance(obs, Mapping):
         obs, mask = {**obs, MASK: mask}, None
-    obs = conform(encoded(space, obs), space, "observation given to the policy", lead)
+    obs = conform(encoded(space, obs), space, where, lead)
     if mask is None:
         return obs
     xp = jnp if any(isinstance(part, jax.core.Tracer) for part in jax.tree.leaves(mask)) else np
@@ -139,3 +190,9 @@ def spaces_of(spec: EnvSpec) -> Static:
 @jax.jit
 def _choose(policy: Policy, obs: PyTree, memory: PyTree, key: jax.Array | None) -> tuple[PyTree, PyTree]:
     return policy._choose(obs, memory, key)
+
+
+@jax.jit
+def _choose_rows(policy: Policy, obs: PyTree, memory: PyTree, key: jax.Array | None) -> tuple[PyTree, PyTree]:
+    keys = None if key is None else jax.random.split(key, len(jax.tree.leaves(obs)[0]))
+    return jax.vmap(policy._choose)(obs, memory, keys)

@@ -12,6 +12,8 @@ from typing import Any, Literal, NamedTuple
 import numpy as np
 
 from worldwright.core.types import PyTree
+from worldwright.drawing import pages
+from worldwright.drawing.pages import Html, tag
 
 _WIDTH = 100
 _ACTIONS_SHOWN = 6
@@ -126,7 +128,7 @@ class Report:
     def to_json(self) -> str:
         return json.dumps(self.to_dict())
 
-    def __str__(self) -> str:
+    def _facts(self) -> dict[str, str]:
         compiled = "" if self.compile_seconds is None else f" in a batch, after {self.compile_seconds:.1f} s to compile"
         facts = {
             "Traits": ", ".join(self.traits),
@@ -135,12 +137,24 @@ class Report:
             "Return": self.return_range and "{:.4g} to {:.4g}".format(*self.return_range),
             "Speed": self.steps_per_second and f"{self.steps_per_second:,.0f} steps/s{compiled}",
         }
-        head = "\n".join([self.name, *(f"  {label:<8}{text}" for label, text in facts.items() if text)])
+        return {label: str(text) for label, text in facts.items() if text}
+
+    def __str__(self) -> str:
+        head = "\n".join([self.name, *(f"  {label:<8}{text}" for label, text in self._facts().items())])
         return "\n\n".join([head, *map(str, self.findings), self._verdict()])
 
     def __repr__(self) -> str:
         sound = "ok" if self.complete else "incomplete"
         return f"<Report on {self.name}: {', '.join(finding.kind for finding in self.faults) or sound}>"
+
+    def _repr_html_(self) -> str:
+        def shown(finding: Finding) -> list[Html]:
+            parts = {"Seen": finding.seen, "Hurts": finding.why, "Mend": finding.mend, "Replay": finding.reproduce}
+            told = {label: tag("pre", text) if "\n" in text else text for label, text in parts.items() if text}
+            return [tag("h2", f"{finding.severity}: {finding.kind}"), pages.facts(told)]
+
+        lead = tag("p.lead", f"{self.name}: {self._verdict()}")
+        return pages.fragment(lead, pages.facts(self._facts()), map(shown, self.findings))
 
     def _verdict(self) -> str:
         counts = {name: sum(f.severity == name for f in self.findings) for name in ("error", "warning")}

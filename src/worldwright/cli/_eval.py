@@ -2,12 +2,12 @@ import dataclasses
 import functools
 import json
 from pathlib import Path
-from typing import Literal
+from typing import Annotated, Literal
 
 import tyro
 
-from worldwright.cli._parsing import EnvArgs, env_arguments, parse
-from worldwright.playing.evaluate import evaluate
+from worldwright.cli._parsing import EnvArgs, env_arguments, parse, reset_options
+from worldwright.playing.evaluate import evaluate, interval_text
 from worldwright.runs.load import load, opponent_named, prefers_sampling, searching, task_of_run
 from worldwright.runs.process import persistent_compilations
 
@@ -17,7 +17,7 @@ class Options:
     """Measure a trained policy."""
 
     run: tyro.conf.Positional[Path]
-    """The run's folder, or one of its checkpoints."""
+    """The run's folder, one of its checkpoints, or a saved policy."""
     checkpoint: Literal["best", "last"] = "best"
     """Which of the run's policies."""
     episodes: int = 100
@@ -34,6 +34,10 @@ class Options:
     """Another environment than the one it was trained on."""
     env_args: EnvArgs = None
     """Keyword arguments for the environment."""
+    eval_env: bool = False
+    """Use the environment on which the run was evaluated."""
+    options: Annotated[str | None, tyro.conf.arg(metavar="JSON")] = None
+    """A list of reset options, for one episode each."""
     json: bool = False
     """Print the results as JSON."""
 
@@ -42,13 +46,20 @@ def run(args: list[str]) -> int:
     options = parse(Options, "eval", args)
     policy = searching(load(options.run, checkpoint=options.checkpoint), options.simulations)
     opponent, both = opponent_named(options.opponent), not options.sample and prefers_sampling(options.run)
-    with persistent_compilations(), task_of_run(options.run, options.env, env_arguments(options.env_args)) as env:
-        play = functools.partial(evaluate, env, policy, options.episodes, seed=options.seed, opponent=opponent)
+    task = task_of_run(options.run, options.env, env_arguments(options.env_args), options.eval_env)
+    each = reset_options(options.options, list)
+    with persistent_compilations(), task as env:
+        play = functools.partial(
+            evaluate, env, policy, options.episodes, seed=options.seed, opponent=opponent, options=each
+        )
         result, sampled = play(sample=options.sample), play(sample=True) if both else None
     if options.json:
         print(json.dumps(result.to_dict() | ({"sampled": sampled.to_dict()} if sampled else {})))
     else:
-        print(f"Mean return {result.mean_return:,.2f} ± {result.std_return:,.2f} over {len(result.returns)} episodes")
+        print(f"Mean return {result.mean_return:,.2f} over {len(result.returns)} episodes")
+        print(
+            f"95% interval of the mean {interval_text(*result.interval)}; standard deviation {result.std_return:,.2f}"
+        )
         if sampled:
             print(f"Mean return {sampled.mean_return:,.2f} with sampled actions (--sample)")
         print(f"Mean length {result.mean_length:,.1f}")

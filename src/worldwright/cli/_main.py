@@ -18,6 +18,7 @@ _COMMANDS = {
     "check": "Look for the faults that raise nothing and spoil training",
     "train": "Train a policy, and write a learning curve, a GIF and a report",
     "eval": "Measure a trained policy",
+    "compare": "Play runs and functions on the same episodes, and say which is better",
     "play": "Watch a trained policy, as a GIF or in a window",
     "sweep": "Train environments x agents x settings x seeds, and rank them",
     "evolve": "Evolve bodies for a soft-robot task",
@@ -29,7 +30,7 @@ def main(args: Sequence[str] | None = None) -> int:
     """Run a command. The result is 0 for success, 1 for a failure, 2 for bad usage and 130 for Ctrl-C."""
     name, *rest = (sys.argv[1:] if args is None else args) or ["--help"]
     if name in ("-h", "--help"):
-        commands = "\n".join(f"  {command:<8}{summary}" for command, summary in _COMMANDS.items())
+        commands = "\n".join(f"  {command:<9}{summary}" for command, summary in _COMMANDS.items())
         print(f"usage: worldwright COMMAND [--help]\n\n{worldwright.__doc__}\n\ncommands:\n{commands}")
         return 0
     if name == "--version":

@@ -26,3 +26,12 @@ def env_arguments(text: str | None, flag: str = "--env-args") -> dict[str, Any]:
     if not isinstance(arguments, dict):
         raise UsageError(f"{flag} must be a JSON object, like {example}.")
     return arguments
+
+
+def reset_options(text: str | None, kind: type) -> Any:
+    """The value of --options, which is a `kind`: one episode's dict, or a list of those."""
+    options = None if text is None else parse_json(text, "--options")
+    if options is not None and not isinstance(options, kind):
+        example = '{"start": 0}' if kind is dict else '[{"start": 0}, {"start": 168}]'
+        raise UsageError(f"--options must be a JSON {'object' if kind is dict else 'list'}, like '{example}'.")
+    return options

@@ -1,11 +1,11 @@
 import contextlib
 import dataclasses
 from pathlib import Path
-from typing import Literal
+from typing import Annotated, Literal
 
 import tyro
 
-from worldwright.cli._parsing import EnvArgs, env_arguments, parse
+from worldwright.cli._parsing import EnvArgs, env_arguments, parse, reset_options
 from worldwright.core.errors import UsageError
 from worldwright.drawing.animation import Window
 from worldwright.playing.film import film
@@ -19,7 +19,7 @@ class Options:
     """Watch a trained policy, as a GIF or in a window, or play a game against it."""
 
     run: tyro.conf.Positional[Path]
-    """The run's folder, or one of its checkpoints."""
+    """The run's folder, one of its checkpoints, or a saved policy."""
     checkpoint: Literal["best", "last"] = "best"
     """Which of the run's policies."""
     out: Path | None = None
@@ -40,26 +40,41 @@ class Options:
     """Another environment than the one it was trained on."""
     env_args: EnvArgs = None
     """Keyword arguments for the environment."""
+    eval_env: bool = False
+    """Use the environment on which the run was evaluated."""
+    options: Annotated[str | None, tyro.conf.arg(metavar="JSON")] = None
+    """Options for the environment's reset."""
 
 
 def run(args: list[str]) -> int:
     options = parse(Options, "play", args)
     if options.second and not options.human:
         raise UsageError("--second chooses your seat in a game, so it needs --human.")
-    path = options.out or run_folder(options.run).path / "play.gif"
+    path = options.out or (
+        options.run.with_suffix(".gif") if options.run.is_file() else run_folder(options.run).path / "play.gif"
+    )
     if path.suffix.lower() != ".gif":
         raise UsageError(f"--out must name a .gif file, but is {path}.")
     policy = searching(load(options.run, checkpoint=options.checkpoint), options.simulations)
     with persistent_compilations(), contextlib.ExitStack() as stack:
         target = path.absolute()
-        source = stack.enter_context(task_of_run(options.run, options.env, env_arguments(options.env_args)))
+        source = stack.enter_context(
+            task_of_run(options.run, options.env, env_arguments(options.env_args), options.eval_env)
+        )
         if options.human:
             play_against(source, policy, options.seed, not options.second, options.sample)
             return 0
         window = options.window and stack.enter_context(
             contextlib.closing(Window("worldwright", source.spec.render_fps))
         )
-        shown = film(source, policy, options.seed, options.sample, show=window.show if window else None)
+        shown = film(
+            source,
+            policy,
+            options.seed,
+            options.sample,
+            show=window.show if window else None,
+            options=reset_options(options.options, dict),
+        )
         print(f"Return {shown.score.total:,.2f} in {shown.score.length} steps. {shown.remark}".strip())
         if not options.window:
             try:

@@ -40,7 +40,9 @@ class Options:
     config: Path | None = None
     """A TOML file of any of these flags and settings. Flags win over it."""
     init: str | None = None
-    """A run whose policy to start from."""
+    """A run or a saved policy to start from; or FILE.py:function or PAIRS.npz, to imitate first."""
+    baseline: str | None = None
+    """FILE.py:function, a run or a saved policy, to report the result beside."""
     eval_env: str | None = None
     """An environment to evaluate on during the run."""
     eval_env_args: EnvArgs = None

@@ -1,6 +1,7 @@
 """Playing one episode in every row of a batch: in one compiled loop where that is possible, and else from Python."""
 
 import functools
+import itertools
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
@@ -21,6 +22,7 @@ from worldwright.sources.spec import EnvSpec
 from worldwright.sources.teams import team_reward
 
 _FEW_ROWS = 32
+_ROWS_RECORDED, _STEPS_RECORDED = 32, 1000  # of actions
 _STEPS_PER_CALL = 250  # Ctrl-C is heard between calls
 
 
@@ -43,17 +45,26 @@ class _Wave(NamedTuple):
     rewards: jax.Array  # float[steps of this call, B]: summed on the host, since float32 would lose small ones
     lengths: jax.Array  # int32[B]
     info: dict[str, jax.Array]  # [B] each: the latest reading, or NaN
+    sums: dict[str, jax.Array]  # [B] each: of the readings in this call
+    terminated: jax.Array  # bool[B]
+    actions: PyTree  # [steps of this call, the first rows, ...]
 
 
 def _compiled(envs: Batch, actor: Actor, seeds: np.ndarray, sample: bool, limit: int) -> list[Score]:
     advance = _advance_few if envs.num_envs <= _FEW_ROWS else _advance_many
     wave, returns = zeros_like(_blank.eval_shape(envs, actor)), np.zeros(envs.num_envs)
+    sums: dict[str, np.ndarray] = {}
+    actions: list[PyTree] = []
     for played in range(0, limit, _STEPS_PER_CALL):
         wave = advance(envs, actor, seeds, wave, np.int32(min(limit, played + _STEPS_PER_CALL)), sample)
         returns += np.asarray(wave.rewards).sum(axis=0, dtype=float)
+        sums = {name: sums.get(name, 0) + np.asarray(x, float) for name, x in wave.sums.items()}
+        actions += [jax.tree.map(np.array, wave.actions)] if played < _STEPS_RECORDED else []
         if not np.asarray(wave.playing).any():
             break
-    return _scores(returns, *jax.device_get((wave.lengths, wave.playing, wave.info)))
+    taken = jax.tree.map(lambda *calls: np.concatenate(calls), *actions)
+    lengths, playing, terminated, info = jax.device_get((wave.lengths, wave.playing, wave.terminated, wave.info))
+    return _scores(returns, lengths, playing, terminated, info, sums, taken)
 
 
 @jax.jit
@@ -64,7 +75,9 @@ def _blank(envs: Batch, actor: Actor) -> _Wave:
     actions, _ = jax.vmap(actor.act, (0, 0, None))(_seen(envs.spec, actor, obs), memory, jax.random.key(0))
     info, zeros = row_scalars(envs.step(state, actions)[1]), jnp.zeros(envs.num_envs, jnp.int32)
     state, _ = envs.split_state(state)
-    return _Wave(obs, state, memory, jnp.int32(0), zeros == 0, jnp.zeros((_STEPS_PER_CALL, len(zeros))), zeros, info)
+    rewards = jnp.zeros((_STEPS_PER_CALL, len(zeros)))
+    taken = jax.tree.map(lambda x: jnp.zeros_like(x, shape=(_STEPS_PER_CALL, *x[:_ROWS_RECORDED].shape)), actions)
+    return _Wave(obs, state, memory, jnp.int32(0), zeros == 0, rewards, zeros, info, info, zeros == 0, taken)
 
 
 def _advance(envs: Batch, actor: Actor, seeds: jax.Array, wave: _Wave, stop: jax.Array, sample: bool) -> _Wave:
@@ -80,12 +93,23 @@ def _advance(envs: Batch, actor: Actor, seeds: jax.Array, wave: _Wave, stop: jax
         actions, memory = jax.vmap(actor.act)(_seen(envs.spec, actor, wave.obs), wave.memory, keys)
         state, step = envs.step(envs.join_state(wave.state, envs.attributes), actions)
         state, _ = envs.split_state(state)
-        rewards = wave.rewards.at[wave.steps % _STEPS_PER_CALL].set(jnp.where(wave.playing, row_rewards(step), 0))
-        info = _latest(wave.info, row_scalars(step), wave.playing, jnp)
-        playing, lengths = wave.playing & ~step.done, wave.lengths + wave.playing
-        return _Wave(step.obs, state, memory, wave.steps + 1, playing, rewards, lengths, info)
+        at, readings = wave.steps % _STEPS_PER_CALL, row_scalars(step)
+        return _Wave(
+            obs=step.obs,
+            state=state,
+            memory=memory,
+            steps=wave.steps + 1,
+            playing=wave.playing & ~step.done,
+            rewards=wave.rewards.at[at].set(jnp.where(wave.playing, row_rewards(step), 0)),
+            lengths=wave.lengths + wave.playing,
+            info=_latest(wave.info, readings, wave.playing, jnp),
+            sums=_summed(wave.sums, readings, wave.playing, jnp),
+            terminated=wave.terminated | (wave.playing & step.terminated),
+            actions=jax.tree.map(lambda kept, x: kept.at[at].set(x[:_ROWS_RECORDED]), wave.actions, actions),
+        )
 
-    wave = jax.lax.cond(wave.steps == 0, begin, lambda: wave)._replace(rewards=jnp.zeros_like(wave.rewards))
+    wave = jax.lax.cond(wave.steps == 0, begin, lambda: wave)
+    wave = wave._replace(rewards=jnp.zeros_like(wave.rewards), sums=jax.tree.map(jnp.zeros_like, wave.sums))
     return jax.lax.while_loop(lambda wave: wave.playing.any() & (wave.steps < stop), one_step, wave)
 
 
@@ -100,6 +124,8 @@ def _from_python(envs: Batch, seats: Sequence[Actor], seeds: np.ndarray, sample:
     memories = [jax.vmap(actor.initial_state, axis_size=rows)() for actor in seats]
     playing, seat, returns, lengths = np.ones(rows, bool), np.zeros(rows, int), np.zeros(rows), np.zeros(rows, np.int32)
     info: dict[str, np.ndarray] = {}
+    sums: dict[str, np.ndarray] = {}
+    terminated, taken = np.zeros(rows, bool), []
     told: dict[int, Numbers] = {}  # by row: the batch's own account of its episode's info
     for count in range(limit):
         actions, bits = None, action_bits(seeds, count)
@@ -112,14 +138,17 @@ def _from_python(envs: Batch, seats: Sequence[Actor], seeds: np.ndarray, sample:
         obs, step = step.obs, jax.device_get(step)
         returns += np.where(playing, (1 - 2 * seat) * team_reward(step.reward, step.acted, step.alive), 0)
         lengths += playing
-        info = _latest(info, row_scalars(step), playing, np)
+        info, sums = _latest(info, readings := row_scalars(step), playing, np), _summed(sums, readings, playing, np)
+        terminated |= playing & step.terminated
+        taken += [actions] if count < _STEPS_RECORDED else []
         leaving = playing & (step.done | (count == limit - 1))
         if leaving.any() and (infos := envs.episode_infos(step.done)) is not None:
             told |= {row: infos[row] for row in np.flatnonzero(leaving).tolist()}
         playing, seat = playing & ~step.done, seat if step.passed is None else seat ^ step.passed
         if not playing.any():
             break
-    scores = _scores(returns, lengths, playing, info)
+    recorded = jax.tree.map(lambda *steps: np.stack([x[:_ROWS_RECORDED] for x in steps]), *taken)
+    scores = _scores(returns, lengths, playing, terminated, info, sums, recorded)
     for row, readings in told.items():
         scores[row].info = readings
     return scores
@@ -174,6 +203,22 @@ def _latest(before: dict[str, Any], now: dict[str, Any], playing: Any, xp: Any) 
     return {name: xp.where(playing & ~xp.isnan(x), x, before.get(name, np.nan)) for name, x in now.items()}
 
 
-def _scores(returns: np.ndarray, lengths: np.ndarray, playing: np.ndarray, info: dict[str, np.ndarray]) -> list[Score]:
-    infos = [numbers_in({name: values[row] for name, values in info.items()}) for row in range(len(returns))]
-    return list(map(Score, returns.tolist(), lengths.tolist(), (~playing).tolist(), infos))
+def _summed(before: dict[str, Any], now: dict[str, Any], playing: Any, xp: Any) -> dict[str, Any]:
+    return {name: before.get(name, 0) + xp.where(playing & ~xp.isnan(x), x, 0) for name, x in now.items()}
+
+
+def _scores(
+    returns: np.ndarray,
+    lengths: np.ndarray,
+    playing: np.ndarray,
+    terminated: np.ndarray,
+    info: dict[str, np.ndarray],
+    sums: dict[str, np.ndarray],
+    actions: PyTree,
+) -> list[Score]:
+    def score(row: int, length: int) -> Score:
+        latest, summed = (numbers_in({name: x[row] for name, x in part.items()}) for part in (info, sums))
+        taken = jax.tree.map(lambda x: x[:length, row], actions) if row < _ROWS_RECORDED else None
+        return Score(float(returns[row]), length, not playing[row], latest, summed, bool(terminated[row]), taken)
+
+    return list(itertools.starmap(score, enumerate(lengths.tolist())))

@@ -1,5 +1,6 @@
 """One interface over what may choose actions: a policy, a function, or chance."""
 
+import contextlib
 import dataclasses
 import functools
 from collections.abc import Callable, Mapping
@@ -15,6 +16,7 @@ from worldwright.core.spaces.mapping import array_space
 from worldwright.core.spaces.masks import bare
 from worldwright.core.spaces.plain import map_space
 from worldwright.core.spaces.traced import conform, sample_legal, shapes_of
+from worldwright.core.stateful import required_arguments
 from worldwright.core.types import PyTree
 from worldwright.sources.spec import EnvSpec
 
@@ -31,6 +33,11 @@ class Actor:
     @property
     def expects_mask(self) -> bool:
         """Whether it must be given a mask from outside the observation, if only one that forbids nothing."""
+        return False
+
+    @property
+    def takes_env(self) -> bool:
+        """Whether its `act` takes the instance that is being played, as `env`."""
         return False
 
     def initial_state(self) -> PyTree:
@@ -95,13 +102,23 @@ def _choices(space: Any) -> Any:
 
 @dataclasses.dataclass(frozen=True)
 class Function(Actor):
-    """A plain function of the observation. It is never traced, so its own state and randomness count."""
+    """A plain function of `(obs)` or `(env, obs)`. It is never traced, so its own state and randomness count."""
 
-    fn: Callable[[PyTree], PyTree]
+    fn: Callable[..., PyTree]
     traceable, is_users_function = False, True
 
-    def act(self, obs: PyTree, memory: None = None, key: jax.Array | None = None) -> tuple[PyTree, None]:
-        return self.fn(obs), None
+    @functools.cached_property
+    def takes_env(self) -> bool:
+        with contextlib.suppress(TypeError, ValueError):  # a built-in may have no signature
+            return required_arguments(self.fn) == 2
+        return False
+
+    def act(
+        self, obs: PyTree, memory: None = None, key: jax.Array | None = None, env: Any = None
+    ) -> tuple[PyTree, None]:
+        if self.takes_env and env is None:
+            raise UsageError("A function of (env, obs) cannot play a batch. Give the environment itself.")
+        return self.fn(env, obs) if self.takes_env else self.fn(obs), None
 
 
 @jax.tree_util.register_static

@@ -4,6 +4,8 @@ import dataclasses
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
+import jax
+
 from worldwright.core.advance import Outcome
 from worldwright.core.keys import key_from_bits
 from worldwright.core.types import PyTree
@@ -38,13 +40,19 @@ class Score:
     length: int = 0
     ended: bool = False
     info: Numbers = dataclasses.field(default_factory=dict)  # the latest reading of each name
+    sums: dict[str, float] = dataclasses.field(default_factory=dict)  # of all its readings
+    terminated: bool = False
+    actions: PyTree = None  # [steps, ...]: the first of them, for some episodes of a batch
 
     def add(self, turn: Turn) -> None:
         outcome = turn.outcome
         self.total += (1 - 2 * turn.seat) * float(team_reward(outcome.reward, outcome.acted, outcome.alive))
         self.length += 1
         self.ended = bool(outcome.terminated or outcome.truncated)
-        self.info.update(numbers_in(outcome.info))
+        self.terminated = bool(outcome.terminated)
+        self.info.update(readings := numbers_in(outcome.info))
+        for name, value in readings.items():
+            self.sums[name] = self.sums.get(name, 0.0) + float(value)
 
 
 def episode_limit(spec: EnvSpec, max_steps: int | None = None) -> int:
@@ -54,20 +62,25 @@ def episode_limit(spec: EnvSpec, max_steps: int | None = None) -> int:
     return max(spec.step_limit or 0, UNLIMITED_EPISODE_STEPS)
 
 
+def act(actor: Actor, player: Player, obs: PyTree, memory: PyTree, key: jax.Array | None) -> tuple[PyTree, PyTree]:
+    """`(action, memory)` from `actor`, given whatever it needs of the episode under way."""
+    extras = player.position() if actor.can_search and player.spec.turns and player.spec.can_look_ahead else {}
+    extras = {"env": player.instance} if actor.takes_env else extras
+    return actor.act(player.shown_to(actor, obs), memory, key, **extras)
+
+
 def play(player: Player, obs: PyTree, seats: Sequence[Actor], seed: int, sample: bool, limit: int) -> Iterator[Turn]:
     """The steps of an episode that `player.reset(seed)` has begun with `obs`.
 
     `seats` holds one actor, or in a game two: that of the player who begins, and the other's.
     """
-    spec, seat, memories = player.spec, 0, [actor.initial_state() for actor in seats]
+    seat, memories = 0, [actor.initial_state() for actor in seats]
     for count in range(limit):
         actor = seats[own := seat % len(seats)]
         key = key_from_bits(action_bits(seed, count)) if actor.traceable and (sample or actor.always_draws) else None
-        position = player.position() if actor.can_search and spec.turns and spec.can_look_ahead else {}
-        seen = player.shown_to(actor, obs)
         with host_errors():
             try:
-                action, memories[own] = actor.act(seen, memories[own], key, **position)
+                action, memories[own] = act(actor, player, obs, memories[own], key)
             except Stop:
                 return
             action = player.checked(action, f"action at step {count}")

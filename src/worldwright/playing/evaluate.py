@@ -5,14 +5,18 @@ import dataclasses
 import itertools
 import math
 import warnings
-from collections.abc import Sequence
-from typing import Any
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any, Self
 
+import jax
 import numpy as np
 
 from worldwright.batching.batch import open_batch
 from worldwright.core.errors import UsageError, users_frames_first
+from worldwright.core.types import PyTree
 from worldwright.core.values import whole_number
+from worldwright.drawing import pages
+from worldwright.drawing.pages import number
 from worldwright.native.host import host_errors
 from worldwright.playing._waves import play_wave
 from worldwright.playing.actors import Actor, as_actor, is_traceable, sees_index
@@ -26,7 +30,7 @@ from worldwright.sources.spec import EnvSpec
 _MOST_ROWS = 256
 
 
-@dataclasses.dataclass(frozen=True)
+@dataclasses.dataclass(frozen=True, repr=False)
 class Evaluation:
     """The results of some episodes. With several agents, a return is the mean over them.
 
@@ -39,6 +43,11 @@ class Evaluation:
     unfinished: int  # episodes that were still going at the limit
     info_episodes: dict[str, int]  # how many episodes each mean in `info` is of; a flag that one leaves out is false
     seeds: np.ndarray  # int[episodes]: `ww.rollout` plays each episode again from its seed
+    terminated: np.ndarray  # bool[episodes]: it reached a terminal state
+    info_sums: dict[str, float]  # each number summed over an episode, averaged over episodes
+    _ended: np.ndarray  # bool[episodes]
+    _actions: PyTree  # [steps, ...] of some episodes that a batch played, or None
+    _tasks: int  # episode i was played on environment i % _tasks of a list
 
     @property
     def mean_return(self) -> float:
@@ -59,9 +68,27 @@ class Evaluation:
 
     def to_dict(self) -> dict[str, Any]:
         """A summary that can be written as JSON."""
-        names = ("mean_return", "std_return", "mean_length", "info", "info_episodes", "unfinished")
+        names = ("mean_return", "std_return", "mean_length", "info", "info_episodes", "info_sums", "unfinished")
         interval = list(self.interval) if len(self.returns) > 1 else None
         return {name: getattr(self, name) for name in names} | {"episodes": len(self.returns), "interval": interval}
+
+    def __repr__(self) -> str:
+        return f"<Evaluation: {self._headline()}>"
+
+    def _headline(self) -> str:
+        interval = f"95% interval {interval_text(*self.interval)}"
+        return f"mean return {number(self.mean_return)} over {len(self.returns):,} episodes ({interval})"
+
+    def _repr_html_(self) -> str:
+        shown = {"Standard deviation": number(self.std_return), "Mean length": f"{self.mean_length:,.1f}"}
+        shown |= {"Cut off, unfinished": str(self.unfinished)} if self.unfinished else {}
+        shown |= {f"Final {name}": number(value) for name, value in self.info.items()}
+        return pages.fragment(pages.tag("p.lead", self._headline().capitalize()), pages.facts(shown))
+
+
+def interval_text(low: float, high: float) -> str:
+    scale = max(abs(low), abs(high))
+    return f"{number(low, scale)} to {number(high, scale)}" if math.isfinite(scale) else "unknown"
 
 
 def evaluate(
@@ -73,6 +100,7 @@ def evaluate(
     sample: bool = False,
     max_steps: int | None = None,
     opponent: Any = None,
+    options: Sequence[Mapping[str, Any]] | None = None,
 ) -> Evaluation:
     """Play whole episodes and report their returns.
 
@@ -80,28 +108,18 @@ def evaluate(
         env: anything that `ww.batch` takes, or a batch.
         policy: a trained policy, any function from an observation to an action, or None for random play. A function
             is called once for each decision, an episode at a time, unless `jax.jit` made it or `env` is a batch.
+            One with two parameters gets `(env, obs)`.
         episodes: how many to play. With a list of environments it is rounded up, so that each plays as many.
         seed: the same seed gives the same episodes.
         sample: draw the policy's actions instead of taking the greedy ones.
         max_steps: where to cut off an episode. By default, the environment's own limit, or 10,000.
         opponent: in a two-player game, who plays the other side; by default, random play. `policy` begins the
             even-numbered games, and `opponent` the others.
+        options: for a backtest: one episode is played for each of these options of `reset`, in order.
     """
-    episodes = whole_number(episodes, "episodes", 1, 10**7)
-    seed = whole_number(seed, "seed", 0, 2**32 - 1)
-    source = resolve(env).indexed(sees_index(policy))
-    together = source.batch is not None or (is_traceable(policy) and is_traceable(opponent))
-    match = _Match(policy, opponent, episodes, seed, sample, max_steps)
-    with users_frames_first(), host_errors():
-        spec, scores = match.in_a_batch(source) if together else match.one_by_one(source)
-    result = _summarised(scores, episode_seeds(seed, len(scores)), spec.turns)
-    if result.unfinished and max_steps is None:
-        warnings.warn(
-            f"{result.unfinished} of {len(scores)} episodes had not ended after {episode_limit(spec):,} steps, and "
-            "were cut off there. Give the environment a step limit, or pass max_steps.",
-            stacklevel=2,
-        )
-    return result
+    match = Match.checked(policy, opponent, episodes, seed, sample, max_steps, options)
+    with users_frames_first():
+        return match.play(resolve(env))
 
 
 def episode_seeds(seed: int, episodes: int) -> np.ndarray:
@@ -110,7 +128,7 @@ def episode_seeds(seed: int, episodes: int) -> np.ndarray:
 
 
 @dataclasses.dataclass(frozen=True)
-class _Match:
+class Match:
     """Episodes are numbered by round, then by row, then in a game by which side begins."""
 
     policy: Any
@@ -119,28 +137,62 @@ class _Match:
     seed: int
     sample: bool
     max_steps: int | None
+    options: Sequence[Mapping[str, Any]] | None = None
 
-    def in_a_batch(self, source: Source) -> tuple[EnvSpec, list[Score]]:
+    @classmethod
+    def checked(
+        cls, policy: Any, opponent: Any, episodes: int, seed: int, sample: bool, max_steps: int | None, options: Any
+    ) -> Self:
+        """From the arguments of `ww.evaluate`."""
+        if options is not None:
+            options = list(options) if isinstance(options, Iterable) else []
+            if not options or not all(isinstance(one, Mapping) for one in options):
+                raise UsageError('options must list a dict for each episode, as in [{"start": 0}, {"start": 168}].')
+        episodes = whole_number(len(options) if options else episodes, "episodes", 1, 10**7)
+        return cls(policy, opponent, episodes, whole_number(seed, "seed", 0, 2**32 - 1), sample, max_steps, options)
+
+    def play(self, source: Source, one_by_one: bool = False) -> Evaluation:
+        source = source.indexed(sees_index(self.policy))
+        if self.options and (source.rows or source.batch is not None):
+            raise UsageError("options are for one environment, and not for a list or a batch.")
+        compilable = is_traceable(self.policy) and is_traceable(self.opponent) and not (self.options or one_by_one)
+        with host_errors():
+            spec, scores = (
+                self._in_a_batch(source) if compilable or source.batch is not None else self._one_by_one(source)
+            )
+        tasks = len(source.rows) or (source.batch.num_envs if getattr(source.batch, "rows_differ", False) else 1)
+        result = _summarised(scores, episode_seeds(self.seed, len(scores)), spec.turns, tasks)
+        if result.unfinished and self.max_steps is None:
+            warnings.warn(
+                f"{result.unfinished} of {len(scores)} episodes had not ended after {episode_limit(spec):,} steps, "
+                "and were cut off there. Give the environment a step limit, or pass max_steps.",
+                stacklevel=3,
+            )
+        return result
+
+    def _in_a_batch(self, source: Source) -> tuple[EnvSpec, list[Score]]:
         games = source.batch is None and source.spec.turns
         with open_batch(source, min(math.ceil(self.episodes / (1 + games)), _MOST_ROWS)) as envs:
             seatings, limit = self._seatings(envs.spec), episode_limit(envs.spec, self.max_steps)
             seeds = self._seeds(envs.num_envs, len(seatings))
-            scores = []
+            scores: list[Score] = []
             for of_round in seeds:
                 waves = [play_wave(envs, seats, of_round[:, i], self.sample, limit) for i, seats in enumerate(seatings)]
-                scores += [score for of_row in zip(*waves, strict=True) for score in of_row]
+                played = [score for of_row in zip(*waves, strict=True) for score in of_row]
+                scores += [dataclasses.replace(score, actions=None) for score in played] if scores else played
             return envs.spec, scores if envs.rows_differ else scores[: self.episodes]
 
-    def one_by_one(self, source: Source) -> tuple[EnvSpec, list[Score]]:
+    def _one_by_one(self, source: Source) -> tuple[EnvSpec, list[Score]]:
         with contextlib.ExitStack() as stack:
             players = [stack.enter_context(open_player(row.copied())) for row in source.rows or [source]]
             spec = players[0].spec
             seatings, limit = self._seatings(spec), episode_limit(spec, self.max_steps)
             seeds = self._seeds(len(players), len(seatings)).ravel()[: None if len(players) > 1 else self.episodes]
-            scores = []
+            scores: list[Score] = []
             for seed, (player, seats) in zip(seeds.tolist(), itertools.cycle(itertools.product(players, seatings))):
+                obs = player.reset(seed, self.options[len(scores)] if self.options else None)
                 scores.append(score := Score())
-                for turn in play(player, player.reset(seed), seats, seed, self.sample, limit):
+                for turn in play(player, obs, seats, seed, self.sample, limit):
                     score.add(turn)
             return spec, scores
 
@@ -159,7 +211,7 @@ class _Match:
         return episode_seeds(self.seed, rounds * rows * sides).reshape(rounds, rows, sides)
 
 
-def _summarised(scores: list[Score], seeds: np.ndarray, game: bool) -> Evaluation:
+def _summarised(scores: list[Score], seeds: np.ndarray, game: bool, tasks: int) -> Evaluation:
     returns, readings = np.array([score.total for score in scores]), Counter()
     if game:
         returns[1::2] = 0.0 - returns[1::2]  # the opponent began these
@@ -168,6 +220,8 @@ def _summarised(scores: list[Score], seeds: np.ndarray, game: bool) -> Evaluatio
         info = score.info | ({"wins": total > 0, "draws": total == 0, "losses": total < 0} if game else {})
         readings.add(info, info)
     totals = dict(sorted(merged([readings.drain()], "").items()))
+    summed = (name for name in totals if any(name in score.sums for score in scores))
+    taken = [score.actions for score in scores if score.actions is not None and not game]
     return Evaluation(
         returns=returns,
         lengths=np.array([score.length for score in scores]),
@@ -175,4 +229,9 @@ def _summarised(scores: list[Score], seeds: np.ndarray, game: bool) -> Evaluatio
         unfinished=sum(not score.ended for score in scores),
         info_episodes={name: int(count) for name, (_, count) in totals.items()},
         seeds=seeds,
+        terminated=np.array([score.terminated for score in scores]),
+        info_sums={name: float(np.mean([score.sums.get(name, 0.0) for score in scores])) for name in summed},
+        _ended=np.array([score.ended for score in scores]),
+        _actions=jax.tree.map(lambda *episodes: np.concatenate(episodes), *taken) if taken else None,
+        _tasks=tasks,
     )

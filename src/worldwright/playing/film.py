@@ -2,7 +2,7 @@
 
 import dataclasses
 import warnings
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
@@ -36,6 +36,7 @@ def film(
     sample: bool = False,
     max_steps: int | None = None,
     show: Callable[[np.ndarray], None] | None = None,
+    options: Mapping[str, Any] | None = None,
 ) -> Film:
     """Play an episode of a new instance, and draw it. `show` gets every frame, as it is drawn."""
     source, remark = source.first.indexed(sees_index(policy)), ""
@@ -43,16 +44,18 @@ def film(
     if source.spec.stateful and "render" in source.spec.hooks:
         try:
             with warnings.catch_warnings(action="ignore"), open_player(source, render_mode="rgb_array") as player:
-                return _filmed(player, policy, seed, sample, limit, show, draws=player.draws)
+                return _filmed(player, policy, player.reset(seed, options), seed, sample, limit, show, player.draws)
         except Exception as error:  # most often a missing drawing library; any other fault is met again below
             remark = f"The GIF plots numbers, since rendering failed: {error}"
     with open_player(source.copied()) as player:
-        result = _filmed(player, policy, seed, sample, limit, show, draws=player.draws and not remark)
+        result = _filmed(
+            player, policy, player.reset(seed, options), seed, sample, limit, show, player.draws and not remark
+        )
     return dataclasses.replace(result, remark=f"{result.remark} {remark}".strip())
 
 
-def _filmed(player: Player, policy: Any, seed: int, sample: bool, limit: int, show: Any, draws: bool) -> Film:
-    obs, score, every, fps = player.reset(seed), Score(), 1, player.spec.render_fps
+def _filmed(player: Player, policy: Any, obs: Any, seed: int, sample: bool, limit: int, show: Any, draws: bool) -> Film:
+    score, every, fps = Score(), 1, player.spec.render_fps
     pictures: list[Picture] = [player.picture()] if draws else []
     plotted: list[Turn] = []
     for turn in play(player, obs, [as_actor(policy, player.spec)], seed, sample, limit):

@@ -3,7 +3,7 @@
 import contextlib
 import copy
 import functools
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from typing import Any
 
 import jax
@@ -15,6 +15,7 @@ from worldwright.core.env import Env
 from worldwright.core.errors import ContractError
 from worldwright.core.hooks import hook
 from worldwright.core.keys import key_from_bits
+from worldwright.core.options import with_options
 from worldwright.core.precision.states import check_state
 from worldwright.core.pytree import with_jax_arrays
 from worldwright.core.spaces.mapping import array_space, encoded, needs_encoding
@@ -37,6 +38,7 @@ Picture = Callable[[], np.ndarray]  # gives uint8[height, width, 3], of the mome
 class Player:
     """Values go in and come out as NumPy arrays. With groups they have the agent axis."""
 
+    env: Any
     spec: EnvSpec
     mask: PyTree = None  # for the latest observation, where the environment gives it outside that
 
@@ -50,7 +52,12 @@ class Player:
         """Whether `picture` works."""
         raise NotImplementedError
 
-    def reset(self, seed: int) -> PyTree:
+    @property
+    def instance(self) -> Any:
+        """The environment as its author wrote it."""
+        return authored(self.env)
+
+    def reset(self, seed: int, options: Mapping[str, Any] | None = None) -> PyTree:
         """Start afresh, as `env.reset(jax.random.key(seed))` or Gymnasium's `reset(seed=seed)` does."""
         raise NotImplementedError
 
@@ -117,10 +124,8 @@ class FunctionalPlayer(Player):
 
     def __init__(self, env: Env, spec: EnvSpec, jit: bool) -> None:
         (validate if jit else check_hooks)(env)
-        self.env, self.spec = env, spec
-        self._stepper = Stepper(env, brief=True) if jit else None
-        holds_tables = not jit and any(isinstance(leaf, np.ndarray) for leaf in jax.tree.leaves(env))
-        self._eager = with_jax_arrays(env) if holds_tables else env  # so that its hooks see what compiled ones do
+        self._built, self.spec, self._jit = env, spec, jit
+        self._use(env)
         self._state: PyTree = None
         self._stepped = False
 
@@ -134,7 +139,14 @@ class FunctionalPlayer(Player):
     def draws(self) -> bool:
         return "render" in self.spec.hooks
 
-    def reset(self, seed: int) -> PyTree:
+    def _use(self, env: Env) -> None:
+        self.env, self._stepper = env, Stepper(env, brief=True) if self._jit else None
+        holds_tables = not self._jit and any(isinstance(leaf, np.ndarray) for leaf in jax.tree.leaves(env))
+        self._eager = with_jax_arrays(env) if holds_tables else env  # so that its hooks see what compiled ones do
+
+    def reset(self, seed: int, options: Mapping[str, Any] | None = None) -> PyTree:
+        if (env := with_options(self._built, options)) is not self.env:
+            self._use(env)
         if self._stepper:
             first, self._state = self._stepper.reset(seed_bits(seed)), None
             obs, self.mask = first.obs, first.mask
@@ -181,8 +193,8 @@ class StatefulPlayer(Player):
     def draws(self) -> bool:
         return self.env.render_mode == "rgb_array"
 
-    def reset(self, seed: int) -> PyTree:
-        obs, info = self.env.reset(seed=seed)
+    def reset(self, seed: int, options: Mapping[str, Any] | None = None) -> PyTree:
+        obs, info = self.env.reset(seed=seed, **({"options": copy.deepcopy(dict(options))} if options else {}))
         self.mask = self._masks.read(info)
         return self._copied(obs)
 

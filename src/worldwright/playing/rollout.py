@@ -2,6 +2,7 @@
 
 import contextlib
 import dataclasses
+import io
 import itertools
 from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
@@ -15,6 +16,7 @@ from worldwright.core.errors import UsageError, users_frames_first
 from worldwright.core.spaces.plain import ARRAY_SPACES
 from worldwright.core.types import PyTree
 from worldwright.core.values import whole_number
+from worldwright.drawing import pages
 from worldwright.drawing.animation import MOST_FRAMES, Window, save_gif
 from worldwright.drawing.traces import trace_frames
 from worldwright.playing.actors import Function, as_actor, sees_index
@@ -27,7 +29,7 @@ from worldwright.sources.teams import team_reward
 _SMOOTH_FPS = 10
 
 
-@dataclasses.dataclass(frozen=True)
+@dataclasses.dataclass(frozen=True, repr=False)
 class Episode:
     """T steps of one environment. Observations and actions are stacked along their first axis."""
 
@@ -61,14 +63,28 @@ class Episode:
 
     def save_gif(self, path: str | Path) -> None:
         """Write the episode as a GIF. A long one skips frames, and speeds up rather than stutter."""
-        every = len(self) // MOST_FRAMES + 1
-        save_gif(self.frames(every), path, gif_fps(self._fps, every))
+        self._write_gif(path)
 
     def show(self) -> None:
-        """Play the episode in a window, until it ends or the window is closed."""
+        """Play the episode in a window, until it ends or the window is closed; or in a notebook, inline."""
+        if display := pages.notebook():
+            display.display(self)
+            return
         with contextlib.closing(Window("worldwright", self._fps)) as window:
             for frame in itertools.takewhile(lambda _: window.is_open, self.frames()):
                 window.show(frame)
+
+    def __repr__(self) -> str:
+        ending = "terminated" if self.terminated else "truncated" if self.truncated else "unfinished"
+        return f"<Episode of {len(self):,} steps, {ending}, with the return {pages.number(self.total_reward)}>"
+
+    def _repr_html_(self) -> str:
+        self._write_gif(gif := io.BytesIO())
+        return pages.fragment(pages.image(gif.getvalue(), "gif", "An episode"), pages.tag("p", repr(self)[1:-1]))
+
+    def _write_gif(self, file: str | Path | io.BytesIO) -> None:
+        every = len(self) // MOST_FRAMES + 1
+        save_gif(self.frames(every), file, gif_fps(self._fps, every))
 
 
 def rollout(
@@ -80,6 +96,7 @@ def rollout(
     sample: bool = False,
     max_steps: int | None = None,
     jit: bool = False,
+    options: Mapping[str, Any] | None = None,
 ) -> Episode:
     """Play one episode, uncompiled, so that `print` and `breakpoint` work in the hooks.
 
@@ -92,6 +109,7 @@ def rollout(
         sample: draw the policy's actions instead of taking the greedy ones.
         max_steps: where to cut off the episode. By default, the environment's own limit, or 10,000.
         jit: compile the step, which is faster for long episodes.
+        options: for the environment's `reset`.
     """
     if actions is not None and policy is not None:
         raise UsageError("rollout takes a policy or actions, not both.")
@@ -99,7 +117,7 @@ def rollout(
     with users_frames_first(), open_player(resolve(env).indexed(sees_index(policy)), jit) as player:
         spec = player.spec
         actor = as_actor(policy, spec) if actions is None else _replaying(iter(actions))
-        obs = player.reset(seed)
+        obs = player.reset(seed, options)
         opener, turns = player.mover() if spec.turns else None, []
         states, pictures = [player.state], [player.picture()] if player.draws else []
         for turn in play(player, obs, [actor], seed, sample, episode_limit(spec, max_steps)):

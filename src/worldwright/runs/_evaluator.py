@@ -1,6 +1,7 @@
 """Evaluating a run's policy as it trains, keeping the best, and measuring that on other episodes at the end."""
 
 import contextlib
+import dataclasses
 import math
 from collections.abc import Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
@@ -14,14 +15,14 @@ from worldwright.batching.batch import open_batch
 from worldwright.batching.protocol import Batch
 from worldwright.playing.actors import as_actor
 from worldwright.playing.episode import UNLIMITED_EPISODE_STEPS, episode_limit
-from worldwright.playing.evaluate import Evaluation, evaluate
+from worldwright.playing.evaluate import Evaluation, Match, evaluate
 from worldwright.playing.intervals import mean_interval
 from worldwright.playing.rollout import rollout
 from worldwright.runs.config import RunConfig
 from worldwright.runs.process import yielding_often
 from worldwright.runs.record import Record
 from worldwright.runs.reports.charts import Rows, learning_curve
-from worldwright.runs.reports.outcome import Outcome
+from worldwright.runs.reports.outcome import BASELINE, RANDOM, REWARD_TERM, Outcome
 from worldwright.runs.store.checkpoints import Checkpoint, checkpoint_paths, write_checkpoint
 from worldwright.runs.store.folder import Description, RunFolder
 from worldwright.runs.store.format import writing_to
@@ -49,6 +50,11 @@ class Evaluator:
         self._since = run.edits[-1].steps if run.edits else 0
         self._precompiling = self._stack.enter_context(ThreadPoolExecutor(1)).submit(self._precompile, policy)
 
+    def admit(self, first: Policy) -> None:
+        """Let the policy that a warm start begins from compete, so that the run cannot end below it."""
+        if self._episodes and self._chooses:
+            self._contend(first, 0, [])
+
     def on_record(self, record: Record) -> None:
         """Log an evaluation, if one is due."""
         rows, game = [*self._folder.metrics(), record.metrics], self._training.spec.turns
@@ -65,7 +71,7 @@ class Evaluator:
         """Choose between the last policy and the best so far, and measure the winner."""
         self._await_compiling()
         if not self._episodes:
-            return Outcome(last, steps)
+            return Outcome(last, steps, game=self._training.spec.turns)
         rows, policy = self._folder.metrics(), last
         if self._chooses and (best := self._folder.best_checkpoint()):
             if best.progress["contest"] != self._contest or not (rows and "eval/length" in rows[-1]):
@@ -74,7 +80,19 @@ class Evaluator:
             policy, steps = jax.device_put(best.read("policy", last)), best.progress["steps"]
         limit = self._limit(rows)
         greedy = self._evaluate(policy, rows, seed=self._config.seed)
-        return Outcome(policy, steps, greedy, self._sampled(policy, greedy, rows), limit)
+        if any(REWARD_TERM.search(name) and name not in greedy.info_sums for name in greedy.info):
+            # A hosted batch sums only the names that it saw at its start.
+            greedy = dataclasses.replace(greedy, info_sums=self._alone(policy, self._episodes, limit).info_sums)
+        game = self._training.spec.turns
+        rivals = {} if game else {RANDOM: self._evaluate(None, rows, seed=self._config.seed)}
+        if self._config.baseline is not None:
+            rivals[BASELINE] = self._alone(self._config.baseline, len(greedy.returns), limit)
+        return Outcome(policy, steps, greedy, self._sampled(policy, greedy, rows), limit, rivals, game)
+
+    def _alone(self, policy: Any, episodes: int, limit: int) -> Evaluation:
+        """The final episodes, one after another, as a function with a memory of its own needs."""
+        source = self._config.eval_source or self._config.source
+        return Match(policy, None, episodes, self._config.seed, False, limit).play(source, one_by_one=True)
 
     def _evaluate(self, policy: Any, rows: Rows, **options: Any) -> Evaluation:
         self._await_compiling()
@@ -105,7 +123,7 @@ class Evaluator:
         if not self._chooses or (given and not self._training.reentrant) or not tenth(now):
             return False
         if now["steps"] >= self._total:
-            return bool(earlier)  # the last policy needs a score only if it has a rival
+            return bool(earlier) or self._folder.best.is_dir()  # the last policy needs a score only if it has a rival
         episodes = max(self._episodes, self._training.num_envs * (given or bool(self._config.source.rows)))
         lengths = [row["eval/length"] for row in earlier]
         known = [row["length"] for row in rows if "length" in row][-1:] or [self._training.spec.step_limit or math.inf]
@@ -144,7 +162,9 @@ class Evaluator:
         if self._episodes and (envs := self._envs).reentrant:
             policy = jax.device_put(policy)
             evaluate(envs, policy, self._episodes, max_steps=1)
-            if self._config.gif:
+            if not envs.spec.turns:
+                evaluate(envs, None, self._episodes, max_steps=1)
+            if not self._config.trial_folder:
                 rollout(envs.env, policy, max_steps=1, jit=True)
         learning_curve([], "")
 
@@ -181,4 +201,6 @@ def open_evaluator(config: RunConfig, envs: Batch, policy: Policy) -> Iterator[E
             rows = max(1, min(math.ceil(config.eval_episodes / sides), _MOST_ROWS))
             own = stack.enter_context(open_batch(source, rows, config.workers))
             as_actor(policy, own.spec)
+            if config.baseline is not None:  # so that a slip in it shows now, and not after training
+                Match(config.baseline, None, 1, config.seed, False, 1).play(source.first, one_by_one=True)
         yield Evaluator(config, own, envs, stack)

@@ -8,13 +8,15 @@ import warnings
 from collections.abc import Callable
 from typing import Any
 
+from worldwright.agents.imitation import with_actor_of
 from worldwright.agents.loop import Loop, NonFiniteError
 from worldwright.runs._env_changes import CompiledRows, HostedRows
 from worldwright.runs.process import deferred_interrupt
 from worldwright.runs.record import Record
 from worldwright.runs.store.checkpoints import Checkpoint, write_checkpoint
-from worldwright.runs.store.folder import Edit, RunFolder
+from worldwright.runs.store.folder import Description, RunFolder
 from worldwright.runs.store.format import writing_to
+from worldwright.sources.infos import Totals
 
 _ROWS_PER_RUN = 100
 _MOST_STEPS_PER_ROW = 200_000
@@ -26,8 +28,9 @@ _EXPERIENCE = re.compile(r"(learners/.*/)?(replay|recent)/")  # a learner's stor
 class Training:
     """Runs a loop to its end. Rows fall at fixed steps, never by the clock, so that callbacks repeat."""
 
-    def __init__(self, loop: Loop, folder: RunFolder, checkpoint: Checkpoint | None, edits: list[Edit]) -> None:
-        self.loop, self.folder = loop, folder
+    def __init__(self, loop: Loop, folder: RunFolder, checkpoint: Checkpoint | None, run: Description) -> None:
+        self.loop, self.folder, edits = loop, folder, run.edits
+        self._critic_warm_up = run.critic_warm_up
         self.total_steps = loop.iterations * loop.steps_per_iteration
         self._rows = HostedRows(loop) if loop.envs.spec.stateful else CompiledRows(loop)
         progress, self._edits = checkpoint.progress if checkpoint else {}, len(edits)
@@ -65,7 +68,7 @@ class Training:
     def _iterate(self) -> None:
         began = time.perf_counter()
         try:
-            totals = self.loop.iterate()
+            totals = self._warm_critic() if self.loop.iteration < self._critic_warm_up else self.loop.iterate()
         except NonFiniteError as error:
             steps = self._saved_at * self.loop.steps_per_iteration
             kept = f"Training stopped; the last good checkpoint, from step {steps:,}, is in {self.folder.path}."
@@ -74,6 +77,13 @@ class Training:
         for name, (total, count) in totals.items():
             self._totals[name][0] += total
             self._totals[name][1] += count
+
+    def _warm_critic(self) -> Totals:
+        """An iteration whose changes to the actor are undone, since an untrained critic would unlearn an imitation."""
+        loop, before = self.loop, self.loop.policy()
+        totals = loop.iterate()
+        loop.learner = loop.placed(with_actor_of(loop.learner, before))
+        return totals
 
     def _write_row(self, callbacks: list[Callable[[Record], Any]], sinks: list[Callable[..., None]]) -> None:
         steps = self.loop.steps

@@ -3,27 +3,35 @@
 import contextlib
 import dataclasses
 import json
+import math
 import os
+import sys
 from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any, Self
 
 from worldwright.agents.agent import Agent, agent_class, make_agent
-from worldwright.agents.policy import Policy
+from worldwright.agents.policy import Policy, spaces_of
 from worldwright.batching.protocol import Batch
-from worldwright.core.errors import UsageError
-from worldwright.core.spaces.stored import space_to_json
+from worldwright.core.errors import UsageError, WorldwrightError
+from worldwright.core.files import read_arrays
 from worldwright.core.values import whole_number
-from worldwright.runs.load import load
+from worldwright.playing.actors import Actor
+from worldwright.runs import imitation
+from worldwright.runs.labels import agent_of, spaces_to_json
+from worldwright.runs.load import policy_named
 from worldwright.runs.monitor import require_tensorboard
 from worldwright.runs.store.folder import Description, Edit, RunFolder, describe_machine
 from worldwright.runs.task import home_of, task_of, true_recipe, working_in
-from worldwright.runs.warm_start import agent_of, inherited_settings
+from worldwright.runs.warm_start import inherited_settings
 from worldwright.sources.adapters.base import Recipe
-from worldwright.sources.make import builder, file_of, import_from
+from worldwright.sources.local import is_local
+from worldwright.sources.make import absolute, builder, file_of, import_from
 from worldwright.sources.requirements import choose_agent, require_fit
 from worldwright.sources.source import Source, resolve
 from worldwright.sources.spec import EnvSpec
+
+_MOST_WARM_UP_ITERATIONS = 10
 
 
 @dataclasses.dataclass(frozen=True)
@@ -39,14 +47,16 @@ class RunConfig:
     folder: RunFolder | None  # None for a new one under ./runs
     before: Description | None  # of the run that this one resumes
     home: Path | None  # where to work, if that is elsewhere, so that the task's relative paths keep their meaning
-    init: Policy | None
+    init: Any  # a trained policy, a function or `Pairs` to imitate, or None
     init_name: str | None
+    baseline: Any  # a policy or a function, or None
+    baseline_name: str | None
     eval_episodes: int
     workers: int | None
     tensorboard: bool
     progress: bool
     check: bool
-    gif: bool = True
+    trial_folder: Path | None = None  # for a sweep's trial, which has no GIF: where it will lie
 
     def for_batch(self, envs: Batch) -> Self:
         """With the number of rows that the batch has: a list, or a batch of the user's, sets its own."""
@@ -54,13 +64,12 @@ class RunConfig:
 
     def describe(self, spec: EnvSpec, steps_taken: int) -> Description:
         """What `run.json` is to hold, given the policy's spec. Refuses to resume a run that was another."""
-        spaces = {"observation": space_to_json(spec.observation_space), "action": space_to_json(spec.action_space)}
         recipe, probe = true_recipe(self.source), not self.workers
         description = Description(
             name=self.source.name,
             env=recipe.target,
             env_args=recipe.arguments,
-            spaces=spaces | {"groups": spec.groups and dict(spec.groups), "masked": spec.masked},
+            spaces=spaces_to_json(spaces_of(spec).value),
             agent=self.agent.name,
             settings=json.loads(json.dumps(self.agent.settings())),
             own_network=self.agent.own_network is not None,
@@ -72,6 +81,8 @@ class RunConfig:
             task=task_of(self.source, probe),
             eval_task=task_of(self.eval_source, probe) if self.eval_source else None,
             init=self.before.init if self.before else self.init_name,
+            baseline=self.baseline_name,
+            critic_warm_up=self.before.critic_warm_up if self.before else self._critic_warm_up(),
             workers=self.workers,
             tensorboard=self.tensorboard,
         )
@@ -79,6 +90,14 @@ class RunConfig:
             _require_same_run(self.folder, self.before, description)
             return _continued(self.before, description, steps_taken)
         return description
+
+    @property
+    def imitates(self) -> bool:
+        return self.init is not None and not isinstance(self.init, Policy)
+
+    def _critic_warm_up(self) -> int:
+        iterations = self.steps // (self.agent.num_envs * self.agent.rollout_steps)
+        return min(_MOST_WARM_UP_ITERATIONS, math.ceil(iterations / 5)) if self.imitates else 0
 
     @contextlib.contextmanager
     def claimed_folder(self) -> Iterator[RunFolder]:
@@ -99,7 +118,8 @@ def resolve_run(
     seed: int | None = None,
     out: str | Path | None = None,
     resume: bool = False,
-    init: Policy | str | Path | None = None,
+    init: Any = None,
+    baseline: Any = None,
     env_args: Mapping[str, Any] | None = None,
     eval_env: Any = None,
     eval_env_args: Mapping[str, Any] | None = None,
@@ -121,24 +141,22 @@ def resolve_run(
     steps = None if steps is None else whole_number(steps, "steps", 1, 10**12 - 1)
     seed = whole_number(0 if seed is None else seed, "seed", 0, 2**32 - 1)
     eval_episodes = whole_number(20 if eval_episodes is None else eval_episodes, "eval_episodes", 0, 10**7)
-    if init is None and before and before.init and os.path.isabs(before.init):
-        init = before.init  # for a run, or a seed, that had not yet saved anything
-    if not isinstance(init, Policy | str | Path | None):
-        raise UsageError(f"init must be a trained policy or a run's folder, but is {init!r:.80}.")
-    init_name = None if init is None else "a policy" if isinstance(init, Policy) else str(Path(init).absolute())
-    if isinstance(init, str | Path):
-        needless = folder and folder.latest_checkpoint() and not os.path.exists(init)
-        init = None if needless else load(init, like=agent.own_network if isinstance(agent, Agent) else None)
+    init, init_name = _init(init, agent, bool(folder and folder.latest_checkpoint()), before)
+    baseline, baseline_name = _baseline(baseline, before)
+    if baseline is None and callable(init) and not isinstance(init, Policy):
+        baseline, baseline_name = init, init_name
     if tensorboard:
         require_tensorboard()
     source = _source(env, env_args or {}, before)
-    eval_source = _eval_source(eval_env, eval_env_args or {}, source, before)
+    eval_source = evaluation_source(eval_env, eval_env_args or {}, source, before)
     home = home_of(before.task) if before and not source.is_instance else None
     if home:
         import_from(home)  # for package.module:Class
     with working_in(home):
         agent, reason = _agent(agent, settings or {}, source, before, init)
         source, eval_source = source.indexed(agent.sees_index), eval_source and eval_source.indexed(agent.sees_index)
+        if init is not None and not isinstance(init, Policy) and agent.name != "ppo":
+            raise UsageError(f"Only ppo can start from a function or recorded pairs, and not {agent.name}.")
         require_fit(agent.name, source.spec)
     return RunConfig(
         source=source,
@@ -152,12 +170,63 @@ def resolve_run(
         home=home,
         init=init,
         init_name=init_name,
+        baseline=baseline,
+        baseline_name=baseline_name,
         eval_episodes=eval_episodes,
         workers=workers,
         tensorboard=tensorboard,
         progress=progress,
         check=check,
     )
+
+
+def _init(init: Any, agent: Any, begun: bool, before: Description | None) -> tuple[Any, str | None]:
+    """What to start from, and its name. A run that has begun needs it no more, but its other seeds may."""
+    if init is None and before and _can_open(before.init):
+        init = before.init
+    if isinstance(init, tuple | list) and len(init) == 2:
+        return imitation.Pairs(*init), "recorded pairs"
+    if isinstance(init, str | Path) and begun and not _can_open(_name_of(init)):
+        return None, None
+    if isinstance(init, str | Path) and str(init).lower().endswith(".npz"):
+        arrays = read_arrays(init)
+        if not isinstance(arrays, dict) or not {"observations", "actions"} <= set(arrays):
+            raise UsageError(f"{init} must hold the arrays `observations` and `actions`, as numpy.savez writes them.")
+        return imitation.Pairs(arrays["observations"], arrays["actions"]), _name_of(init)
+    if not (init is None or isinstance(init, str | Path) or callable(init)):
+        raise UsageError(
+            f"init must be a policy, a run's folder, a function or (observations, actions), but is {init!r:.80}."
+        )
+    like = agent.own_network if isinstance(agent, Agent) else None
+    return policy_named(init, like) if isinstance(init, str | Path) else init, _name_of(init)
+
+
+def _baseline(baseline: Any, before: Description | None) -> tuple[Any, str | None]:
+    if baseline is None and before and _can_open(before.baseline):
+        baseline = before.baseline
+    if not (baseline is None or isinstance(baseline, str | Path | Actor) or callable(baseline)):
+        raise UsageError(f"baseline must be a function, a policy or a run's folder, but is {baseline!r:.80}.")
+    return policy_named(baseline) if isinstance(baseline, str | Path) else baseline, _name_of(baseline)
+
+
+def _name_of(policy: Any) -> str | None:
+    """What opens it again from any working directory, if anything does; otherwise a name for people."""
+    if isinstance(policy, str | Path):
+        return os.path.abspath(policy) if os.path.exists(policy) else absolute(policy)
+    if policy is None or isinstance(policy, Actor):
+        return None if policy is None else "a policy"
+    module, name = sys.modules.get(getattr(policy, "__module__", "")), getattr(policy, "__name__", "a function")
+    if module and module.__name__ != "__main__" and getattr(module, name, None) is policy and is_local(module.__file__):
+        return f"{module.__name__ if '.' in module.__name__ else module.__file__}:{name}"
+    return name
+
+
+def _can_open(name: str | None) -> bool:
+    if not name or os.path.isabs(name):
+        return bool(name and os.path.exists(file_of(name) or name))
+    with contextlib.suppress(ImportError, WorldwrightError):
+        return ":" in name and callable(builder(name))
+    return False
 
 
 def _earlier_run(out: str | Path | None, resume: bool) -> tuple[RunFolder | None, Description | None]:
@@ -194,7 +263,10 @@ def _source(env: Any, arguments: Mapping[str, Any], before: Description | None) 
     return source
 
 
-def _eval_source(env: Any, arguments: Mapping[str, Any], source: Source, before: Description | None) -> Source | None:
+def evaluation_source(
+    env: Any, arguments: Mapping[str, Any], source: Source, before: Description | None = None
+) -> Source | None:
+    """The source of `eval_env` with `eval_env_args`, for a run on `source`; None if it has neither."""
     stored = before and before.eval_env
     if env is None and stored:
         if stored.target is not None:
@@ -233,6 +305,8 @@ def _agent(
         raise UsageError(f"agent must be a name or an instance, such as 'ppo' or PPO(gamma=0.9), but is {agent!r}.")
     if before and agent in (None, before.agent):
         return make_agent(before.agent, {**before.settings, **settings}), ""
+    if init is not None and not isinstance(init, Policy) and agent in (None, "ppo"):
+        return make_agent("ppo", {**imitation.SETTINGS, **settings}), ""
     if agent is None and (earlier := agent_of(init)):
         agent = earlier.name
     name, reason = (agent, "") if agent else choose_agent(source.spec)

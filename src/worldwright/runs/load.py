@@ -1,8 +1,10 @@
 """Reading a run back: its policy, and its environment."""
 
 import contextlib
+import dataclasses
 import json
 import os
+import re
 import shlex
 import warnings
 from collections.abc import Iterator
@@ -18,12 +20,14 @@ from worldwright.agents.policy import Policy
 from worldwright.core.errors import UsageError
 from worldwright.core.spaces.stored import space_from_json
 from worldwright.core.values import choice
+from worldwright.runs.labels import labelled
 from worldwright.runs.store.checkpoints import MANIFEST, Checkpoint
 from worldwright.runs.store.folder import Description, RunFolder
 from worldwright.runs.store.format import read_versioned
+from worldwright.runs.store.policy_file import Design, PolicyFile
 from worldwright.runs.task import checksum, home_of, working_in
-from worldwright.runs.warm_start import labelled
-from worldwright.sources.make import file_of, import_from, make
+from worldwright.sources.adapters.base import Recipe
+from worldwright.sources.make import builder, file_of, import_from, make
 from worldwright.sources.registry import registered
 from worldwright.sources.source import Source, resolve
 from worldwright.sources.spec import EnvSpec
@@ -32,28 +36,49 @@ from worldwright.sources.spec import EnvSpec
 def load(path: str | Path, *, checkpoint: str = "best", like: Any = None) -> Policy:
     """A run's policy: the one that evaluated best, or with `checkpoint="last"` the latest. No code is run.
 
-    `path` may also be one checkpoint of a run. If the run trained your own network, pass one of the same design (or
-    the function that builds it, or the agent that held it) as `like`; its weights are replaced.
+    `path` may also be one checkpoint of a run, or a file from `policy.save`. If the run trained your own network, pass
+    one of the same design (or the function that builds it, or the agent that held it) as `like`; its weights are
+    replaced.
     """
     choice(checkpoint, "checkpoint", ("best", "last"))
-    folder = run_folder(path)
+    given = Path(path).expanduser()
+    if given.is_file() and not (given.parent / MANIFEST).is_file():
+        saved = PolicyFile(given)
+        return jax.device_put(saved.read(_blank(saved.design, given, like)))
+    folder = run_folder(given := given.parent if given.is_file() else given)
     run = folder.description()
-    if (chosen := _chosen(folder, run, Path(path).expanduser(), checkpoint)) is None:
+    if (chosen := _chosen(folder, run, given, checkpoint)) is None:
         raise UsageError(f"{folder.path} has no checkpoint yet. Resume its training.")
+    return jax.device_put(chosen.read("policy", _blank(run, folder.path, like)))
+
+
+def _blank(run: Description | Design, path: Path, like: Any) -> Policy:
+    """An untrained policy with the stored one's structure."""
     if run.own_network and like is None:
-        raise UsageError(f"{folder.path} trained your own network. Open it with ww.load(path, like=network).")
-    if not isinstance(like, Policy):
-        try:
-            observations, actions = (space_from_json(run.spaces[name]) for name in ("observation", "action"))
-            spec = EnvSpec(observations, actions, run.spaces["groups"], masked=run.spaces.get("masked", False))
-        except (KeyError, TypeError, ValueError, AssertionError) as error:
-            raise UsageError(f"The spaces in {folder.path / 'run.json'} are damaged ({error!r}).") from None
-        own = {"network": like.own_network if isinstance(like, Agent) else like}
-        agent = make_agent(run.agent, run.settings | (own if run.own_network else {}))
-        # An id runs only code that is installed.
-        game = make(run.env, **run.env_args) if agent.searches_rules and run.env and run.env in registered() else None
-        like = labelled(new_policy(agent, spec, 0, game), agent)
-    return jax.device_put(chosen.read("policy", like))
+        raise UsageError(f"{path} trained your own network. Open it with ww.load(path, like=network).")
+    if isinstance(like, Policy):
+        return like
+    try:
+        observations, actions = (space_from_json(run.spaces[name]) for name in ("observation", "action"))
+        spec = EnvSpec(observations, actions, run.spaces["groups"], masked=run.spaces.get("masked", False))
+    except (KeyError, TypeError, ValueError, AssertionError) as error:
+        raise UsageError(f"The spaces in {path} are damaged ({error!r}).") from None
+    own = {"network": like.own_network if isinstance(like, Agent) else like}
+    agent = make_agent(run.agent, run.settings | (own if run.own_network else {}))
+    # An id runs only code that is installed.
+    game = make(run.env, **run.env_args) if agent.searches_rules and run.env and run.env in registered() else None
+    return labelled(new_policy(agent, spec, 0, game), agent, Recipe(run.env, run.env_args))
+
+
+def policy_named(name: str | Path, like: Any = None) -> Any:
+    """What a command names: "random", a function as FILE.py:name or package.module:name, or what `load` opens."""
+    if os.path.exists(os.path.expanduser(name)) and not str(name).endswith(".py"):
+        return load(name, like=like)
+    if name == "random":
+        return None
+    if not re.search(r":[^\W\d]\w*$", str(name)):
+        raise UsageError(f"{name} holds no run, and is no saved policy, FILE.py:function or random.")
+    return builder(str(name))
 
 
 def run_folder(path: str | Path) -> RunFolder:
@@ -71,17 +96,25 @@ def _chosen(folder: RunFolder, run: Description, path: Path, which: str) -> Chec
 
 @contextlib.contextmanager
 def task_of_run(
-    path: str | Path, other: str | None = None, arguments: dict[str, Any] | None = None
+    path: str | Path, other: str | None = None, arguments: dict[str, Any] | None = None, for_evaluation: bool = False
 ) -> Iterator[Source]:
-    """A run's environment, or `other` in its place, with `arguments` added. It warns of what has been edited.
+    """A run's environment, its `eval_env` or `other`, with `arguments` added. It warns of what has been edited.
 
     Within the block, the working directory is the one from which the run's relative paths start.
     """
     if other is not None:
         yield resolve(other, arguments)
         return
+    if (file := Path(path).expanduser()).is_file():
+        if (design := PolicyFile(file).design).env is None:
+            raise UsageError(f"{path} is a saved policy, which does not hold its environment. Name that with --env.")
+        yield resolve(design.env, design.env_args | (arguments or {}))
+        return
     run = (folder := run_folder(path)).description()
     copy = folder.task_copy(run)
+    if for_evaluation and run.eval_env:
+        copy = folder.task_copy(run, "eval-task")
+        run = dataclasses.replace(run, env=run.eval_env.target, env_args=run.eval_env.arguments, task=run.eval_task)
     kept = f" The copy that the run kept is in {copy}." if copy.is_dir() else ""
     if own := kept_arguments(folder, run):
         kept += f" To use it, add --env-args {shlex.quote(json.dumps(own))}"

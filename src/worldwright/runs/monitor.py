@@ -10,15 +10,19 @@ from rich.console import Console
 from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn, TimeRemainingColumn
 
 from worldwright.core.errors import UsageError
+from worldwright.drawing import pages
 
-_SECONDS_BETWEEN_LINES = 10.0
+_SECONDS_BETWEEN_LINES, _SECONDS_BETWEEN_UPDATES = 10.0, 0.25
 
 
 class Display:
-    """A progress bar on a terminal; elsewhere, a line every ten seconds. It writes to standard error."""
+    """A progress bar on a terminal or in a notebook; elsewhere, a line on standard error every ten seconds."""
 
     def __init__(self, shown: bool) -> None:
-        self._console = Console(stderr=True, quiet=not shown, markup=False, highlight=False, emoji=False)
+        self._notebook = pages.notebook() if shown else None
+        self._cell: Any = None  # the notebook's output that holds the bar
+        plain: dict[str, Any] = {"markup": False, "highlight": False, "emoji": False, "force_jupyter": False}
+        self._console = Console(stderr=not self._notebook, quiet=not shown, **plain)
         self._bar: Progress | None = None
         self._last_line = time.monotonic()
 
@@ -28,7 +32,9 @@ class Display:
     @contextlib.contextmanager
     def bar(self, steps: int, total: int) -> Iterator[None]:
         self._total, self._return = total, "no episode yet"
-        if self._console.quiet or not (self._console.is_terminal or self._console.is_jupyter):
+        if self._notebook:  # rich's own bar would need ipywidgets
+            self._cell = self._notebook.display(self._as_html(steps, ""), raw=True, display_id=True)
+        if self._console.quiet or self._notebook or not self._console.is_terminal:
             yield
             return
         columns = (BarColumn(24), TaskProgressColumn(), TextColumn("{task.description}"), TimeRemainingColumn())
@@ -40,11 +46,19 @@ class Display:
         if (mean := metrics.get("return")) is not None:
             self._return = f"return {mean:,.4g}" if abs(mean) < 1e3 else f"return {mean:,.0f}"
         text = f"{metrics['steps']:,} steps  {self._return}  {metrics['steps_per_second']:,.0f} steps/s"
-        if self._bar:
+        if self._cell:
+            if metrics["steps"] >= self._total or time.monotonic() - self._last_line > _SECONDS_BETWEEN_UPDATES:
+                self._last_line = time.monotonic()
+                self._cell.update(self._as_html(metrics["steps"], text), raw=True)
+        elif self._bar:
             self._bar.update(self._task, completed=metrics["steps"], description=text)
         elif metrics["steps"] >= self._total or time.monotonic() - self._last_line > _SECONDS_BETWEEN_LINES:
             self._last_line = time.monotonic()
             self.say(f"{metrics['steps'] / self._total:4.0%}  {text}")
+
+    def _as_html(self, steps: float, text: str) -> dict[str, str]:
+        bar = pages.joined(pages.tag("progress", value=steps, max=self._total), " ", text)
+        return {"text/html": str(bar), "text/plain": f"{steps / self._total:.0%}  {text}"}
 
 
 def require_tensorboard() -> None:

@@ -8,7 +8,7 @@ import numpy as np
 from worldwright.agents.loop import Loop
 from worldwright.agents.policy import Policy
 from worldwright.core.errors import UsageError
-from worldwright.runs.warm_start import labelled
+from worldwright.runs.labels import labelled
 
 
 class Record:

@@ -17,11 +17,14 @@ from worldwright.batching.protocol import Batch
 from worldwright.checker.brief import check_briefly
 from worldwright.core.errors import UsageError, users_frames_first
 from worldwright.core.spaces.stored import space_from_json
+from worldwright.drawing import pages
 from worldwright.native.host import host_errors
 from worldwright.playing.evaluate import Evaluation
 from worldwright.runs._evaluator import open_evaluator
 from worldwright.runs._training import Training
 from worldwright.runs.config import RunConfig, resolve_run
+from worldwright.runs.imitation import Pairs, from_function, from_pairs
+from worldwright.runs.labels import labelled
 from worldwright.runs.monitor import Board, Display
 from worldwright.runs.process import persistent_compilations
 from worldwright.runs.record import Record
@@ -30,7 +33,8 @@ from worldwright.runs.reports.report import reporting_failure, write_episode, wr
 from worldwright.runs.store.checkpoints import Checkpoint
 from worldwright.runs.store.folder import Description, RunFolder
 from worldwright.runs.task import working_in
-from worldwright.runs.warm_start import labelled, warm_started
+from worldwright.runs.warm_start import warm_started
+from worldwright.sources.adapters.base import Recipe
 
 Callback = Callable[[Record], Any]
 _DRAWING = threading.Lock()  # runs may share a process, and an environment's drawing library may not bear that
@@ -46,10 +50,14 @@ class Run:
     metrics: list[dict[str, float]] = dataclasses.field(repr=False)  # the rows of metrics.jsonl
     evaluation: Evaluation | None = dataclasses.field(repr=False)  # of `policy`, acting greedily
     sampled_evaluation: Evaluation | None = dataclasses.field(default=None, repr=False)  # where that is clearly better
+    _verdict: str = dataclasses.field(default="", repr=False)  # the top of its report, as HTML
 
     @property
     def report(self) -> Path:
         return RunFolder(self.path).report
+
+    def _repr_html_(self) -> str:
+        return pages.fragment(pages.Html(self._verdict), pages.tag("p.small", f"The whole report: {self.report}"))
 
 
 def train(
@@ -60,7 +68,8 @@ def train(
     out: str | Path | None = None,
     *,
     resume: bool = False,
-    init: Policy | str | Path | None = None,
+    init: Any = None,
+    baseline: Any = None,
     env_args: dict[str, Any] | None = None,
     eval_env: Any = None,
     eval_env_args: dict[str, Any] | None = None,
@@ -81,7 +90,9 @@ def train(
         out: the run's folder. By default, a new one under ./runs.
         resume: go on from the latest checkpoint in `out`, with all that run's arguments unless they are
             given. If there is none, start.
-        init: a policy, or a run's folder, to start from. Its agent and settings are the defaults.
+        init: a policy or a run's folder to start from, whose agent and settings are then the defaults; or a
+            function, or `(observations, actions)`, which PPO imitates and then improves on.
+        baseline: a function or a policy to report the result beside. By default, a function given as `init`.
         env_args: keyword arguments for an `env` that is given as an id, a file, a class or a function.
         eval_env: an environment on which to evaluate ten times during the run, and at its end. A game is
             always evaluated so, against fixed opponents.
@@ -102,6 +113,7 @@ def train(
         out=out,
         resume=resume,
         init=init,
+        baseline=baseline,
         env_args=env_args,
         eval_env=eval_env,
         eval_env_args=eval_env_args,
@@ -131,14 +143,14 @@ def run_training(config: RunConfig, callback: Callback | None = None) -> Run:
         envs = stack.enter_context(open_batch(config.source, config.agent.num_envs, config.workers))
         config = config.for_batch(envs)
         checkpoint = config.folder.latest_checkpoint() if config.folder else None
-        description, policy = _first_policy(config, envs, checkpoint)
+        description, policy = _first_policy(config, envs, checkpoint, display)
         evaluator = stack.enter_context(open_evaluator(config, envs, policy))
 
         display.say(f"Compiling {config.agent.name} for {envs.num_envs} copies of {description.name} ...")
         iteration = checkpoint.progress["iteration"] if checkpoint else 0
         loop = Loop(envs, config.agent, policy, config.seed, config.steps, iteration)
         folder = stack.enter_context(config.claimed_folder())
-        training = Training(loop, folder, checkpoint, description.edits)
+        training = Training(loop, folder, checkpoint, description)
         for edit in description.edits[len(config.before.edits) :] if config.before else ():
             warnings.warn(f"{folder.path}: {edit}", stacklevel=3)
         folder.write_description(description)
@@ -146,20 +158,29 @@ def run_training(config: RunConfig, callback: Callback | None = None) -> Run:
         display.say(f"{'Resuming' if checkpoint else 'Training'} in {folder.path}")
         with reporting_failure(folder, description):
             evaluator.start(folder, description, training.total_steps, policy)
+            if config.init is not None and not iteration:
+                evaluator.admit(loop.policy())
             _iterate(config, training, display, [evaluator.on_record, *filter(None, [callback])])
             outcome = evaluator.conclude(loop.policy(), loop.steps)
         return _concluded(config, folder, description, loop, outcome, display)
 
 
-def _first_policy(config: RunConfig, envs: Batch, checkpoint: Checkpoint | None) -> tuple[Description, Policy]:
+def _first_policy(
+    config: RunConfig, envs: Batch, checkpoint: Checkpoint | None, display: Display
+) -> tuple[Description, Policy]:
     if envs.spec.lost and not checkpoint:
         raise UsageError(envs.spec.lost)
     init = None if checkpoint else config.init
     earlier = space_from_json(config.before.spaces["observation"]) if config.before else None
-    spec = learned_spec(envs, config.agent, init.observation_space if init else earlier)
+    spec = learned_spec(envs, config.agent, init.observation_space if isinstance(init, Policy) else earlier)
     description = config.describe(spec, checkpoint.progress["steps"] if checkpoint else 0)
     policy = new_policy(config.agent, spec, config.seed, envs.env)
-    return description, warm_started(policy, init, config.agent, spec) if init else policy
+    if init is None or isinstance(init, Policy):
+        return description, policy if init is None else warm_started(policy, init, config.agent, spec)
+    display.say(f"Imitating {Path(config.init_name or '').name} ...")
+    if isinstance(init, Pairs):
+        return description, from_pairs(policy, init, config.seed)
+    return description, from_function(policy, config.source, init, config.seed, config.steps)
 
 
 def _called_in(folder: Path, callback: Callback) -> Callback:
@@ -187,15 +208,14 @@ def _concluded(
     config: RunConfig, folder: RunFolder, run: Description, loop: Loop, outcome: Outcome, display: Display
 ) -> Run:
     """Film the best policy, unless there are to be no episodes, and write the report."""
-    policy, remarks = labelled(outcome.policy, config.agent), outcome.remarks(loop.steps)
-    if evaluation := outcome.greedy:
-        if config.gif:
+    remarks, metrics = outcome.remarks(loop.steps), folder.metrics()
+    if outcome.greedy:
+        if not config.trial_folder:
             with _DRAWING:
                 remarks.append(write_episode(folder, config.eval_source or config.source, outcome, run.seed))
-        episodes = "games against random play" if loop.envs.spec.turns else "greedy episodes"
-        headline = f"Mean return {evaluation.mean_return:,.2f} over {len(evaluation.returns)} {episodes}."
-        display.say(" ".join([headline, *remarks]).strip())
-    metrics = folder.metrics()
-    write_report(folder, run, metrics, outcome, remarks)
-    display.say(f"Report: {folder.report}")
-    return Run(folder.path, policy, loop.steps, metrics, evaluation, outcome.sampled)
+        display.say(" ".join([outcome.headline(), *remarks]).strip())
+    verdict, faults = write_report(folder, run, metrics, outcome, remarks, config.trial_folder)
+    for line in (*faults, f"Report: {folder.report}"):
+        display.say(line)
+    policy = labelled(outcome.policy, config.agent, Recipe(run.env, run.env_args))
+    return Run(folder.path, policy, loop.steps, metrics, outcome.greedy, outcome.sampled, verdict)

@@ -1,6 +1,5 @@
 """Starting a run from a trained policy, whose settings say what its weights mean."""
 
-import copy
 import dataclasses
 from collections.abc import Mapping
 from typing import Any
@@ -11,33 +10,13 @@ from worldwright.agents.agent import Agent
 from worldwright.agents.groups import new_policy
 from worldwright.agents.policy import Policy
 from worldwright.core.errors import UsageError
-from worldwright.core.fingerprint import Static, fingerprint
+from worldwright.core.fingerprint import fingerprint
+from worldwright.runs.labels import agent_of
 from worldwright.runs.store.checkpoints import filled, named_arrays
 from worldwright.sources.spec import EnvSpec
 
 # These show in a new policy, but only say where its weights begin or how it searches.
 _FREE = ("gamma", "initial_log_std", "initial_value", "noise", "probe_endings", "simulations")
-
-
-class _Labelled(Static):
-    """A policy's spaces, with the agent that trained it. That is no part of its hash, so it causes no compilation."""
-
-    __slots__ = ("agent",)
-    agent: Agent
-
-
-def labelled(policy: Policy, agent: Agent) -> Policy:
-    """`policy`, remembering the agent that trained it."""
-    label = _Labelled(policy._spaces.value)
-    label.agent = agent
-    object.__setattr__(policy := copy.copy(policy), "_spaces", label)
-    return policy
-
-
-def agent_of(policy: object) -> Agent | None:
-    """The agent that trained `policy`, where that is known."""
-    label = policy._spaces if isinstance(policy, Policy) else None
-    return label.agent if isinstance(label, _Labelled) else None
 
 
 def inherited_settings(init: object, cls: type[Agent]) -> Mapping[str, Any]:

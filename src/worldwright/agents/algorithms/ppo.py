@@ -255,7 +255,9 @@ class PPO(Agent):
             orders = orders[:, : count - count % minibatches].reshape(self.epochs * minibatches, -1)
         (flat, optimizer), metrics = jax.lax.scan(update, (flat, learner.optimizer), orders, self.epochs * minibatches)
         policy = dataclasses.replace(policy, weights=unflatten(flat))
-        return learner._replace(policy=policy, optimizer=optimizer), dict(zip(_METRICS, metrics.mean(0), strict=True))
+        missed, total = (jnp.var(x, where=samples.active) for x in (samples.advantage, samples.value_target))
+        means = dict(zip(_METRICS, metrics.mean(0), strict=True)) | {"explained_variance": 1 - missed / total}
+        return learner._replace(policy=policy, optimizer=optimizer), means
 
     def _samples(self, policy: PPOPolicy, rollout: Rollout) -> Sample:
         """The rollout's [T, B] steps with their targets, as T * B samples, or as sequences of them where recurrent."""

@@ -184,15 +184,35 @@ def to_environment(space: Any, action: PyTree) -> PyTree:
     return map_space(leaf, space)
 
 
-def _within_bounds(box: spaces.Box, action: jax.Array) -> jax.Array:
-    """±1 are the bounds. Where one is missing, a unit is the environment's own, and -1 or 1 is the other."""
-    (lowest, highest), whole = held_bounds(box), box.dtype.kind != "f"
+def from_environment(space: Any, action: PyTree) -> tuple[jax.Array, jax.Array]:
+    """An element of `space` in the agent's units: its choices, int[components], and its amounts."""
+    choices, amounts = [jnp.zeros(0, jnp.int32)], [jnp.zeros(0)]
+
+    def leaf(part: Any, value: jax.Array) -> None:
+        if _is_amount(part):
+            middle, half = _units(part)
+            amounts.append(jnp.ravel((value - middle) / np.where(half > 0, half, 1)))
+        else:
+            choices.append(jnp.ravel(value).astype(jnp.int32) - np.array(value_ranges(part)[0], np.int32))
+
+    map_space(leaf, space, action)
+    return jnp.concatenate(choices), jnp.concatenate(amounts)
+
+
+def _units(box: spaces.Box) -> tuple[np.ndarray, np.ndarray]:
+    """What 0 and a unit mean. ±1 are the bounds; where one is missing, a unit is the environment's own."""
+    whole = box.dtype.kind != "f"
     below, above = has_bound(box.low, box.bounded_below), has_bound(box.high, box.bounded_above)
     low, high = (
         np.where(*end, 0).astype(float if whole else box.dtype) for end in ((below, box.low), (above, box.high))
     )
     low, high = np.where(below, low, np.where(above, high - 2, -1)), np.where(above, high, np.where(below, low + 2, 1))
-    action = high / 2 + low / 2 + (high / 2 - low / 2) * action
+    return high / 2 + low / 2, high / 2 - low / 2
+
+
+def _within_bounds(box: spaces.Box, action: jax.Array) -> jax.Array:
+    (lowest, highest), (middle, half), whole = held_bounds(box), _units(box), box.dtype.kind != "f"
+    action = middle + half * action
     if whole:  # 2^31 - 128 is the last float32 that int32 holds
         action = jnp.clip(jnp.floor(action + 0.5), -(2**31), 2**31 - 128)
         lowest, highest = (np.minimum(end.astype(np.int64), 2**31 - 1).astype(np.int32) for end in (lowest, highest))

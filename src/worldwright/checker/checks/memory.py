@@ -91,7 +91,7 @@ def _by_counting(cases: _Cases) -> tuple[str, _Step] | None:
         "the two actions before": lambda traj, time: tuple(acted[traj][max(0, time - 2) : time]),
         **{
             f"the observation {lag} step{'s' * (lag > 1)} earlier": (
-                lambda traj, time, lag=lag: seen[traj][time - lag] if time >= lag else None  # type: ignore[misc]
+                lambda traj, time, lag=lag: seen[traj][time - lag] if time >= lag else None
             )
             for lag in _LAGS
         },

@@ -1,18 +1,19 @@
 """Plots of a run's metrics."""
 
-import html
+from collections.abc import Mapping
 from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
 from worldwright.drawing.canvas import BLUE, GREEN, GREY, INK, ORANGE
 from worldwright.drawing.charts import as_png, new_figure, styled
+from worldwright.drawing.pages import Html, tag
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
 Rows = list[dict[str, float]]
-_MOST_POINTS = 300
+_MOST_POINTS, _MOST_BARS = 300, 25
 _OPPONENTS = {
     "versus/random": ("against random play", BLUE),
     "versus/search": ("against plain tree search", ORANGE),
@@ -39,15 +40,15 @@ def new_axes(title: str) -> "Axes":
     """Axes for returns against steps, on a figure of their own."""
     from matplotlib.ticker import EngFormatter  # slow to import
 
-    axes = styled(new_figure((7.2, 3.8), dpi=120).add_axes((0.11, 0.14, 0.86, 0.76)))
+    axes = styled(new_figure((5.6, 3.4), dpi=160, layout="constrained").add_subplot())
     axes.set_title(title, loc="left", y=1.0, color=INK, parse_math=False)
     axes.set(xlabel="environment steps", ylabel="return")
     axes.xaxis.set_major_formatter(EngFormatter(sep=""))
     return axes
 
 
-def learning_curve(metrics: Rows, title: str) -> bytes:
-    """A PNG of the training episodes' returns, and of any evaluations. A game shows its matches instead."""
+def learning_curve(metrics: Rows, title: str, levels: Mapping[str, float] | None = None) -> bytes:
+    """A PNG of the training episodes' returns, any evaluations, and named levels. A game shows its matches instead."""
     axes = new_axes(title)
     axes.set_xlim(0, max([line["steps"] for line in metrics], default=1) * 1.01)
     if matches(metrics):
@@ -63,7 +64,10 @@ def learning_curve(metrics: Rows, title: str) -> bytes:
         axes.text(0.5, 0.5, "No episode ended.", transform=axes.transAxes, ha="center", color=INK)
     if (evaluations := series(metrics, "eval/return")).steps.size:
         axes.plot(*evaluations, color=ORANGE, marker="o", label="greedy evaluation")
-        axes.legend(frameon=False)
+    for (name, level), (color, dashes) in zip((levels or {}).items(), ((INK, ":"), (GREEN, "--")), strict=False):
+        axes.axhline(level, color=color, linestyle=dashes, linewidth=1.2, label=name)
+    if evaluations.steps.size or levels:
+        axes.figure.legend(frameon=False, loc="outside lower center", ncols=2, fontsize=9)
     return as_png(axes)
 
 
@@ -84,15 +88,42 @@ def seed_spread(runs: list[Rows], title: str) -> bytes:
     return as_png(axes)
 
 
-def sparkline(metrics: Rows, name: str) -> str:
+def sparkline(metrics: Rows, name: str) -> Html:
     """A small SVG plot of one metric, with its range."""
     steps, values = (column[:: len(column) // _MOST_POINTS + 1] for column in series(metrics, name))
     low, high = values.min(), values.max()
-    x, y = 58 + 177 * steps / metrics[-1]["steps"], 72 - 62 * ((values - low) / (high - low) if high > low else 0.5)
-    points = " ".join(f"{a:.1f},{b:.1f}" for a, b in np.broadcast(x, y))
-    return (
-        f'<svg viewBox="0 0 240 82" role="img" aria-label="{html.escape(name)}">'
-        f'<path d="M58 10H235M58 72H235" stroke="{GREY}" stroke-width="0.5"/>'
-        f'<text x="53" y="14">{high:.3g}</text><text x="53" y="76">{low:.3g}</text>'
-        f'<polyline points="{points} {points.split()[-1]}"/></svg>'
+    x, y = 64 + 133 * steps / metrics[-1]["steps"], 72 - 62 * ((values - low) / (high - low) if high > low else 0.5)
+    points = [f"{a:.1f},{b:.1f}" for a, b in np.broadcast(x, y)]
+    ends = (tag("text", f"{value:.3g}", x=60, y=at, text_anchor="end") for value, at in ((high, 14), (low, 76)))
+    frame = tag("path", d="M64 10H197M64 72H197", stroke=GREY, stroke_width=0.5)
+    return _svg(name, frame, ends, tag("polyline", points=" ".join([*points, points[-1]])))
+
+
+def histogram(values: np.ndarray, low: float, high: float, discrete: bool, name: str) -> Html:
+    """A small SVG of how often each value occurs, between bounds; where one is huge, as far as the values go."""
+    low, high = (end if abs(end) < 1e8 else seen for end, seen in ((low, values.min()), (high, values.max())))
+    bins, pad = (int(min(high - low + 1, _MOST_BARS)), 0.5) if discrete else (_MOST_BARS, 0.5 * (low == high))
+    counts, _ = np.histogram(values, bins, (low - pad, high + pad))
+    heights, width = 60 * counts / max(counts.max(), 1), 200 / bins
+    bars = (
+        tag(
+            "rect",
+            tag("title", f"{count / len(values):.1%}"),
+            x=f"{(i + 0.08) * width:.1f}",
+            y=f"{64 - height:.1f}",
+            width=f"{0.84 * width:.1f}",
+            height=f"{height:.1f}",
+        )
+        for i, (count, height) in enumerate(zip(counts, heights, strict=True))
     )
+    if discrete and bins <= 10:
+        labels = [
+            tag("text", f"{low + i:g}", x=f"{(i + 0.5) * width:.1f}", y=79, text_anchor="middle") for i in range(bins)
+        ]
+    else:
+        labels = [tag("text", f"{low:.3g}", x=0, y=79), tag("text", f"{high:.3g}", x=200, y=79, text_anchor="end")]
+    return _svg(name, tag("path", d="M0 64H200", stroke=GREY), bars, labels)
+
+
+def _svg(name: str, *content: object) -> Html:
+    return tag("svg", *content, viewBox="0 0 200 82", role="img", aria_label=name)

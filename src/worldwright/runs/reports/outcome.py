@@ -1,10 +1,16 @@
 """What a finished run achieved."""
 
 import dataclasses
+import re
 from typing import Any
 
 from worldwright.agents.policy import Policy
-from worldwright.playing.evaluate import Evaluation
+from worldwright.drawing.pages import number
+from worldwright.playing.compare import difference_of
+from worldwright.playing.evaluate import Evaluation, interval_text
+
+RANDOM, BASELINE = "random play", "the baseline"
+REWARD_TERM = re.compile(r"reward|cost|penalt|bonus|revenue|profit|^r_|^terms/", re.IGNORECASE)  # in `info`
 
 
 @dataclasses.dataclass(frozen=True)
@@ -14,12 +20,33 @@ class Outcome:
     greedy: Evaluation | None = None
     sampled: Evaluation | None = None  # only where it is clearly better
     limit: int = 0  # the steps after which an episode was cut off
+    rivals: dict[str, Evaluation] = dataclasses.field(default_factory=dict)  # on the same episodes
+    game: bool = False
+
+    def headline(self) -> str:
+        """The result with its interval, and how it stands beside its rivals."""
+        if (result := self.greedy) is None:
+            return "This run was not evaluated."
+        episodes = "games against random play" if self.game else "greedy episodes"
+        text = (
+            f"Mean return {result.mean_return:,.2f}"
+            if abs(result.mean_return) >= 1
+            else f"Mean return {result.mean_return:.4g}"
+        )
+        text += f" over {len(result.returns)} {episodes} (95% interval {interval_text(*result.interval)})."
+        standings = []
+        for name, rival in self.rivals.items():
+            _, low, high = difference_of(result, rival)
+            how = "better than" if low > 0 else "worse than" if high < 0 else "not clearly different from"
+            standings.append(f"{how} {name} ({number(rival.mean_return)})")
+        return f"{text} That is {', and '.join(standings)}." if standings else text
 
     def remarks(self, total: int) -> list[str]:
         """What a reader of the headline must know, for a run of `total` steps."""
         found = []
         if self.steps < total:
-            found.append(f"This is the policy from step {self.steps:,}, which evaluated better than the last.")
+            which = f"from step {self.steps:,}" if self.steps else "that training started from"
+            found.append(f"This is the policy {which}, which evaluated better than the last.")
         if self.sampled:
             found.append(
                 f"With sampled actions it earns {self.sampled.mean_return:,.2f}, clearly more than with greedy ones: "
@@ -35,4 +62,5 @@ class Outcome:
     def to_dict(self) -> dict[str, Any]:
         """What `evaluation.json` holds."""
         results = {"greedy": self.greedy, "sampled": self.sampled}
+        results |= {"random": self.rivals.get(RANDOM), "baseline": self.rivals.get(BASELINE)}
         return {"steps": self.steps, "max_steps": self.limit} | {k: x and x.to_dict() for k, x in results.items()}

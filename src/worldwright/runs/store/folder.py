@@ -64,6 +64,8 @@ class Description:
     eval_task: Task | None = None
     edits: list[Edit] = dataclasses.field(default_factory=list)
     init: str | None = None  # what it started from, for people
+    baseline: str | None = None
+    critic_warm_up: int = 0  # iterations in which only the critic learns, after an imitation
     workers: int | None = None
     tensorboard: bool = False
 

@@ -27,9 +27,17 @@ def write_versioned(path: Path, data: dict[str, Any]) -> None:
 def read_versioned(path: Path, cure: str) -> Versioned:
     """What `write_versioned` wrote, in any release so far. `cure` tells the user what to do if it is damaged."""
     try:
-        data = json.loads(path.read_bytes())
+        return parse_versioned(path.read_bytes(), path, cure)
+    except OSError as error:
+        raise UsageError(f"{path} is damaged ({type(error).__name__}: {error}). {cure}") from None
+
+
+def parse_versioned(text: bytes | str, path: Path, cure: str) -> Versioned:
+    """As `read_versioned`, for JSON that was found in `path`."""
+    try:
+        data = json.loads(text)
         version = int(data.pop("format"))
-    except (OSError, ValueError, KeyError, TypeError, AttributeError, RecursionError) as error:
+    except (ValueError, KeyError, TypeError, AttributeError, RecursionError) as error:
         raise UsageError(f"{path} is damaged ({type(error).__name__}: {error}). {cure}") from None
     if version > FORMAT:
         raise UsageError(

@@ -16,17 +16,20 @@ import numpy as np
 from worldwright.agents.agent import agent_class, make_agent
 from worldwright.agents.settings import plain_fields
 from worldwright.batching.batch import open_batch
-from worldwright.core.errors import WorldwrightError
+from worldwright.core.errors import UsageError, WorldwrightError
 from worldwright.core.files import read_toml
+from worldwright.core.spaces.traced import shapes_of
 from worldwright.core.toml_table import Table
 from worldwright.runs.bundle import files_in, files_of, with_modules
+from worldwright.runs.config import evaluation_source
 from worldwright.runs.task import checksum, task_of
-from worldwright.sources.make import file_of
+from worldwright.sources.make import absolute, file_of
 from worldwright.sources.requirements import AGENTS, require_fit
 from worldwright.sources.source import resolve
 
 MOST_TRIALS = 10_000
 _KEYS = ("envs", "agents", "seeds", "steps", "eval_episodes", "search", "samples", "search_seed", "settings", "files")
+_EVALUATION_KEYS = ("eval_env", "eval_env_args")  # for all environments, or in the table of one
 
 
 class Trial(NamedTuple):
@@ -39,11 +42,14 @@ class Trial(NamedTuple):
     steps: int | None
     eval_episodes: int
     seed: int
+    eval_env: str | None = None
+    eval_env_args: dict[str, Any] | None = None
 
     @property
     def name(self) -> str:
         """The name of its folder, which changes with whatever changes the result. Stored sweeps rely on it."""
         identity = [self.env, self.env_args, self.sources, self.agent, self.settings, self.steps, self.eval_episodes]
+        identity += [self.eval_env, self.eval_env_args] if self.eval_env or self.eval_env_args else []
         digest = hashlib.sha256(json.dumps(identity, sort_keys=True).encode()).hexdigest()[:10]
         stem = re.sub(r"[^\w.-]+", "-", Path(self.env).name)[:40]
         return f"{stem}-{self.agent}-{digest}-seed-{self.seed}"
@@ -62,12 +68,13 @@ class _Environment(NamedTuple):
     arguments: dict[str, Any]
     named: list[Path]  # its own file, and those in its arguments
     needed: list[Path]  # these, and all that it imports and reads
+    evaluation: tuple[str | None, dict[str, Any] | None]  # its `eval_env` and `eval_env_args`
 
 
 def read_sweep(file: Path) -> Sweep:
     """Every trial of a file. Each environment is built once, so that all that can be refused is refused now."""
     table, home = Table(read_toml(file), file), file.expanduser().resolve().parent
-    table.allow(*_KEYS)
+    table.allow(*_KEYS, *_EVALUATION_KEYS)
     agents = [table.among("agents", name, AGENTS, "an agent") for name in _listed(table, "agents", ["ppo"], str)]
     seeds, episodes = _seeds(table), table.whole("eval_episodes", 20, 1, 10**6)
     steps = table.whole("steps", None, 1, 10**12 - 1)
@@ -81,8 +88,9 @@ def read_sweep(file: Path) -> Sweep:
         raise _too_many(table)
 
     trials, files, labels, checksums = [], list(extra), set(), {}
-    for entry in Table({"envs": entries}, file).tables("envs"):
-        label, env, arguments, own, needed = _environment(entry, home, agents)
+    shared = {key: table.values[key] for key in _EVALUATION_KEYS if key in table}
+    for entry in Table({"envs": [shared | entry for entry in entries]}, file).tables("envs"):
+        label, env, arguments, own, needed, evaluation = _environment(entry, home, agents)
         if label in labels:
             raise entry.error("", f"is a second {label!r}. Remove it, or give it a `name`.")
         labels.add(label)
@@ -93,7 +101,9 @@ def read_sweep(file: Path) -> Sweep:
                 hashlib.file_digest(opened, lambda: sources)  # noqa: B023
         files += [*with_modules(own), *(path for path in needed if path.is_relative_to(home) or path.suffix == ".py")]
         for (agent, settings), seed in itertools.product(configs, seeds):
-            trials.append(Trial(label, env, arguments, sources.hexdigest(), agent, settings, steps, episodes, seed))
+            trials.append(
+                Trial(label, env, arguments, sources.hexdigest(), agent, settings, steps, episodes, seed, *evaluation)
+            )
     return Sweep(home, trials, list(dict.fromkeys(files)), checksums)
 
 
@@ -119,7 +129,8 @@ def _seeds(table: Table) -> list[int]:
 
 
 def _environment(entry: Table, home: Path, agents: list[str]) -> _Environment:
-    entry.allow("env", "args", "name")
+    entry.allow("env", "args", "name", *_EVALUATION_KEYS)
+    other, other_arguments = entry.text("eval_env", "").replace("\\", "/"), dict(entry.table("eval_env_args").values)
     env, arguments = entry.text("env").replace("\\", "/"), dict(entry.table("args").values)
     with contextlib.chdir(home):
         try:
@@ -127,12 +138,17 @@ def _environment(entry: Table, home: Path, agents: list[str]) -> _Environment:
             with open_batch(source := resolve(env, arguments), 1, workers=0):
                 for agent in agents:
                     require_fit(agent, source.spec)
+            sources = [source, *filter(None, [evaluation_source(other or None, other_arguments, source)])]
+            if len({repr(shapes_of(one.spec.for_policy().observation_space)) for one in sources}) > 1:
+                raise UsageError("Its eval_env has other observations.")
+            needed = [Path(file) for one in sources for file in task_of(one).files]
         except Exception as error:  # the environment is the user's own code
             cause = error if isinstance(error, WorldwrightError) else f"{type(error).__name__}: {error}"
             raise entry.error("", f"cannot be used: {cause}") from None
         env = os.path.relpath(source.given, home) if file_of(env) else env
         label = entry.text("name", f"{env} {shown}" if arguments else env)
-        return _Environment(label, env, arguments, files_of(source), [*map(Path, task_of(source).files)])
+        other = os.path.relpath(absolute(other), home) if file_of(other) else other
+        return _Environment(label, env, arguments, files_of(source), needed, (other or None, other_arguments or None))
 
 
 def _settings(table: Table, agent: str, agents: list[str], most: int) -> list[dict[str, Any]]:

@@ -1,8 +1,6 @@
 """A sweep's ranking, by interquartile means with bootstrap intervals (Agarwal et al., 2021), and its page."""
 
 import collections
-import html
-import importlib.resources
 import json
 import urllib.parse
 from typing import Any
@@ -11,22 +9,18 @@ import numpy as np
 from scipy import stats
 
 from worldwright.core.files import write_file
+from worldwright.drawing import pages
+from worldwright.drawing.pages import Html, number, tag
 from worldwright.runs.store.folder import RunFolder
 from worldwright.runs.store.format import write_versioned
 from worldwright.runs.sweeps._file import Trial
 
 OVERALL = "All environments, with each one's returns scaled from 0 (its worst trial) to 1 (its best)"
+_METHOD = "A trial's score is the mean greedy return of its best policy, and links to its page."
 _RESAMPLES = 2000
 _RANKS_PRINTED = 5
-_STYLE = """
-  table { border-collapse: collapse; width: 100%; }
-  td, th { padding: .3rem 1rem .3rem 0; border-bottom: 1px solid #e9e7e0; }
-  .number { white-space: nowrap; font-variant-numeric: tabular-nums; }
-  svg { width: 160px; height: 12px; fill: #3572b0; }
-  pre { white-space: pre-wrap; font-size: 12px; }
-"""
 Result = dict[str, Any]  # as in result.json and sweep.json: "return" and "seconds", or "error" and perhaps "traceback"
-Ranked = dict[str, Any]  # as in sweep.json: "agent", "settings", "iqm", "interval" and perhaps "returns"
+Ranked = dict[str, Any]  # as in sweep.json: "agent", "settings", "iqm", "interval", "separated" and perhaps "returns"
 
 
 def interquartile_mean(strata: list[list[float]]) -> tuple[float, list[float] | None]:
@@ -39,6 +33,21 @@ def interquartile_mean(strata: list[list[float]]) -> tuple[float, list[float] | 
     return middle, np.percentile(stats.trim_mean(resampled, 0.25, axis=1), [2.5, 97.5]).tolist()
 
 
+def separated(best: list[list[float]], other: list[list[float]]) -> bool:
+    """Whether the seeds show at the 95% level that `best` scores more on average, by Welch's test over strata.
+
+    Bootstrap intervals from a few seeds are too narrow to decide that.
+    """
+    if min(map(len, best + other)) < 2:
+        return False
+    gap = sum(np.mean(one) - np.mean(another) for one, another in zip(best, other, strict=True))
+    variances = np.array([np.var(scores, ddof=1) / len(scores) for scores in best + other])
+    if not variances.any():
+        return bool(gap > 0)
+    freedom = variances.sum() ** 2 / (variances**2 / [len(scores) - 1 for scores in best + other]).sum()
+    return bool(gap > stats.t.ppf(0.975, freedom) * np.sqrt(variances.sum()))
+
+
 def rankings(trials: list[Trial], results: list[Result]) -> dict[str, list[Ranked]]:
     """Rank the agents and settings on each environment. With several environments, an overall ranking comes first."""
     returns: dict[str, dict[str, dict[str, float]]] = {}  # by environment, by agent and settings, and by trial
@@ -49,7 +58,12 @@ def rankings(trials: list[Trial], results: list[Result]) -> dict[str, list[Ranke
 
     def row(config: str, strata: list[list[float]], **more: Any) -> Ranked:
         (agent, settings), (middle, interval) = json.loads(config), interquartile_mean(strata)
-        return {"agent": agent, "settings": settings, "iqm": middle, "interval": interval} | more
+        return {"agent": agent, "settings": settings, "iqm": middle, "interval": interval, "strata": strata} | more
+
+    def ranked(rows: list[Ranked]) -> list[Ranked]:
+        rows = sorted(rows, key=lambda row: -row["iqm"])
+        strata = [row.pop("strata") for row in rows]
+        return [row | {"separated": separated(strata[0], own)} for row, own in zip(rows, strata, strict=True)]
 
     tables, scaled = {}, collections.defaultdict(list)
     for label, configs in returns.items():
@@ -60,7 +74,7 @@ def rankings(trials: list[Trial], results: list[Result]) -> dict[str, list[Ranke
             scaled[config].append([(score - low) / (high - low) if high > low else 1.0 for score in own])
     if len(returns) > 1:
         tables = {OVERALL: [row(c, strata) for c, strata in scaled.items() if len(strata) == len(returns)]} | tables
-    return {title: sorted(rows, key=lambda row: -row["iqm"]) for title, rows in tables.items() if rows}
+    return {title: ranked(rows) for title, rows in tables.items() if rows}
 
 
 def write_sweep_report(folder: RunFolder, name: str, trials: list[Trial], results: list[Result]) -> str:
@@ -70,43 +84,57 @@ def write_sweep_report(folder: RunFolder, name: str, trials: list[Trial], result
     failed = [record for record in records if "error" in record]
     write_versioned(folder.path / "sweep.json", {"rankings": tables, "trials": records})
 
-    finished = len(trials) - len(failed)
-    parts = [f"<p>{finished} of {len(trials)} trials finished. A trial's score is its mean greedy return."]
-    parts += [f"<h2>{html.escape(title)}</h2>{_table(rows)}" for title, rows in tables.items()]
-    parts += ["<h2>Failed trials</h2>"] * bool(failed)
+    parts = [tag("p", f"{len(trials) - len(failed)} of {len(trials)} trials finished. ", _METHOD)]
+    for title, rows in tables.items():
+        own = [trial for trial in trials if trial.label == title]
+        parts += [tag("h2", title), tag("p.lead", _verdict(rows)), _table(rows), *map(_arguments, own[:1])]
+    parts += [tag("h2", "Failed trials")] * bool(failed)
     for record in failed:
         summary = f"{record['label']}, {record['agent']}, {_settings(record)}, seed {record['seed']}: {record['error']}"
-        trace = html.escape(record.get("traceback", ""))
-        parts.append(f"<details><summary>{html.escape(summary)}</summary><pre>{trace}</pre></details>")
-    template = importlib.resources.files("worldwright.runs.reports").joinpath("report.html").read_text("utf-8")
-    head = template.partition("</style>")[0].replace("$title", title := html.escape(f"Sweep: {name}"))
-    page = f"{head}{_STYLE}</style></head><body><h1>{title}</h1>{''.join(parts)}</body></html>"
-    write_file(folder.report, page.encode())
+        parts.append(tag("details", tag("summary", summary), tag("pre", record.get("traceback", ""))))
+    write_file(folder.report, pages.page(f"Sweep: {name}", parts))
 
     lines = []
     for title, rows in tables.items():
         shown = enumerate(rows[:_RANKS_PRINTED], 1)
         lines += [title, *(f"  {n}. {r['iqm']:,.4g} ({_interval(r)})  {r['agent']}, {_settings(r)}" for n, r in shown)]
+        lines += [f"  {_verdict(rows)}"] * (len(rows) > 1)
     return "\n".join(lines + [f"{len(failed)} of {len(trials)} trials failed."] * bool(failed))
 
 
-def _table(rows: list[Ranked]) -> str:
-    spans = np.array([[*(row["interval"] or [row["iqm"]] * 2), row["iqm"]] for row in rows])
-    positions = 5 + 150 * (spans - spans.min()) / (np.ptp(spans) or 1)
-    titles = ["", "Agent", "Settings", "Interquartile mean", "95% interval", "", "By seed" * ("returns" in rows[0])]
-    lines = ["".join(f"<th>{title}</th>" for title in titles)]
-    for rank, (row, (left, right, middle)) in enumerate(zip(rows, positions, strict=True), 1):
+def _verdict(rows: list[Ranked]) -> str:
+    close = [str(rank) for rank, row in enumerate(rows, 1) if rank > 1 and not row["separated"]]
+    if close:
+        others = f"number {', '.join(close)}" if len(close) <= _RANKS_PRINTED else f"{len(close)} of the others"
+        return f"These seeds cannot separate the first from {others}. Add seeds to tell them apart."
+    return "The first is clearly better than the others." if len(rows) > 1 else ""
+
+
+def _arguments(trial: Trial) -> Html:
+    shown: dict[str, Any] = {"Environment": trial.env, "Arguments": trial.env_args, "Evaluated on": trial.eval_env}
+    shown |= {"With the arguments": trial.eval_env_args, "Episodes for a score": trial.eval_episodes}
+    shown |= {"Steps of a trial": f"{trial.steps:,}" if trial.steps else "each agent's default"}
+    return pages.facts(
+        {k: json.dumps(x, ensure_ascii=False) if isinstance(x, dict) else x for k, x in shown.items() if x}
+    )
+
+
+def _table(rows: list[Ranked]) -> Html:
+    ends = [row["interval"] or [row["iqm"]] * 2 for row in rows]
+    bars = pages.spans([(low, row["iqm"], high) for row, (low, high) in zip(rows, ends, strict=True)])
+    by_seed = "returns" in rows[0]
+    lines = []
+    for rank, (row, bar) in enumerate(zip(rows, bars, strict=True), 1):
         links = (
-            f'<a href="trials/{urllib.parse.quote(name)}/report.html">{score:,.4g}</a>'
+            [tag("a", number(score), href=f"trials/{urllib.parse.quote(name)}/report.html"), " "]
             for name, score in row.get("returns", {}).items()
         )
-        lines.append(
-            f"<td>{rank}</td><td>{row['agent']}</td><td>{html.escape(_settings(row))}</td>"
-            f'<td class="number"><b>{row["iqm"]:,.4g}</b></td><td class="number">{_interval(row)}</td>'
-            f'<td><svg><rect x="{left:.1f}" y="4" width="{right - left:.1f}" height="4" opacity="0.4"/>'
-            f'<circle cx="{middle:.1f}" cy="6" r="4"/></svg></td><td>{", ".join(links)}</td>'
-        )
-    return f"<table>{''.join(f'<tr>{line}</tr>' for line in lines)}</table>"
+        beside = "" if rank == 1 else "worse" if row["separated"] else "not separated"
+        name = f"{rank}. {row['agent']}, {_settings(row)}"
+        lines.append([name, tag("b", number(row["iqm"])), _interval(row), bar, beside, *[links] * by_seed])
+    return pages.table(
+        ["", "Interquartile mean", "95% interval", "", "Beside the first", *["By seed"] * by_seed], lines
+    )
 
 
 def _settings(row: Ranked) -> str:

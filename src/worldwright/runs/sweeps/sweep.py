@@ -55,7 +55,7 @@ def sweep(
         due = [index for index, result in enumerate(results) if not result]
         display.say(f"Trials in {folder.path}: {len(paths) - len(due)} finished, {len(due)} to run.")
         if ray:
-            jobs = [functools.partial(_run_remotely, plan.trials[index]) for index in due]
+            jobs = [functools.partial(_run_remotely, plan.trials[index], paths[index]) for index in due]
         else:
             jobs = [functools.partial(_run_trial, plan.trials[index], paths[index], plan.home) for index in due]
         try:
@@ -105,18 +105,22 @@ def _brought_home(run: Description, trial: Trial, plan: Sweep) -> Description:
         here = Path(os.path.normpath(plan.home / os.path.relpath(name, there)))
         return str(here) if here == plan.home or any(map(here.is_relative_to, plan.files)) else name
 
-    return dataclasses.replace(run, env=absolute(trial.env), task=run.task and run.task.moved(relocate))
+    tasks = (task and task.moved(relocate) for task in (run.task, run.eval_task))
+    evaluated = run.eval_env and run.eval_env._replace(target=absolute(trial.eval_env or trial.env))
+    return dataclasses.replace(
+        run, env=absolute(trial.env), eval_env=evaluated, task=next(tasks), eval_task=next(tasks)
+    )
 
 
-def _run_trial(trial: Trial, path: Path, home: Path) -> _Outcome:
+def _run_trial(trial: Trial, path: Path, home: Path, destination: Path | None = None) -> _Outcome:
     began = time.perf_counter()
     sys.path.append(str(home))  # for package.module:Class
     try:
         with contextlib.chdir(home), persistent_compilations():
             own = {name: getattr(trial, name) for name in ("env", "env_args", "agent", "settings", "steps", "seed")}
-            own["eval_episodes"] = trial.eval_episodes
+            own |= {name: getattr(trial, name) for name in ("eval_episodes", "eval_env", "eval_env_args")}
             config = resolve_run(**own, out=path, resume=True, workers=0, progress=False, check=False)
-            evaluation = run_training(dataclasses.replace(config, gif=False)).evaluation
+            evaluation = run_training(dataclasses.replace(config, trial_folder=destination or path)).evaluation
             score = evaluation.mean_return if evaluation else math.nan
         if not math.isfinite(score):
             raise RunError(f"The evaluation's mean return is {score}.")
@@ -127,8 +131,8 @@ def _run_trial(trial: Trial, path: Path, home: Path) -> _Outcome:
     return _Outcome({"return": score, "seconds": time.perf_counter() - began})
 
 
-def _run_remotely(trial: Trial) -> _Outcome:
+def _run_remotely(trial: Trial, destination: Path) -> _Outcome:
     """Run a trial in a temporary folder on a Ray worker, and send that folder back with the result."""
     with tempfile.TemporaryDirectory(prefix="worldwright-") as scratch:
-        result = _run_trial(trial, path := Path(scratch), Path.cwd()).result
+        result = _run_trial(trial, path := Path(scratch), Path.cwd(), destination).result
         return _Outcome(result, packed([path], path).files if "return" in result else None)

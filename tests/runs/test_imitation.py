@@ -1,0 +1,119 @@
+"""Starting from a function or from recorded pairs."""
+
+import gymnasium
+import jax
+import jax.numpy as jnp
+import numpy as np
+import pytest
+from gymnasium import spaces
+
+import worldwright as ww
+from worldwright.agents import PPO
+from worldwright.agents.networks.distributions import from_environment, to_environment
+from worldwright.runs.store.folder import RunFolder
+
+QUIET = {"progress": False, "check": False}
+SMALL = PPO(num_envs=16, rollout_steps=32, epochs=4, minibatches=2, hidden=(32,), learning_rate=3e-3)
+
+
+class Lock(ww.Env):
+    """Press the digit shown, ten times in a row. Random play opens it once in a million tries."""
+
+    observation_space, action_space = spaces.MultiDiscrete([4, 11]), spaces.Discrete(4)
+    max_steps = 10
+
+    def initial(self, key):
+        return jnp.array([jax.random.randint(key, (), 0, 4), 0, 0])
+
+    def transition(self, world, action, key):
+        return jnp.array([jax.random.randint(key, (), 0, 4), world[1] + 1, action != world[0]])
+
+    def observe(self, world):
+        return world[:2]
+
+    def reward(self, world, action, after):
+        return 1.0 * ((after[1] == 10) & (after[2] == 0))
+
+    def terminal(self, world):
+        return (world[2] == 1) | (world[1] == 10)
+
+
+def mediocre(obs):
+    """It misreads one digit in the second half, and so opens the lock a quarter of the time."""
+    return 0 if obs[0] == 3 and obs[1] >= 5 else int(obs[0])
+
+
+def test_a_mediocre_heuristic_gets_a_sparse_task_solved_that_ppo_alone_does_not(tmp_path):
+    alone = ww.train(Lock(), SMALL, 40_000, out=tmp_path / "alone", **QUIET)
+    helped = ww.train(Lock(), SMALL, 40_000, out=tmp_path / "helped", init=mediocre, **QUIET)
+    assert (alone.evaluation.mean_return, helped.evaluation.mean_return) == (0, 1)
+    assert "better than the baseline" in helped.report.read_text("utf-8")
+    assert "nothing to learn from" in alone.report.read_text("utf-8")
+
+
+def test_the_actor_is_held_until_the_critic_has_learned_also_across_a_resume(tmp_path):
+    policies = []
+
+    def keep(record):
+        policies.append(record.policy)
+        if len(policies) == 1:
+            raise ZeroDivisionError
+
+    options = {"out": tmp_path, "callback": keep, "eval_episodes": 0} | QUIET
+    with pytest.raises(ZeroDivisionError):
+        ww.train(Lock(), SMALL, 10 * 512, init=mediocre, **options)
+    ww.train(Lock(), resume=True, **options)
+    actors, critics = ([jax.tree.leaves(getattr(p.weights, name))[0] for p in policies] for name in ("actor", "critic"))
+    assert [np.array_equal(actor, actors[0]) for actor in actors[:3]] == [True, True, False]
+    assert not np.array_equal(*critics[:2])
+    assert RunFolder(tmp_path).description().baseline.endswith(":mediocre")
+
+
+class Steer(gymnasium.Env):
+    observation_space = spaces.Dict(place=spaces.Box(-50, 50, (1,)), lane=spaces.Discrete(2))
+    action_space = spaces.Dict(push=spaces.Box(0, 10, (1,)), gear=spaces.Discrete(3, start=-1))
+
+    def reset(self, *, seed=None, options=None):
+        super().reset(seed=seed)
+        return {"place": self.np_random.uniform(-50, 50, 1).astype(np.float32), "lane": self.np_random.integers(2)}, {}
+
+    def step(self, action):
+        return self.reset()[0], 0.0, True, False, {}
+
+
+def driver(obs):
+    return {"push": 5 + obs["place"] / 10, "gear": 2 * obs["lane"] - 1}
+
+
+def test_recorded_pairs_are_imitated_and_wrong_ones_are_refused_by_name(tmp_path):
+    seen = [Steer().reset(seed=seed)[0] for seed in range(200)]
+    taken, agent = [driver(obs) for obs in seen], PPO(num_envs=2, rollout_steps=4, minibatches=1, hidden=(16,))
+    options = {"steps": 8, "eval_episodes": 0, "workers": 0} | QUIET
+    policy = ww.train(Steer, agent, out=tmp_path / "good", init=(seen, taken), **options).policy
+    for obs in (Steer().reset(seed=seed)[0] for seed in range(200, 220)):
+        assert (policy(obs)["gear"], policy(obs)["push"]) == (
+            driver(obs)["gear"],
+            pytest.approx(driver(obs)["push"], abs=0.3),
+        )
+    for pairs, words in [
+        ((seen, taken[1:]), "200 observations and 199 actions"),
+        ((seen, [action | {"gear": 2} for action in taken]), r"actions in init\['gear'\] holds 2"),
+        (
+            ([obs | {"place": np.zeros(3)} for obs in seen], taken),
+            r"observations in init\['place'\] has shape \(200, 3\)",
+        ),
+        ((np.zeros((200, 2)), taken), "observations in init"),
+    ]:
+        with pytest.raises(ValueError, match=words):
+            ww.train(Steer, agent, out=tmp_path / "bad", init=pairs, **options)
+    with pytest.raises(ValueError, match="Only ppo"):
+        ww.train(Lock(), "dqn", out=tmp_path / "bad", init=mediocre, **options)
+    assert not (tmp_path / "bad").exists()
+
+
+def test_actions_come_back_from_the_agents_units():
+    parts = [Steer.action_space, spaces.MultiBinary(2), spaces.Box(1, 4, (2,), int), spaces.Box(3, np.inf, (2,))]
+    space = spaces.Tuple([*parts, spaces.MultiDiscrete([2, 5], start=[4, -2])], seed=0)
+    for action in (space.sample() for _ in range(5)):
+        again = to_environment(space, from_environment(space, action))
+        assert np.hstack(jax.tree.leaves(again)) == pytest.approx(np.hstack(jax.tree.leaves(action)), abs=1e-5)
