@@ -18,7 +18,7 @@ class Options:
     style: str = "jax"
     """The way in which the environment is written."""
     model: Path | None = None
-    """For the mjcf style: your MJCF file. By default, FILE's namesake with .xml, or else a small one of ours."""
+    """For the mjcf style: your MJCF or URDF file. By default, FILE's namesake with .xml, or else one of ours."""
 
 
 def run(args: list[str]) -> int:

@@ -13,6 +13,7 @@ from jax import lax
 from jax.typing import ArrayLike
 
 from worldwright.core.trees import is_key
+from worldwright.core.xla_options import FOR_CPU
 
 _THREEFRY = "threefry2x32"
 _ROTATIONS = ((13, 15, 26, 6), (17, 29, 16, 24))
@@ -40,7 +41,7 @@ def two_words(key: jax.Array) -> jax.Array:
 
 def fold_in(key: jax.Array, number: ArrayLike) -> jax.Array:
     """As `jax.random.fold_in`. An array of numbers gives an array of keys."""
-    if str(jax.random.key_impl(key)) != _THREEFRY:
+    if not _is_written_out(key):
         keys = jax.vmap(jax.random.fold_in, (None, 0))(key, jnp.ravel(number))
         return keys.reshape(jnp.shape(number))
     return key_from_bits(jnp.stack(_threefry(key, number), axis=-1))
@@ -53,10 +54,14 @@ def split(key: jax.Array, count: int) -> jax.Array:
 
 def uniform(key: jax.Array, count: int, low: float = 0.0, high: float = 1.0) -> jax.Array:
     """float[count], as from `jax.random.uniform`."""
-    if str(jax.random.key_impl(key)) != _THREEFRY or jnp.result_type(float) != jnp.float32:
+    if not _is_written_out(key) or jnp.result_type(float) != jnp.float32:
         return jax.random.uniform(key, (count,), minval=low, maxval=high)
     x, y = _threefry(key, np.arange(count, dtype=np.uint32))
     return low + (high - low) * (((x ^ y) >> 9).astype(jnp.int32).astype(jnp.float32) * 2.0**-23)
+
+
+def _is_written_out(key: jax.Array) -> bool:
+    return FOR_CPU and str(jax.random.key_impl(key)) == _THREEFRY
 
 
 @jax.jit

@@ -7,14 +7,16 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
+from worldwright.core.xla_options import FOR_CPU
+
 Array = TypeVar("Array", jax.Array, np.ndarray)
 # pi/2 in three parts, the first two short enough to multiply by a quadrant number exactly (Cody and Waite).
 _HALF_PI = (1.5703125, 4.837512969970703e-4, math.pi / 2 - 1.5703125 - 4.837512969970703e-4)
 
 
 def sincos(angle: jax.Array) -> tuple[jax.Array, jax.Array]:
-    """`(sin, cos)`, within 2e-7 in float32 for angles up to 10,000. Other dtypes use XLA's."""
-    if jnp.result_type(angle) != jnp.float32:
+    """`(sin, cos)`, within 2e-7 in float32 for angles up to 10,000. Other dtypes and devices use XLA's."""
+    if not FOR_CPU or jnp.result_type(angle) != jnp.float32:
         return jnp.sin(angle), jnp.cos(angle)
     quadrant = jnp.floor(angle * (2 / math.pi) + 0.5)
     r = angle - quadrant * _HALF_PI[0] - quadrant * _HALF_PI[1] - quadrant * _HALF_PI[2]

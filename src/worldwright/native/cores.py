@@ -1,4 +1,4 @@
-"""How many cores this process may use. It imports no JAX."""
+"""This process's share of the machine. It imports no JAX."""
 
 import contextlib
 import functools
@@ -11,6 +11,14 @@ def usable_cores() -> int:
     """The cores in this process's affinity mask, where the system has one, and no more than its CPU quota buys."""
     allowed = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
     return min(allowed, cpu_quota() or allowed)
+
+
+def share_accelerator() -> None:
+    """Have JAX take a GPU's memory as it needs it, here and in child processes, unless the user has said otherwise.
+
+    By default each process claims three quarters of it when it first computes.
+    """
+    os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")
 
 
 @functools.cache

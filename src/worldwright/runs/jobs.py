@@ -16,10 +16,12 @@ from multiprocessing.connection import Connection
 from typing import Any, TypeVar
 
 from worldwright.core.errors import RunError, UsageError
+from worldwright.native.cores import share_accelerator
 from worldwright.runs.bundle import Bundle, run_in_bundle
 
 T = TypeVar("T")
 RETRIES = 3  # of a Ray job whose worker or node died
+_JOBS_PER_GPU = 4
 _SECONDS_TO_CONNECT = 5.0
 _POLL_SECONDS = 0.1
 
@@ -52,6 +54,7 @@ class ProcessExecutor(ThreadPoolExecutor):
 
     def __init__(self, workers: int) -> None:
         super().__init__(workers)
+        share_accelerator()
         self._worker_end, self._parent_end = multiprocessing.Pipe(duplex=False)
         self._idle = queue.SimpleQueue[ProcessPoolExecutor]()
         for _ in range(workers):
@@ -96,9 +99,12 @@ def _exit_when_closed(pipe: Connection) -> None:
 
 
 class RayExecutor(Executor):
-    """Runs jobs on a running Ray cluster, each in a copy of the files in `bundle`. Ray schedules and retries them."""
+    """Runs jobs on a running Ray cluster, each in a copy of the files in `bundle`. Ray schedules and retries them.
 
-    def __init__(self, address: str, bundle: Bundle) -> None:
+    With `use_gpus`, each job asks for a share of a GPU, if the cluster has any. Otherwise it keeps to the CPU.
+    """
+
+    def __init__(self, address: str, bundle: Bundle, use_gpus: bool = True) -> None:
         if address != "auto":
             _require_listener(address)
         try:
@@ -111,15 +117,32 @@ class RayExecutor(Executor):
                 ray.init(address, logging_level=logging.ERROR, log_to_driver=False)
         except (ConnectionError, RuntimeError, ValueError) as error:
             raise RunError(f"The Ray cluster at {address} cannot be joined: {error}") from None
-        task: Any = ray.remote(num_cpus=1, max_retries=RETRIES)(run_in_bundle)
+        share = gpu_share(ray.cluster_resources()) if use_gpus else 0.0
+        task: Any = ray.remote(num_cpus=1, num_gpus=share, max_retries=RETRIES)(run_in_bundle)
         self._run = functools.partial(task.remote, ray.put(bundle))
+        self._on_gpu = share > 0
 
     def submit(self, fn: Callable[..., T], /, *args: Any, **kwargs: Any) -> Future[T]:
-        return self._run(functools.partial(fn, *args, **kwargs)).future()
+        return self._run(functools.partial(_on_device, self._on_gpu, functools.partial(fn, *args, **kwargs))).future()
 
     def shutdown(self, wait: bool = True, *, cancel_futures: bool = False) -> None:
         if self._disconnect:
             self._disconnect()
+
+
+def gpu_share(resources: dict[str, float]) -> float:
+    """The part of a GPU that a job with one core asks for."""
+    if not (gpus := resources.get("GPU", 0)):
+        return 0.0
+    return 1 / min(_JOBS_PER_GPU, max(1, int(resources.get("CPU", 0) // gpus)))
+
+
+def _on_device(on_gpu: bool, job: Callable[[], T]) -> T:
+    """Ray only counts GPUs, so a job must itself leave room for others, or keep off one that it did not ask for."""
+    share_accelerator()
+    if not on_gpu:
+        os.environ["CUDA_VISIBLE_DEVICES"] = ""
+    return job()
 
 
 def cause_of(error: BaseException) -> BaseException:

@@ -21,6 +21,7 @@ from worldwright.batching.hosted._lifeline import ParentWatch, isolation
 from worldwright.batching.hosted._shard import Shard
 from worldwright.core.errors import RunError, UsageError, users_frames
 from worldwright.core.reflection.copying import faithful_pickle
+from worldwright.native.cores import share_accelerator
 
 _START = f"import pickle, sys; sys.path[:] = pickle.load(sys.stdin.buffer); import {__name__}; {__name__}.serve()"
 _SECONDS_TO_EXIT = 2.0
@@ -100,6 +101,7 @@ class Worker:
 
 def serve() -> None:
     """A worker's life: answer requests until the parent closes the pipe, or dies."""
+    share_accelerator()  # an environment may use JAX itself
     requests, replies = sys.stdin.buffer, os.fdopen(os.dup(1), "wb")
     os.dup2(2, 1)  # whatever the environment prints must not land in the pipe
     recipe, first_row, parent, lifeline = pickle.load(requests)

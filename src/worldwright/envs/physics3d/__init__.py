@@ -12,6 +12,7 @@ from worldwright.envs.physics3d._tasks.suites import load_tasks, success_rates
 from worldwright.envs.physics3d.config import Physics3dEnvConfig
 from worldwright.envs.physics3d.env import Physics3dBatchedEnv, Physics3dEnv
 from worldwright.envs.physics3d.model import ModelDefFromXML
+from worldwright.envs.physics3d.robot import Robot, load_robot
 
 TaskEnv.__module__ = __name__  # runs record where it is found
 
@@ -20,7 +21,9 @@ __all__ = [
     "Physics3dBatchedEnv",
     "Physics3dEnv",
     "Physics3dEnvConfig",
+    "Robot",
     "TaskEnv",
+    "load_robot",
     "load_tasks",
     "success_rates",
 ]

@@ -1,6 +1,7 @@
 """Gymnasium's eleven v5 MuJoCo tasks, on the models that it installs."""
 
 import warnings
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
@@ -28,6 +29,11 @@ class _Task(Physics3dEnv):
             model = ModelDefFromXML(xml_file if xml_file and not installed.exists() else installed)
         config = self._config(**{_OUR_NAMES.get(name, name): value for name, value in items.items()})
         super().__init__(model, config, engine=engine)
+        self._is_stock = xml_file is None
+
+    def find_faults(self, seed: int) -> Iterator[dict[str, Any]]:
+        """Only for a model of the user's own. Ant's ankles start past their limits in Gymnasium too."""
+        return iter(()) if self._is_stock else super().find_faults(seed)
 
 
 class Ant(_Task):

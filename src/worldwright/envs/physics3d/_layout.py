@@ -78,10 +78,22 @@ class Layout:
     @functools.cached_property
     def first_row(self) -> np.ndarray:
         """float64: the row of the default state."""
+        return self._row_of(self.at_rest)
+
+    def row_at(self, keyframe: int | None) -> np.ndarray:
+        """float64: the row of a keyframe's state, or of the default one."""
+        if keyframe is None:
+            return self.first_row
+        data = mujoco.MjData(model := self.model.mj_model)
+        mujoco.mj_resetDataKeyframe(model, data, keyframe)
+        mujoco.mj_forward(model, data)
+        return self._row_of(data)
+
+    def _row_of(self, data: mujoco.MjData) -> np.ndarray:
         row = np.zeros(self.fields_size + len(self.tracked_columns))
-        mujoco.mj_getState(self.model.mj_model, self.at_rest, row[: self.state_size], WHOLE_STATE)
+        mujoco.mj_getState(self.model.mj_model, data, row[: self.state_size], WHOLE_STATE)
         for name in self.derived:
-            row[self.places[name]] = np.ravel(getattr(self.at_rest, name))
+            row[self.places[name]] = np.ravel(getattr(data, name))
         return row
 
     def shape(self, name: str) -> tuple[int, ...]:

@@ -14,6 +14,8 @@ from worldwright.envs.physics3d._layout import BODY_FORCES, STATE, SUBTREE_MOTIO
 from worldwright.envs.physics3d.model import ModelDefFromXML, set_constants
 from worldwright.native.host import broadcast_rows, call_host
 
+# By default a GPU multiplies float32 matrices with ten bits of mantissa, which is too few for a solver.
+FULL_PRECISION = functools.partial(jax.default_matmul_precision, "highest")
 _DERIVED_CONSTANTS = (
     *("body_subtreemass", "body_invweight0", "dof_invweight0", "dof_M0", "tendon_invweight0", "tendon_length0"),
     *("actuator_acc0", "geom_rbound", "geom_aabb", "eq_data"),
@@ -35,12 +37,17 @@ def on_device(model: ModelDefFromXML) -> tuple[mjx.Model, mjx.Data]:
 
 def run(layout: Layout, substeps: int, sync: bool, changes: dict[str, jax.Array], row: jax.Array) -> jax.Array:
     """The row after `substeps` steps."""
+    with FULL_PRECISION():
+        return _run(layout, substeps, sync, changes, row)
+
+
+def _run(layout: Layout, substeps: int, sync: bool, changes: dict[str, jax.Array], row: jax.Array) -> jax.Array:
     model, data = on_device(layout.model)
-    model = model.tree_replace({name: value for name, value in changes.items() if _holds(model, name)})
+    model = model.tree_replace({name: value for name, value in changes.items() if holds(model, name)})
     given = {name: (row[layout.places[name]], getattr(data, name)) for name in STATE}
     data = data.replace(**{name: new.reshape(old.shape).astype(old.dtype) for name, (new, old) in given.items()})
     if substeps:
-        data = jax.lax.fori_loop(0, substeps, lambda _, data: _as_typed(mjx.step(model, data), data), data)
+        data = jax.lax.fori_loop(0, substeps, lambda _, data: _as_typed(step(model, data), data), data)
         if any(name in BODY_FORCES for name in layout.derived):
             data = mjx.rne_postconstraint(model, data)
         if sync:
@@ -56,10 +63,20 @@ def run(layout: Layout, substeps: int, sync: bool, changes: dict[str, jax.Array]
     return row.at[layout.fields_size :].set(0)
 
 
+def step(model: mjx.Model, data: mjx.Data) -> mjx.Data:
+    """`mjx.step`, except that an actuator at its force limit gives `implicitfast` no damping, as in MuJoCo."""
+    if model.opt.integrator != mjx.IntegratorType.IMPLICITFAST or not model.actuator_forcelimited.any():
+        return mjx.step(model, data)
+    data, (low, high) = mjx.forward(model, data), model.actuator_forcerange.T
+    free = ~(model.actuator_forcelimited.astype(bool) & ((data.actuator_force <= low) | (data.actuator_force >= high)))
+    gains = {name: getattr(model, name).at[:, 2].multiply(free) for name in ("actuator_gainprm", "actuator_biasprm")}
+    return mjx.implicit(model.replace(**gains), data)
+
+
 def with_derived_constants(model: ModelDefFromXML, changes: dict[str, jax.Array]) -> dict[str, jax.Array]:
     """`changes` with what `mj_setConst` derives from them. MJX has no such function, so the host is asked."""
     base, held = model.mj_model, on_device(model)[0]
-    wanted = [name for name in _DERIVED_CONSTANTS if _holds(held, name) and getattr(base, name).size]
+    wanted = [name for name in _DERIVED_CONSTANTS if holds(held, name) and getattr(base, name).size]
     names, ranks = tuple(changes), [value.ndim for value in changes.values()]
 
     def fill(inputs: list[np.ndarray], outputs: list[np.ndarray]) -> None:
@@ -76,7 +93,7 @@ def with_derived_constants(model: ModelDefFromXML, changes: dict[str, jax.Array]
     return changes | {name: x.reshape(getattr(held, name).shape) for name, x in zip(wanted, results, strict=True)}
 
 
-def _holds(model: mjx.Model, name: str) -> bool:
+def holds(model: mjx.Model, name: str) -> bool:
     """Whether MJX's model has this field as an array that may be traced. Colours and the like it has not."""
     owner, name = (model.opt, name.removeprefix("opt.")) if name.startswith("opt.") else (model, name)
     return name in owner.__dataclass_fields__ and isinstance(getattr(owner, name), jax.Array)

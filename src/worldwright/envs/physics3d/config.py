@@ -38,6 +38,7 @@ class Physics3dEnvConfig:
     max_steps: int | None
     reward_and_done: Callable[..., Result]
 
+    keyframe: str | None = None  # the name of the model's keyframe to start from, in place of its default state
     reset_noise: float = 0.0  # half-width of uniform noise on qpos and qvel
     normalized_actions: bool = False  # map [-1, 1] onto each actuator's ctrlrange, where it has one
     sync_kinematics: bool = False  # without it, poses lag qpos by one physics step, as in Gymnasium
@@ -72,7 +73,7 @@ class Physics3dEnvConfig:
         return model
 
     def reset(self, model: Model, data: Data, key: jax.Array) -> Data:
-        """The first state, from the model's default with `reset_noise` added. Poses are refreshed afterwards."""
+        """The first state, from `keyframe` or the default, with `reset_noise` added. Poses are refreshed afterwards."""
         return data
 
     def pre_step(self, data: Data) -> PyTree:

@@ -21,7 +21,10 @@ from worldwright.envs.physics3d.model import ModelDefFromXML
 # By kind of object: what its fields' names begin with.
 _PREFIXES = {"body": "body", "joint": "jnt", "geom": "geom", "site": "site", "camera": "cam", "sensor": "sensor"}
 _PREFIXES |= {"actuator": "actuator", "tendon": "tendon"}
-_COUNTS = {"body": "nbody", "joint": "njnt", "camera": "ncam", "actuator": "nu"}
+_COUNTS = {"body": "nbody", "joint": "njnt", "camera": "ncam", "actuator": "nactuator"}
+# An actuator may have several controls and several outputs, so these fields are not indexed by its id.
+_BY_CONTROL = ("ctrl", "ctrllimited", "ctrlrange")
+_BY_OUTPUT = ("length", "velocity", "force", "gear", "acc0", "length0", "lengthrange")
 _OF_A_BODY = ("xpos", "xquat", "xmat", "xipos", "ximat", "cinert", "cvel", "cacc", "cfrc_", "subtree_", "xfrc_")
 OPTIONS = ("gravity", "wind", "magnetic", "density", "viscosity", "impratio")
 
@@ -91,7 +94,7 @@ class Data:
             return getattr(self, name)[_span(m.jnt_dofadr, id, m.nv)]
         bare = {"body": _OF_A_BODY, "joint": ("xanchor", "xaxis"), "actuator": ("ctrl",)}.get(kind, ())
         prefix = "ten" if kind == "tendon" else _PREFIXES[kind]
-        return getattr(self, name if name.startswith(bare) else f"{prefix}_{name}")[id]
+        return getattr(self, name if name.startswith(bare) else f"{prefix}_{name}")[_place(m, kind, id, name)]
 
     def __repr__(self) -> str:
         return f"Data(qpos={self.qpos}, qvel={self.qvel}, ...)" if hasattr(self._row, "reshape") else "Data(...)"
@@ -152,7 +155,7 @@ class Model:
         m = self._engine.model.mj_model
         if kind == "joint" and not hasattr(m, f"jnt_{name}") and hasattr(m, f"dof_{name}"):
             return self._field(f"dof_{name}")[_span(m.jnt_dofadr, id, m.nv)]
-        return self._field(f"{_PREFIXES[kind]}_{name}")[id]
+        return self._field(f"{_PREFIXES[kind]}_{name}")[_place(m, kind, id, name)]
 
 
 class _Attributes:
@@ -202,6 +205,15 @@ def with_movement(before: Data, after: Data) -> Data:
 def names_of(model: mujoco.MjModel, kind: str) -> list[str]:
     """The names of all objects of one kind, by id. One without a name has ''."""
     return [getattr(model, kind)(id).name for id in range(getattr(model, _COUNTS.get(kind, f"n{kind}")))]
+
+
+def _place(model: mujoco.MjModel, kind: str, id: int, name: str) -> int | slice:
+    """Where an object's entries are in one of its fields."""
+    if kind != "actuator" or name not in _BY_CONTROL + _BY_OUTPUT:
+        return id
+    part = "ctrl" if name in _BY_CONTROL else "out"
+    first, count = (int(getattr(model, f"actuator_{part}{end}")[id]) for end in ("adr", "num"))
+    return first if count == 1 else slice(first, first + count)
 
 
 def _span(starts: np.ndarray, id: int, total: int) -> slice:

@@ -3,6 +3,7 @@
 import dataclasses
 import functools
 import warnings
+from collections.abc import Callable
 from types import ModuleType
 
 import jax
@@ -10,8 +11,10 @@ import jax.numpy as jnp
 import mujoco
 
 from worldwright.core.errors import UsageError, suggest
+from worldwright.core.fingerprint import Static
 from worldwright.envs.physics3d import _native
 from worldwright.envs.physics3d._layout import Layout
+from worldwright.envs.physics3d._mjx_limits import changes_motion, ignored_features
 from worldwright.envs.physics3d.model import ModelDefFromXML
 from worldwright.native.backend import uses_twin
 
@@ -52,21 +55,47 @@ def wants_mjx(name: str) -> bool:
     return name != "mujoco" and uses_twin("jax" if name == "mjx" else "auto")
 
 
-def choose_engine(name: str, model: ModelDefFromXML) -> str:
-    """The engine that `name` means for this model on this machine, or an error if it cannot run it."""
+def choose_engine(name: str, model: ModelDefFromXML, draw_constants: Callable[[], Changes]) -> str:
+    """The engine that `name` means for this model on this machine, or an error if it cannot run it.
+
+    `draw_constants` gives what `reset_model` changes in one episode.
+    """
     if name not in ENGINES:
         raise UsageError(f"There is no engine {name!r}.{suggest(str(name), ENGINES)} Use one of {ENGINES}.")
     if wants_mjx(name):
+        constants = draw_constants()
         try:
-            _mjx().on_device(model)
+            _require_mjx_is_right(model, Static(jax.device_get(constants), tuple(constants)))
             return "mjx"
         except UsageError as error:
             if name == "mjx":
                 raise
             warnings.warn(f"The physics will run on the CPU. {error}", stacklevel=3)
+    # MuJoCo keeps the state of these two outside the state that it can save and load.
     if model.mj_model.opt.enableflags & int(mujoco.mjtEnableBit.mjENBL_SLEEP):
         raise UsageError(f'{model.name} lets bodies sleep, which a batch cannot follow. Remove sleep="enable" from it.')
+    if model.mj_model.flex_ipc.any() or model.mj_model.opt.enableflags & int(mujoco.mjtEnableBit.mjENBL_IPC):
+        raise UsageError(
+            f"{model.name} has IPC contacts, which a batch cannot follow. "
+            "Remove `ipc` from its flexes' <contact>, and from its <flag>."
+        )
     return "mujoco"
+
+
+@functools.lru_cache(maxsize=16)
+def _require_mjx_is_right(model: ModelDefFromXML, constants: Static) -> None:
+    cure = 'Use engine="mujoco".'
+    if ignored := list(ignored_features(model.mj_model, constants.value)):
+        raise UsageError(f"MJX would simulate {model.name} wrongly: it ignores {', and '.join(ignored)}. {cure}")
+    held, _ = _mjx().on_device(model)
+    if lacking := [field for field in constants.value if changes_motion(field) and not _mjx().holds(held, field)]:
+        raise UsageError(
+            f"MJX would simulate {model.name} wrongly: it ignores what reset_model does to {', '.join(lacking)}. {cure}"
+        )
+    from worldwright.envs.physics3d._agreement import disagreement
+
+    if found := disagreement(model, constants.value):
+        raise UsageError(f"MJX does not simulate {model.name} as MuJoCo does: {found}. {cure}")
 
 
 def _mjx() -> ModuleType:

@@ -3,7 +3,7 @@
 import copy
 import dataclasses
 import functools
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any, NamedTuple, TypeAlias
 
@@ -17,7 +17,7 @@ from numpy.typing import ArrayLike
 from worldwright.batching.batch import MOST_ROWS
 from worldwright.batching.compiled.batch import CompiledBatch
 from worldwright.core.env import Env, as_flag, as_reward
-from worldwright.core.errors import ContractError, UsageError
+from worldwright.core.errors import ContractError, UsageError, suggest
 from worldwright.core.fingerprint import Static
 from worldwright.core.keys import as_key, split, uniform
 from worldwright.core.spaces.traced import shapes_of
@@ -28,10 +28,12 @@ from worldwright.core.values import whole_number
 from worldwright.core.xla_options import UNOPTIMISED
 from worldwright.envs.physics3d._layout import DERIVED, Layout, Requests
 from worldwright.envs.physics3d._pictures import picture
+from worldwright.envs.physics3d._starts import start_faults
 from worldwright.envs.physics3d.config import Physics3dEnvConfig, check_config
-from worldwright.envs.physics3d.data import Data, Model, data_from, simulate, with_movement
+from worldwright.envs.physics3d.data import Data, Model, data_from, names_of, simulate, with_movement
 from worldwright.envs.physics3d.engine import Engine, choose_engine
 from worldwright.envs.physics3d.model import ModelDefFromXML
+from worldwright.envs.physics3d.robots.parts import nothing_to_drive
 
 ModelSource: TypeAlias = ModelDefFromXML | str | Path | mujoco.MjSpec
 
@@ -63,8 +65,10 @@ class Physics3dEnv(Env):
         self.action_space = self._actuator_space() if config.action_space is None else config.action_space
         self.render_fps = max(1, round(1 / (config.frame_skip * self.model.mj_model.opt.timestep)))
 
-        name = choose_engine(engine, self.model)
-        self._engine = Engine(Layout(self.model), name, int(config.frame_skip), config.sync_kinematics)
+        self._engine = Engine(Layout(self.model), "mujoco", int(config.frame_skip), config.sync_kinematics)
+        name = choose_engine(engine, self.model, lambda: self._drawn_constants(jax.random.key(0)))
+        self._engine = dataclasses.replace(self._engine, name=name)
+        self._keyframe = _keyframe_id(self.model, config.keyframe)
         if config.camera is not None:
             Model(self._engine, {}).camera(config.camera)
         leaves, form = jax.tree.flatten(self)
@@ -79,11 +83,11 @@ class Physics3dEnv(Env):
 
     def initial(self, key: jax.Array) -> World:
         config, engine, (model_key, noise_key, state_key) = self.config, self._engine, split(key, 3)
-        model = self._checked(config.reset_model(Model(engine, {}), model_key), Model, "reset_model")
-        model = Model(engine, engine.with_derived_constants(model._changes))
-        data, nq = data_from(engine, engine.layout.first_row), model.nq
+        model = Model(engine, engine.with_derived_constants(self._drawn_constants(model_key)))
+        data, nq = data_from(engine, engine.layout.row_at(self._keyframe)), model.nq
         noise = config.reset_noise * uniform(noise_key, nq + model.nv, -1.0, 1.0)
-        data = data.replace(qpos=model.qpos0 + noise[:nq], qvel=noise[nq:])
+        qpos = model.qpos0 if self._keyframe is None else data.qpos
+        data = data.replace(qpos=qpos + noise[:nq], qvel=data.qvel + noise[nq:])
         data = model.forward(self._checked(config.reset(model, data, state_key), Data, "reset"))
         no = jnp.zeros((), bool)
         return as_arrays(World(data, model._changes, jnp.int32(0), jnp.zeros(()), no, no), "The data from reset")
@@ -142,16 +146,20 @@ class Physics3dEnv(Env):
             row[layout.places[name]] = value
         return _reset_to(self, data_from(self._engine, row), as_key(key))
 
+    def find_faults(self, seed: int) -> Iterator[dict[str, Any]]:
+        """For `ww.check`: starts that break a joint's limits, or lie inside the floor."""
+        return start_faults(self, self.model, seed)
+
+    def _drawn_constants(self, key: jax.Array) -> dict[str, jax.Array]:
+        return self._checked(self.config.reset_model(Model(self._engine, {}), key), Model, "reset_model")._changes
+
     def _model_in(self, world: World) -> Model:
         return Model(self._engine, world.constants)
 
     def _actuator_space(self) -> spaces.Box:
         model = self.model.mj_model
         if not model.nu:
-            raise UsageError(
-                f"{self.model.name} has no actuator. Add an <actuator> section to it, or give the config an "
-                "action_space and an apply_action."
-            )
+            raise nothing_to_drive(self.model.name, model, self.model._is_urdf)
         if self.config.normalized_actions:
             return spaces.Box(-1.0, 1.0, (model.nu,))
         bounds = np.where(model.actuator_ctrllimited[:, None], model.actuator_ctrlrange, [-np.inf, np.inf])
@@ -162,13 +170,23 @@ class Physics3dEnv(Env):
         if jnp.shape(action) != low.shape:
             raise ContractError(f"The action is not one number for each of {len(low)} actuators: write apply_action.")
         wanted = (low + high) / 2 + action * (high - low) / 2 if self.config.normalized_actions else action
-        return jnp.where(model.actuator_ctrllimited, jnp.clip(wanted, low, high), action)
+        clamps = not model.opt.disableflags & int(mujoco.mjtDisableBit.mjDSBL_CLAMPCTRL)
+        return jnp.where(model.actuator_ctrllimited, jnp.clip(wanted, low, high) if clamps else wanted, action)
 
     def _checked(self, value: Any, kind: type, hook: str) -> Any:
         if not isinstance(value, kind):
             wanted = "a dict" if kind is Mapping else f"the {kind.__name__.lower()}, changed by its replace method"
             raise ContractError(f"{type(self.config).__name__}.{hook} must return {wanted}, but gave {value!r:.60}.")
         return value
+
+
+def _keyframe_id(model: ModelDefFromXML, name: str | None) -> int | None:
+    if name is None:
+        return None
+    if name not in (names := names_of(model.mj_model, "key")):
+        known = ", ".join(filter(None, names)) or "none with a name"
+        raise UsageError(f"{model.name} has no keyframe {name!r}.{suggest(str(name), names)} It has: {known:.500}.")
+    return names.index(name)
 
 
 @functools.lru_cache(maxsize=32)

@@ -107,7 +107,7 @@ def evolve(
 
     now = task_of(source)
     files = list(dict.fromkeys([*with_modules(files_of(source)), *map(Path, now.files)]))
-    executor = RayExecutor(ray, packed(files, Path.cwd())) if ray else InlineExecutor()
+    executor = RayExecutor(ray, packed(files, Path.cwd()), use_gpus=False) if ray else InlineExecutor()
     for_jobs = config._replace(source=relative_to_cwd(source)) if ray else config
     with executor, folder.locked(), persistent_compilations():
         ranked, history, earlier, before = _load_state(folder, settings)

@@ -2,6 +2,7 @@
 
 import importlib.resources
 import keyword
+import math
 import os
 import re
 import string
@@ -10,12 +11,14 @@ from pathlib import Path
 from worldwright.core.errors import UsageError, suggest
 
 _TEMPLATES = importlib.resources.files("worldwright.runs.starters")
+_WALKING_PACES = (0.25, 0.5)  # of the square root of gravity times height
 
 
 def styles() -> list[str]:
     """The kinds of starter. Each is a pair of files in `starters`: STYLE.txt and STYLE.test.txt.
 
-    One that starts from a model has a third, STYLE.xml, for users who bring none.
+    One that starts from a model has a third, STYLE.xml, for users who bring none, and STYLE.fixed.txt for a
+    robot that cannot travel.
     """
     return sorted(file.name.removesuffix(".test.txt") for file in _TEMPLATES.iterdir() if ".test." in file.name)
 
@@ -24,7 +27,7 @@ def write_starter(path: Path, style: str, model: Path | None = None) -> list[Pat
     """Write an environment, its test and perhaps a model, and give their paths. Nothing is ever overwritten."""
     if style not in styles():
         raise UsageError(f"There is no style {style!r}.{suggest(style, styles())} The styles: {', '.join(styles())}.")
-    if path.suffix.lower() == ".xml" and model is None:
+    if path.suffix.lower() in (".xml", ".urdf") and model is None:
         path, model = path.with_suffix(".py"), path
     takes_model = (_TEMPLATES / f"{style}.xml").is_file()
     if model and not takes_model:
@@ -45,9 +48,19 @@ def write_starter(path: Path, style: str, model: Path | None = None) -> list[Pat
     name = "".join(word[:1].upper() + word[1:] for word in re.split(r"[\W_]+", path.stem))
     if not name.isidentifier() or keyword.iskeyword(name) or name in ("World", "Canvas", "NamedTuple", "Path"):
         name = "MyEnv"
+    speeds = None
+    if model:
+        from worldwright.envs.physics3d import load_robot  # MuJoCo is optional
+
+        with importlib.resources.as_file(_TEMPLATES / f"{style}.xml") as ours:
+            robot = load_robot(ours if model in targets else model)
+        speeds = tuple(float(f"{share * math.sqrt(9.81 * robot.height):.2g}") for share in _WALKING_PACES)
+        targets[path] = targets[path] if robot.is_mobile else f"{style}.fixed.txt"
     path.parent.mkdir(parents=True, exist_ok=True)
     to_model = model and Path(os.path.relpath(model.resolve(), path.parent.resolve())).as_posix()
     for target, template in targets.items():
         text = string.Template((_TEMPLATES / template).read_text("utf-8"))
-        target.write_text(text.substitute(name=name, file=repr(path.name), model=repr(to_model)), "utf-8")
+        target.write_text(
+            text.substitute(name=name, file=repr(path.name), model=repr(to_model), speeds=speeds), "utf-8"
+        )
     return list(targets)

@@ -104,8 +104,9 @@ class TaskEnv(Physics3dEnv):
         return qpos
 
     def find_faults(self, seed: int) -> Iterator[dict[str, Any]]:
-        """For `ww.check`: a start that cannot be drawn, and a goal that is met at reset or by a constant action."""
-        return _faults.find_faults(self, seed)
+        """For `ww.check`: also a start that cannot be drawn, and a goal met at reset or by a constant action."""
+        yield from super().find_faults(seed)
+        yield from _faults.find_faults(self, seed)
 
 
 def shipped(task: str, **options: Any) -> TaskEnv:
