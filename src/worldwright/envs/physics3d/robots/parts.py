@@ -91,7 +91,7 @@ def nothing_to_drive(name: str, model: mujoco.MjModel, is_urdf: bool) -> UsageEr
             if is_urdf
             else 'Put <joint name="hip"/> in a <body>, and <actuator><motor joint="hip"/></actuator> in <mujoco>'
         )
-        return UsageError(f"{name} has nothing to drive: no hinge or slide joint, and no actuator. {cure}.")
+        return UsageError(f"{name} has no actuator, and no hinge or slide joint for one to drive. {cure}.")
     if is_urdf:
         cure = "A URDF cannot declare any. Load it with ModelDefFromXML.from_urdf(path), which gives each joint a motor"
     else:
