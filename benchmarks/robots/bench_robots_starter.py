@@ -1,4 +1,4 @@
-"""From `worldwright new` to a quadruped that walks, with no edit and no flag, as MJCF and as URDF."""
+"""From `worldwright new` to a quadruped that walks, with no edit, as MJCF and as URDF."""
 
 from harness import HERE, OURS, print_table, run_once, work
 

@@ -15,7 +15,7 @@ from worldwright.cli import main
 model, seed, *commands = sys.argv[1:]
 began = time.perf_counter()
 assert main(["new", "robot.py", "--style", "mjcf", "--model", model]) == 0
-run = ww.train("robot.py", seed=int(seed), out="run", progress=False)
+run = ww.train("robot.py", steps=1_500_000, seed=int(seed), out="run", progress=False)
 figures, fell = {"steps": run.steps, "seconds": time.perf_counter() - began}, []
 for command in commands:
     env = ww.make("robot.py", speed=(float(command),) * 2)

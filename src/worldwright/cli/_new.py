@@ -8,6 +8,8 @@ from worldwright.cli._parsing import parse
 from worldwright.core.errors import UsageError
 from worldwright.runs.starters.write import write_starter
 
+_STEPS_FOR_A_ROBOT = 1_500_000  # a quadruped walks in a fifth of this, and then learns to keep to its command
+
 
 @dataclasses.dataclass
 class Options:
@@ -27,6 +29,7 @@ def run(args: list[str]) -> int:
         path, *others = write_starter(options.file, options.style, options.model)
     except OSError as error:
         raise UsageError(f"{options.file} cannot be written: {error.strerror}.") from None
+    budget = f" --steps {_STEPS_FOR_A_ROBOT}" if options.model else ""
     earlier = ", ".join(map(str, [path, *others[:-1]]))
-    print(f"Wrote {earlier} and {others[-1]}. Next:\n  worldwright train {shlex.quote(str(path))}")
+    print(f"Wrote {earlier} and {others[-1]}. Next:\n  worldwright train {shlex.quote(str(path))}{budget}")
     return 0

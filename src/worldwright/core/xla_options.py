@@ -9,7 +9,7 @@ import jax
 
 def _is_cpu_only() -> bool:
     """Whether JAX will compute on a CPU. Asking it would start its devices, before the user has configured them."""
-    if platforms := jax.config.jax_platforms:
+    if platforms := jax.config.values["jax_platforms"]:
         return bool(platforms.split(",")[0] == "cpu")
     plugins = importlib.metadata.entry_points(group="jax_plugins")
     return not (plugins or importlib.util.find_spec("jax_plugins") or importlib.util.find_spec("libtpu"))

@@ -25,8 +25,8 @@ def start_faults(env: Env, source: ModelDefFromXML, seed: int) -> Iterator[dict[
     seeds = ((seed + np.arange(_STARTS)) % 2**32).astype(np.uint32)
     with host_errors():
         states, constants = jax.tree.map(np.array, _starts(env, seeds))
-    model, found = copy.copy(source.mj_model), {}
-    data = mujoco.MjData(model)
+    data = mujoco.MjData(model := copy.copy(source.mj_model))
+    found: dict[tuple[str, int], list[tuple[int, str]]] = {}  # by kind and object: each seed, and what was seen
     for row, own_seed in enumerate(seeds.tolist()):
         set_constants(model, data, {name: values[row] for name, values in constants.items()})
         for name, values in states.items():
@@ -61,7 +61,8 @@ def _past_limits(model: mujoco.MjModel, data: mujoco.MjData) -> Iterator[tuple[t
 
 
 def _in_the_floor(model: mujoco.MjModel, data: mujoco.MjData) -> Iterator[tuple[tuple[str, int], str]]:
-    moving, depths = model.body_weldid[model.geom_bodyid] > 0, {}
+    moving = model.body_weldid[model.geom_bodyid] > 0
+    depths: dict[int, float] = {}
     for geoms, distance in zip(data.contact.geom, data.contact.dist, strict=True):
         if geoms.min() >= 0 and moving[geoms].sum() == 1:
             body = int(model.geom_bodyid[geoms[moving[geoms]][0]])

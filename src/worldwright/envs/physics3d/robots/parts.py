@@ -66,7 +66,7 @@ def add_servos(spec: mujoco.MjSpec, model: mujoco.MjModel, mass: float, height: 
         & (model.actuator_biastype == mujoco.mjtBias.mjBIAS_NONE)
         & (model.actuator_dyntype == mujoco.mjtDyn.mjDYN_NONE)
     )
-    for id in np.flatnonzero(bare):
+    for id in np.flatnonzero(bare).tolist():
         motor, joint = spec.actuators[id], model.actuator_trnid[id, 0]
         low, high = _force_range(model, id)
         lever = height if model.jnt_type[joint] == mujoco.mjtJoint.mjJNT_SLIDE else 1.0
