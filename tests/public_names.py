@@ -19,14 +19,14 @@ from worldwright.sources.requirements import AGENTS
 
 RECORD = Path(__file__).parent / "released" / "interface.json"
 REFERENCE = Path(__file__).parents[1] / "docs" / "api.md"
-RESULTS = (ww.Episode, ww.Evaluation, ww.Evolution, ww.Finding, ww.Policy, ww.Record, ww.Report, ww.Run)
+RESULTS = (ww.Comparison, ww.Episode, ww.Evaluation, ww.Evolution, ww.Finding, ww.Policy, ww.Record, ww.Report, ww.Run)
 RESULTS += (ww.agents.TrainingHistory, physics2d.Physics)
 OPAQUE = (soft.CollisionData, soft.RenderInfo, soft.StaticColliderData)  # users only pass them along
 HOOKS = ("info", "render", "restart", "render_fps", "has_constant_features")  # the manual explains them once
 FROM_LIBRARIES = {"tree_flatten", "tree_unflatten"}
 # Members that other packages of the library use, and users do not, by the class that declares them.
 INTERNAL = {
-    Actor: {"always_draws", "can_search", "search_moves", "sees_index", "traceable", "is_users_function"},
+    Actor: {"always_draws", "can_search", "search_moves", "sees_index", "traceable", "is_users_function", "takes_env"},
     soft.EvoSim: {"moving_points"},
     Agent: {"advice", "default_steps", "own_network", "searches_rules", "sees_index"},
     ww.Batch: {

@@ -15,8 +15,10 @@ import pytest
 import worldwright as ww
 from worldwright.cli import main
 from worldwright.runs.jobs import ProcessExecutor, run_jobs
+from worldwright.runs.store.folder import RunFolder
 from worldwright.runs.sweeps._file import read_sweep
-from worldwright.runs.sweeps._report import OVERALL, interquartile_mean, rankings
+from worldwright.runs.sweeps._report import OVERALL, interquartile_mean, rankings, separated, write_sweep_report
+from worldwright.runs.sweeps.sweep import _run_trial
 
 CORRIDOR = """
 import os, pathlib, gymnasium
@@ -181,6 +183,28 @@ def test_a_grid_and_a_random_search(project):
 def test_a_faulty_file_is_refused_by_its_key(project, text, words):
     with pytest.raises(ww.WorldwrightError, match=f"other.toml: .*{words}"):
         read(project, text)
+
+
+def test_a_sweep_says_when_its_seeds_cannot_separate_two_settings(project, tmp_path):
+    trials = read(project, "seeds = 3\nsteps = 640\nsettings.epochs = [1, 2, 3]")
+    results = [{"return": score} for score in (10, 12, 11, 9, 11.5, 10, 1, 2, 3)]
+    said = write_sweep_report(RunFolder(tmp_path), "mine", trials, results)
+    assert "cannot separate the first from number 2." in said
+    assert [row["separated"] for row in rankings(trials, results)["corridor.py"]] == [False, False, True]
+    assert all(words in (tmp_path / "report.html").read_text() for words in ("cannot separate", "<td>640</td>"))
+    alike = np.random.default_rng(0).normal(size=(1000, 2, 3)).tolist()
+    assert 0.01 < np.mean([separated([a], [b]) or separated([b], [a]) for a, b in alike]) < 0.06
+
+
+def test_a_trial_is_scored_on_the_evaluation_environment_and_its_page_says_so(project, tmp_path):
+    trial, plain = (
+        read(project, f'agents = "q-learning"\nseeds = 1\nsteps = 1\n{x}')[0]
+        for x in ("eval_env_args.brittle = true", "")
+    )
+    assert trial.name != plain.name
+    assert "snapped" in _run_trial(trial, tmp_path / "brittle", project).result["error"]
+    score, page = _run_trial(plain, tmp_path / "plain", project).result["return"], tmp_path / "plain/report.html"
+    assert all(words in page.read_text() for words in (f"Mean return {score:,.2f}", 'href="../../report.html"'))
 
 
 def test_interquartile_means_and_their_intervals(project):

@@ -3,6 +3,7 @@
 import contextlib
 import dataclasses
 import itertools
+import re
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -21,6 +22,7 @@ from worldwright.playing.intervals import mean_interval
 from worldwright.playing.players import Player, open_player
 from worldwright.sources.source import Source
 
+REWARD_TERM = re.compile(r"reward|cost|penalt|bonus|revenue|profit", re.IGNORECASE)  # in `info`
 _SEEDS_TRIED, _STEPS_TRIED = 3, 30
 _UNPAIRED = "The environment does not repeat an episode from its seed, so the episodes are not paired."
 
@@ -125,12 +127,18 @@ class Comparison:
         results = [self[name] for name in self._ranked]
         bars = pages.spans([(result.interval[0], result.mean_return, result.interval[1]) for result in results])
         names = list(dict.fromkeys(name for result in results for name in result.info))
-        info = [[name, *(number(r.info[name]) if name in r.info else "" for r in results)] for name in names]
+
+        def info(title: str, values: list[dict[str, float]], names: list[str]) -> list[Html]:
+            rows = [[name, *(number(own[name]) if name in own else "" for own in values)] for name in names]
+            return [tag("h2", title), pages.table(["", *self._ranked], rows)] if rows else []
+
+        terms = list(filter(REWARD_TERM.search, names))
         return pages.joined(
             tag("p.lead", self._verdict()),
             pages.table([*self._titles, ""], [[*row, bar] for row, bar in zip(self._rows(), bars, strict=True)]),
             tag("p.small" if self.paired else "p.alert", self._method()),
-            [tag("h2", "At the end of an episode"), pages.table(["info", *self._ranked], info)] if info else None,
+            info("Reward terms, summed over an episode", [result.info_sums for result in results], terms),
+            info("Other info, at its end", [result.info for result in results], [x for x in names if x not in terms]),
         )
 
 

@@ -14,6 +14,7 @@ from worldwright.agents.policy import Policy
 from worldwright.batching.batch import open_batch
 from worldwright.batching.protocol import Batch
 from worldwright.playing.actors import as_actor
+from worldwright.playing.compare import REWARD_TERM
 from worldwright.playing.episode import UNLIMITED_EPISODE_STEPS, episode_limit
 from worldwright.playing.evaluate import Evaluation, Match, evaluate
 from worldwright.playing.intervals import mean_interval
@@ -22,7 +23,7 @@ from worldwright.runs.config import RunConfig
 from worldwright.runs.process import yielding_often
 from worldwright.runs.record import Record
 from worldwright.runs.reports.charts import Rows, learning_curve
-from worldwright.runs.reports.outcome import BASELINE, RANDOM, REWARD_TERM, Outcome
+from worldwright.runs.reports.outcome import BASELINE, RANDOM, Outcome
 from worldwright.runs.store.checkpoints import Checkpoint, checkpoint_paths, write_checkpoint
 from worldwright.runs.store.folder import Description, RunFolder
 from worldwright.runs.store.format import writing_to

@@ -94,7 +94,7 @@ def sparkline(metrics: Rows, name: str) -> Html:
     low, high = values.min(), values.max()
     x, y = 64 + 133 * steps / metrics[-1]["steps"], 72 - 62 * ((values - low) / (high - low) if high > low else 0.5)
     points = [f"{a:.1f},{b:.1f}" for a, b in np.broadcast(x, y)]
-    ends = (tag("text", f"{value:.3g}", x=60, y=at, text_anchor="end") for value, at in ((high, 14), (low, 76)))
+    ends = (tag("text", _short(value), x=60, y=at, text_anchor="end") for value, at in ((high, 14), (low, 76)))
     frame = tag("path", d="M64 10H197M64 72H197", stroke=GREY, stroke_width=0.5)
     return _svg(name, frame, ends, tag("polyline", points=" ".join([*points, points[-1]])))
 
@@ -123,6 +123,12 @@ def histogram(values: np.ndarray, low: float, high: float, discrete: bool, name:
     else:
         labels = [tag("text", f"{low:.3g}", x=0, y=79), tag("text", f"{high:.3g}", x=200, y=79, text_anchor="end")]
     return _svg(name, tag("path", d="M0 64H200", stroke=GREY), bars, labels)
+
+
+def _short(value: float) -> str:
+    """In at most seven characters."""
+    text = f"{value:,.0f}" if 100 <= abs(value) < 1e5 else f"{value:.3g}"
+    return text if len(text) <= 7 else f"{value:.1e}".replace("e+0", "e").replace("e-0", "e-").replace("e+", "e")
 
 
 def _svg(name: str, *content: object) -> Html:

@@ -1,7 +1,6 @@
 """What a finished run achieved."""
 
 import dataclasses
-import re
 from typing import Any
 
 from worldwright.agents.policy import Policy
@@ -10,7 +9,6 @@ from worldwright.playing.compare import difference_of
 from worldwright.playing.evaluate import Evaluation, interval_text
 
 RANDOM, BASELINE = "random play", "the baseline"
-REWARD_TERM = re.compile(r"reward|cost|penalt|bonus|revenue|profit|^r_|^terms/", re.IGNORECASE)  # in `info`
 
 
 @dataclasses.dataclass(frozen=True)

@@ -9,11 +9,11 @@ import numpy as np
 
 from worldwright.drawing import pages
 from worldwright.drawing.pages import Html, joined, number, tag
-from worldwright.playing.compare import difference_of
+from worldwright.playing.compare import REWARD_TERM, difference_of
 from worldwright.playing.evaluate import Evaluation, interval_text
 from worldwright.runs.reports import diagnosis
 from worldwright.runs.reports.charts import Rows, histogram, sparkline
-from worldwright.runs.reports.outcome import REWARD_TERM, Outcome
+from worldwright.runs.reports.outcome import Outcome
 from worldwright.runs.store.folder import Description
 
 _MOST_METRICS, _MOST_COMPONENTS, _MOST_INFOS, _WORST_SHOWN = 60, 12, 40, 3
