@@ -117,3 +117,67 @@ def test_actions_come_back_from_the_agents_units():
     for action in (space.sample() for _ in range(5)):
         again = to_environment(space, from_environment(space, action))
         assert np.hstack(jax.tree.leaves(again)) == pytest.approx(np.hstack(jax.tree.leaves(action)), abs=1e-5)
+
+
+class Signs(ww.Env):
+    """Two agents each see a sign at the start, and then only whether it is time to repeat it."""
+
+    groups, max_steps = {"pair": 2}, 3
+    observation_space, action_space = {"pair": spaces.Discrete(3)}, {"pair": spaces.Discrete(2)}
+
+    def initial(self, key):
+        return jax.random.randint(key, (2,), 0, 2), jnp.int32(0)
+
+    def transition(self, world, action, key):
+        return world[0], world[1] + 1
+
+    def observe(self, world):
+        return {"pair": jnp.where(world[1] == 0, world[0], 2)}
+
+    def reward(self, world, action, after):
+        return {"pair": 1.0 * (action["pair"] == world[0])}
+
+
+def test_a_function_with_a_memory_is_imitated_by_a_group_of_recurrent_agents(tmp_path):
+    remembered = {}
+
+    def recall(obs):
+        return remembered.update(obs) or obs if obs["pair"][0] < 2 else remembered
+
+    agent = PPO(num_envs=2, rollout_steps=4, minibatches=1, hidden=(8,), recurrent=True, memory_size=4)
+    run = ww.train(Signs(), agent, 8, out=tmp_path, init=recall, **QUIET)
+    assert run.evaluation.mean_return == 3
+    assert run.policy({"pair": np.array([[0, 1], [1, 1], [1, 0]])})["pair"].tolist() == [[0, 1], [1, 1], [1, 0]]
+    run.policy["pair"].save(tmp_path / "one.safetensors")
+    assert ww.load(tmp_path / "one.safetensors")([0, 1]).tolist() == [0, 1]
+
+
+class Shelves(gymnasium.Env):
+    observation_space, action_space = spaces.Box(0, 1, (3,)), spaces.Discrete(3)
+
+    def reset(self, *, seed=None, options=None):
+        super().reset(seed=seed)
+        self.worth = self.np_random.random(3, np.float32)
+        return self.worth, {}
+
+    def action_masks(self):
+        return self.worth < self.worth.max()
+
+    def step(self, action):
+        assert self.action_masks()[action]
+        return self.worth, float(self.worth[action] == np.median(self.worth)), True, False, {}
+
+
+def test_a_rule_is_imitated_under_a_mask_and_on_observations_that_it_never_met(tmp_path, monkeypatch):
+    monkeypatch.setattr("worldwright.agents.imitation._MORE_UPDATES", 3000)
+    asked = set()
+
+    def second_best(obs):
+        asked.add(obs.tobytes())
+        return np.argsort(obs)[1]
+
+    agent = PPO(num_envs=2, rollout_steps=4, minibatches=1, hidden=(16,))
+    run = ww.train(Shelves, agent, 8, out=tmp_path, init=second_best, workers=0, **QUIET)
+    assert (run.evaluation.mean_return >= 0.9, len(asked) > 10_000) == (True, True)
+    masks = np.eye(3, dtype=bool)
+    assert run.policy(np.full((3, 3), 0.5), action_mask=masks).tolist() == [0, 1, 2]
