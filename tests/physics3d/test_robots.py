@@ -158,6 +158,7 @@ def test_the_starter_stands_a_quadruped_up_and_pays_for_the_commanded_speed(file
 
     model = env.model.mj_model
     assert model.actuator_forcerange.tolist() == [[-24, 24]] * 12
+    assert model.dof_armature[6:] == pytest.approx([0.01] * 12, rel=0.1)
     _, lying = env.reset_to(np.r_[0, 0, 0.14, model.key_qpos[0, 3:]], np.zeros(18))
     assert jax.jit(env.step)(lying, np.zeros(12, np.float32))[3]
 

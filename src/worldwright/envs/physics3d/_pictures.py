@@ -109,6 +109,6 @@ class _Renderer:
         elif self._parts.any():
             # It stands still until the robot has gone some way towards the edge of the picture.
             centre, now = self._centre, self._data.geom_xpos[self._parts].mean(axis=0)
-            view.lookat[:] = now - np.clip(now - centre, -0.7 * self._radius, 0.7 * self._radius)
+            view.lookat[:] = now - np.clip(now - centre, -0.4 * self._radius, 0.4 * self._radius)
             view.distance, view.elevation = 3 * self._radius, -30
         return view

@@ -63,7 +63,7 @@ def load_robot(path: str | Path, *, free: bool | None = None) -> Robot:
     slides = own[(model.jnt_type[own] == mujoco.mjtJoint.mjJNT_SLIDE) & (np.abs(data.xaxis[own, 2]) < 0.5)]
     mobile = bool(free_joints.size or slides.size)
     height = _height(model, data, root, mobile)
-    parts.add_servos(spec, model, model.body_subtreemass[root], height)
+    parts.add_servos(spec, model, model.body_subtreemass[root], height, rotors=urdf)
 
     home_ctrl, reach = _controls(compiled(spec, name), data, height, mobile)
     key = spec.key(HOME) if HOME in keys else spec.add_key(name=HOME)

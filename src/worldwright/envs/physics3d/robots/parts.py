@@ -10,6 +10,7 @@ _URDF_TIMESTEP = 0.005
 _FULL_EFFORT_AT = 0.7  # radians from its target, where a servo gives all that its motor has
 _DAMPING_SECONDS = 0.025  # kv over kp, for a robot of `_USUAL_HEIGHT`
 _USUAL_HEIGHT = 0.3
+_ROTOR_SECONDS = 0.012  # armature over kv: more than two time steps
 
 
 def complete_urdf(spec: mujoco.MjSpec, free: bool) -> None:
@@ -58,8 +59,11 @@ def driven_joints(model: mujoco.MjModel) -> np.ndarray:
     return np.where((joints >= 0) & np.isin(model.jnt_type[joints], SCALAR_JOINTS), joints, -1)
 
 
-def add_servos(spec: mujoco.MjSpec, model: mujoco.MjModel, mass: float, height: float) -> None:
-    """Make each bare motor a PD servo with the motor's limit on force. MuJoCo then runs the law at every step."""
+def add_servos(spec: mujoco.MjSpec, model: mujoco.MjModel, mass: float, height: float, rotors: bool) -> None:
+    """Make each bare motor a PD servo with the motor's limit on force. MuJoCo then runs the law at every step.
+
+    `rotors` gives each joint an armature, which a URDF cannot declare. Without one, a light limb shakes.
+    """
     bare = (
         (driven_joints(model) >= 0)
         & (model.actuator_gaintype == mujoco.mjtGain.mjGAIN_FIXED)
@@ -75,6 +79,8 @@ def add_servos(spec: mujoco.MjSpec, model: mujoco.MjModel, mass: float, height: 
         damping = stiffness * _DAMPING_SECONDS * np.sqrt(height / _USUAL_HEIGHT)
         motor.gear[0], motor.gainprm[0], motor.biasprm[:3] = 1, stiffness, [0, -stiffness, -damping]
         motor.biastype = mujoco.mjtBias.mjBIAS_AFFINE
+        if rotors:
+            spec.joint(motor.target).armature = damping * _ROTOR_SECONDS
         motor.ctrllimited, motor.ctrlrange = int(model.jnt_limited[joint]), model.jnt_range[joint]
         motor.forcelimited = int(limited := np.isfinite(high - low))
         motor.forcerange = [low, high] if limited else [0, 0]
