@@ -66,7 +66,15 @@ def hooks_fingerprint(cls: type) -> Hashable:
     """All that an environment's methods read, except its attributes, which may be traced."""
     walk = _Walk(package_of(cls))
     walk.seen |= {id(base): base for base in cls.__mro__}
-    members = {(base, name): member for base in cls.__mro__[:-1] for name, member in vars(base).items()}
+    members: dict[tuple[type, str], Any] = {}
+    for base in cls.__mro__[:-1]:
+        edited = walk.is_users(base)  # of a library's class, only a function that was put there counts
+        own = vars(base).items()
+        members |= {
+            (base, name): x for name, x in own if edited or (type(x) is types.FunctionType and walk.is_users(x))
+        }
+    if not members:
+        return ()
     run = {key: member for key, member in members.items() if key[1] not in (*CONSTRUCTORS, "render", "render_text")}
     methods = [function for member in run.values() for function in functions_of(member) if walk.is_users(function)]
     walk.seen |= {id(method): method for method in methods}

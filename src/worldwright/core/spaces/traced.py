@@ -75,7 +75,10 @@ def conform_action(action: PyTree, space: Any, where: str, lead: tuple[int, ...]
 
 
 def _require_offered(where: str, space: Any, value: PyTree) -> None:
-    if isinstance(space, spaces.Box) or any(isinstance(x, jax.core.Tracer) for x in jax.tree.leaves(value)):
+    if type(value) is np.ndarray and type(space) is spaces.Discrete and value.size:  # the usual case, at every step
+        if space.start <= value.min() and value.max() < space.start + space.n:
+            return
+    elif isinstance(space, spaces.Box) or any(isinstance(x, jax.core.Tracer) for x in jax.tree.leaves(value)):
         return
     low, count = getattr(space, "start", 0), 2 if isinstance(space, spaces.MultiBinary) else getattr(space, "n", None)
     if (outside := ((given := np.asarray(value)) < low) | (given >= low + (count or space.nvec))).any():
