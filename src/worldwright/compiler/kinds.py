@@ -1,0 +1,247 @@
+"""The kinds of one program, and the types of live Python objects."""
+
+import collections
+import enum
+import functools
+import sys
+import types
+from collections.abc import Hashable, Iterator
+from typing import Any
+
+import numpy as np
+
+from worldwright.compiler.models import EMPTY, MODELS, Block, Container, Raw, Record, Symbol
+from worldwright.compiler.source import Definition, NoSource, definition_of
+from worldwright.compiler.types import POINTERS, Atom, Const, Contents, Form, Kind, Many, Type, join_all, widen
+
+NUMBERS = (bool, int, float, np.bool_, np.int8, np.int16, np.int32, np.int64, np.uint8, np.uint16, np.uint32, np.uint64)
+NUMBERS += (np.float32, np.float64)  # type: ignore[assignment]
+SAME_NUMBERS = {np.longlong: np.int64, np.ulonglong: np.uint64, np.intc: np.int32} | {cls: cls for cls in NUMBERS}
+LONGEST_FLAT_TUPLE = 12
+_SINGLES = (type(None), type(...), type(NotImplemented), type, types.ModuleType, np.dtype, np.ufunc, np.finfo, np.iinfo)
+_SINGLES += (Symbol, type(np.sum), type(np.r_), type(np.c_), functools._lru_cache_wrapper, types.MethodDescriptorType)  # type: ignore[assignment]
+_FOREIGN = {"numpy", "scipy", "pandas", "matplotlib", "torch", "jax", "jaxlib", "pygame", "mujoco", "numba", "PIL"}
+_HEAP_TYPE = 1 << 9
+
+
+class Closure:
+    """The class of a function that is given variables from outside, or defaults that are not constants."""
+
+
+class BoundMethod:
+    """The class of a function with its first argument."""
+
+
+class Keywords(Record):
+    """The base of the library's model of `**kwargs`."""
+
+
+def is_foreign(obj: Any) -> bool:
+    """Whether it comes from a package whose own source we never compile: the library stands in for those."""
+    package = str(getattr(obj, "__module__", "")).partition(".")[0]
+    return package in _FOREIGN or (package in sys.stdlib_module_names and package != "__main__")
+
+
+def full_name(obj: Any) -> str:
+    """The name under which the library knows something from a package that it does not import."""
+    return f"{str(getattr(obj, '__module__', '')).partition('.')[0]}.{getattr(obj, '__name__', '')}"
+
+
+def attributes_of(obj: Any) -> Iterator[tuple[str, Any]]:
+    """An instance's own attributes, in its `__dict__` or its slots."""
+    if isinstance(obj, enum.Enum):
+        yield from {"_name_": obj.name, "_value_": obj.value}.items()
+        yield from ((name, value) for name, value in vars(obj).items() if not name.startswith("_"))
+        return
+    yield from getattr(obj, "__dict__", {}).items()
+    for name, member in _slot_members(type(obj)):
+        if hasattr(obj, name):
+            yield name, member.__get__(obj)
+
+
+@functools.lru_cache(maxsize=1024)
+def _slot_members(cls: type) -> list[tuple[str, Any]]:
+    return [item for base in cls.__mro__ for item in vars(base).items() if type(item[1]) is types.MemberDescriptorType]
+
+
+def is_plain_class(cls: type) -> bool:
+    """Whether all of an instance's state is in its attributes."""
+    if cls is types.SimpleNamespace or issubclass(cls, enum.Enum):
+        return True
+    written_in_python = all(base.__flags__ & _HEAP_TYPE and "__new__" not in _native(base) for base in cls.__mro__[:-1])
+    return written_in_python and not is_foreign(cls) and cls.__getattribute__ is object.__getattribute__
+
+
+def _native(cls: type) -> set[str]:
+    return {name for name, member in vars(cls).items() if isinstance(member, types.BuiltinFunctionType)}
+
+
+def bound_parts(obj: Any) -> tuple[Any, Any] | None:
+    """The function and the instance of a bound method. For a built-in's, the function is the library's."""
+    if isinstance(obj, types.MethodType | types.BuiltinMethodType):
+        owner = obj.__self__
+        if (model := MODELS.get(type(owner))) and isinstance(getattr(model, obj.__name__, None), types.FunctionType):
+            return getattr(model, obj.__name__), owner
+        if isinstance(obj, types.MethodType):
+            return obj.__func__, owner
+    return None
+
+
+def closure_fields(function: types.FunctionType) -> list[Any]:
+    return [*(function.__closure__ or ()), *(function.__defaults__ or ()), *(function.__kwdefaults__ or {}).values()]
+
+
+class Kinds:
+    """Gives each kind its tag. Tags, and objects' slots, are only ever added."""
+
+    def __init__(self) -> None:
+        self.by_tag: dict[int, Kind] = {}
+        self._by_key: dict[Hashable, Kind] = {}
+        self._by_class: dict[type, Kind] = {}
+        self.definitions: dict[Any, Definition] = {}
+        self.unset = self._kind("unset", Form.UNSET, object)
+        self.numbers = {cls: self._kind(cls, Form.NUMBER, cls, MODELS[int]) for cls in NUMBERS}
+        self.string, self.block = self._kind(str, Form.STRING, str), self._kind(Block, Form.BLOCK, Block)
+        self.tuple, self.opaque = self._kind(tuple, Form.RECORD, tuple), self._kind("opaque", Form.OPAQUE, object)
+        self._by_class |= {cls: self.numbers[same] for cls, same in SAME_NUMBERS.items() if cls is not int}
+        self._by_class |= {str: self.string, np.str_: self.string, tuple: self.tuple, Raw: self.block}
+
+    def _kind(self, key: Hashable, form: Form, python: type, methods: type | None = None, value: Any = None) -> Kind:
+        if key not in self._by_key:
+            tag = 2 * len(self.by_tag) + (form in POINTERS)
+            self.by_tag[tag] = self._by_key[key] = Kind(tag, form, python, methods or MODELS.get(python, python), value)
+        return self._by_key[key]
+
+    def single(self, obj: Any) -> Kind:
+        key = ("single", type(obj), obj if isinstance(obj, np.dtype | Symbol) else id(obj))
+        return self._kind(key, Form.SINGLE, type(obj), MODELS.get(type(obj), object), obj)
+
+    def model(self, cls: Any) -> Kind:
+        """The kind of a library class's instances."""
+        python = getattr(cls, "python", cls)
+        if isinstance(python, str):
+            package, _, name = python.partition(".")
+            python = getattr(sys.modules.get(package), name, cls)
+        kind = self._kind(cls, Form.CONTAINER if issubclass(cls, Container) else Form.RECORD, python, cls)
+        for base in () if kind.slots else reversed(cls.__mro__):
+            for name in vars(base).get("__annotations__", {}) if base not in (Container, Record) else ():
+                kind.slot(name)
+        return kind
+
+    def instance(self, cls: type) -> Kind:
+        """The kind of a user's class, or of a named tuple."""
+        if issubclass(cls, tuple):
+            kind = self._kind(cls, Form.RECORD, cls)
+            kind.slots = {name: i for i, name in enumerate(cls._fields)}  # type: ignore[attr-defined]
+            return kind
+        return self._kind(cls, Form.OBJECT, cls)
+
+    def closure(self, definition: Definition, like: Any = None) -> Kind:
+        """`like` is a live function with the same code, if there is one."""
+        kind = self._kind(("closure", definition), Form.RECORD, types.FunctionType, Closure, definition)
+        kind.like = getattr(kind, "like", like)  # type: ignore[attr-defined]
+        return kind
+
+    def generator(self, definition: Definition) -> Kind:
+        return self._kind(("generator", definition), Form.RECORD, types.GeneratorType, value=definition)
+
+    def bound(self, function: Any) -> Kind:
+        return self._kind(("bound", id(function)), Form.RECORD, types.MethodType, BoundMethod, function)
+
+    def keywords(self, names: tuple[str, ...]) -> Kind:
+        return self._kind(("keywords", names), Form.RECORD, dict, MODELS["kwargs"], names)
+
+    def definition(self, function: types.FunctionType, captured: bool = False) -> Definition:
+        key = (function.__code__, id(function.__globals__)) if captured else function
+        if key not in self.definitions:
+            self.definitions[key] = definition_of(function, captured)
+        return self.definitions[key]
+
+    def of(self, obj: Any, constant: bool) -> Kind:
+        """A live object's kind. A `constant` one belongs to a module or a class, and not to a row."""
+        if kind := self._by_class.get(cls := type(obj)):
+            return kind
+        if cls is int:
+            return self.numbers[int] if -(2**63) <= obj < 2**63 else self.opaque
+        if obj is EMPTY:
+            return self.unset
+        if model := MODELS.get(cls) or MODELS.get(full_name(cls)):
+            if issubclass(model, Container):
+                return self.model(model) if model.accepts(obj) else self.opaque
+            if issubclass(model, Record) and cls is not types.GeneratorType:
+                return self.model(chosen) if (chosen := model.model_for(obj)) else self.opaque
+        if parts := bound_parts(obj):
+            return self.bound(parts[0])
+        if cls is types.FunctionType and not constant and "<" in obj.__qualname__ and obj not in self.definitions:
+            try:  # each row has its own
+                return self.closure(self.definition(obj, captured=True), obj)
+            except NoSource:
+                return self.opaque
+        unbound = cls is types.BuiltinFunctionType and isinstance(obj.__self__, types.ModuleType | type | np.ufunc | None)
+        if isinstance(obj, _SINGLES) or cls is types.FunctionType or unbound:
+            return self.single(obj)
+        if (issubclass(cls, tuple) and hasattr(cls, "_fields")) or is_plain_class(cls):
+            return self._by_class.setdefault(cls, self.instance(cls))
+        return self.single(obj) if constant else self.opaque
+
+    def fields_of(self, obj: Any, kind: Kind) -> list[Any]:
+        """The fields of a live record."""
+        if kind.methods is BoundMethod:
+            return [obj.__self__]
+        if kind.methods is Closure:
+            return closure_fields(obj)
+        return list(obj if isinstance(obj, tuple) else kind.methods.pack(obj))  # type: ignore[attr-defined]
+
+
+class Observer:
+    """Finds the types of live objects, and adds what they hold to the types of attributes and contents."""
+
+    def __init__(self, kinds: Kinds) -> None:
+        self._kinds = kinds
+        self._constants: dict[int, tuple[Any, Type]] = {}
+        self._seen = collections.ChainMap[int, tuple[Any, Type]]({}, self._constants)
+
+    def state(self, obj: Any) -> Type:
+        """The type of something that a row holds."""
+        self._seen.maps[0].clear()
+        return self._type(obj, False)
+
+    def constant(self, obj: Any) -> Type:
+        """The type of something that never changes, with its value."""
+        return self._type(obj, True)
+
+    def _type(self, obj: Any, constant: bool) -> Type:
+        if known := (self._constants if constant else self._seen).get(id(obj)):
+            return known[1]
+        kind = self._kinds.of(obj, constant)
+        form = kind.form
+        if form is Form.NUMBER:
+            # A row's whole numbers and flags are often sizes and switches. A load checks that they are as compiled.
+            return (Atom(kind, Const(obj) if constant or kind.python in (int, bool) else None),)
+        if form is Form.STRING:
+            return (Atom(kind, None, (str(obj),)),)
+        if form is Form.RECORD:
+            return self._record(obj, kind, constant)
+        if form is not Form.OBJECT and form is not Form.CONTAINER:
+            return (Atom(kind, Const(obj) if constant and form is Form.BLOCK else None),)
+        constant = constant or isinstance(obj, enum.Enum)
+        atom = Atom(kind, Const(obj) if constant else None, Contents() if form is Form.CONTAINER else None)
+        (self._constants if constant else self._seen)[id(obj)] = obj, (atom,)
+        if form is Form.OBJECT:
+            for name, value in attributes_of(obj):
+                kind.slot(name)
+                kind.attributes[name].grow(widen(self._type(value, constant), keep=(int, bool)))
+        else:
+            for name, values in kind.methods.contents(obj).items():  # type: ignore[attr-defined]
+                atom.detail[name].grow(self._items(values, constant))
+        return (atom,)
+
+    def _record(self, obj: Any, kind: Kind, constant: bool) -> Type:
+        if kind is self._kinds.tuple and len(obj) > LONGEST_FLAT_TUPLE:
+            return (Atom(kind, Const(obj) if constant else None, Many(self._items(obj, constant))),)
+        fields = tuple(self._type(field, constant) for field in self._kinds.fields_of(obj, kind))
+        return (Atom(kind, None, fields if constant or kind is self._kinds.tuple else tuple(map(widen, fields))),)
+
+    def _items(self, values: Any, constant: bool) -> Type:
+        examples = {type(x) if type(x) in (float, bool) else id(x): x for x in values}
+        return join_all(widen(self._type(value, constant)) for value in examples.values())

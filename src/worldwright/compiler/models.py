@@ -1,0 +1,289 @@
+"""How the library declares what it stands in for, and the intrinsics that it is written with.
+
+Library code is Python that only the compiler runs. Its modules set `TRUSTED_BY_COMPILER`, since it indexes memory
+without checks of its own being added. The intrinsics here are declarations: `front/_intrinsics.py` compiles them.
+"""
+
+from collections.abc import Callable
+from typing import Any, NamedTuple, NoReturn, TypeAlias, TypeVar
+
+F = TypeVar("F", bound=Callable[..., Any])
+C = TypeVar("C", bound=type)
+
+Value: TypeAlias = Any  # whatever the user's code passes: the function is compiled for each type
+Static: TypeAlias = Any  # likewise, and a constant stays one, so the function is compiled for each value
+
+REPLACEMENTS: dict[int, Callable[..., Any]] = {}  # by the id of a function or class
+BY_NAME: dict[str, Callable[..., Any]] = {}  # for those of packages that may not be imported, by "package.name"
+MODELS: dict[type | str, type] = {}  # by the class, or its "package.name"
+_ORIGINALS: list[object] = []  # kept alive, so that their ids are never reused
+
+
+def replaces(*originals: object) -> Callable[[F], F]:
+    """Compile this function wherever one of `originals` is called. A string names one as "package.name"."""
+
+    def register(function: F) -> F:
+        for original in originals:
+            if isinstance(original, str):
+                BY_NAME[original] = function
+            else:
+                REPLACEMENTS[id(original)] = function
+                _ORIGINALS.append(original)
+        return function
+
+    return register
+
+
+def models(*classes: type | str) -> Callable[[C], C]:
+    """Instances of exactly these classes get this class's layout and methods."""
+
+    def register(model: C) -> C:
+        MODELS.update(dict.fromkeys(classes, model))
+        model.python = classes[0]  # type: ignore[attr-defined]
+        return model
+
+    return register
+
+
+def inline(function: F) -> F:
+    """Compile it into each caller: constants stay, and the containers that it makes are the caller's own."""
+    function.inline = True  # type: ignore[attr-defined]
+    return function
+
+
+def specialised(function: F) -> F:
+    """Compile it for each alternative of its arguments' types, so that inside each has just one."""
+    function.specialised = True  # type: ignore[attr-defined]
+    return function
+
+
+class Block:
+    """Memory on the heap: slots, each a tag and a payload, or raw bytes."""
+
+
+class Slots(NamedTuple):
+    """A block of these values, for `pack`."""
+
+    values: list[Any]
+
+
+class Raw(NamedTuple):
+    """A block of the bytes of a contiguous array, for `pack`. Equal `owner`s share one block."""
+
+    data: Any
+    owner: Any = None
+
+
+EMPTY = type("Empty", (), {"__repr__": lambda self: "EMPTY"})()  # in `Slots`, a slot with no value
+
+
+class Container:
+    """The base of a mutable model. Its annotations are its fields: `int`, `float` or `Block`.
+
+    The static methods below run in Python, and move an instance in and out of the heap.
+    """
+
+    python: Any
+
+    @staticmethod
+    def accepts(obj: Any) -> bool:
+        """Whether `obj` can be modelled. If not, it is opaque."""
+        return True
+
+    @staticmethod
+    def contents(obj: Any) -> dict[Any, Any]:
+        """The values in `obj`, by the name that `read` and `write` give their type."""
+        return {}
+
+    @staticmethod
+    def pack(obj: Any) -> tuple[Any, ...]:
+        """The fields for `obj`."""
+        raise NotImplementedError
+
+    @classmethod
+    def blank(cls) -> Any:
+        """An instance for `unpack` to fill. It exists first, so that it can contain itself."""
+        return cls.python()
+
+    @staticmethod
+    def unpack(obj: Any, *fields: Any) -> None:
+        """The inverse of `pack`. A block arrives as a list of values, or as an array of bytes."""
+        raise NotImplementedError
+
+
+class Record:
+    """The base of an immutable model, which is made with `make`. Its annotations are its fields, of any type."""
+
+    python: Any
+
+    @classmethod
+    def model_for(cls, obj: Any) -> "type[Record] | None":
+        """The class that models `obj`, or None if it is opaque."""
+        return cls
+
+    @staticmethod
+    def pack(obj: Any) -> tuple[Any, ...]:
+        raise NotImplementedError
+
+    @classmethod
+    def unpack(cls, *fields: Any) -> Any:
+        """The Python object. A record whose class leaves this out cannot be kept from step to step."""
+        raise NotImplementedError
+
+
+def _intrinsic(*args: Any) -> NoReturn:
+    raise NotImplementedError("Only the compiler calls this.")
+
+
+def new(cls: type[Any]) -> Any:
+    """A container with its fields at 0, or an instance of a user's class without attributes."""
+    _intrinsic()
+
+
+def make(cls: type[Any], *fields: Any) -> Any:
+    """A record."""
+    _intrinsic()
+
+
+def fields(record: Any) -> Any:
+    """A record's fields, as a tuple."""
+    _intrinsic()
+
+
+def slots(count: int) -> Any:
+    """A block of empty slots."""
+    _intrinsic()
+
+
+def raw(size: int) -> Any:
+    """A block of so many bytes, which are not cleared."""
+    _intrinsic()
+
+
+def size_of(block: Any) -> int:
+    """A block's size in bytes. A slot has 16."""
+    _intrinsic()
+
+
+def read(owner: Any, name: Any, block: Any, index: int) -> Any:
+    """The value in a slot. Its type is that of the container `owner`'s contents of this constant name."""
+    _intrinsic()
+
+
+def write(owner: Any, name: Any, block: Any, index: int, value: Any) -> None:
+    """Put a value in a slot, and its type among `owner`'s contents."""
+    _intrinsic()
+
+
+def read_keyed(owner: Any, key: Any, block: Any, index: int) -> Any:
+    """As `read` of "value", but of the type that was written for this key, where it is a known string."""
+    _intrinsic()
+
+
+def write_keyed(owner: Any, key: Any, block: Any, index: int, value: Any) -> None:
+    _intrinsic()
+
+
+def inherit(owner: Any, source: Any) -> None:
+    """Let `owner` hold whatever `source` holds, so that slots can be moved from the one to the other."""
+    _intrinsic()
+
+
+def move(block: Any, index: int, source: Any, source_index: int) -> None:
+    """Copy a slot, whatever it holds. `block` must be `writable`."""
+    _intrinsic()
+
+
+def writable(block: Any) -> None:
+    """Leave if rows share this block, or this container."""
+    _intrinsic()
+
+
+def load(kind: Any, block: Any, offset: int) -> Any:
+    """The number of this class at a byte offset in a block, or from an address that is given as an int."""
+    _intrinsic()
+
+
+def store(block: Any, offset: int, number: Any) -> None:
+    """The inverse of `load`. Python's int and float take 8 bytes."""
+    _intrinsic()
+
+
+def address(block: Any) -> int:
+    """Where a block's bytes lie, until the step ends."""
+    _intrinsic()
+
+
+def block_of(value: Any) -> Any:
+    """The block that holds a string, a tuple or an object."""
+    _intrinsic()
+
+
+def string_of(block: Any) -> str:
+    _intrinsic()
+
+
+def tuple_of(block: Any, owner: Any) -> Any:
+    """A block of slots as a tuple, whose items are like the "item"s of the container `owner`."""
+    _intrinsic()
+
+
+def tuple_item(items: Any, index: int) -> Any:
+    """An item of a tuple, at an index that has been checked."""
+    _intrinsic()
+
+
+def cast(kind: Any, number: Any) -> Any:
+    """`number` as another class of number, as C converts it."""
+    _intrinsic()
+
+
+def call_c(function: Any, result: Any, *arguments: Any) -> Any:
+    """Call a `Symbol` or one of LLVM's intrinsics by name. `result` is a class of number, or None."""
+    _intrinsic()
+
+
+def fold(function: Any, *arguments: Any) -> Any:
+    """Run a Python function while compiling, for each value that the arguments can have. They must be constants."""
+    _intrinsic()
+
+
+def is_constant(value: Any) -> bool:
+    _intrinsic()
+
+
+def is_fixed(value: Any) -> bool:
+    """Whether it is a tuple whose length is known while compiling."""
+    _intrinsic()
+
+
+def each(function: Any, *tuples: Any) -> Any:
+    """`tuple(map(function, *tuples))`, for tuples of known length."""
+    _intrinsic()
+
+
+def type_of(function: Any, *arguments: Any) -> Any:
+    """The class of the number that a call would give. Nothing is run."""
+    _intrinsic()
+
+
+def context(word: int) -> int:
+    """The address of a word of the running thread's context."""
+    _intrinsic()
+
+
+def root() -> Any:
+    """The object at the root of the running row's heap."""
+    _intrinsic()
+
+
+def leave(reason: str) -> NoReturn:
+    """Hand this step to the interpreter. `reason` completes "This line ...", and is a constant."""
+    _intrinsic()
+
+
+class Symbol(NamedTuple):
+    """A C function or other address in this process. Its name must mean the same in every process."""
+
+    name: str
+    address: int
