@@ -1,16 +1,15 @@
 """The kinds of one program, and the types of live Python objects."""
 
-import collections
 import enum
 import functools
 import sys
 import types
-from collections.abc import Hashable, Iterator
+from collections.abc import Callable, Hashable, Iterator
 from typing import Any
 
 import numpy as np
 
-from worldwright.compiler.models import EMPTY, MODELS, Block, Container, Raw, Record, Symbol
+from worldwright.compiler.models import EMPTY, MODELS, Block, Container, Raw, Record, Slots, Symbol
 from worldwright.compiler.source import Definition, NoSource, definition_of
 from worldwright.compiler.types import POINTERS, Atom, Const, Contents, Form, Kind, Many, Type, join_all, widen
 
@@ -18,6 +17,8 @@ NUMBERS = (bool, int, float, np.bool_, np.int8, np.int16, np.int32, np.int64, np
 NUMBERS += (np.float32, np.float64)  # type: ignore[assignment]
 SAME_NUMBERS = {np.longlong: np.int64, np.ulonglong: np.uint64, np.intc: np.int32} | {cls: cls for cls in NUMBERS}
 LONGEST_FLAT_TUPLE = 12
+EXTRAS = "(extras)"  # an object's slot for a dict of the attributes that no compiled code names
+IDENTITY = "(identity)"  # its slot for its hash, where its class defines none
 _SINGLES = (type(None), type(...), type(NotImplemented), type, types.ModuleType, np.dtype, np.ufunc, np.finfo, np.iinfo)
 _SINGLES += (Symbol, type(np.sum), type(np.r_), type(np.c_), functools._lru_cache_wrapper, types.MethodDescriptorType)  # type: ignore[assignment]
 _FOREIGN = {"numpy", "scipy", "pandas", "matplotlib", "torch", "jax", "jaxlib", "pygame", "mujoco", "numba", "PIL"}
@@ -32,8 +33,8 @@ class BoundMethod:
     """The class of a function with its first argument."""
 
 
-class Keywords(Record):
-    """The base of the library's model of `**kwargs`."""
+class Generator:
+    """The class of a generator that has not started: a token that says so, and its arguments."""
 
 
 def is_foreign(obj: Any) -> bool:
@@ -96,6 +97,7 @@ class Kinds:
 
     def __init__(self) -> None:
         self.by_tag: dict[int, Kind] = {}
+        self.on_new: Callable[[Any], None] = lambda obj: None
         self._by_key: dict[Hashable, Kind] = {}
         self._by_class: dict[type, Kind] = {}
         self.definitions: dict[Any, Definition] = {}
@@ -104,12 +106,23 @@ class Kinds:
         self.string, self.block = self._kind(str, Form.STRING, str), self._kind(Block, Form.BLOCK, Block)
         self.tuple, self.opaque = self._kind(tuple, Form.RECORD, tuple), self._kind("opaque", Form.OPAQUE, object)
         self._by_class |= {cls: self.numbers[same] for cls, same in SAME_NUMBERS.items() if cls is not int}
-        self._by_class |= {str: self.string, np.str_: self.string, tuple: self.tuple, Raw: self.block}
+        self._by_class |= {str: self.string, np.str_: self.string, tuple: self.tuple, Raw: self.block, Slots: self.block}
 
     def _kind(self, key: Hashable, form: Form, python: type, methods: type | None = None, value: Any = None) -> Kind:
         if key not in self._by_key:
             tag = 2 * len(self.by_tag) + (form in POINTERS)
             self.by_tag[tag] = self._by_key[key] = Kind(tag, form, python, methods or MODELS.get(python, python), value)
+            for obj in (python, methods, value):
+                self.on_new(obj)
+            if form is Form.OBJECT:
+                self.by_tag[tag].slot(EXTRAS)
+        return self._by_key[key]
+
+    def _transient(self, key: Hashable, python: type, methods: type, value: Any) -> Kind:
+        """Its tag is from a range of its own, since a build from the cache never makes it."""
+        if key not in self._by_key:
+            tag = 2**20 + 2 * len(self._by_key) + 1
+            self._by_key[key] = Kind(tag, Form.RECORD, python, methods, value, transient=True)
         return self._by_key[key]
 
     def single(self, obj: Any) -> Kind:
@@ -123,6 +136,7 @@ class Kinds:
             package, _, name = python.partition(".")
             python = getattr(sys.modules.get(package), name, cls)
         kind = self._kind(cls, Form.CONTAINER if issubclass(cls, Container) else Form.RECORD, python, cls)
+        kind.transient = cls.unpack.__qualname__ in ("Record.unpack", "Container.unpack")
         for base in () if kind.slots else reversed(cls.__mro__):
             for name in vars(base).get("__annotations__", {}) if base not in (Container, Record) else ():
                 kind.slot(name)
@@ -136,20 +150,19 @@ class Kinds:
             return kind
         return self._kind(cls, Form.OBJECT, cls)
 
-    def closure(self, definition: Definition, like: Any = None) -> Kind:
-        """`like` is a live function with the same code, if there is one."""
-        kind = self._kind(("closure", definition), Form.RECORD, types.FunctionType, Closure, definition)
-        kind.like = getattr(kind, "like", like)  # type: ignore[attr-defined]
-        return kind
+    def closure(self, definition: Definition) -> Kind:
+        if definition.is_library:
+            return self._transient(("closure", definition), types.FunctionType, Closure, definition)
+        return self._kind(("closure", definition), Form.RECORD, types.FunctionType, Closure, definition)
 
     def generator(self, definition: Definition) -> Kind:
-        return self._kind(("generator", definition), Form.RECORD, types.GeneratorType, value=definition)
+        return self._transient(("generator", definition), types.GeneratorType, Generator, definition)
 
     def bound(self, function: Any) -> Kind:
         return self._kind(("bound", id(function)), Form.RECORD, types.MethodType, BoundMethod, function)
 
     def keywords(self, names: tuple[str, ...]) -> Kind:
-        return self._kind(("keywords", names), Form.RECORD, dict, MODELS["kwargs"], names)
+        return self._transient(("keywords", names), dict, MODELS["kwargs"], names)
 
     def definition(self, function: types.FunctionType, captured: bool = False) -> Definition:
         key = (function.__code__, id(function.__globals__)) if captured else function
@@ -162,19 +175,19 @@ class Kinds:
         if kind := self._by_class.get(cls := type(obj)):
             return kind
         if cls is int:
-            return self.numbers[int] if -(2**63) <= obj < 2**63 else self.opaque
+            return self.numbers[int] if -(2**63) <= obj < 2**63 else self._unknown(obj, constant)
         if obj is EMPTY:
             return self.unset
         if model := MODELS.get(cls) or MODELS.get(full_name(cls)):
             if issubclass(model, Container):
-                return self.model(model) if model.accepts(obj) else self.opaque
+                return self.model(model) if model.accepts(obj) else self._unknown(obj, constant)
             if issubclass(model, Record) and cls is not types.GeneratorType:
-                return self.model(chosen) if (chosen := model.model_for(obj)) else self.opaque
+                return self.model(chosen) if (chosen := model.model_for(obj)) else self._unknown(obj, constant)
         if parts := bound_parts(obj):
             return self.bound(parts[0])
         if cls is types.FunctionType and not constant and "<" in obj.__qualname__ and obj not in self.definitions:
             try:  # each row has its own
-                return self.closure(self.definition(obj, captured=True), obj)
+                return self.closure(self.definition(obj, captured=True))
             except NoSource:
                 return self.opaque
         unbound = cls is types.BuiltinFunctionType and isinstance(obj.__self__, types.ModuleType | type | np.ufunc | None)
@@ -182,6 +195,9 @@ class Kinds:
             return self.single(obj)
         if (issubclass(cls, tuple) and hasattr(cls, "_fields")) or is_plain_class(cls):
             return self._by_class.setdefault(cls, self.instance(cls))
+        return self._unknown(obj, constant)
+
+    def _unknown(self, obj: Any, constant: bool) -> Kind:
         return self.single(obj) if constant else self.opaque
 
     def fields_of(self, obj: Any, kind: Kind) -> list[Any]:
@@ -198,12 +214,13 @@ class Observer:
 
     def __init__(self, kinds: Kinds) -> None:
         self._kinds = kinds
+        self.on_constant: Callable[[Any], None] = lambda obj: None
         self._constants: dict[int, tuple[Any, Type]] = {}
-        self._seen = collections.ChainMap[int, tuple[Any, Type]]({}, self._constants)
+        self._seen = dict[int, tuple[Any, Type]]()
 
     def state(self, obj: Any) -> Type:
         """The type of something that a row holds."""
-        self._seen.maps[0].clear()
+        self._seen = {}
         return self._type(obj, False)
 
     def constant(self, obj: Any) -> Type:
@@ -211,7 +228,7 @@ class Observer:
         return self._type(obj, True)
 
     def _type(self, obj: Any, constant: bool) -> Type:
-        if known := (self._constants if constant else self._seen).get(id(obj)):
+        if known := self._constants.get(id(obj)) or (not constant and self._seen.get(id(obj))):
             return known[1]
         kind = self._kinds.of(obj, constant)
         form = kind.form
@@ -223,10 +240,14 @@ class Observer:
         if form is Form.RECORD:
             return self._record(obj, kind, constant)
         if form is not Form.OBJECT and form is not Form.CONTAINER:
+            if constant and form is Form.BLOCK:
+                self.on_constant(obj)
             return (Atom(kind, Const(obj) if constant and form is Form.BLOCK else None),)
         constant = constant or isinstance(obj, enum.Enum)
         atom = Atom(kind, Const(obj) if constant else None, Contents() if form is Form.CONTAINER else None)
         (self._constants if constant else self._seen)[id(obj)] = obj, (atom,)
+        if constant:
+            self.on_constant(obj)
         if form is Form.OBJECT:
             for name, value in attributes_of(obj):
                 kind.slot(name)

@@ -12,7 +12,10 @@ C = TypeVar("C", bound=type)
 
 Value: TypeAlias = Any  # whatever the user's code passes: the function is compiled for each type
 Static: TypeAlias = Any  # likewise, and a constant stays one, so the function is compiled for each value
+Plain: TypeAlias = Any  # likewise, but which strings it can be is forgotten, so that fewer versions are compiled
+Untyped: TypeAlias = Any  # a container whose items the function only moves, so that one version serves all
 
+HELPERS: dict[str, Any] = {}  # what the front end itself calls, by name
 REPLACEMENTS: dict[int, Callable[..., Any]] = {}  # by the id of a function or class
 BY_NAME: dict[str, Callable[..., Any]] = {}  # for those of packages that may not be imported, by "package.name"
 MODELS: dict[type | str, type] = {}  # by the class, or its "package.name"
@@ -43,6 +46,12 @@ def models(*classes: type | str) -> Callable[[C], C]:
         return model
 
     return register
+
+
+def helper(function: F) -> F:
+    """The front end calls it by its name, for some piece of syntax."""
+    HELPERS[function.__name__] = function
+    return function
 
 
 def inline(function: F) -> F:
@@ -228,6 +237,11 @@ def tuple_of(block: Any, owner: Any) -> Any:
     _intrinsic()
 
 
+def fetch_add(address: int, amount: int) -> int:
+    """Add to a word atomically, and give what it held."""
+    _intrinsic()
+
+
 def tuple_item(items: Any, index: int) -> Any:
     """An item of a tuple, at an index that has been checked."""
     _intrinsic()
@@ -245,6 +259,21 @@ def call_c(function: Any, result: Any, *arguments: Any) -> Any:
 
 def fold(function: Any, *arguments: Any) -> Any:
     """Run a Python function while compiling, for each value that the arguments can have. They must be constants."""
+    _intrinsic()
+
+
+def alternatives(value: Any) -> Any:
+    """The classes that a value can have, as a constant tuple."""
+    _intrinsic()
+
+
+def defines(value: Any, name: str) -> bool:
+    """Whether a value's class, or its model, has this member."""
+    _intrinsic()
+
+
+def rarely(case: str) -> None:
+    """Leave here, unless an earlier build did so at this line of the user's: what follows is costly to compile."""
     _intrinsic()
 
 
@@ -267,13 +296,18 @@ def type_of(function: Any, *arguments: Any) -> Any:
     _intrinsic()
 
 
-def context(word: int) -> int:
-    """The address of a word of the running thread's context."""
+def scratch() -> int:
+    """The address of 256 bytes of the running thread's own, for the arguments of a C function."""
     _intrinsic()
 
 
 def root() -> Any:
     """The object at the root of the running row's heap."""
+    _intrinsic()
+
+
+def outside(reason: str) -> NoReturn:
+    """As `leave`, and decline the environment if its `step` can come here."""
     _intrinsic()
 
 
@@ -285,5 +319,5 @@ def leave(reason: str) -> NoReturn:
 class Symbol(NamedTuple):
     """A C function or other address in this process. Its name must mean the same in every process."""
 
-    name: str
-    address: int
+    name: str  # as `linking.address_of` understands it
+    pure: bool = False  # whether it neither reads nor writes memory

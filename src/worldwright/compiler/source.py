@@ -23,9 +23,10 @@ class Definition:
 
     node: FunctionNode
     file: str
-    globals: dict[str, Any]
+    text: str  # of the file
     owner: str  # the class whose private names it spells, or ""
-    live: Any = None  # the function, where its defaults and the variables that it closes over are constants
+    home: Any  # the live function that it is, or that it is nested in. Outer names are looked up there.
+    is_closure: bool = False  # if so, its defaults and the variables that it closes over come with each call
     captured: tuple[str, ...] = ()  # the outer variables that it is given, before its own parameters
     captured_cells: frozenset[str] = frozenset()  # those of them that come in a cell
 
@@ -42,10 +43,12 @@ class Definition:
         self.parameters = [*self.positional, *self.keyword_only, *filter(None, [self.rest, self.keywords])]
         self.with_default = self.positional[len(self.positional) - len(arguments.defaults) :]
         self.with_default += [p.arg for p, x in zip(arguments.kwonlyargs, arguments.kw_defaults, strict=True) if x]
-        self.is_library = bool(self.globals.get("TRUSTED_BY_COMPILER"))
-        self.inline = self.is_library and getattr(self.live, "inline", False)
+        self.is_library = is_library(self.home)
+        self.wraps = self.is_library and self.home.__globals__.get("WRAPS_INTEGERS", False)
+        self.marks = vars(self.home) if self.is_library and not self.is_closure else {}
+        self.inline = self.marks.get("inline", self.is_library and self.is_closure)
         annotated = (*arguments.posonlyargs, *arguments.args, *arguments.kwonlyargs) if self.is_library else ()
-        self.static = {p.arg for p in annotated if getattr(p.annotation, "id", "") == "Static"}
+        self.annotations = {p.arg: getattr(p.annotation, "id", "") for p in annotated}
         own = list(_own_nodes(self.body))
         self.is_generator = any(isinstance(node, ast.Yield | ast.YieldFrom) for node in own)
         self.declared_global = {name for node in own if isinstance(node, ast.Global) for name in node.names}
@@ -56,6 +59,26 @@ class Definition:
 
     def __repr__(self) -> str:
         return self.name
+
+    def nested(self, line: int, column: int, captured: tuple[str, ...], cells: tuple[str, ...]) -> "Definition":
+        """The function, lambda or generator expression that starts at this place in this one."""
+        node: Any = self._nested[line, column]
+        node = generator_function(node) if isinstance(node, ast.GeneratorExp) else node
+        return Definition(node, self.file, self.text, self.owner, self.home, True, captured, frozenset(cells))
+
+    @functools.cached_property
+    def _nested(self) -> dict[tuple[int, int], ast.AST]:
+        return {(n.lineno, n.col_offset): n for part in self.body for n in ast.walk(part) if isinstance(n, _NESTED)}
+
+    def code(self) -> types.CodeType | None:
+        """Python's code for it."""
+        first = min(part.lineno for part in (self.node, *getattr(self.node, "decorator_list", ())))
+        found = [c for c in _codes(self.home.__code__) if (c.co_firstlineno, c.co_name) == (first, self.name)]
+        return next((code for code in found if len(found) == 1 or _spans(self.node, code)), None)
+
+
+def is_library(function: Any) -> bool:
+    return bool(getattr(function, "__globals__", {}).get("TRUSTED_BY_COMPILER"))
 
 
 def assigned(body: list[ast.stmt] | ast.AST) -> set[str]:
@@ -132,37 +155,52 @@ def comprehension_loops(clauses: list[ast.comprehension], innermost: ast.stmt, a
 def definition_of(function: types.FunctionType, captured: bool = False) -> Definition:
     """With `captured`, its closure and defaults are not constants, but come with each call."""
     code = function.__code__
-    linecache.checkcache(code.co_filename)
-    text = "".join(linecache.getlines(code.co_filename, function.__globals__))
+    text = _library_text(code.co_filename) if is_library(function) else _text(code.co_filename, function.__globals__)
     candidates = _functions(text).get((code.co_firstlineno, code.co_name), []) if text else []
     if len(candidates) > 1:  # lambdas on one line: take the smallest whose body holds every instruction
-        spots = [(line, start) for line, _, start, stop in code.co_positions() if line and (start or stop)]
-        candidates = [pair for pair in candidates if all(_holds(pair[0].body, *spot) for spot in spots)][-1:]
+        candidates = [pair for pair in candidates if _spans(pair[0], code)][-1:]
     if not candidates:
         raise NoSource(f"the source of {function.__qualname__} cannot be found. Define it in a file")
-    if not function.__globals__.get("TRUSTED_BY_COMPILER") and _outline(code) not in _outlines(text):
+    if not is_library(function) and _outline(code) not in _outlines(text):
         raise NoSource(f"{code.co_filename} has changed since {function.__qualname__} was defined. Import it again")
     node, owner = candidates[0]
-    if captured:
-        return Definition(node, code.co_filename, function.__globals__, owner, None, code.co_freevars, frozenset(code.co_freevars))
-    return Definition(node, code.co_filename, function.__globals__, owner, function)
+    free = code.co_freevars if captured else ()
+    return Definition(node, code.co_filename, text, owner, function, captured, free, frozenset(free))
 
 
-def _holds(node: Any, line: int, column: int | None) -> bool:
-    return (node.lineno, node.col_offset) <= (line, column or 0) <= (node.end_lineno, node.end_col_offset)
+def _text(file: str, module: dict[str, Any] | None = None) -> str:
+    linecache.checkcache(file)
+    return "".join(linecache.getlines(file, module))
+
+
+_library_text = functools.cache(_text)
+
+
+def _spans(function: Any, code: types.CodeType) -> bool:
+    """Whether a lambda's body holds every instruction of `code`."""
+    body = function.body
+    spots = [(line, start or 0) for line, _, start, stop in code.co_positions() if line and (start or stop)]
+    return all((body.lineno, body.col_offset) <= spot <= (body.end_lineno, body.end_col_offset) for spot in spots)
+
+
+def _codes(code: types.CodeType) -> Iterator[types.CodeType]:
+    yield code
+    for inner in code.co_consts:
+        yield from _codes(inner) if isinstance(inner, types.CodeType) else ()
 
 
 @functools.lru_cache(maxsize=256)
 def _functions(text: str) -> dict[tuple[int, str], list[tuple[FunctionNode, str]]]:
     """By first line and name: each function, with the class that it is in."""
     found: dict[tuple[int, str], list[tuple[FunctionNode, str]]] = {}
+    lambdas = "lambda" in text and "TRUSTED_BY_COMPILER" not in text  # the library's are all within its functions
 
     def visit(node: ast.AST, owner: str) -> None:
         if isinstance(node, FunctionNode):
             first = min(part.lineno for part in (node, *getattr(node, "decorator_list", ())))
             found.setdefault((first, getattr(node, "name", "<lambda>")), []).append((node, owner))
         for child in ast.iter_child_nodes(node):
-            if "lambda" in text or not isinstance(child, ast.expr):
+            if lambdas or not isinstance(child, ast.expr):
                 visit(child, node.name if isinstance(node, ast.ClassDef) else owner)
 
     try:
@@ -174,12 +212,8 @@ def _functions(text: str) -> dict[tuple[int, str], list[tuple[FunctionNode, str]
 
 @functools.lru_cache(maxsize=256)
 def _outlines(text: str) -> set[str]:
-    def below(code: types.CodeType) -> Iterator[str]:
-        yield _outline(code)
-        for inner in code.co_consts:
-            yield from below(inner) if isinstance(inner, types.CodeType) else ()
-
-    return set(below(compile(text, "<source>", "exec", ast.PyCF_ALLOW_TOP_LEVEL_AWAIT, dont_inherit=True)))
+    module = compile(text, "<source>", "exec", ast.PyCF_ALLOW_TOP_LEVEL_AWAIT, dont_inherit=True)
+    return set(map(_outline, _codes(module)))
 
 
 def _outline(code: types.CodeType) -> str:

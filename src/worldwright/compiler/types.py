@@ -70,6 +70,7 @@ class Kind:
     value: Any = None  # a SINGLE's value, or the function of a closure, a generator or a bound method
     slots: dict[str, int] = dataclasses.field(default_factory=dict)  # an OBJECT's or a CONTAINER's layout
     attributes: Cells = dataclasses.field(default_factory=Cells)  # an OBJECT's
+    transient: bool = False  # whether its values live within a step only, having no form in Python
 
     def slot(self, name: str) -> int:
         return self.slots.setdefault(name, len(self.slots))
@@ -132,6 +133,15 @@ class Many(NamedTuple):
 
     item: "Type"
 
+    def __eq__(self, other: object) -> bool:  # as a plain tuple it would equal the fields of a tuple of one
+        return type(other) is Many and self.item == other.item
+
+    def __ne__(self, other: object) -> bool:
+        return not self == other
+
+    def __hash__(self) -> int:
+        return hash(self.item)
+
 
 class Atom(NamedTuple):
     """One alternative of a type."""
@@ -160,6 +170,17 @@ Type = tuple[Atom, ...]  # in the order of their tags. The empty type has no val
 
 def show(type_: Type) -> str:
     return " | ".join(map(repr, type_)) or "nothing"
+
+
+def signature(type_: Type) -> str:
+    """All that code may assume of a type without a check, in words that are the same in every process."""
+
+    def of(atom: Atom) -> str:
+        if atom.kind.form is Form.RECORD:
+            return f"{atom.kind.tag}({';'.join(map(signature, atom.detail))})"
+        return f"{atom.kind.tag}:{atom!r}" if atom.kind.form in (Form.NUMBER, Form.STRING) else str(atom.kind.tag)
+
+    return "|".join(map(of, type_))
 
 
 def join(first: Type, second: Type) -> Type:
@@ -211,12 +232,23 @@ def _canonical_atom(atom: Atom) -> Atom:
 
 
 def widen(type_: Type, keep: tuple[type, ...] = ()) -> Type:
-    """`type_` without its constants, but for strings and numbers of the classes to `keep`."""
+    """`type_` without its constants, but for strings, and numbers of the classes to `keep` outside records."""
 
     def atom_of(atom: Atom) -> Atom:
         if atom.is_flat:
-            return Atom(atom.kind, None, tuple(widen(field, keep) for field in atom.detail))
+            return Atom(atom.kind, None, tuple(map(widen, atom.detail)))
         return atom if atom.const is None or atom.kind.python in keep else Atom(atom.kind, None, atom.detail)
+
+    return tuple(map(atom_of, type_))
+
+
+def plain(type_: Type) -> Type:
+    """`type_` without any constants, or lists of strings."""
+
+    def atom_of(atom: Atom) -> Atom:
+        if atom.is_flat:
+            return Atom(atom.kind, None, tuple(map(plain, atom.detail)))
+        return Atom(atom.kind, None, None if atom.kind.form is Form.STRING else atom.detail)
 
     return tuple(map(atom_of, type_))
 

@@ -1,21 +1,27 @@
 """Values and memory: constants, boxing, loads that check their tag, and stores that the collector hears of."""
 
+import functools
 import struct
 from typing import Any
 
 from worldwright.compiler import layout
 from worldwright.compiler.front._builder import UNLIKELY, Builder, Val, double_text, is_double, register_types
-from worldwright.compiler.types import Atom, Form, Kind, Many, Type, join_all, show, widen
+from worldwright.compiler.types import Atom, Form, Kind, Many, Type, join_all, widen
 
 NOT_CONSTANT: Any = object()
 SHARED_WRITE = "changes an object that all rows share. Keep it on the instance, as in self.x = copy.deepcopy(x)"
-# What a store may overwrite: LLVM keeps the other kinds of memory in registers across it.
-SLOTS, BYTES, CONTEXT = "!tbaa !2", "!tbaa !3", "!tbaa !4"
+# What a store may overwrite: LLVM keeps the other kinds of memory in registers across it. Each attribute is one more.
+SLOTS, BYTES, CONTEXT, HEADER = "!tbaa !2", "!tbaa !3", "!tbaa !4", "!tbaa !8"
+FIRST_ALIAS = 100
 
 
 class Memory(Builder):
     def constant(self, obj: Any) -> Val:
-        return Val(self.solver.observer.constant(obj))
+        literal = type(obj) in (bool, float, str) or (type(obj) is int and abs(obj) < 2**63)
+        return Val(self.solver.observer.constant(obj) if literal else self.solver.reads.ask("constant", obj))
+
+    def alias(self, name: str) -> str:
+        return f"!tbaa !{FIRST_ALIAS + 2 * self.solver.aliases[name]}"
 
     def known(self, value: Val) -> Any:
         """The Python object that `value` always is, or NOT_CONSTANT."""
@@ -68,7 +74,7 @@ class Memory(Builder):
         return self.static(self.known(value)) if atom.kind.tag & 1 else "0"
 
     def static(self, obj: Any) -> str:
-        return self.emit(f"add i64 {self.context_word(layout.STATICS, invariant=True)}, {self.solver.heap.static(obj)}")
+        return self.emit(f"add i64 {self.context_word(layout.STATICS, invariant=True)}, <static {self.solver.static(obj)}>")
 
     def tagged(self, value: Val) -> tuple[str, str]:
         """A value as a slot holds it."""
@@ -96,16 +102,15 @@ class Memory(Builder):
         type_: Type = (atom,)
         if atom.is_flat:
             if atom.kind is self.kinds.tuple:
-                size = self.emit(f"load i64, ptr {self.pointer(payload)}, {SLOTS}")
-                wrong = self.emit(f"icmp ne i64 {size}, {layout.SLOT * len(atom.detail)}")
-                self.leave_if(wrong, "meets a tuple of a length that was not foreseen")
+                wrong = self.emit(f"icmp ne i64 {self.size_of(payload)}, {layout.SLOT * len(atom.detail)}")
+                self.leave_if(wrong, UNFORESEEN)
             trusted = getattr(atom.kind.methods, "fixed_fields", False)
             return self.record(atom.kind, [self.load(payload, i, own, trusted) for i, own in enumerate(atom.detail)])
         if register_types(type_):
             return Val(type_, (self.emit(f"bitcast i64 {payload} to double") if is_double(atom) else payload,))
         if atom.kind.form not in (Form.SINGLE, Form.UNSET):
             changed = self.emit(f"icmp ne i64 {payload}, {self.tagged(Val(type_))[1]}")
-            self.leave_if(changed, "meets a value that was taken for a constant, and has changed")
+            self.leave_if(changed, UNFORESEEN)
         return Val(type_)
 
     def _boxed(self, record: Val) -> str:
@@ -122,6 +127,9 @@ class Memory(Builder):
         if not items.atom.is_flat:
             return items
         return Val((Atom(self.kinds.tuple, None, Many(widen(join_all(items.atom.detail)))),), (self.reg(self.make_tuple(self.fields(items))),))
+
+    def size_of(self, block: str) -> str:
+        return self.emit(f"load i64, ptr {self.pointer(block)}, {HEADER}")
 
     def pointer(self, address: str, offset: int | str = 0) -> str:
         start = self.emit(f"inttoptr i64 {address} to ptr")
@@ -151,55 +159,55 @@ class Memory(Builder):
         self.do(f"call void @llvm.memset.p0.i64(ptr align 16 {self.pointer(block, layout.HEADER)}, i8 0, i64 {size}, i1 0)")
 
     def burn_fuel(self) -> None:
-        self.leave_if(self.emit("call i1 @burn(ptr %context)"), "runs for longer than a compiled step may")
+        self.leave_if(self.emit("call i1 @burn(ptr %context)"), TOO_LONG)
 
     def slot_address(self, block: str, index: int | str) -> str:
         if isinstance(index, int):
             return self.pointer(block, layout.HEADER + layout.SLOT * index)
         return self.emit(f"getelementptr [2 x i64], ptr {self.pointer(block, layout.HEADER)}, i64 {index}")
 
-    def load_slot(self, slot: str) -> tuple[str, str]:
-        tag = self.emit(f"load i64, ptr {slot}, {SLOTS}")
-        return tag, self.emit(f"load i64, ptr {self.emit(f'getelementptr i8, ptr {slot}, i64 8')}, {SLOTS}")
+    def load_slot(self, slot: str, alias: str = SLOTS) -> tuple[str, str]:
+        tag = self.emit(f"load i64, ptr {slot}, {alias}")
+        return tag, self.emit(f"load i64, ptr {self.emit(f'getelementptr i8, ptr {slot}, i64 8')}, {alias}")
 
-    def load(self, block: str, index: int | str, type_: Type, trusted: bool = False) -> Val:
+    def load(self, block: str, index: int | str, type_: Type, trusted: bool = False, alias: str = SLOTS) -> Val:
         """The value in a slot, which must be of this type unless the library is `trusted` to have made it so."""
         if not type_:
-            self.leave("reads a value of which no example was seen")
-        if trusted and len(type_) == 1 and not type_[0].is_flat:
+            self.leave(UNFORESEEN)
+        if trusted and len(type_) == 1:
             slot = self.pointer(block, layout.HEADER + layout.SLOT * int(index) + 8)
-            return self.unbox(type_[0], self.emit(f"load i64, ptr {slot}, {SLOTS}"))
-        tag, payload = self.load_slot(self.slot_address(block, index))
+            return self.unbox(type_[0], self.emit(f"load i64, ptr {slot}, {alias}"))
+        tag, payload = self.load_slot(self.slot_address(block, index), alias)
         if not trusted:
-            rest, unforeseen = self.new_block(), self._failure(str(self.solver.reason(UNFORESEEN)))
-            cases = " ".join(f"i64 {atom.kind.tag}, label %{rest.name}" for atom in type_)
-            self.end(f"switch i64 {tag}, label %{unforeseen.name} [{cases}], !prof !{self.solver.weights(len(type_))}")
-            self.block = rest
+            others = [self.emit(f"icmp ne i64 {tag}, {atom.kind.tag}") for atom in type_]
+            self.leave_if(functools.reduce(lambda a, b: self.emit(f"and i1 {a}, {b}"), others), UNFORESEEN)
         return Val(type_, (tag, payload)) if len(type_) > 1 else self.unbox(type_[0], payload)
 
     def check_writable(self, block: str) -> None:
-        flags = self.emit(f"load i64, ptr {self.pointer(block, 8)}, {SLOTS}")
+        flags = self.emit(f"load i64, ptr {self.pointer(block, 8)}, {HEADER}")
         self.leave_if(self.emit(f"icmp uge i64 {flags}, {layout.SHARED}"), SHARED_WRITE)
 
-    def store(self, block: str, index: int | str, value: Val) -> None:
+    def store(self, block: str, index: int | str, value: Val, alias: str = SLOTS) -> None:
         tag, payload = self.tagged(value)
-        self.store_slot(self.slot_address(block, index), tag, payload, any(atom.kind.tag & 1 for atom in value.type))
+        may_point = any(atom.kind.tag & 1 and (value.regs or atom.is_flat) for atom in value.type)
+        self.store_slot(self.slot_address(block, index), tag, payload, may_point, alias)
 
-    def store_slot(self, slot: str, tag: str, payload: str, may_point: bool) -> None:
-        self._put(slot, tag, payload)
+    def store_slot(self, slot: str, tag: str, payload: str, may_point: bool, alias: str = SLOTS) -> None:
+        self._put(slot, tag, payload, alias)
         if may_point:
             self.effects += 1
             self.do(f"call void @remember(ptr %context, ptr {slot}, i64 {payload})")
 
-    def _put(self, slot: str, tag: str, payload: str) -> None:
-        self.do(f"store i64 {tag}, ptr {slot}, {SLOTS}")
-        self.do(f"store i64 {payload}, ptr {self.emit(f'getelementptr i8, ptr {slot}, i64 8')}, {SLOTS}")
+    def _put(self, slot: str, tag: str, payload: str, alias: str = SLOTS) -> None:
+        self.do(f"store i64 {tag}, ptr {slot}, {alias}")
+        self.do(f"store i64 {payload}, ptr {self.emit(f'getelementptr i8, ptr {slot}, i64 8')}, {alias}")
 
     def describe(self, value: Val) -> str:
-        return show(tuple(atom._replace(const=None) for atom in value.type))
+        return " or ".join(dict.fromkeys(atom.kind.python.__name__ for atom in value.type))
 
 
 UNFORESEEN = "meets a type of value that was not foreseen"
+TOO_LONG = "runs for longer than a compiled step may"
 # What every module has. A payload that only looks like an address in the nursery is remembered too, and then ignored.
 PRELUDE = f"""
 define internal i64 @allocate(ptr noalias %context, i64 %size, i64 %flags) alwaysinline nounwind {{
@@ -209,9 +217,9 @@ define internal i64 @allocate(ptr noalias %context, i64 %size, i64 %flags) alway
 %next = add i64 %top, %whole
 store i64 %next, ptr %context, {CONTEXT}
 %header = inttoptr i64 %top to ptr
-store i64 %size, ptr %header, {SLOTS}
+store i64 %size, ptr %header, {HEADER}
 %second = getelementptr i8, ptr %header, i64 8
-store i64 %flags, ptr %second, {SLOTS}
+store i64 %flags, ptr %second, {HEADER}
 ret i64 %top
 }}
 define internal i1 @burn(ptr noalias %context) alwaysinline nounwind {{
@@ -260,4 +268,6 @@ ret void
 !5 = !{{!"slots", !1, i64 0}}
 !6 = !{{!"bytes", !1, i64 0}}
 !7 = !{{!"context", !1, i64 0}}
+!8 = !{{!9, !9, i64 0}}
+!9 = !{{!"headers", !1, i64 0}}
 """

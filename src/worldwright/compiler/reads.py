@@ -1,0 +1,194 @@
+"""Everything that compiling reads from live Python, in a log that another process can replay.
+
+If each question has the same answer there, the machine code is the same, so it can come from the cache.
+"""
+
+import functools
+import hashlib
+import importlib
+import sys
+import types
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from worldwright.compiler.kinds import Kinds, Observer
+from worldwright.compiler.source import Definition
+from worldwright.compiler.types import Kind, signature
+
+MISSING: Any = type("Missing", (), {})()
+_PLAIN = (type(None), bool, int, str)
+_BINDINGS = ("variable", "attribute", "lookup")
+
+
+class Stale(Exception):
+    """A question has another answer than when it was logged."""
+
+
+def lookup(cls: type, name: str, after: type | None = None) -> Any:
+    """What a class or its bases define under a name. With `after`, only the bases that `super()` would try."""
+    bases = cls.__mro__[cls.__mro__.index(after) + 1 :] if after else cls.__mro__
+    return next((vars(base)[name] for base in bases if name in vars(base)), MISSING)
+
+
+def variable(function: types.FunctionType, name: str) -> Any:
+    """A name that a function takes from its closure, its module or the built-ins."""
+    if name in (free := function.__code__.co_freevars):
+        try:
+            return function.__closure__[free.index(name)].cell_contents  # type: ignore[index]
+        except ValueError:
+            return MISSING
+    return function.__globals__.get(name, function.__builtins__.get(name, MISSING))  # type: ignore[attr-defined]
+
+
+def default(function: types.FunctionType, name: str) -> Any:
+    code, given = function.__code__, function.__defaults__ or ()
+    names = code.co_varnames[code.co_argcount - len(given) : code.co_argcount]
+    return (dict(zip(names, given, strict=True)) | (function.__kwdefaults__ or {}))[name]
+
+
+class Reads:
+    def __init__(self, kinds: Kinds, observer: Observer) -> None:
+        self._questions: dict[str, Callable[..., Any]] = {
+            "variable": variable,
+            "default": default,
+            "attribute": lambda obj, name: getattr(obj, name, MISSING),
+            "lookup": lookup,
+            "call": lambda function, *arguments: function(*arguments),
+            "import": importlib.import_module,
+            "constant": observer.constant,
+            "definition": kinds.definition,
+            "nested": Definition.nested,
+            "kind": lambda method, *arguments: getattr(kinds, method)(*arguments),
+        }
+        self.log: list[Any] | None = []  # None once something was read that cannot be named
+        self._objects: list[Any] = []
+        self._numbers: dict[int, int] = {}
+        self._answers: dict[Any, tuple[Any, Any]] = {}
+        self._bindings: list[tuple[Callable[..., Any], tuple[Any, ...], Any]] = []
+        kinds.on_new = observer.on_constant = self.know
+        self.know(MISSING)
+
+    def know(self, obj: Any) -> None:
+        """Number an object, so that later questions can name it."""
+        if type(obj) not in _PLAIN and id(obj) not in self._numbers:
+            self._numbers[id(obj)] = len(self._objects)
+            self._objects.append(obj)
+            for part in obj if isinstance(obj, tuple) and len(obj) < 64 else ():
+                self.know(part)
+
+    def ask(self, question: str, *arguments: Any) -> Any:
+        key = (question, *((type(x), x) if type(x) in _PLAIN else id(x) for x in arguments))
+        if key not in self._answers:
+            try:
+                names = [self.name(argument) for argument in arguments]
+            except LookupError:
+                names, self.log = [], None
+            answer, mark = self._answer(question, arguments)
+            self._answers[key] = answer, arguments  # the arguments stay alive, so their ids are not reused
+            if self.log is not None:
+                self.log.append([question, names, mark])
+        return self._answers[key][0]
+
+    def replay(self, log: list[Any]) -> None:
+        for question, names, mark in log:
+            try:
+                same = self._answer(question, tuple(map(self.named, names)))[1] == mark
+            except Exception as error:
+                raise Stale from error
+            if not same:
+                raise Stale
+
+    def changed(self) -> str | None:
+        """The name of a global or a class attribute that now has another value than was compiled in."""
+        for question, arguments, answer in self._bindings:
+            if (now := question(*arguments)) is not answer and not _same_literal(now, answer):
+                return str(arguments[1])
+        return None
+
+    def _answer(self, question: str, arguments: tuple[Any, ...]) -> tuple[Any, Any]:
+        answer = self._questions[question](*arguments)
+        if question == "constant":
+            return answer, signature(answer)
+        mark = self._fingerprint(answer)
+        self.know(answer)
+        is_data = not (callable(answer) or isinstance(answer, types.ModuleType) or hasattr(answer, "__get__"))
+        if question in _BINDINGS and is_data and answer is not MISSING and not _is_ours(arguments[0]):
+            if (again := self._questions[question](*arguments)) is answer or _same_literal(again, answer):
+                self._bindings.append((self._questions[question], arguments, answer))
+        return answer, mark
+
+    def _fingerprint(self, answer: Any) -> Any:
+        if isinstance(answer, Definition):
+            return [answer.name, answer.node.lineno, answer.node.col_offset, _digest(answer.text)]
+        if isinstance(answer, Kind):
+            return answer.tag
+        if isinstance(answer, type):
+            return [base.__qualname__ for base in answer.__mro__]
+        if isinstance(answer, tuple):
+            return [type(answer).__qualname__, *map(self._fingerprint, answer)]
+        try:
+            return self.name(answer)
+        except LookupError:
+            return [type(answer).__qualname__, str(getattr(answer, "__qualname__", ""))]
+
+    def name(self, obj: Any) -> Any:
+        """How the log names an object. It raises LookupError if there is no way to."""
+        cls = type(obj)
+        if cls in _PLAIN:
+            return obj
+        if cls is float or isinstance(obj, np.number | np.bool_):
+            return ["number", cls.__name__, np.array(obj).tobytes().hex()]
+        if isinstance(obj, np.dtype) and obj.kind != "V":
+            return ["dtype", obj.str]
+        if cls is bytes:
+            return ["bytes", obj.hex()]
+        if cls is tuple and len(obj) < 64:
+            return ["tuple", *map(self.name, obj)]
+        if cls is slice or cls is range:
+            return [cls.__name__, *map(self.name, (obj.start, obj.stop, obj.step))]
+        if id(obj) in self._numbers:
+            return ["known", self._numbers[id(obj)]]
+        name = ["named", "builtins", "Ellipsis"] if obj is ... else ["named", *_home(obj)]
+        if self.named(name) is not obj:
+            raise LookupError
+        return name
+
+    def named(self, name: Any) -> Any:
+        match name:
+            case ["number", cls, digits]:
+                number = np.frombuffer(bytes.fromhex(digits), cls)[0]
+                return float(number) if cls == "float" else number
+            case ["dtype", code]:
+                return np.dtype(code)
+            case ["bytes", digits]:
+                return bytes.fromhex(digits)
+            case ["tuple", *parts]:
+                return tuple(map(self.named, parts))
+            case ["slice" | "range" as cls, *parts]:
+                return (slice if cls == "slice" else range)(*map(self.named, parts))
+            case ["known", number]:
+                return self._objects[number]
+            case ["named", module, path]:
+                return functools.reduce(lambda obj, part: getattr(obj, part, None), path.split("."), sys.modules[module])
+        return name
+
+
+def _home(obj: Any) -> tuple[str, str]:
+    return str(getattr(obj, "__module__", "")), str(getattr(obj, "__qualname__", ""))
+
+
+def _same_literal(a: Any, b: Any) -> bool:
+    return type(a) is type(b) and isinstance(a, int | float | str | np.generic) and bool(a == b)
+
+
+def _is_ours(obj: Any) -> bool:
+    """Whether it belongs to the compiler or to NumPy, whose constants nobody changes."""
+    home = obj.__name__ if isinstance(obj, types.ModuleType) else _home(obj)[0]
+    return home.startswith(("worldwright.compiler", "numpy")) or home in sys.stdlib_module_names
+
+
+@functools.lru_cache(maxsize=256)
+def _digest(text: str) -> str:
+    return hashlib.sha256(text.encode(errors="replace")).hexdigest()[:24]
