@@ -15,6 +15,13 @@ MOST_PASSES = 20_000  # over any function, in all
 MOST_NESTED = 8  # calls of one function within itself that get types of their own
 
 
+class Numbering(dict[Any, int]):
+    """Numbers its keys as they come."""
+
+    def __missing__(self, key: Any) -> int:
+        return self.setdefault(key, len(self))
+
+
 class Place(NamedTuple):
     """A line of the user's code."""
 
@@ -44,15 +51,23 @@ class Instance:
     result: Cell = dataclasses.field(default_factory=Cell)
     dirty: bool = True  # whether a type that it was compiled for has grown since
     can_fail: bool = False
+    has_effects: bool = False  # whether it allocates, or stores pointers
     text: str = ""
     parameters: list[str] = dataclasses.field(default_factory=list)  # LLVM's types
     callees: list["Instance"] = dataclasses.field(default_factory=list)
     outside: list[tuple[Place | None, str]] = dataclasses.field(default_factory=list)  # lines that reach outside
     loop_types: dict[Hashable, Type] = dataclasses.field(default_factory=dict)
+    paths: Numbering = dataclasses.field(default_factory=Numbering)  # of the functions that are inlined in it
     sites: dict[Hashable, Contents] = dataclasses.field(default_factory=dict)  # of the containers that it makes
 
     def __repr__(self) -> str:
         return f"{self.definition}({', '.join(map(show, self.types))}) -> {show(self.result.type)}"
+
+    def learn(self, can_fail: bool, has_effects: bool) -> None:
+        if can_fail > self.can_fail or has_effects > self.has_effects:
+            self.can_fail, self.has_effects = self.can_fail or can_fail, self.has_effects or has_effects
+            for reader in self.result.readers:
+                reader.dirty = True
 
     def reachable(self) -> list["Instance"]:
         """Itself and all that it calls, callees first."""
@@ -67,13 +82,6 @@ class Instance:
         return list(found)
 
 
-class Numbering(dict[Any, int]):
-    """Numbers its keys as they come."""
-
-    def __missing__(self, key: Any) -> int:
-        return self.setdefault(key, len(self))
-
-
 class Solver:
     """Compiles each function when it is first called, and again whenever a type that it read has grown."""
 
@@ -82,7 +90,7 @@ class Solver:
         self.observer = Observer(self.kinds)
         self.reads = Reads(self.kinds, self.observer)
         self.root: Type = ()  # of the object at the root of a row's heap
-        self.needed: set[tuple[Place | None, str]] = set()  # rare cases that were met, and so are compiled
+        self.needed: set[str] = set()  # rare cases that were met, and so are compiled
         self.sites, self.reasons, self.exceptions = Numbering({None: 0}), Numbering(), Numbering({None: 0})
         self.aliases, self.catches = Numbering(), Numbering()
         self.statics: list[Any] = []
@@ -92,6 +100,7 @@ class Solver:
         self._instances: dict[Hashable, Instance] = {}
         self._active: list[Instance] = []
         self._passes = 0
+        self._interned: dict[Hashable, Any] = {}
 
     def site(self, place: Place | None) -> int:
         return self.sites[place]
@@ -106,6 +115,15 @@ class Solver:
             self.statics.append(obj)
         return number
 
+    def interned(self, value: Hashable) -> Any:
+        """The first object that was equal to `value`, so that a question about it is asked once."""
+        return self._interned.setdefault(value, value)
+
+    def nested(self, outer: Definition, *where: Any) -> Definition:
+        if (key := (outer, *where)) not in self._interned:
+            self._interned[key] = outer.nested(*where) if outer.is_library else self.reads.ask("nested", outer, *where)
+        return self._interned[key]
+
     def decline(self, place: Place | None, reason: str) -> NoReturn:
         raise Declined(place, reason)
 
@@ -113,7 +131,9 @@ class Solver:
         types = self._bounded(definition, tuple(map(canonical, types)), place)
         if (key := (definition, types)) not in self._instances:
             self._instances[key] = Instance(definition, types, len(self._instances))
-        if (instance := self._instances[key]) not in self._active:
+        if (instance := self._instances[key]) in self._active:
+            instance.learn(can_fail=True, has_effects=True)  # recursion is counted and burns fuel
+        elif instance.dirty:
             self._compile(instance)
         return instance
 

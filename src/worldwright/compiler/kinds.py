@@ -2,6 +2,7 @@
 
 import enum
 import functools
+import logging
 import sys
 import types
 from collections.abc import Callable, Hashable, Iterator
@@ -20,7 +21,7 @@ LONGEST_FLAT_TUPLE = 12
 EXTRAS = "(extras)"  # an object's slot for a dict of the attributes that no compiled code names
 IDENTITY = "(identity)"  # its slot for its hash, where its class defines none
 _SINGLES = (type(None), type(...), type(NotImplemented), type, types.ModuleType, np.dtype, np.ufunc, np.finfo, np.iinfo)
-_SINGLES += (Symbol, type(np.sum), type(np.r_), type(np.c_), functools._lru_cache_wrapper, types.MethodDescriptorType)  # type: ignore[assignment]
+_SINGLES += (logging.Logger, Symbol, type(np.sum), type(np.r_), type(np.c_), functools._lru_cache_wrapper, types.MethodDescriptorType)  # type: ignore[assignment]
 _FOREIGN = {"numpy", "scipy", "pandas", "matplotlib", "torch", "jax", "jaxlib", "pygame", "mujoco", "numba", "PIL"}
 _HEAP_TYPE = 1 << 9
 
@@ -40,7 +41,7 @@ class Generator:
 def is_foreign(obj: Any) -> bool:
     """Whether it comes from a package whose own source we never compile: the library stands in for those."""
     package = str(getattr(obj, "__module__", "")).partition(".")[0]
-    return package in _FOREIGN or (package in sys.stdlib_module_names and package != "__main__")
+    return package in _FOREIGN or (isinstance(obj, type) and package in sys.stdlib_module_names)
 
 
 def full_name(obj: Any) -> str:
@@ -71,6 +72,12 @@ def is_plain_class(cls: type) -> bool:
         return True
     written_in_python = all(base.__flags__ & _HEAP_TYPE and "__new__" not in _native(base) for base in cls.__mro__[:-1])
     return written_in_python and not is_foreign(cls) and cls.__getattribute__ is object.__getattribute__
+
+
+def is_scalar_subclass(cls: type) -> bool:
+    """Whether it only gives a number or a string another name."""
+    own = {name for base in cls.__mro__ if base.__flags__ & _HEAP_TYPE for name in vars(base)}
+    return issubclass(cls, int | float | str) and not is_foreign(cls) and not own & {"__new__", "__init__", "_member_map_"}
 
 
 def _native(cls: type) -> set[str]:
@@ -104,7 +111,7 @@ class Kinds:
         self.unset = self._kind("unset", Form.UNSET, object)
         self.numbers = {cls: self._kind(cls, Form.NUMBER, cls, MODELS[int]) for cls in NUMBERS}
         self.string, self.block = self._kind(str, Form.STRING, str), self._kind(Block, Form.BLOCK, Block)
-        self.tuple, self.opaque = self._kind(tuple, Form.RECORD, tuple), self._kind("opaque", Form.OPAQUE, object)
+        self.tuple = self._kind(tuple, Form.RECORD, tuple)
         self._by_class |= {cls: self.numbers[same] for cls, same in SAME_NUMBERS.items() if cls is not int}
         self._by_class |= {str: self.string, np.str_: self.string, tuple: self.tuple, Raw: self.block, Slots: self.block}
 
@@ -127,7 +134,7 @@ class Kinds:
 
     def single(self, obj: Any) -> Kind:
         key = ("single", type(obj), obj if isinstance(obj, np.dtype | Symbol) else id(obj))
-        return self._kind(key, Form.SINGLE, type(obj), MODELS.get(type(obj), object), obj)
+        return self._kind(key, Form.SINGLE, type(obj), MODELS.get(type if isinstance(obj, type) else type(obj), object), obj)
 
     def model(self, cls: Any) -> Kind:
         """The kind of a library class's instances."""
@@ -148,7 +155,7 @@ class Kinds:
             kind = self._kind(cls, Form.RECORD, cls)
             kind.slots = {name: i for i, name in enumerate(cls._fields)}  # type: ignore[attr-defined]
             return kind
-        return self._kind(cls, Form.OBJECT, cls)
+        return self._kind(cls, Form.RECORD if is_scalar_subclass(cls) else Form.OBJECT, cls)
 
     def closure(self, definition: Definition) -> Kind:
         if definition.is_library:
@@ -189,16 +196,16 @@ class Kinds:
             try:  # each row has its own
                 return self.closure(self.definition(obj, captured=True))
             except NoSource:
-                return self.opaque
+                return self._unknown(obj, constant)
         unbound = cls is types.BuiltinFunctionType and isinstance(obj.__self__, types.ModuleType | type | np.ufunc | None)
         if isinstance(obj, _SINGLES) or cls is types.FunctionType or unbound:
             return self.single(obj)
-        if (issubclass(cls, tuple) and hasattr(cls, "_fields")) or is_plain_class(cls):
+        if (issubclass(cls, tuple) and hasattr(cls, "_fields")) or is_scalar_subclass(cls) or is_plain_class(cls):
             return self._by_class.setdefault(cls, self.instance(cls))
         return self._unknown(obj, constant)
 
     def _unknown(self, obj: Any, constant: bool) -> Kind:
-        return self.single(obj) if constant else self.opaque
+        return self.single(obj) if constant else self._kind(("opaque", type(obj)), Form.OPAQUE, type(obj), object)
 
     def fields_of(self, obj: Any, kind: Kind) -> list[Any]:
         """The fields of a live record."""
@@ -206,6 +213,8 @@ class Kinds:
             return [obj.__self__]
         if kind.methods is Closure:
             return closure_fields(obj)
+        if isinstance(obj, int | float | str):
+            return [next(base for base in (int, float, str) if isinstance(obj, base))(obj)]
         return list(obj if isinstance(obj, tuple) else kind.methods.pack(obj))  # type: ignore[attr-defined]
 
 

@@ -23,8 +23,8 @@ STATICS = 5
 ROOT = 6
 DEPTH = 7  # of recursion
 STACK = 8  # the lowest address that recursion may reach
-SCRATCH = 16
-CONTEXT_WORDS = 48
+SCRATCH = 9  # the address of some bytes for the arguments of C functions
+CONTEXT_WORDS = 64
 
 NURSERY_BYTES = 2**28  # reserved, but touched only as far as a step needs
 SLACK_BYTES = 2**24  # past the limit, for the small blocks that are allocated between two checks of it

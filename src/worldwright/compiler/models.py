@@ -4,6 +4,7 @@ Library code is Python that only the compiler runs. Its modules set `TRUSTED_BY_
 without checks of its own being added. The intrinsics here are declarations: `front/_intrinsics.py` compiles them.
 """
 
+import dataclasses
 from collections.abc import Callable
 from typing import Any, NamedTuple, NoReturn, TypeAlias, TypeVar
 
@@ -16,6 +17,11 @@ Plain: TypeAlias = Any  # likewise, but which strings it can be is forgotten, so
 Untyped: TypeAlias = Any  # a container whose items the function only moves, so that one version serves all
 
 HELPERS: dict[str, Any] = {}  # what the front end itself calls, by name
+FOLDED: set[int] = set()  # the ids of pure functions, which are run while compiling if their arguments are constants
+ROW_COPIES: dict[int, str] = {}  # by the id of a global generator: the attribute of a row's root that holds its copy
+OUTSIDE_MODULES = {"io", "os", "posix", "nt", "socket", "subprocess", "pathlib", "shutil", "threading", "requests"}
+OUTSIDE_MODULES |= {"urllib", "http", "sqlite3", "time", "queue", "multiprocessing"}
+RARELY = "meets a rare case: "
 REPLACEMENTS: dict[int, Callable[..., Any]] = {}  # by the id of a function or class
 BY_NAME: dict[str, Callable[..., Any]] = {}  # for those of packages that may not be imported, by "package.name"
 MODELS: dict[type | str, type] = {}  # by the class, or its "package.name"
@@ -46,6 +52,31 @@ def models(*classes: type | str) -> Callable[[C], C]:
         return model
 
     return register
+
+
+def folded(*functions: object) -> None:
+    FOLDED.update(map(id, functions))
+    _ORIGINALS.extend(functions)
+
+
+def consumes(function: F) -> F:
+    """It only iterates over its arguments, once. So a list's display can be passed as a tuple."""
+    function.consumes = True  # type: ignore[attr-defined]
+    return function
+
+
+def any_number(function: F) -> F:
+    """Its `*arguments` may be a tuple whose length is not known while compiling."""
+    function.any_number = True  # type: ignore[attr-defined]
+    return function
+
+
+def is_model(cls: Any) -> bool:
+    return isinstance(cls, type) and issubclass(cls, Container | Record)
+
+
+class Unsupported(Exception):
+    """Raised by a function that `fold` runs, to leave. Its message completes "This line ..."."""
 
 
 def helper(function: F) -> F:
@@ -203,6 +234,30 @@ def move(block: Any, index: int, source: Any, source_index: int) -> None:
     _intrinsic()
 
 
+def erase(block: Any, index: int) -> None:
+    """Empty a slot."""
+    _intrinsic()
+
+
+def is_empty(block: Any, index: int) -> bool:
+    _intrinsic()
+
+
+def clone(value: Any) -> Any:
+    """A shallow copy of an object, a container's fields, or a block of bytes."""
+    _intrinsic()
+
+
+def copy_bytes(target: Any, offset: int, source: Any, source_offset: int, size: int) -> None:
+    """Between blocks or addresses, which may overlap. Slots may be copied so only into a block that is new."""
+    _intrinsic()
+
+
+def zero(block: Any) -> Any:
+    """Clear a block, and give it back."""
+    _intrinsic()
+
+
 def writable(block: Any) -> None:
     """Leave if rows share this block, or this container."""
     _intrinsic()
@@ -252,6 +307,21 @@ def cast(kind: Any, number: Any) -> Any:
     _intrinsic()
 
 
+def fitted(kind: Any, number: Any) -> Any:
+    """As `cast`, but it raises OverflowError where NumPy would for one of Python's integers."""
+    _intrinsic()
+
+
+def bits_as(kind: Any, number: Any) -> Any:
+    """The number of another class that has the same bits."""
+    _intrinsic()
+
+
+def decayed(value: Any) -> Any:
+    """The int, float or str that an instance of a subclass stands for. Any other value is given back."""
+    _intrinsic()
+
+
 def call_c(function: Any, result: Any, *arguments: Any) -> Any:
     """Call a `Symbol` or one of LLVM's intrinsics by name. `result` is a class of number, or None."""
     _intrinsic()
@@ -262,8 +332,39 @@ def fold(function: Any, *arguments: Any) -> Any:
     _intrinsic()
 
 
-def alternatives(value: Any) -> Any:
-    """The classes that a value can have, as a constant tuple."""
+def from_type(function: Any, value: Any, *arguments: Any) -> Any:
+    """As `fold`, but `function` is given an outline of `value`'s type: a tuple with an entry for each alternative.
+
+    An entry is ("fields", outline, ...) for a tuple of known length, ("items", outline) for another sequence, or a class.
+    """
+    _intrinsic()
+
+
+def model_of(value: Any) -> Any:
+    """The library's class for a value."""
+    _intrinsic()
+
+
+def keyword_names(keywords: Any) -> Any:
+    _intrinsic()
+
+
+def attribute_names(obj: Any) -> Any:
+    """Every attribute that an instance of its class may have, as a constant tuple."""
+    _intrinsic()
+
+
+def own_attribute(obj: Any, name: str, default: Any) -> Any:
+    """What the instance itself holds under a name, whatever its class defines."""
+    _intrinsic()
+
+
+def object_at(cls: Any, address: int) -> Any:
+    _intrinsic()
+
+
+def is_label(value: Any) -> bool:
+    """Whether it is one of a few strings that are known while compiling, so that `fold` can take it."""
     _intrinsic()
 
 
@@ -291,11 +392,6 @@ def each(function: Any, *tuples: Any) -> Any:
     _intrinsic()
 
 
-def type_of(function: Any, *arguments: Any) -> Any:
-    """The class of the number that a call would give. Nothing is run."""
-    _intrinsic()
-
-
 def scratch() -> int:
     """The address of 256 bytes of the running thread's own, for the arguments of a C function."""
     _intrinsic()
@@ -316,8 +412,10 @@ def leave(reason: str) -> NoReturn:
     _intrinsic()
 
 
-class Symbol(NamedTuple):
+@dataclasses.dataclass(frozen=True)
+class Symbol:
     """A C function or other address in this process. Its name must mean the same in every process."""
 
     name: str  # as `linking.address_of` understands it
     pure: bool = False  # whether it neither reads nor writes memory
+    fixed: int | None = None  # how many arguments come before the `...`, if it has one

@@ -5,7 +5,7 @@ If each question has the same answer there, the machine code is the same, so it 
 
 import functools
 import hashlib
-import importlib
+import importlib.util
 import sys
 import types
 from collections.abc import Callable
@@ -48,6 +48,11 @@ def default(function: types.FunctionType, name: str) -> Any:
     return (dict(zip(names, given, strict=True)) | (function.__kwdefaults__ or {}))[name]
 
 
+def imported(name: str, function: types.FunctionType) -> types.ModuleType | None:
+    """The module that an import within `function` names, if it has been imported."""
+    return sys.modules.get(importlib.util.resolve_name(name, function.__globals__.get("__package__") or "."))
+
+
 class Reads:
     def __init__(self, kinds: Kinds, observer: Observer) -> None:
         self._questions: dict[str, Callable[..., Any]] = {
@@ -56,7 +61,7 @@ class Reads:
             "attribute": lambda obj, name: getattr(obj, name, MISSING),
             "lookup": lookup,
             "call": lambda function, *arguments: function(*arguments),
-            "import": importlib.import_module,
+            "module": imported,
             "constant": observer.constant,
             "definition": kinds.definition,
             "nested": Definition.nested,
@@ -79,7 +84,7 @@ class Reads:
                 self.know(part)
 
     def ask(self, question: str, *arguments: Any) -> Any:
-        key = (question, *((type(x), x) if type(x) in _PLAIN else id(x) for x in arguments))
+        key = (question, *map(_key, arguments))
         if key not in self._answers:
             try:
                 names = [self.name(argument) for argument in arguments]
@@ -173,6 +178,12 @@ class Reads:
             case ["named", module, path]:
                 return functools.reduce(lambda obj, part: getattr(obj, part, None), path.split("."), sys.modules[module])
         return name
+
+
+def _key(obj: Any) -> Any:
+    if type(obj) is tuple and len(obj) < 64:
+        return tuple(map(_key, obj))
+    return (type(obj), obj) if type(obj) in _PLAIN else id(obj)
 
 
 def _home(obj: Any) -> tuple[str, str]:

@@ -4,6 +4,7 @@ import ast
 import dataclasses
 import functools
 import linecache
+import sys
 import types
 from collections.abc import Iterator
 from typing import Any
@@ -44,6 +45,8 @@ class Definition:
         self.with_default = self.positional[len(self.positional) - len(arguments.defaults) :]
         self.with_default += [p.arg for p, x in zip(arguments.kwonlyargs, arguments.kw_defaults, strict=True) if x]
         self.is_library = is_library(self.home)
+        package = str(self.home.__globals__.get("__name__")).partition(".")[0]
+        self.has_place = not self.is_library and package not in sys.stdlib_module_names  # a line that a message may name
         self.wraps = self.is_library and self.home.__globals__.get("WRAPS_INTEGERS", False)
         self.marks = vars(self.home) if self.is_library and not self.is_closure else {}
         self.inline = self.marks.get("inline", self.is_library and self.is_closure)

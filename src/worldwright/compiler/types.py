@@ -55,7 +55,12 @@ class Cell:
 
 
 class Cells(dict[Hashable, Cell]):
+    def __init__(self) -> None:
+        self.watchers: set[Reader] = set()  # those that depend on which names there are
+
     def __missing__(self, name: Hashable) -> Cell:
+        for watcher in self.watchers:
+            watcher.dirty = True
         return self.setdefault(name, Cell())
 
 
@@ -97,14 +102,17 @@ class Contents:
     def __getitem__(self, name: Hashable) -> Cell:
         return self.root._cells[name]
 
-    def names(self) -> list[Hashable]:
+    def names(self, reader: Reader | None = None) -> list[Hashable]:
+        self.root._cells.watchers.update([reader] if reader else [])
         return list(self.root._cells)
 
     def unify(self, other: "Contents") -> "Contents":
         older, newer = sorted((self.root, other.root), key=lambda contents: contents._number)
         if older is not newer:
             newer._parent = older  # the older stays, so that what was compiled for it is found again
-            for name, cell in newer._cells.items():
+            for watcher in newer._cells.watchers:
+                watcher.dirty = True
+            for name, cell in list(newer._cells.items()):
                 older[name].grow(cell.type)
                 for reader in cell.readers if canonical(older[name].type) != canonical(cell.type) else ():
                     reader.dirty = True

@@ -5,6 +5,8 @@ import struct
 from collections.abc import Callable, Hashable, Iterator
 from typing import Any, NoReturn
 
+import numpy as np
+
 from worldwright.compiler.instances import Instance, Place, Solver
 from worldwright.compiler.types import DEEPEST, Atom, Form, Type, canonical, depth, join, join_all, widen
 
@@ -59,7 +61,7 @@ class Label(list[tuple[BasicBlock, Variables, Val | None]]):
 
 
 def is_double(atom: Atom) -> bool:
-    return atom.kind.form is Form.NUMBER and atom.kind.python.__name__.startswith("float")
+    return atom.kind.form is Form.NUMBER and atom.kind.python in (float, np.float64, np.float32)
 
 
 def register_types(type_: Type) -> list[str]:
@@ -298,7 +300,7 @@ class Builder:
     def text(self, parameters: list[str], results: list[str]) -> str:
         """The function, without its name. It returns a status, which is 0 if all went well, and its results."""
         returned = "{" + ", ".join(["i32", *results]) + "}"
-        lines = [f"{returned} @NAME({', '.join(['ptr noalias %context', *parameters])}) nounwind {{"]
+        lines = [f"{returned} <name>({', '.join(['ptr noalias %context', *parameters])}) nounwind {{"]
         for block in self.blocks:
             lines += [f"{block.name}:", *block.phis, *block.lines, block.end]
         if self._failures:

@@ -20,6 +20,7 @@ class Frame:
 
     definition: Definition
     caller: "Frame | None"
+    identity: int  # the same in every pass over the function
     handler: Label | None = None  # where an exception goes, with its status as the value
     returns: Label = dataclasses.field(default_factory=Label)
     loops: list[tuple[Label, Label]] = dataclasses.field(default_factory=list)  # for `break` and `continue`
@@ -33,8 +34,6 @@ class Frame:
 
     def key(self, name: str) -> Hashable:
         return self.renamed.get(name) or (self.identity, name)
-
-    identity: Hashable = ()  # the same in every pass over the function
 
 
 @dataclasses.dataclass
@@ -52,6 +51,15 @@ class Frames(Memory, abc.ABC):
 
     def kind(self, method: str, *arguments: Any) -> Kind:
         return self.ask("kind", method, *arguments)
+
+    def attempt(self, action: Callable[..., Any], *arguments: Any) -> None:
+        frame = self.frame
+        super().attempt(action, *arguments)
+        self.frame = frame
+
+    def outside(self, reason: str) -> NoReturn:
+        self.instance.outside.append((self.place, reason))
+        self.leave(reason)
 
     def contents_here(self) -> Contents:
         """For the container that this copy of this piece of syntax makes."""
@@ -77,9 +85,12 @@ class Frames(Memory, abc.ABC):
         self.propagate(str(number))
 
     def throw_if(self, condition: str, exception: type[BaseException]) -> None:
+        if self.frame.handler is None and (number := self.solver.exceptions[exception]) < FIRST_REASON:
+            return self.fail_if(condition, str(number))
         self.block, rest = self.fork(condition, UNLIKELY)
         self.attempt(self.throw, exception)
         self.block = rest
+        return None
 
     def propagate(self, status: str) -> NoReturn:
         """Pass on an exception's status, an i32."""
