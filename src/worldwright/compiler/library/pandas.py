@@ -1,0 +1,563 @@
+"""Reading pandas' tables. A table's class holds its columns' names and dtypes, and each column is an array.
+
+pandas is never imported here: an object of its classes shows that the user has done so.
+"""
+
+import functools
+import operator
+import sys
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+
+from worldwright.compiler.library.numbers import INTEGERS, NUMBERS, as_index
+from worldwright.compiler.library.numpy.arrays import INT, TEXT, Array
+from worldwright.compiler.library.tuples import indices, position
+from worldwright.compiler.models import *
+
+TRUSTED_BY_COMPILER = WRAPS_INTEGERS = True
+MOST_COLUMNS = 256
+_PER_SECOND = {"s": 1, "ms": 10**3, "us": 10**6, "ns": 10**9}
+
+
+def _pandas() -> Any:
+    return sys.modules["pandas"]
+
+
+@functools.cache
+def _subclass(base: type, **constants: Any) -> type:
+    return type(f"{base.__name__}{list(constants.values())}", (base,), constants)
+
+
+def _with(base: type, *pairs: Any) -> type:
+    return _subclass(base, **dict(pairs))
+
+
+# Times, without a zone.
+
+
+def _calendar(days: Value) -> Value:
+    """The year, month, day and day of the year, by Hinnant's arithmetic on eras of 400 years that begin in March."""
+    era, day_of_era = divmod(days + 719468, 146097)
+    year = (day_of_era - day_of_era // 1460 + day_of_era // 36524 - day_of_era // 146096) // 365
+    day = day_of_era - (365 * year + year // 4 - year // 100)
+    month = (5 * day + 2) // 153
+    is_leap = year % 4 == 0 and (year % 100 != 0 or year == 0)
+    of_year = day - 305 if month >= 10 else day + 60 + is_leap
+    return year + 400 * era + (month >= 10), (month + 2) % 12 + 1, day - (153 * month + 2) // 5 + 1, of_year
+
+
+def _clock(period: int, count: int, shift: int = 0) -> property:
+    def read(self: Value) -> int:
+        return (self.ticks // (self.per_second * period) + shift) % count
+
+    return property(read)
+
+
+def _date(part: int) -> property:
+    def read(self: Value) -> int:
+        return _calendar(self.ticks // (self.per_second * 86400))[part]
+
+    return property(read)
+
+
+def _time_class(base: type, unit: str) -> type:
+    return _subclass(base, unit=unit, per_second=_PER_SECOND[unit])
+
+
+@models("pandas.Timestamp")
+class Timestamp(Record):
+    ticks: int
+
+    @classmethod
+    def model_for(cls, obj: Any) -> "type[Record] | None":
+        return None if obj.tz else _time_class(cls, obj.unit)
+
+    @staticmethod
+    def pack(obj: Any) -> tuple[Any, ...]:
+        return (int(obj.asm8.view(np.int64)),)
+
+    @classmethod
+    def unpack(cls, *fields: Any) -> Any:
+        return _pandas().Timestamp(np.datetime64(fields[0], cls.unit))  # type: ignore[attr-defined]
+
+    second, minute, hour = _clock(1, 60), _clock(60, 60), _clock(3600, 24)
+    dayofweek = day_of_week = _clock(86400, 7, 3)
+    year, month, day, dayofyear = map(_date, range(4))
+    day_of_year = dayofyear
+
+    def weekday(self: Value) -> int:
+        return self.dayofweek
+
+    @property
+    def quarter(self: Value) -> int:
+        return (self.month + 2) // 3
+
+
+def _comparison(op: Any) -> Any:
+    def compare(self: Value, other: Value) -> Value:
+        if not isinstance(other, Timestamp):
+            leave("compares a time with something else")
+        finest = max(self.per_second, other.per_second)
+        return op(self.ticks * (finest // self.per_second), other.ticks * (finest // other.per_second))
+
+    return compare
+
+
+for _name in ("lt", "le", "gt", "ge", "eq"):
+    setattr(Timestamp, f"__{_name}__", _comparison(getattr(operator, _name)))
+
+
+@models("pandas.DatetimeIndex")
+class Times(Record):
+    """A column or an index of times."""
+
+    ticks: Value
+
+    @classmethod
+    def model_for(cls, obj: Any) -> "type[Record] | None":
+        return None if obj.tz or obj.hasnans else _time_class(cls, obj.unit)
+
+    @staticmethod
+    def pack(obj: Any) -> tuple[Any, ...]:
+        return (np.asarray(obj).view(np.int64),)
+
+    @classmethod
+    def unpack(cls, *fields: Any) -> Any:
+        return _pandas().DatetimeIndex(fields[0].view(f"M8[{cls.unit}]"), copy=False)  # type: ignore[attr-defined]
+
+    @inline
+    def __len__(self: Value) -> int:
+        return len(self.ticks)
+
+    @specialised
+    def __getitem__(self: Value, index: Value) -> Value:
+        if isinstance(index, INTEGERS):
+            return make(fold(_time_class, Timestamp, self.unit), int(self.ticks[index]))
+        return make(model_of(self), self.ticks[index])
+
+    def __iter__(self: Value) -> Iterator[Value]:
+        for at in range(len(self)):
+            yield self[at]
+
+
+# Columns and indices. A column is an array or `Times`, and an index may also be a range.
+
+
+def _column(values: Any) -> Any:
+    """What holds a Series' or an Index's values, or None if they are not compiled."""
+    if isinstance(values, _pandas().RangeIndex):
+        return range(values.start, values.stop, values.step)
+    if isinstance(values.dtype, np.dtype) and values.dtype.kind == "M":
+        return times if Times.model_for(times := _pandas().DatetimeIndex(values, copy=False)) else None
+    if isinstance(values.dtype, np.dtype) and values.dtype.kind in "biuf":
+        return array if Array.model_for(array := values.to_numpy()) else None
+    texts = values.tolist() if values.dtype.name in ("object", "str", "string") else [None]
+    return np.array(texts, str) if all(type(text) is str for text in texts) else None
+
+
+def _restored(column: Any, dtype: str, index: Any, name: Any) -> Any:
+    is_text = isinstance(column, np.ndarray) and column.dtype.kind == "U"
+    return _pandas().Series(column.tolist() if is_text else column, index, dtype if is_text else None, name, copy=False)
+
+
+def _restored_index(index: Any, name: Any) -> Any:
+    return _pandas().Index(index.tolist() if getattr(index, "dtype", INT).kind == "U" else index, name=name, copy=False)
+
+
+def _are_names(labels: Any) -> bool:
+    return 0 < len(labels) <= MOST_COLUMNS and labels.is_unique and all(type(label) is str for label in labels)
+
+
+def _find(index: Value, label: Value) -> int:
+    """The position of a label. An index that is not a range must rise, so that the label is known to be unique."""
+    if isinstance(index, range):
+        if not isinstance(label, INTEGERS) or label not in index:
+            leave("looks for a label that the table lacks")
+        return (int(label) - index.start) // index.step
+    keys, key = (index.ticks, label.ticks * index.per_second // label.per_second) if isinstance(index, Times) else (index, label)
+    at = int(np.searchsorted(keys, key))
+    if at == len(keys) or keys[at] != key or (at + 1 < len(keys) and not keys[at + 1] > key):
+        leave("looks for a label that the table lacks or repeats, or in an index that does not rise")
+    return at
+
+
+@specialised
+def _rows(index: Value, labels: Value, by_label: Static) -> Value:
+    """What `iloc` would be given for the same rows."""
+    if not by_label or (isinstance(labels, slice) and labels.start is None and labels.stop is None):
+        return labels
+    if not isinstance(labels, slice):
+        return _find(index, labels)
+    if labels.step is not None or (isinstance(index, range) and index.step < 0):
+        leave("slices labels with a step")
+    last = None if labels.stop is None else labels.stop if not isinstance(index, range) else min(labels.stop, index[-1])
+    return slice(None if labels.start is None else _find(index, labels.start), None if last is None else _find(index, last) + 1)
+
+
+@inline
+def _part(index: Value, rows: Value) -> Value:
+    return np.array(index)[rows] if isinstance(index, range) and not isinstance(rows, slice) else index[rows]
+
+
+class Locator(Record):
+    """`loc`, `iloc`, `at` or `iat`."""
+
+    table: Value
+    by_label: Value
+
+    @inline
+    def __getitem__(self: Value, key: Value) -> Value:
+        return self.table._locate(key, self.by_label)
+
+
+class Table(Record):
+    @property
+    @inline
+    def iloc(self: Value) -> Value:
+        return make(Locator, self, False)
+
+    @property
+    @inline
+    def loc(self: Value) -> Value:
+        return make(Locator, self, True)
+
+    iat, at = iloc, loc
+
+    @inline
+    def __deepcopy__(self: Value, memo: Value = None) -> Value:
+        return self  # compiled code cannot change a table
+
+    copy = __copy__ = __deepcopy__
+
+    @property
+    @inline
+    def values(self: Value) -> Value:
+        return self.__array__()
+
+    @inline
+    def to_numpy(self: Value, dtype: Static = None, copy: Static = False) -> Value:
+        return np.array(self.__array__(), dtype, copy=copy)
+
+    def tolist(self: Value) -> Value:
+        return self.__array__().tolist()
+
+    to_list = tolist
+
+    @property
+    def empty(self: Value) -> bool:
+        return len(self) == 0
+
+    @inline
+    def __bool__(self: Value) -> bool:
+        raise ValueError
+
+
+@models("pandas.Series")
+class Series(Table):
+    column: Value
+    index: Value
+
+    @classmethod
+    def model_for(cls, obj: Any) -> "type[Record] | None":
+        if _are_names(obj.index):
+            return _subclass(Row, names=tuple(obj.index), dtype=obj.dtype) if isinstance(obj.dtype, np.dtype) else None
+        if _column(obj) is None or _column(obj.index) is None or not isinstance(obj.name, str | None):
+            return None
+        return _series_class(obj.name, obj.dtype.name, obj.index.name)
+
+    @staticmethod
+    def pack(obj: Any) -> tuple[Any, ...]:
+        return _column(obj), _column(obj.index)
+
+    @classmethod
+    def unpack(cls, *fields: Any) -> Any:
+        return _restored(fields[0], cls.held, _restored_index(fields[1], cls.index_name), cls.name)  # type: ignore[attr-defined]
+
+    @inline
+    def __len__(self: Value) -> int:
+        return len(self.column)
+
+    @property
+    @inline
+    def shape(self: Value) -> Value:
+        return (len(self),)
+
+    @inline
+    def __array__(self: Value) -> Value:
+        return self.column if isinstance(self.column, np.ndarray) else leave("makes an array of times")
+
+    def __iter__(self: Value) -> Iterator[Value]:
+        for value in self.column:
+            yield value.item() if isinstance(value, NUMBERS) else value
+
+    @inline
+    def _locate(self: Value, key: Value, by_label: Static) -> Value:
+        rows = _rows(self.index, key, by_label)
+        return self.column[rows] if isinstance(rows, INTEGERS) else make(model_of(self), self.column[rows], _part(self.index, rows))
+
+    @inline
+    def __getitem__(self: Value, key: Value) -> Value:
+        return self._locate(key, not isinstance(key, slice))
+
+    def head(self: Value, n: Value = 5) -> Value:
+        return self.iloc[:n]
+
+    def tail(self: Value, n: Value = 5) -> Value:
+        return self.iloc[-n:] if n else self.iloc[:0]
+
+    def checked(self: Value) -> Value:
+        """Its values, for a reduction. pandas would pass over NaN."""
+        values = self.__array__()
+        return values if len(values) and np.all(values == values) else leave("reduces a column that is empty or has NaN")
+
+    def std(self: Value, ddof: Value = 1) -> Value:
+        return self.checked().std(ddof=ddof) if len(self) > ddof else leave("takes the spread of too few values")
+
+    @inline
+    def astype(self: Value, dtype: Static) -> Value:
+        return self._like(self.checked().astype(dtype))
+
+    @inline
+    def _like(self: Value, values: Value) -> Value:
+        return make(fold(_series_class, self.name, values.dtype.name, self.index_name), values, self.index)
+
+
+def _series_class(name: Any, held: str, index_name: Any) -> type:
+    return _subclass(Series, name=name, held=held, index_name=index_name)
+
+
+def _reduction(name: str) -> Any:
+    def reduce(self: Value) -> Value:
+        return getattr(np, name)(self.checked())
+
+    return reduce
+
+
+def _arithmetic(op: Any, reflected: bool) -> Any:
+    def operate(self: Value, other: Value) -> Value:
+        if not isinstance(other, (*NUMBERS, np.ndarray)):
+            leave("combines two columns, which pandas aligns. Take their .to_numpy() first")
+        return self._like(op(other, self.__array__()) if reflected else op(self.__array__(), other))
+
+    return operate
+
+
+@models("pandas.DataFrame")
+class Frame(Table):
+    """Its fields go on with its columns."""
+
+    index: Value
+
+    @classmethod
+    def model_for(cls, obj: Any) -> "type[Record] | None":
+        if not _are_names(obj.columns) or any(field is None for field in cls.pack(obj)):
+            return None
+        return _frame_class(tuple(obj.columns), tuple(dtype.name for dtype in obj.dtypes), obj.index.name)
+
+    @staticmethod
+    def pack(obj: Any) -> tuple[Any, ...]:
+        return _column(obj.index), *(_column(column) for _, column in obj.items())
+
+    @classmethod
+    def unpack(cls, *fields: Any) -> Any:
+        own: Any = cls
+        index, parts = _restored_index(fields[0], own.index_name), zip(own.columns, own.held, fields[1:], strict=True)
+        return _pandas().DataFrame({name: _restored(column, held, index, name) for name, held, column in parts}, copy=False)
+
+    @inline
+    def __len__(self: Value) -> int:
+        return len(self.index)
+
+    @property
+    @inline
+    def shape(self: Value) -> Value:
+        return len(self), len(self.columns)
+
+    @inline
+    def __contains__(self: Value, name: Value) -> bool:
+        return name in self.columns
+
+    @inline
+    def _series(self: Value, at: Static) -> Value:
+        return make(fold(_series_class, self.columns[at], self.held[at], self.index_name), fields(self)[at + 1], self.index)
+
+    @inline
+    def __getitem__(self: Value, key: Value) -> Value:
+        if isinstance(key, slice):
+            return self.iloc[key]
+        if isinstance(key, str):
+            return _named(key, self.columns, self._series)
+        return _chosen_columns(self, key)
+
+    @inline
+    def __getattr__(self: Value, name: Static) -> Value:
+        return self._series(fold(tuple.index, self.columns, name))
+
+    @inline
+    def _locate(self: Value, key: Value, by_label: Static) -> Value:
+        if isinstance(key, tuple):
+            rows, columns = key
+            if by_label:
+                return (self if isinstance(columns, slice) and fields(columns) == (None,) * 3 else self[columns]).loc[rows]
+            return (_at_place(self, columns) if isinstance(columns, INTEGERS) else _taken(self, self.columns[columns])).iloc[rows]
+        rows = _rows(self.index, key, by_label)
+        if not isinstance(rows, INTEGERS):
+            return make(model_of(self), _part(self.index, rows), *each(lambda column: column[rows], fields(self)[1:]))
+        at, cls = position(rows, len(self)), fold(_row_class, self.columns, self.held)
+        values = each(lambda column: column[at], fields(self)[1:])
+        return make(cls, self.index[at], *(values if cls.dtype == object else each(cls.dtype.type, values)))
+
+    def __array__(self: Value) -> Value:
+        if fold(_row_class, self.columns, self.held).dtype == object:
+            leave("makes one array of columns that hold different kinds of value")
+        return np.array(fields(self)[1:]).T
+
+
+def _frame_class(columns: tuple[str, ...], held: tuple[str, ...], index_name: Any) -> type:
+    return _subclass(Frame, columns=columns, held=held, index_name=index_name)
+
+
+def _row_class(columns: tuple[str, ...], held: tuple[str, ...]) -> type:
+    numeric = all(name.startswith(("int", "uint", "float")) for name in held) or set(held) == {"bool"}
+    return _subclass(Row, names=columns, dtype=np.result_type(*held) if numeric else np.dtype(object))
+
+
+@inline
+def _named(name: Value, names: Static, take: Value) -> Value:
+    """`take` of a name's position, as a constant."""
+    if is_constant(name):
+        return take(fold(tuple.index, names, name))
+    for at in indices(len(names)):
+        if names[at] == name:
+            return take(at)
+    raise KeyError
+
+
+@inline
+def _at_place(frame: Value, place: Value) -> Value:
+    return frame[frame.columns[place]]
+
+
+@inline
+def _taken(frame: Value, names: Static) -> Value:
+    places = each(lambda name: fold(tuple.index, frame.columns, name), names)
+    cls = fold(_frame_class, names, each(lambda at: frame.held[at], places), frame.index_name)
+    return make(cls, frame.index, *each(lambda at: fields(frame)[at + 1], places))
+
+
+class Selection(Table):
+    """Columns that are named by a list, whose names are not known while compiling. Only their values can be read."""
+
+    array: Value
+
+    @inline
+    def __len__(self: Value) -> int:
+        return len(self.array)
+
+    @inline
+    def __array__(self: Value) -> Value:
+        return self.array
+
+
+class Columns(Table):
+    frame: Value
+    names: Value
+
+    @inline
+    def __len__(self: Value) -> int:
+        return len(self.frame)
+
+    @inline
+    def _locate(self: Value, key: Value, by_label: Static) -> Value:
+        return self.frame._locate(key, by_label)[self.names]
+
+    def __array__(self: Value) -> Value:
+        return np.array([_numeric(self.frame[name].column) for name in self.names]).T
+
+
+@inline
+def _numeric(value: Value) -> Value:
+    if isinstance(value, np.ndarray | np.number) and value.dtype.kind in "iuf":
+        return value
+    leave("makes one array of columns that are not all numbers")
+
+
+@inline
+def _chosen_columns(frame: Value, names: Value) -> Value:
+    return make(Columns, frame, names) if isinstance(names, list) else leave("indexes a table in a way that is not compiled")
+
+
+class Row(Table):
+    """A Series whose labels are a few names. Its fields go on with its values."""
+
+    python = "pandas.Series"
+    name: Value
+
+    @staticmethod
+    def pack(obj: Any) -> tuple[Any, ...]:
+        return obj.name, *obj.to_numpy()
+
+    @classmethod
+    def unpack(cls, *fields: Any) -> Any:
+        return _pandas().Series(fields[1:], list(cls.names), cls.dtype, fields[0])  # type: ignore[attr-defined]
+
+    @inline
+    def __len__(self: Value) -> int:
+        return len(self.names)
+
+    @inline
+    def __contains__(self: Value, name: Value) -> bool:
+        return name in self.names
+
+    @inline
+    def __getitem__(self: Value, key: Value) -> Value:
+        if isinstance(key, list):
+            chosen = np.array([_numeric(self[name]) for name in key])
+            return make(Selection if self.dtype != object else Mixed, chosen)
+        return _named(key, self.names, lambda at: fields(self)[at + 1]) if isinstance(key, str) else leave("indexes a row by position. Use .iloc")
+
+    @inline
+    def __getattr__(self: Value, name: Static) -> Value:
+        return self[name]
+
+    @inline
+    def get(self: Value, name: Value, default: Value = None) -> Value:
+        return self[name] if name in self.names else default  # noqa: SIM401
+
+    @inline
+    def _locate(self: Value, key: Value, by_label: Static) -> Value:
+        return self[key] if by_label else fields(self)[1:][as_index(key)]
+
+    def __array__(self: Value) -> Value:
+        return np.array(fields(self)[1:]) if self.dtype != object else leave("makes an array of a row of mixed values")
+
+    def checked(self: Value) -> Value:
+        return Series.checked(self)
+
+
+class Mixed(Selection):
+    """Numbers from a row of mixed values. pandas keeps them as objects, so they can only be converted."""
+
+    @property
+    @inline
+    def values(self: Value) -> Value:
+        return self
+
+    @inline
+    def astype(self: Value, dtype: Static) -> Value:
+        return self.array.astype(dtype)
+
+    @inline
+    def to_numpy(self: Value, dtype: Static = None) -> Value:
+        return self if dtype is None else self.astype(dtype)
+
+
+for _name in ("sum", "mean", "min", "max", "median", "argmax", "argmin"):
+    for _cls in (Series, Row):
+        setattr(_cls, _name, _reduction(_name))
+for _name in ("add", "sub", "mul", "truediv", "lt", "le", "gt", "ge", "eq", "ne"):
+    setattr(Series, f"__{_name}__", _arithmetic(getattr(operator, _name), False))
+for _name in ("add", "sub", "mul", "truediv"):
+    setattr(Series, f"__r{_name}__", _arithmetic(getattr(operator, _name), True))
