@@ -307,7 +307,8 @@ class Unpacker:
             made = self._memo[payload] = (kind.python if kind.python is types.SimpleNamespace else object).__new__(kind.python)
         values = [self.value(own, at) for own, at in zip(tags, payloads, strict=True)]
         if kind.form is Form.CONTAINER:
-            kind.methods.unpack(made, *values)  # type: ignore[attr-defined]
+            other = kind.methods.unpack(made, *values)  # type: ignore[attr-defined]
+            made = self._memo[payload] = other if made is None else made
         elif kind.form is Form.OBJECT:
             _fill(made, dict(zip(kind.slots, values, strict=True)))
         else:

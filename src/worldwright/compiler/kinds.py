@@ -2,6 +2,7 @@
 
 import enum
 import functools
+import inspect
 import logging
 import sys
 import types
@@ -17,13 +18,17 @@ from worldwright.compiler.types import POINTERS, Atom, Const, Contents, Form, Ki
 NUMBERS = (bool, int, float, np.bool_, np.int8, np.int16, np.int32, np.int64, np.uint8, np.uint16, np.uint32, np.uint64)
 NUMBERS += (np.float32, np.float64)  # type: ignore[assignment]
 SAME_NUMBERS = {np.longlong: np.int64, np.ulonglong: np.uint64, np.intc: np.int32} | {cls: cls for cls in NUMBERS}
-LONGEST_FLAT_TUPLE = 12
+LONGEST_FLAT_TUPLE, LONGEST_FLAT_CONSTANT = 12, 63
 EXTRAS = "(extras)"  # an object's slot for a dict of the attributes that no compiled code names
 IDENTITY = "(identity)"  # its slot for its hash, where its class defines none
 _SINGLES = (type(None), type(...), type(NotImplemented), type, types.ModuleType, np.dtype, np.ufunc, np.finfo, np.iinfo)
-_SINGLES += (logging.Logger, Symbol, type(np.sum), type(np.r_), type(np.c_), functools._lru_cache_wrapper, types.MethodDescriptorType)  # type: ignore[assignment]
+_SINGLES += (logging.Logger, Symbol, type(np.sum), type(np.r_), type(np.c_), type(np.mgrid), type(np.ogrid), types.WrapperDescriptorType, types.UnionType, functools._lru_cache_wrapper, types.MethodDescriptorType)  # type: ignore[assignment]
 _FOREIGN = {"numpy", "scipy", "pandas", "matplotlib", "torch", "jax", "jaxlib", "pygame", "mujoco", "numba", "PIL"}
 _HEAP_TYPE = 1 << 9
+
+
+class Single:
+    """The class of a function, a module or another constant for which the library has no methods."""
 
 
 class Closure:
@@ -80,6 +85,13 @@ def is_scalar_subclass(cls: type) -> bool:
     return issubclass(cls, int | float | str) and not is_foreign(cls) and not own & {"__new__", "__init__", "_member_map_"}
 
 
+@functools.cache
+def fields_in(model: type) -> dict[str, Any]:
+    """The names and classes of a model's fields."""
+    bases = [base for base in reversed(model.__mro__) if base not in (Container, Record)]
+    return {name: cls for base in bases for name, cls in inspect.get_annotations(base).items()}
+
+
 def _native(cls: type) -> set[str]:
     return {name for name, member in vars(cls).items() if isinstance(member, types.BuiltinFunctionType)}
 
@@ -134,7 +146,7 @@ class Kinds:
 
     def single(self, obj: Any) -> Kind:
         key = ("single", type(obj), obj if isinstance(obj, np.dtype | Symbol) else id(obj))
-        return self._kind(key, Form.SINGLE, type(obj), MODELS.get(type if isinstance(obj, type) else type(obj), object), obj)
+        return self._kind(key, Form.SINGLE, type(obj), MODELS.get(type if isinstance(obj, type) else type(obj), Single), obj)
 
     def model(self, cls: Any) -> Kind:
         """The kind of a library class's instances."""
@@ -144,9 +156,7 @@ class Kinds:
             python = getattr(sys.modules.get(package), name, cls)
         kind = self._kind(cls, Form.CONTAINER if issubclass(cls, Container) else Form.RECORD, python, cls)
         kind.transient = cls.unpack.__qualname__ in ("Record.unpack", "Container.unpack")
-        for base in () if kind.slots else reversed(cls.__mro__):
-            for name in vars(base).get("__annotations__", {}) if base not in (Container, Record) else ():
-                kind.slot(name)
+        kind.slots = {name: i for i, name in enumerate(fields_in(cls))}
         return kind
 
     def instance(self, cls: type) -> Kind:
@@ -188,7 +198,7 @@ class Kinds:
         if model := MODELS.get(cls) or MODELS.get(full_name(cls)):
             if issubclass(model, Container):
                 return self.model(model) if model.accepts(obj) else self._unknown(obj, constant)
-            if issubclass(model, Record) and cls is not types.GeneratorType:
+            if issubclass(model, Record):
                 return self.model(chosen) if (chosen := model.model_for(obj)) else self._unknown(obj, constant)
         if parts := bound_parts(obj):
             return self.bound(parts[0])
@@ -267,7 +277,7 @@ class Observer:
         return (atom,)
 
     def _record(self, obj: Any, kind: Kind, constant: bool) -> Type:
-        if kind is self._kinds.tuple and len(obj) > LONGEST_FLAT_TUPLE:
+        if kind is self._kinds.tuple and len(obj) > (LONGEST_FLAT_CONSTANT if constant else LONGEST_FLAT_TUPLE):
             return (Atom(kind, Const(obj) if constant else None, Many(self._items(obj, constant))),)
         fields = tuple(self._type(field, constant) for field in self._kinds.fields_of(obj, kind))
         return (Atom(kind, None, fields if constant or kind is self._kinds.tuple else tuple(map(widen, fields))),)

@@ -4,7 +4,10 @@ Library code is Python that only the compiler runs. Its modules set `TRUSTED_BY_
 without checks of its own being added. The intrinsics here are declarations: `front/_intrinsics.py` compiles them.
 """
 
+import ctypes
 import dataclasses
+import math
+import os
 from collections.abc import Callable
 from typing import Any, NamedTuple, NoReturn, TypeAlias, TypeVar
 
@@ -25,6 +28,7 @@ RARELY = "meets a rare case: "
 REPLACEMENTS: dict[int, Callable[..., Any]] = {}  # by the id of a function or class
 BY_NAME: dict[str, Callable[..., Any]] = {}  # for those of packages that may not be imported, by "package.name"
 MODELS: dict[type | str, type] = {}  # by the class, or its "package.name"
+_RESOLVERS: dict[str, Callable[[str], int]] = {}
 _ORIGINALS: list[object] = []  # kept alive, so that their ids are never reused
 
 
@@ -69,6 +73,35 @@ def any_number(function: F) -> F:
     """Its `*arguments` may be a tuple whose length is not known while compiling."""
     function.any_number = True  # type: ignore[attr-defined]
     return function
+
+
+def stays_inside(function: F) -> F:
+    """The build is declined if this function can reach files, sockets or what rows share."""
+    function.stays_inside = True  # type: ignore[attr-defined]
+    return function
+
+
+def resolves(prefix: str) -> Callable[[F], F]:
+    """This function gives the addresses of the symbols "prefix:name", by name."""
+
+    def register(function: F) -> F:
+        _RESOLVERS[prefix] = function
+        return function
+
+    return register
+
+
+def address_of(symbol: str) -> int:
+    prefix, _, name = symbol.partition(":")
+    return _RESOLVERS[prefix](name)
+
+
+@resolves("c")
+def _from_c_library(name: str) -> int:
+    for library in (ctypes.CDLL("ucrtbase" if os.name == "nt" else None), ctypes.CDLL(getattr(math, "__file__", None))):
+        if function := getattr(library, name, None):
+            return int(ctypes.cast(function, ctypes.c_void_p).value or 0)
+    raise Unsupported(f"needs the C library's `{name}`, which this system does not export")
 
 
 def is_model(cls: Any) -> bool:
@@ -142,11 +175,11 @@ class Container:
 
     @classmethod
     def blank(cls) -> Any:
-        """An instance for `unpack` to fill. It exists first, so that it can contain itself."""
+        """An instance for `unpack` to fill. It exists first, so that it can contain itself. If None, `unpack` makes it."""
         return cls.python()
 
     @staticmethod
-    def unpack(obj: Any, *fields: Any) -> None:
+    def unpack(obj: Any, *fields: Any) -> Any:
         """The inverse of `pack`. A block arrives as a list of values, or as an array of bytes."""
         raise NotImplementedError
 
@@ -359,7 +392,47 @@ def own_attribute(obj: Any, name: str, default: Any) -> Any:
     _intrinsic()
 
 
-def object_at(cls: Any, address: int) -> Any:
+def block_at(address: int) -> Any:
+    """The block whose header is at an address. It is outside the heap, so it must not be stored."""
+    _intrinsic()
+
+
+def typed(block: Any, like: Any) -> Any:
+    """The object or container in a block, which has the same type as `like`."""
+    _intrinsic()
+
+
+def alike(value: Any, other: Any) -> Any:
+    """`value`, after its type and `other`'s have been made one."""
+    _intrinsic()
+
+
+def forget(value: Any) -> Any:
+    """`value`, without what its type says of which constant or string it is."""
+    _intrinsic()
+
+
+def exchange(block: Any, index: int, other: int) -> None:
+    """Swap two slots."""
+    _intrinsic()
+
+
+def keywords_of(names: Any, values: Any) -> Any:
+    """Keyword arguments, from a tuple of known strings and one of values."""
+    _intrinsic()
+
+
+def is_instance(value: Any) -> bool:
+    """Whether it is an instance of a user's class, with attributes of its own."""
+    _intrinsic()
+
+
+def is_mutable(value: Any) -> bool:
+    """Whether it is such an instance, or a container."""
+    _intrinsic()
+
+
+def is_generator(value: Any) -> bool:
     _intrinsic()
 
 
@@ -374,7 +447,7 @@ def defines(value: Any, name: str) -> bool:
 
 
 def rarely(case: str) -> None:
-    """Leave here, unless an earlier build did so at this line of the user's: what follows is costly to compile."""
+    """Leave here, unless an earlier build did so for this case: what follows is costly to compile."""
     _intrinsic()
 
 
@@ -416,6 +489,6 @@ def leave(reason: str) -> NoReturn:
 class Symbol:
     """A C function or other address in this process. Its name must mean the same in every process."""
 
-    name: str  # as `linking.address_of` understands it
+    name: str  # "prefix:name", for `address_of`
     pure: bool = False  # whether it neither reads nor writes memory
     fixed: int | None = None  # how many arguments come before the `...`, if it has one

@@ -14,13 +14,12 @@ _ALLOCATE, _FREE = Symbol("c:malloc"), Symbol("c:free")
 REGION, TOP, SOFT_END, END, SNAPSHOT, SNAPSHOT_SIZE, SNAPSHOT_ROOM, LOGGED = range(8)
 ROW_WORDS = 8
 # A job, by word. Thread t's counter of rows is word COUNTERS + 16 * t, so that each has a cache line.
-PROGRAM, ROWS, COUNT, STATUSES, ACTIONS, ACTION_BYTES, LOGS, OUTPUTS, MODE, THREADS, FATAL, STATICS_END = range(12)
+PROGRAM, ROWS, COUNT, STATUSES, ACTIONS, ACTION_BYTES, LOGS, OUTPUTS, THREADS, FATAL, STATICS_END = range(11)
 COUNTERS = 16
 # A thread's context, by word, after those in `layout`.
 SPARE, SPARE_ROOM = 10, 11
 
 RUN, RUN_ONE, LOAD, COLLECT, RELEASE = range(5)  # commands
-STEP, RESET, MOVE = range(3)  # modes. A step restarts an episode that ends, and a move does not.
 PENDING, OUT_OF_MEMORY = -1, -2  # statuses
 LOG_STEPS = 128
 _CHUNK = 8
@@ -41,17 +40,22 @@ def command(what: int, job: int, context: int, first: int, second: int, third: i
         return _run(job, context, first)
     row = _get(job, ROWS) + 8 * ROW_WORDS * first
     if what == RUN_ONE:
-        return _advance(job, context, first, second, third)
+        return _advance(job, context, first, second)
     if what == LOAD:
         return _load(context, row, second, third, 0)
     if what == COLLECT:
         _begin(context, row)
         return _collect_all(job, context, row)
-    call_c(_FREE, None, _get(row, REGION))
-    call_c(_FREE, None, _get(row, SNAPSHOT))
-    for word in range(ROW_WORDS):
-        _set(row, word, 0)
+    for record in range(row, row + 8 * ROW_WORDS * second, 8 * ROW_WORDS):
+        _release(record, REGION)
+        _release(record, SNAPSHOT)
+    _release(context, SPARE)
     return 0
+
+
+def _release(record: int, word: int) -> None:
+    call_c(_FREE, None, _get(record, word))
+    _set(record, word, 0)
 
 
 def _run(job: int, context: int, thread: int) -> int:
@@ -64,7 +68,7 @@ def _run(job: int, context: int, thread: int) -> int:
             for number in range(first, first + _CHUNK if first + _CHUNK < stop else stop):
                 if _get(statuses, number) == PENDING:
                     action = _get(job, ACTIONS) + number * _get(job, ACTION_BYTES)
-                    _set(statuses, number, status := _advance(job, context, number, action, _get(job, MODE)))
+                    _set(statuses, number, status := _advance(job, context, number, action))
                     failed += status != 0
                     if status & 65535 == _get(job, FATAL):  # an endless loop: let Python hear Ctrl-C soon
                         return failed
@@ -81,14 +85,14 @@ def _begin(context: int, row: int) -> None:
     _set(context, layout.DEPTH, 0)
 
 
-def _advance(job: int, context: int, number: int, action: int, mode: int) -> int:
+def _advance(job: int, context: int, number: int, action: int) -> int:
     row = _get(job, ROWS) + 8 * ROW_WORDS * number
     _begin(context, row)
-    if status := call_c(_get(job, PROGRAM), int, context, _get(job, OUTPUTS), number, action, mode):
+    if status := call_c(_get(job, PROGRAM), int, context, _get(job, OUTPUTS), number, action):
         return status
     logged, size = _get(row, LOGGED), _get(job, ACTION_BYTES)
     used, top = _get(context, layout.TOP) - _get(context, layout.NURSERY), _get(row, TOP)
-    if mode != STEP or logged == LOG_STEPS or top > _get(row, SOFT_END) or used > _get(row, END) - top:
+    if logged == LOG_STEPS or top > _get(row, SOFT_END) or used > _get(row, END) - top:
         return _collect_all(job, context, row)
     entry = _get(job, LOGS) + (number * LOG_STEPS + logged) * size
     for at in range(0, size, 8):

@@ -1,6 +1,7 @@
 """`EnvSpec`: what the library knows about an environment, whichever way it was written. It imports no JAX."""
 
 import dataclasses
+import functools
 from typing import Any
 
 from gymnasium import spaces
@@ -8,7 +9,7 @@ from gymnasium import spaces
 from worldwright.core.hooks import GOAL_KEYS
 from worldwright.core.spaces.mapping import array_space, decoded
 from worldwright.core.spaces.masks import as_declared, mask_size, masked_space
-from worldwright.core.spaces.plain import to_numpy
+from worldwright.core.spaces.plain import stacked, to_numpy
 from worldwright.core.types import Groups, PyTree
 
 
@@ -41,6 +42,11 @@ class EnvSpec:
         space = self.observation_space
         shown = isinstance(space, spaces.Dict) and set(space.keys()) >= {"observation", *GOAL_KEYS}
         return shown and "compute_reward" in self.hooks
+
+    @functools.cached_property
+    def stacked_spaces(self) -> tuple[Any, Any]:
+        """The spaces of a row's whole observation and action, which have an agent axis where there are groups."""
+        return stacked(self.observation_space, self.groups), stacked(self.action_space, self.groups)
 
     def batched(self, masked: bool) -> "EnvSpec":
         """As a batch shows it: its observations as arrays, which a mask from outside them has joined if `masked`."""

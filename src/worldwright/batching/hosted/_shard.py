@@ -10,11 +10,11 @@ from typing import Any, NamedTuple
 import numpy as np
 from gymnasium import spaces
 
-from worldwright.batching.hosted._snapshots import OVER, Snapshots
+from worldwright.batching.hosted._snapshots import OVER, Positions
 from worldwright.core.errors import ContractError, UsageError
 from worldwright.core.hooks import GOAL_HOOKS, GOAL_KEYS, hook
 from worldwright.core.reflection.code import may_read, unread_error
-from worldwright.core.spaces.plain import elements, leaf_spaces, stacked, write_row
+from worldwright.core.spaces.plain import elements, leaf_spaces, write_row
 from worldwright.core.stateful import authored, vector_reward
 from worldwright.core.types import GymEnv, PyTree
 from worldwright.sources.adapters import spec_of
@@ -69,6 +69,22 @@ def probe(env: GymEnv) -> Probe:
     return Probe(dict(sorted(absent.items())), float(seconds), masked, goals_agree, lost_feature(shown, seen))
 
 
+class Row(NamedTuple):
+    """One environment as a shard steps it."""
+
+    env: Any
+    team: Any  # the `Team` within it, if it has several agents
+    player: Any  # its `current_player`, if it is a game of turns
+    positions: Any  # its `Positions`, if moves can be tried in it
+
+
+def row_of(env: GymEnv, spec: EnvSpec, masked: bool) -> Row:
+    """`spec` is `env`'s own."""
+    batched = as_batched(env, spec, masked)
+    positions = Positions(batched) if spec.can_look_ahead else None
+    return Row(batched, env if spec.groups else None, hook(env, "current_player") if spec.turns else None, positions)
+
+
 class Shard:
     """Some rows of a hosted batch, in this process."""
 
@@ -77,9 +93,22 @@ class Shard:
         if len({id(authored(env)) for env in self.envs}) < len(self.envs):
             raise UsageError("Several rows are the very same environment object. Build a new one for each row.")
         self._first_row, self._specs = first_row, [spec_of(env) for env in self.envs]
-        spec = self._specs[0]
-        self._players = [hook(env, "current_player") for env in self.envs] if spec.turns else []
-        self._teams = self.envs if spec.groups else []
+
+    @classmethod
+    def of(cls, rows: Sequence[Row], spec: EnvSpec, first_row: int) -> "Shard":
+        """A shard of rows that another has built. `spec` is as `specs` gave it."""
+        shard = object.__new__(cls)
+        shard._first_row = first_row
+        shard._take(rows, spec)
+        return shard
+
+    def _take(self, rows: Sequence[Row], spec: EnvSpec) -> None:
+        self.rows, self.envs = rows, [row.env for row in rows]
+        self._players = [row.player for row in rows] if spec.turns else []
+        self._teams = [row.team for row in rows] if spec.groups else []
+        self._space, self._action_space = spec.stacked_spaces
+        self._columns = [((len(rows), *leaf.shape), leaf.dtype) for leaf in leaf_spaces(self._space)]
+        self._lone_box = self._space.shape if type(self._space) is spaces.Box else None
         # Each row's latest readings of `info`, in this episode and in its last one.
         self._latest: list[Numbers] = [{} for _ in self.envs]
         self._last: list[Numbers] = list(self._latest)
@@ -93,9 +122,9 @@ class Shard:
 
     def specs(self, trial: Probe) -> list[EnvSpec]:
         """Take on what the trial found, and describe each row as it is now stepped."""
-        self.envs = [as_batched(env, spec, trial.masked) for env, spec in zip(self.envs, self._specs, strict=True)]
+        rows = [row_of(env, spec, trial.masked) for env, spec in zip(self.envs, self._specs, strict=True)]
         self._specs = [spec.batched(trial.masked) for spec in self._specs]
-        self._lay_out(self._specs[0])
+        self._take(rows, self._specs[0])
         hidden = set() if trial.goals_agree else set(GOAL_HOOKS)
         return [dataclasses.replace(spec, hooks=spec.hooks - hidden, lost=trial.lost) for spec in self._specs]
 
@@ -160,15 +189,16 @@ class Shard:
 
     def save(self) -> None:
         """Make where the games stand the root of the positions that `try_moves` knows."""
-        self._snapshots = Snapshots(self.envs)
+        for row in self.rows:
+            row.positions.restart()
 
     def try_moves(self, positions: np.ndarray, actions: np.ndarray) -> list[np.ndarray]:
-        """The observations after these moves, and float[n, 5] as `Snapshots.step` gives them."""
+        """The observations after these moves, and float[n, 5] as `Positions.step` gives them."""
         obs = [np.zeros_like(column) for column in self._empty()]
         numbers = np.tile(np.array([0, True, False, False, OVER], float), (len(self.envs), 1))
         for row, (position, action) in enumerate(zip(positions.tolist(), actions.tolist(), strict=True)):
             if position != OVER:
-                seen, numbers[row] = self._snapshots.step(row, position, action)
+                seen, *numbers[row] = self.rows[row].positions.step(position, action)
                 self._write(obs, row, seen)
         return [*obs, numbers]
 
@@ -188,11 +218,6 @@ class Shard:
     def close(self) -> None:
         for env in self.envs:
             env.close()
-
-    def _lay_out(self, spec: EnvSpec) -> None:
-        self._space, self._action_space = (stacked(x, spec.groups) for x in (spec.observation_space, spec.action_space))
-        self._columns = [((len(self.envs), *leaf.shape), leaf.dtype) for leaf in leaf_spaces(self._space)]
-        self._lone_box = self._space.shape if type(self._space) is spaces.Box else None
 
     def _start(self, obs: list[np.ndarray], row: int, seed: int | None) -> None:
         self._last[row], self._latest[row] = self._latest[row], {}

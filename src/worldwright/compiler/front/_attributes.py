@@ -2,20 +2,20 @@
 
 import enum
 import functools
-import sys
 import types
 from typing import Any
 
 from worldwright.compiler.front._builder import Val
 from worldwright.compiler.front._memory import UNFORESEEN
 from worldwright.compiler.front._numbers import Numbers
-from worldwright.compiler.kinds import full_name
+from worldwright.compiler.kinds import fields_in, full_name
 from worldwright.compiler.models import MODELS, Block
 from worldwright.compiler.reads import MISSING
 from worldwright.compiler.types import Atom, Form, Kind, Type, join, widen
 
 _BUILT_IN = (types.WrapperDescriptorType, types.MethodDescriptorType, types.GetSetDescriptorType)
 _FUNCTIONS = (types.FunctionType, functools._lru_cache_wrapper)
+_CLASSES_OWN = ("__doc__", "__module__", "__dict__", "__hash__", "__annotations__")
 _MODELS_OWN = ("python", "pack", "unpack", "contents", "accepts", "blank", "model_for")
 
 
@@ -62,9 +62,11 @@ class Attributes(Numbers):
             return self.constant(kind.python)
         if kind.form is Form.OBJECT:
             return self._of_object(value, name, default)
-        if name in kind.slots:
+        # The user's code sees no more of a model than the real class has.
+        visible = not self.frame.definition.has_place or hasattr(kind.value if kind.form is Form.SINGLE else kind.python, name)
+        if name in kind.slots and visible:
             return self.field(value, name)
-        if (found := self.member(kind, name)) is not MISSING and not (kind.form is Form.SINGLE and name == "__doc__"):
+        if visible and not (kind.form is Form.SINGLE and name in _CLASSES_OWN) and (found := self.member(kind, name)) is not MISSING:
             return self.bound(found, value)
         if kind.form is Form.SINGLE:
             return self._of_single(kind.value, name, default)
@@ -99,7 +101,7 @@ class Attributes(Numbers):
         return self.load(self.reg(value), kind.slots[name], self._field_type(kind, name), True, self.alias(f"field {name}"))
 
     def _field_type(self, kind: Kind, name: str) -> Type:
-        cls = next(own[name] for base in kind.methods.__mro__ if name in (own := base.__annotations__))
+        cls = fields_in(kind.methods)[name]
         return (Atom(self.kinds.block if cls is Block else self.kinds.numbers[cls]),)
 
     def _of_single(self, obj: Any, name: str, default: Val | None) -> Val:
@@ -197,8 +199,3 @@ class Attributes(Numbers):
             return self.leave(f"uses `{name}`, which no base class has") if found is MISSING else self.bound(found, one)
 
         return self.split(receiver, find)
-
-
-def is_standard(function: Any) -> bool:
-    """Whether it comes from Python's standard library."""
-    return str(getattr(function, "__module__", "")).partition(".")[0] in sys.stdlib_module_names

@@ -91,6 +91,7 @@ class Builder:
         self.variables: Variables = {}
         self.path: tuple[Hashable, ...] = ()  # tells apart the copies of a piece of syntax within this function
         self.place: Place | None = None  # the line of the user's code that is being compiled
+        self.conditions: dict[str, str] = {}  # the i1 that each flag was made from
         self.effects = 0  # counts allocations and calls
         self._failures: list[tuple[BasicBlock, str, int]] = []
         self._failure_blocks: dict[tuple[str, int], BasicBlock] = {}

@@ -14,9 +14,9 @@ from worldwright.compiler.front._calls import INTRINSICS
 from worldwright.compiler.front._expressions import OPERATORS
 from worldwright.compiler.front._memory import BYTES, NOT_CONSTANT, SHARED_WRITE
 from worldwright.compiler.front._statements import Statements as Front
-from worldwright.compiler.kinds import IDENTITY, BoundMethod, Closure
+from worldwright.compiler.kinds import IDENTITY, BoundMethod, Closure, Generator
 from worldwright.compiler.reads import MISSING
-from worldwright.compiler.types import Atom, Form, Many, Type, join_all, widen
+from worldwright.compiler.types import Atom, Form, Kind, Many, Type, join_all, plain, widen
 
 Compiles = Callable[..., Val]
 _C_TYPES = {float: "double", np.float64: "double", np.float32: "float", bool: "i8", int: "i64", None: "void"}
@@ -83,6 +83,8 @@ def _new(front: Front, cls: Val) -> Val:
 @compiles(models.make)
 def _make(front: Front, cls: Val, *fields: Val) -> Val:
     known = _constant(front, cls)
+    if getattr(known, "fixed_fields", False):  # they will be read without a check
+        fields = (fields[0], *(front.number(int, _integer(front, x)) if x.type[0].kind.python is not int or x.type[1:] else x for x in fields[1:]))
     return front.record(front.kind("model" if issubclass(known, models.Record) else "instance", known), list(fields))
 
 
@@ -277,9 +279,32 @@ def _root(front: Front) -> Val:
     return Val(front.solver.root, (front.context_word(layout.ROOT),))
 
 
-@compiles(models.object_at)
-def _object_at(front: Front, cls: Val, address: Val) -> Val:
-    return Val((Atom(front.kind("instance", _constant(front, cls))),), (_integer(front, address),))
+@compiles(models.block_at)
+def _block_at(front: Front, address: Val) -> Val:
+    return _block(front, _integer(front, address))
+
+
+@compiles(models.typed)
+def _typed(front: Front, block: Val, like: Val) -> Val:
+    return Val(widen(like.type), (front.reg(block),))
+
+
+@compiles(models.alike)
+def _alike(front: Front, value: Val, other: Val) -> Val:
+    return front.convert(value, widen(join_all([value.type, other.type])))
+
+
+@compiles(models.forget)
+def _forget(front: Front, value: Val) -> Val:
+    return front.convert(value, plain(value.type))
+
+
+@compiles(models.exchange)
+def _exchange(front: Front, block: Val, index: Val, other: Val) -> Val:
+    slots = [front.slot_address(front.reg(block), _integer(front, at)) for at in (index, other)]
+    for slot, held in zip(reversed(slots), list(map(front.load_slot, slots)), strict=True):
+        front.store_slot(slot, *held, True)
+    return front.constant(None)
 
 
 # Numbers
@@ -320,7 +345,8 @@ def _bits_as(front: Front, kind: Val, number: Val) -> Val:
 @compiles(models.call_c)
 def _call_c(front: Front, function: Val, result: Val, *arguments: Val) -> Val:
     cls, target = _constant(front, result), front.known(function)
-    given, returned = [_to_c(front, argument) for argument in arguments], _llvm_type(cls)
+    given = [("i1", "false") if front.known(x) is None else _to_c(front, x) for x in arguments]
+    returned = _llvm_type(cls)
     if isinstance(target, str):
         return _from_c(front, cls, front.intrinsic(target, returned, *given))
     passed = ", ".join(f"{t}{' zeroext' if t in ('i8', 'i16') else ''} {reg}" for t, reg in given)
@@ -334,11 +360,14 @@ def _call_c(front: Front, function: Val, result: Val, *arguments: Val) -> Val:
     return _from_c(front, cls, front.emit(call))
 
 
+def _as_function(op: Any) -> Compiles:
+    if op in (operator.neg, operator.pos, operator.invert):
+        return lambda front, value: front.unary(op, value)
+    return lambda front, a, b: front.binary(op, a, b)
+
+
 for _op in OPERATORS.values():
-    if _op in (operator.neg, operator.pos, operator.invert):
-        compiles(_op)(functools.partial(lambda op: lambda front, value: front.unary(op, value), _op)())
-    else:
-        compiles(_op)(functools.partial(lambda op: lambda front, a, b: front.binary(op, a, b), _op)())
+    compiles(_op)(_as_function(_op))
 
 
 # While compiling
@@ -494,6 +523,20 @@ def _model_of(front: Front, value: Val) -> Val:
 @compiles(models.keyword_names)
 def _keyword_names(front: Front, value: Val) -> Val:
     return front.make_tuple([front.constant(name) for name in value.atom.kind.value])
+
+
+@compiles(models.keywords_of)
+def _keywords_of(front: Front, names: Val, values: Val) -> Val:
+    return front.record(front.kinds.keywords(tuple(_constant(front, names))), front.fields(values))
+
+
+def _test_of_kind(function: Any, holds: Callable[[Kind], bool]) -> None:
+    compiles(function)(lambda front, value: front.split(value, lambda one: front.constant(holds(one.atom.kind))))
+
+
+_test_of_kind(models.is_instance, lambda kind: kind.form is Form.OBJECT)
+_test_of_kind(models.is_mutable, lambda kind: kind.form in (Form.OBJECT, Form.CONTAINER))
+_test_of_kind(models.is_generator, lambda kind: kind.methods is Generator)
 
 
 @compiles(callable)

@@ -44,7 +44,8 @@ class Memory(Builder):
         return Val((Atom(self.kinds.numbers[cls]),), (reg,))
 
     def flag(self, condition: str, cls: type = bool) -> Val:
-        return self.number(cls, self.emit(f"zext i1 {condition} to i64"))
+        self.conditions[reg := self.emit(f"zext i1 {condition} to i64")] = condition
+        return self.number(cls, reg)
 
     def record(self, kind: Kind, fields: list[Val]) -> Val:
         regs = tuple(reg for field in fields for reg in field.regs)

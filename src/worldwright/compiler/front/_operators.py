@@ -118,7 +118,7 @@ class Operators(Calls):
         if kind.form in (*_LITERALS, Form.SINGLE) and known is not NOT_CONSTANT:
             return bool(known)
         if kind.form is Form.NUMBER:
-            return self.nonzero(value)
+            return self.conditions.get(value.regs[0]) or self.nonzero(value)
         if atom.is_flat and issubclass(kind.python, tuple):
             return bool(atom.detail)
         for name in ("__bool__", "__len__"):
@@ -213,6 +213,8 @@ class Operators(Calls):
         elif value.atom.is_flat and _are(tuple, value) and self._unrolls(value):
             for i, field in enumerate(self.fields(value)):
                 self.attempt(self.within, i, body, field)
+        elif value.atom.kind.python is range and not self.fields(value)[2].regs:
+            self._count_through(value, body, assigns)
         elif value.atom.kind.methods is Generator:
             self.run_generator(value, body, assigns)
         elif self.member(value.atom.kind, "__next__") is not MISSING:
@@ -221,6 +223,23 @@ class Operators(Calls):
             self.iterate(self.helper("by_index", value), body, assigns)
         else:
             self.within("iter", self.iterate, self.call_method(value, "__iter__"), body, assigns)
+
+    def _count_through(self, numbers: Val, body: Callable[[Val], None], assigns: list[Hashable]) -> None:
+        """A loop over a range whose step is a constant. It is so common that it pays to write it directly."""
+        (start, stop, step), key, done = self.fields(numbers), (self.instance.paths[self.path], "next"), Label()
+        self.variables[key] = start
+
+        def turn() -> None:
+            now = self.force(self.variables[key])
+            within = self.emit(f"icmp {'slt' if self.known(step) > 0 else 'sgt'} i64 {self.reg(now)}, {self.reg(stop)}")
+            self.test(self.flag(within), going := Label(), done)
+            self.land(going)
+            self.variables[key] = self.number(int, self.emit(f"add i64 {self.reg(now)}, {self.reg(step)}"))
+            body(now)
+
+        self.within("range", self.loop, [key, *assigns], turn, False)
+        self.land(done)
+        self.variables = {k: v for k, v in self.variables.items() if k != key}
 
     def _unrolls(self, items: Val) -> bool:
         """Whether each item of a tuple gets its own copy of a loop's body."""

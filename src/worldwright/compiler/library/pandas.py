@@ -17,7 +17,7 @@ from worldwright.compiler.library.tuples import indices, position
 from worldwright.compiler.models import *
 
 TRUSTED_BY_COMPILER = WRAPS_INTEGERS = True
-MOST_COLUMNS = 256
+MOST_COLUMNS = 60
 _PER_SECOND = {"s": 1, "ms": 10**3, "us": 10**6, "ns": 10**9}
 
 
@@ -28,10 +28,6 @@ def _pandas() -> Any:
 @functools.cache
 def _subclass(base: type, **constants: Any) -> type:
     return type(f"{base.__name__}{list(constants.values())}", (base,), constants)
-
-
-def _with(base: type, *pairs: Any) -> type:
-    return _subclass(base, **dict(pairs))
 
 
 # Times, without a zone.

@@ -1,0 +1,103 @@
+"""Rows of state in memory that machine code steps, on as many threads as pay."""
+
+import concurrent.futures
+import ctypes
+import os
+import weakref
+from typing import Any
+
+import numpy as np
+
+from worldwright.compiler import layout, runtime
+from worldwright.compiler.heap import Image, reserved
+from worldwright.compiler.program import Program, runtime_command
+
+
+class _Context:
+    """One thread's memory."""
+
+    def __init__(self, statics: int) -> None:
+        self.words = words = np.zeros(layout.CONTEXT_WORDS, np.int64)
+        self.address = words.ctypes.data
+        self._nursery, words[layout.NURSERY] = reserved(layout.NURSERY_BYTES + layout.SLACK_BYTES)
+        self._remembered, words[layout.REMEMBERED_START] = reserved(layout.NURSERY_BYTES + layout.SLACK_BYTES)
+        words[layout.STATICS], words[layout.SCRATCH] = statics, self.address + 8 * (layout.CONTEXT_WORDS - 32)
+
+
+class Rows:
+    """`count` rows, and a spare one after them for replays. The program is called as `entry(outputs, row, action)`."""
+
+    def __init__(self, program: Program, count: int, action_words: int = 1, threads: int = 1) -> None:
+        self.program, self.count, self.spare = program, count, count
+        program.heap.open()
+        self.actions = np.zeros((count + 1, action_words), np.int64)
+        self.statuses = np.zeros(count + 1, np.int64)
+        self._records = np.zeros((count + 1, runtime.ROW_WORDS), np.int64)
+        self._logs = np.zeros((count + 1, runtime.LOG_STEPS, action_words), np.int64)
+        self._handles: list[list[Any]] = [[] for _ in range(count + 1)]
+        self._contexts = [_Context(program.heap.address) for _ in range(threads)]
+        self._job = job = np.zeros(runtime.COUNTERS + 16 * threads, np.int64)
+        job[runtime.PROGRAM], job[runtime.FATAL] = program.function.address, program.endless  # type: ignore[attr-defined]
+        job[runtime.COUNT], job[runtime.ACTION_BYTES] = count, 8 * action_words
+        job[runtime.STATICS_END] = program.heap.address + program.heap.words.nbytes
+        buffers = {runtime.ROWS: self._records, runtime.STATUSES: self.statuses, runtime.ACTIONS: self.actions, runtime.LOGS: self._logs}
+        job[list(buffers)] = [buffer.ctypes.data for buffer in buffers.values()]
+        self._counters, self._address, self._function = job[runtime.COUNTERS :: 16], job.ctypes.data, runtime_command()
+        self._pool: tuple[int, concurrent.futures.ThreadPoolExecutor] | None = None
+        self.release = weakref.finalize(self, _release, self._function, job, self._records, self._contexts)
+
+    def direct_outputs(self, address: int) -> None:
+        self._job[runtime.OUTPUTS] = address
+
+    def _command(self, what: int, first: int, second: int = 0, third: int = 0, thread: int = 0) -> int:
+        context = self._contexts[thread].address
+        if (result := self._function(context, what, self._address, context, first, second, third)) == runtime.OUT_OF_MEMORY:
+            raise MemoryError("A compiled environment's state does not fit in memory.")
+        return result
+
+    def load(self, row: int, image: Image) -> None:
+        self._command(runtime.LOAD, row, image.words.ctypes.data, image.words.nbytes)
+        self._handles[row] = image.handles
+
+    def image(self, row: int) -> Image:
+        """A row's state. Not for one whose last step left."""
+        self._command(runtime.COLLECT, row)
+        return self.history(row)[0]
+
+    def history(self, row: int) -> tuple[Image, np.ndarray]:
+        """A row's snapshot, and the actions that it has got through since."""
+        record = self._records[row].tolist()
+        words = np.frombuffer(ctypes.string_at(record[runtime.SNAPSHOT], record[runtime.SNAPSHOT_SIZE]), np.int64)
+        return Image(words, self._handles[row]), self._logs[row, : record[runtime.LOGGED]].copy()
+
+    def before_leaving(self, row: int) -> Image:
+        """A row's state before the step that left."""
+        image, actions = self.history(row)
+        self.load(self.spare, image)
+        for action in actions:
+            if self.advance(self.spare, action):
+                raise RuntimeError("A compiled step did not repeat itself. Please report this, and pass compile=False.")
+        return self.image(self.spare) if len(actions) else image
+
+    def advance(self, row: int, action: np.ndarray) -> int:
+        """One row's step, and its status."""
+        return self._command(runtime.RUN_ONE, row, action.ctypes.data)
+
+    def run(self, threads: int = 1) -> bool:
+        """Advance every row whose status is pending. It says whether all got through."""
+        self._job[runtime.THREADS], self._counters[:] = threads, 0
+        if threads == 1:
+            return not self._command(runtime.RUN, 0)
+        if self._pool is None or self._pool[0] != os.getpid():  # a forked child has none of its parent's threads
+            self._pool = os.getpid(), concurrent.futures.ThreadPoolExecutor(len(self._contexts) - 1)
+        others = [self._pool[1].submit(self._command, runtime.RUN, t, thread=t) for t in range(1, threads)]
+        try:
+            failed = self._command(runtime.RUN, 0)
+        finally:
+            concurrent.futures.wait(others)
+        return not failed + sum(other.result() for other in others)
+
+
+def _release(function: Any, job: np.ndarray, records: np.ndarray, contexts: list[_Context]) -> None:
+    for context in contexts:
+        function(context.address, runtime.RELEASE, job.ctypes.data, context.address, 0, len(records), 0)
