@@ -1,12 +1,13 @@
 """`ww.batch`: one way to run anything."""
 
 import contextlib
+import math
 from collections.abc import Iterator, Sequence
 from typing import Any
 
 from worldwright.batching._foreign import adopted
 from worldwright.batching.compiled.batch import CompiledBatch
-from worldwright.batching.hosted.batch import HostedBatch
+from worldwright.batching.hosted.batch import Compile, HostedBatch
 from worldwright.batching.protocol import Batch
 from worldwright.core.errors import UsageError
 from worldwright.core.values import whole_number
@@ -16,7 +17,7 @@ MOST_ROWS = 2**24
 MOST_HOSTED_ROWS = 2**16
 
 
-def batch(env: Any, n: int | None = None, *, workers: int | None = None, devices: Sequence[Any] | None = None) -> Batch:
+def batch(env: Any, n: int | None = None, *, workers: int | None = None, devices: Sequence[Any] | None = None, compile: bool | None = False) -> Batch:
     """Run many copies of an environment together.
 
     Args:
@@ -27,15 +28,24 @@ def batch(env: Any, n: int | None = None, *, workers: int | None = None, devices
             workers start only if a step is slow enough to pay for them.
         devices: for a compiled batch, the devices to spread the rows over. By default, as many of the
             local devices as divide `n`.
+        compile: whether to run a stateful Python environment as machine code. With True, one that cannot be
+            compiled is an error that names the line; with None it runs in Python.
     """
-    envs = _built(resolve(env), n, workers, devices)
+    envs = _built(resolve(env), n, workers, devices, compile_option(compile, math.inf))
     if lost := spec_of_batch(envs).lost:
         envs.close()
         raise UsageError(lost)
     return envs
 
 
-def _built(source: Source, n: int | None, workers: int | None, devices: Sequence[Any] | None = None) -> Batch:
+def compile_option(compile: Any, steps: float) -> Compile:
+    """What a user's `compile=` asks of a batch that will take about so many steps in all."""
+    if compile is not None and type(compile) is not bool:
+        raise UsageError(f"compile must be True, False or None, but is {compile!r:.50}.")
+    return float(steps) if compile is None else compile
+
+
+def _built(source: Source, n: int | None, workers: int | None, devices: Sequence[Any] | None = None, compile: Compile = False) -> Batch:
     if source.rows and n not in (None, len(source.rows)):
         raise UsageError(f"The list holds {len(source.rows)} environments, but n is {n}. Leave n out.")
     rows = source.rows or (source.first,)
@@ -44,7 +54,9 @@ def _built(source: Source, n: int | None, workers: int | None, devices: Sequence
         whole_number(n, "The number of hosted environments", 1, MOST_HOSTED_ROWS)
         if workers is not None:
             whole_number(workers, "workers", 0, 1024)
-        return HostedBatch([row.factory() for row in rows] * (n // len(rows)), workers)
+        if workers and compile is True:
+            raise UsageError("Compiled rows run on threads, in this process. Leave out either workers or compile.")
+        return HostedBatch([row.factory() for row in rows] * (n // len(rows)), workers, compile=compile)
     if "make_batch" in source.spec.hooks and len(rows) == 1:
         return rows[0].borrow().make_batch(n)
     if any(row.spec.stateful for row in rows):
@@ -53,7 +65,7 @@ def _built(source: Source, n: int | None, workers: int | None, devices: Sequence
 
 
 @contextlib.contextmanager
-def open_batch(source: Source, n: int, workers: int | None = None) -> Iterator[Batch]:
+def open_batch(source: Source, n: int, workers: int | None = None, compile: Compile = False) -> Iterator[Batch]:
     """The user's own batch, or else one of `source` that is closed afterwards. Either is a pytree with every ability.
 
     A list or a batch has its own number of rows, and `n` is ignored.
@@ -61,5 +73,5 @@ def open_batch(source: Source, n: int, workers: int | None = None) -> Iterator[B
     if source.batch is not None:
         yield adopted(source.batch)
     else:
-        with contextlib.closing(_built(source, None if source.rows else n, workers)) as envs:
+        with contextlib.closing(_built(source, None if source.rows else n, workers, compile=compile)) as envs:
             yield adopted(envs)

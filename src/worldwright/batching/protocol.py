@@ -104,6 +104,16 @@ class Batch(metaclass=_Structural):
         raise NotImplementedError
 
     @property
+    def compiled(self) -> bool:
+        """Whether its rows run as machine code, and not in Python's interpreter."""
+        return not self.spec.stateful
+
+    @property
+    def compilation(self) -> str:
+        """One line on compiling a Python environment, if that was tried: that it worked, or what stood in the way."""
+        return ""
+
+    @property
     def mesh(self) -> Mesh | None:
         """The devices that share the rows, or None for the default device alone."""
         return None

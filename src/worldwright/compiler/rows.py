@@ -72,7 +72,10 @@ class Rows:
 
     def before_leaving(self, row: int) -> Image:
         """A row's state before the step that left."""
-        image, actions = self.history(row)
+        return self.replayed(*self.history(row))
+
+    def replayed(self, image: Image, actions: np.ndarray) -> Image:
+        """The state that these actions lead to, which the spare row then has."""
         self.load(self.spare, image)
         for action in actions:
             if self.advance(self.spare, action):

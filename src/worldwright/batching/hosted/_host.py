@@ -7,10 +7,12 @@ from typing import Any
 
 import numpy as np
 
+from worldwright.batching.hosted._choice import Compile, compiled
 from worldwright.batching.hosted._shard import Probe, probe
 from worldwright.batching.hosted._snapshots import ROOT
 from worldwright.batching.hosted._workers import Local, Worker
 from worldwright.core.errors import UsageError
+from worldwright.core.stateful import authored
 from worldwright.native.cores import usable_cores
 from worldwright.sources.infos import Numbers, Totals, merged
 from worldwright.sources.spec import EnvSpec
@@ -25,7 +27,7 @@ _numbers = itertools.count()
 class Host:
     """The rows of one hosted batch, in this process or in workers."""
 
-    def __init__(self, factories: Sequence[Callable[[], Any]], workers: int | None, trial: Probe | None) -> None:
+    def __init__(self, factories: Sequence[Callable[[], Any]], workers: int | None, trial: Probe | None, compile: Compile = False) -> None:
         self.number, self._calls = next(_numbers), 0
         self._shards: list[Local | Worker] = []
         self.close = weakref.finalize(self, _close_all, self._shards)
@@ -34,7 +36,12 @@ class Host:
         self.env = as_one(factories[0]())
         # With workers asked for, an environment that may crash is never stepped in this process.
         trial = None if workers else trial or probe(self.env)
-        if trial is None:
+        self.native, self.compilation = None, ""
+        if trial and compile is not False:
+            self.native, self.compilation = compiled(factories, trial, compile, type(authored(self.env)).__name__, workers)
+        if self.native:
+            self._shards.append(Local(factories, range(len(factories)), self.native))
+        elif trial is None:
             self._spread(factories, workers or 1, first_here=False)
         else:
             worthwhile = int(trial.step_seconds * len(factories) / _SECONDS_WORTH_A_WORKER)

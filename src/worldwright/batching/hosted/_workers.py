@@ -30,8 +30,8 @@ _SECONDS_TO_EXIT = 2.0
 class Local:
     """A shard in this process. A request runs when its reply is asked for, so workers go first."""
 
-    def __init__(self, factories: Sequence[Callable[[], Any]], rows: range) -> None:
-        self.rows, self._shard = rows, Shard(factories, rows.start)
+    def __init__(self, factories: Sequence[Callable[[], Any]], rows: range, shard: Any = None) -> None:
+        self.rows, self._shard = rows, shard or Shard(factories, rows.start)
 
     def request(self, method: str, *args: Any) -> None:
         self._pending = (method, args)

@@ -11,6 +11,7 @@ import numpy as np
 from jax.extend.core import get_opaque_trace_state
 
 from worldwright.batching.goals import GoalSteps, relabel_stateful
+from worldwright.batching.hosted._choice import Compile
 from worldwright.batching.hosted._host import Host, find_host
 from worldwright.batching.hosted._shard import Probe
 from worldwright.batching.lookahead import Lookahead, Move
@@ -61,10 +62,10 @@ class HostedBatch(Batch):
     """A batch of stateful Python environments. Only its latest state can be stepped."""
 
     def __init__(
-        self, factories: Sequence[Callable[[], Any]], workers: int | None = None, trial: Probe | None = None
+        self, factories: Sequence[Callable[[], Any]], workers: int | None = None, trial: Probe | None = None, compile: Compile = False
     ) -> None:
         """`workers` is the number of processes; None chooses from a short trial, unless its result is given."""
-        self._host = host = Host(factories, workers, trial)
+        self._host = host = Host(factories, workers, trial, compile)
         forms = [[shapes_of(getattr(spec, name), groups=spec.groups) for name in SPACES] for spec in host.specs]
         for row, form in enumerate(forms):
             if form != forms[0]:
@@ -86,6 +87,15 @@ class HostedBatch(Batch):
     def workers(self) -> int:
         """How many worker processes it runs."""
         return find_host(self._number).workers
+
+    @property
+    def compiled(self) -> bool:
+        native = find_host(self._number).native
+        return bool(native and not native.stopped)
+
+    @property
+    def compilation(self) -> str:
+        return find_host(self._number).compilation
 
     @property
     def num_envs(self) -> int:

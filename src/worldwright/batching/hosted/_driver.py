@@ -1,0 +1,184 @@
+"""What `Shard` does with one row, in the Python that is compiled: it reads an action, steps, and writes the outcome."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+from gymnasium import spaces
+
+from worldwright.compiler.library.numpy.arrays import array_class, dense_strides, product
+from worldwright.compiler.library.numpy.conversion import fill
+from worldwright.compiler.models import (
+    Static,
+    Value,
+    block_at,
+    cast,
+    copy_bytes,
+    defines,
+    each,
+    fold,
+    inline,
+    leave,
+    load,
+    make,
+    root,
+    specialised,
+    stays_inside,
+    store,
+)
+from worldwright.core.spaces.plain import NUMBERS
+from worldwright.sources.infos import Share
+
+TRUSTED_BY_COMPILER = WRAPS_INTEGERS = True
+
+# An action's record, by word. Its leaves follow, each from a whole word on.
+MODE, ARGUMENT, LEAVES = range(3)  # the argument is a seed, or the position to move from
+STEP, RESET, SAVE, MOVE = range(4)
+# The outputs, by word: addresses of arrays with a row each, and sizes. Each observation's leaf then has two blocks.
+NUMBERS_AT, WIDTH, DEFAULTS, STANDING, MOVES, NAMES, NAMES_MASK, LISTED, NAMED, LATEST, LAST, EXTRA, MARKS, COLUMNS = range(14)
+ANY_NUMBER, NOT_BINARY, WAS_READ = 1, 2, 4  # the marks of a name in `info`, by what its readings have been
+NEW_NAME = "gives a name in `info` for the first time"
+NAME_FACTOR = 1000003
+_NAN = float("nan")
+
+
+def outline(space: Any, sizes: list[int], is_action: bool) -> tuple[Any, ...]:
+    """A space as nested constants. Each leaf is given its number, or for an action its offset; `sizes` collects theirs."""
+    if isinstance(space, Mapping):
+        return "dict", tuple((key, outline(space[key], sizes, is_action)) for key in sorted(space.keys()))
+    if isinstance(space, spaces.Tuple):
+        return "tuple", tuple((at, outline(part, sizes, is_action)) for at, part in enumerate(space))
+    place = 8 * LEAVES + sum(sizes) if is_action else len(sizes)
+    sizes.append(-(-space.dtype.itemsize * int(np.prod(space.shape)) // 8) * 8)
+    return "int" if isinstance(space, spaces.Discrete) else "array", place, space.dtype, space.shape
+
+
+def advance(observation: Static, action: Static, outputs: int, row: int, record: int) -> None:
+    mode, parts, seed = load(int, record, 8 * MODE), root().row, load(int, record, 8 * ARGUMENT)
+    if mode == STEP or mode == MOVE:
+        chosen = _action(action, record)
+        if mode == MOVE:
+            return _move(observation, outputs, row, parts.positions, seed, chosen)
+        if not _step(observation, outputs, row, parts, chosen):
+            return None
+    elif mode == SAVE:
+        return None if parts.positions is None else parts.positions.restart()
+    seen, info = parts.env.reset(seed=seed if mode == RESET else None)
+    if not isinstance(info, Mapping):
+        leave("returns something from reset that is not (obs, info)")
+    _write(observation, seen, outputs, row, False)
+    named = _get(outputs, NAMED)
+    for at in range(8 * named * row, 8 * named * (row + 1), 8):
+        store(_get(outputs, LAST), at, load(float, _get(outputs, LATEST), at))
+        store(_get(outputs, LATEST), at, _NAN)
+    return None
+
+
+@inline
+def _get(outputs: int, word: int) -> int:
+    return load(int, outputs, 8 * word)
+
+
+@stays_inside
+def _step(observation: Static, outputs: int, row: int, parts: Value, chosen: Value) -> bool:
+    mover = None if parts.player is None else parts.player()
+    seen, reward, terminated, truncated, info = parts.env.step(chosen)
+    width, ended, cut = _get(outputs, WIDTH), bool(terminated), bool(truncated)
+    numbers = _get(outputs, NUMBERS_AT) + 8 * width * row
+    for at in range(24, 8 * width, 8):
+        store(numbers, at, load(float, _get(outputs, DEFAULTS), at))
+    store(numbers, 0, float(reward))
+    store(numbers, 8, float(ended))
+    store(numbers, 16, float(cut and not ended))
+    _write(observation, seen, outputs, row, True)
+    if info:
+        _read(info, 0, outputs, row)
+    if parts.player is not None:
+        store(numbers, 8 * width - 8, float(parts.player() != mover))
+    if parts.team is not None:
+        at = _get(outputs, STANDING) + 32 * len(parts.team.standing.reward) * row
+        for values in parts.team.standing:
+            for value in values:
+                store(at, 0, float(value))
+                at += 8
+    return ended or cut
+
+
+def _move(observation: Static, outputs: int, row: int, positions: Value, position: int, chosen: Value) -> None:
+    if positions is not None:
+        seen, *numbers = positions.step(position, chosen)
+        _write(observation, seen, outputs, row, False)
+        at = _get(outputs, MOVES) + 40 * row
+        for number in numbers:
+            store(at, 0, float(number))
+            at += 8
+
+
+@inline
+def _action(space: Static, record: int) -> Value:
+    if space[0] == "tuple":
+        return each(lambda part: _action(part[1], record), space[1])
+    if space[0] == "dict":
+        made = {}
+        for key, part in space[1]:
+            made[key] = _action(part, record)
+        return made
+    kind, offset, dtype, shape = space
+    if kind == "int":
+        return cast(int, load(dtype.type, record, offset))
+    if len(shape) == 0:
+        return load(dtype.type, record, offset)
+    made = np.empty(shape, dtype)
+    copy_bytes(made.block, 0, record, offset, product(shape) * dtype.itemsize)
+    return made
+
+
+@inline
+def _write(space: Static, value: Value, outputs: int, row: int, final: Static) -> None:
+    """To the observations, and if it is `final` to the final observations too."""
+    if space[0] == "dict" or space[0] == "tuple":
+        for key, part in space[1]:
+            _write(part, value[key], outputs, row, final)
+    else:
+        _, column, dtype, shape = space
+        block, size = block_at(_get(outputs, COLUMNS + 2 * column)), product(shape) * dtype.itemsize
+        fill(make(fold(array_class, dtype, len(shape)), block, row * size, *shape, *dense_strides(shape, dtype.itemsize)), value)
+        if final:
+            copy_bytes(block_at(_get(outputs, COLUMNS + 2 * column + 1)), row * size, block, row * size, size)
+
+
+def _read(info: Value, path: int, outputs: int, row: int) -> None:
+    """As `numbers_in`. A name is known by the hash of the keys that lead to it."""
+    for key, value in info.items():
+        if isinstance(value, (*NUMBERS, dict)) or (defines(value, "shape") and len(value.shape) == 0):
+            name = path * NAME_FACTOR ^ hash(key if type(key) is str else format(key))
+            if isinstance(value, dict):
+                _read(value, name, outputs, row)
+            else:
+                _note(value, name, outputs, row)
+
+
+@specialised
+def _note(given: Value, name: int, outputs: int, row: int) -> None:
+    value = given if isinstance(given, NUMBERS) else given.item()
+    if isinstance(value, NUMBERS):
+        _record(float(value), isinstance(value, bool | np.bool_ | Share), name, outputs, row)
+
+
+def _record(value: float, is_flag: bool, name: int, outputs: int, row: int) -> None:
+    if value != value:
+        return
+    at, mask, names = name, _get(outputs, NAMES_MASK), _get(outputs, NAMES)
+    while (column := load(int, names, 16 * (at & mask) + 8)) >= 0 and load(int, names, 16 * (at & mask)) != name:
+        at += 1
+    if column < 0:
+        leave(NEW_NAME)
+    place = 8 * (_get(outputs, NAMED) * row + column)
+    store(_get(outputs, LATEST), place, value)
+    if column < _get(outputs, LISTED):
+        store(_get(outputs, NUMBERS_AT), 8 * (_get(outputs, WIDTH) * row + 3 + column), value)
+    else:
+        store(_get(outputs, EXTRA), place, value)
+    marks = WAS_READ | (0 if is_flag else ANY_NUMBER if value == 0 or value == 1 else ANY_NUMBER | NOT_BINARY)
+    if marks & ~(known := load(int, _get(outputs, MARKS), 8 * column)):
+        store(_get(outputs, MARKS), 8 * column, known | marks)
