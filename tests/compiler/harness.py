@@ -56,10 +56,10 @@ def disagreements(function, cases, may_leave=False, tolerance=0.0):
                 warnings.simplefilter("ignore")
                 wanted.result = function(*wanted.arguments)
         except Exception as error:
-            found += [] if isinstance(got, Left) else [f"{case!r:.200}: Python raises {error!r}, but got {got.result!r}"]
+            found += [] if isinstance(got, Left) else [f"{case!r:.90}: Python raises {error!r}, but got {got.result!r}"]
             continue
         if isinstance(got, Left):
-            found += [] if may_leave else [f"{case!r:.200}: {got}"]
+            found += [] if may_leave and case is not cases[0] else [f"{case!r:.90}: {got}"]
         elif where := difference(wanted, got, tolerance):
-            found.append(f"{case!r:.200}: {where}")
+            found.append(f"{case!r:.90}: {where}")
     return found

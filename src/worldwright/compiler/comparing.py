@@ -48,8 +48,8 @@ def _parts(value: Any) -> dict[str, Any] | None:
     if cls is np.random.Generator:
         return {".state": value.bit_generator.state}
     if is_plain_class(cls) and not isinstance(value, enum.Enum):
-        return {f".{name}": part for name, part in attributes_of(value) if name != "identities"}
-    if cls not in (np.ndarray, set, frozenset, bytes) and hasattr(MODELS.get(cls), "pack"):
+        return {f".{name}": part for name, part in attributes_of(value) if name not in ("identities", "entropy")}
+    if cls not in (np.ndarray, set, frozenset, bytes, range) and hasattr(MODELS.get(cls), "pack"):
         parts = MODELS[cls].pack(value)  # type: ignore[attr-defined]
         return {f".part{at}": x.values if type(x) is Slots else x.data if type(x) is Raw else x for at, x in enumerate(parts)}
     return None
@@ -69,4 +69,4 @@ def _equal(a: Any, b: Any, tolerance: float) -> bool:
     if hasattr(a, "equals"):
         return bool(a.equals(b))
     # Functions are made anew, and objects that compiled code only passes along are the same or are not its doing.
-    return bool(a == b) if isinstance(a, int | str | bytes | np.generic | enum.Enum | type) or hasattr(a, "unit") else True
+    return bool(a == b) if isinstance(a, int | str | bytes | range | np.generic | enum.Enum | type) or hasattr(a, "unit") else True

@@ -284,7 +284,7 @@ class Unpacker:
         if not tag & 1:
             if kind.form is Form.NUMBER:
                 return _number(kind.python, payload)
-            return self._image.handles[payload] if kind.form is Form.OPAQUE else kind.value if tag else EMPTY
+            return self._image.handles[payload] if kind.form is Form.OPAQUE else kind.value if tag else payload or EMPTY
         if payload in self._memo:
             return self._memo[payload]
         if payload & 1 and type(original := self._heap.originals.get(payload, Slots([]))) is not Slots:

@@ -207,7 +207,7 @@ class Kinds:
                 return self.closure(self.definition(obj, captured=True))
             except NoSource:
                 return self._unknown(obj, constant)
-        unbound = cls is types.BuiltinFunctionType and isinstance(obj.__self__, types.ModuleType | type | np.ufunc | None)
+        unbound = cls.__name__ == "cython_function_or_method" or cls is types.BuiltinFunctionType and isinstance(obj.__self__, types.ModuleType | type | np.ufunc | None)
         if isinstance(obj, _SINGLES) or cls is types.FunctionType or unbound:
             return self.single(obj)
         if (issubclass(cls, tuple) and hasattr(cls, "_fields")) or is_scalar_subclass(cls) or is_plain_class(cls):

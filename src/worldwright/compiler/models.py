@@ -249,7 +249,7 @@ def write(owner: Any, name: Any, block: Any, index: int, value: Any) -> None:
 
 
 def read_keyed(owner: Any, key: Any, block: Any, index: int) -> Any:
-    """As `read` of "value", but of the type that was written for this key, where it is a known string."""
+    """As `read`, for a dict's value. Each key that is a known string has a type of its own."""
     _intrinsic()
 
 

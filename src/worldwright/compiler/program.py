@@ -20,6 +20,7 @@ from worldwright.compiler.front.function import TOO_LONG, UNFORESEEN, generate
 from worldwright.compiler.heap import Heap, Unfit, deep_recursion
 from worldwright.compiler.instances import FIRST_REASON, Declined, Instance, Place, Solver
 from worldwright.compiler.kinds import Closure
+from worldwright.compiler.library.numpy.legacy_random import unseeded
 from worldwright.compiler.models import RARELY
 from worldwright.compiler.reads import Stale
 from worldwright.compiler.types import Atom, Form, Kind, Type, signature
@@ -32,10 +33,12 @@ GLOBAL_GENERATORS = ("python_random", "numpy_random")
 class Root:
     """The root of a row's heap: what the caller keeps there, and the row's own copies of what Python has only one of."""
 
-    def __init__(self, **attributes: Any) -> None:
-        self.identities = self.entropy = 0
-        self.python_random: Any = random.Random(0)
-        self.numpy_random: Any = np.random.RandomState(0)
+    def __init__(self, seed: int = 0, generators: Iterable[str] = GLOBAL_GENERATORS, **attributes: Any) -> None:
+        self.identities, self.entropy = 0, seed % 2**62
+        self.python_random = random.Random(seed) if "python_random" in generators else None
+        self.numpy_random = unseeded() if "numpy_random" in generators else None
+        if self.numpy_random:
+            self.numpy_random.seed(seed % 2**32)
         vars(self).update(attributes)
 
     @contextlib.contextmanager

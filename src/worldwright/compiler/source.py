@@ -80,6 +80,12 @@ class Definition:
         return next((code for code in found if len(found) == 1 or _spans(self.node, code)), None)
 
 
+def constant_set(function: types.FunctionType, items: tuple[Any, ...]) -> frozenset[Any]:
+    """The frozen set of these items among a function's constants."""
+    constants = (each for code in _codes(function.__code__) for each in code.co_consts if type(each) is frozenset)
+    return next((each for each in constants if sorted(map(repr, each)) == sorted(map(repr, set(items)))), frozenset(items))
+
+
 def is_library(function: Any) -> bool:
     return bool(getattr(function, "__globals__", {}).get("TRUSTED_BY_COMPILER"))
 

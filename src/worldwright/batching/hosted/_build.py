@@ -25,6 +25,7 @@ from worldwright.sources.spec import EnvSpec
 from worldwright.sources.teams import random_actions
 
 TOLERANCE = 1e-9  # between floats from the two sides, over one step. They are nearly always equal.
+FIRST_STEPS = 2  # of a row's life are Python's, since checks and lazy set-up often run there and never again
 _TRIAL_STEPS = 16
 _MOST_BUILDS = 5
 _CHECK_STEPS, _CHECK_SECONDS, _CACHED_CHECK_SECONDS = 2000, 0.4, 0.08
@@ -99,15 +100,6 @@ class Task:
         return difference(np.array([*outcome.readings.values()], float), np.array(got), TOLERANCE, f"info's {list(outcome.readings)}") if got else None
 
 
-def seeded_root(row: Row, seed: int, uses: Sequence[str] = GLOBAL_GENERATORS) -> Any:
-    """A root whose generators, of those that it `uses`, follow from a seed."""
-    root = Root(row=row)
-    root.entropy = seed % 2**62
-    root.python_random = random.Random(seed) if "python_random" in uses else None
-    root.numpy_random = np.random.RandomState(seed % 2**32) if "numpy_random" in uses else None
-    return root
-
-
 class Build:
     """A program that has passed its check. Making one raises `Declined` if there is none.
 
@@ -132,7 +124,7 @@ class Build:
     def _observe(self, solver: Solver) -> None:
         """Play a few steps of each kind of row, and show the solver their states."""
         self._sharing, self._drawn = Sharing(solver.kinds), set[str]()
-        twin = self._started(self._makers[0], 0)[0]
+        twin = self._started(self._makers[0], 5)[0]
         for number, maker in enumerate(self._makers[:64]):
             rng, (root, obs) = np.random.default_rng(0), self._started(maker, 0)
             for shared in self._sharing.common(root, twin):
@@ -140,20 +132,24 @@ class Build:
             solver.observer.state(root)
             for step in range(_TRIAL_STEPS if number < 4 else 0):
                 with root.active():
-                    obs = self._played(root, self.task.random_record(obs, rng)).arrays
+                    obs = self._played(root, self.task.random_record(obs, rng)).arrays[: len(obs)]
                 solver.observer.state(root) if step & (step + 1) == 0 else None
             with root.active():
                 self.task.interpret(root, self.task.record(driver.RESET, 1))
             solver.observer.state(root)
             self._sharing.compare(root, twin) if number == 0 else None
-            fresh = seeded_root(root.row, 0)
+            fresh = Root()
             self._drawn |= {name for name in GLOBAL_GENERATORS if difference(getattr(fresh, name), getattr(root, name), 0)}
         for example in self.examples:
             solver.observer.state(example)
 
     def _started(self, maker: Callable[[], Row], seed: int, uses: Sequence[str] = GLOBAL_GENERATORS) -> tuple[Any, list[np.ndarray]]:
-        with (root := seeded_root(maker(), seed, uses)).active():
-            return root, self.task.interpret(root, self.task.record(driver.RESET, seed)).arrays
+        """A row that has taken its first steps, and its observation."""
+        with (root := Root(seed, uses, row=maker())).active():
+            obs, rng = self.task.interpret(root, self.task.record(driver.RESET, seed)).arrays, np.random.default_rng(seed)
+            for _ in range(FIRST_STEPS):
+                obs = self._played(root, self.task.random_record(obs, rng)).arrays[: len(obs)]
+        return root, obs
 
     def _played(self, root: Any, record: np.ndarray) -> Outcome:
         """A random action may be one on which the environment raises. The real steps will report that."""

@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 
 from worldwright.batching.hosted import _driver as driver
-from worldwright.batching.hosted._build import TOLERANCE, Build, Outcome, Task, seeded_root
+from worldwright.batching.hosted._build import FIRST_STEPS, Build, Task
 from worldwright.batching.hosted._outputs import Outputs
 from worldwright.batching.hosted._shard import Probe, Row, Shard, row_of
 from worldwright.batching.hosted._snapshots import OVER
@@ -36,7 +36,7 @@ _MOST_REBUILDS = 6
 class NativeShard:
     """All the rows of a hosted batch, behind `Shard`'s methods. Making one raises `Declined` if they do not compile.
 
-    The rows are Python objects until their first reset, and again for good if compiled code ever proves wrong or slow.
+    The rows are Python objects for their first steps, and again for good if compiled code ever proves wrong or slow.
     """
 
     def __init__(self, factories: Sequence[Callable[[], Any]], trial: Probe, threads: int, must_pay: bool) -> None:
@@ -52,11 +52,11 @@ class NativeShard:
         shard = Shard(factories, 0)
         self._specs, self._count = shard.specs(trial), len(factories)
         self._name = type(authored(shard.envs[0])).__name__
-        self._roots: list[Any] | None = [seeded_root(row, 0, ()) for row in shard.rows]  # while they are in Python
+        self._roots: list[Any] | None = [Root(0, (), row=row) for row in shard.rows]  # while they are in Python
         self._outputs = Outputs(self._task.spec, self._count, trial.info_absent)
         self._most_threads, self._seconds = min(threads, self._count), 0.0  # that a step of all rows takes one thread
         self._rebuilds, self._mendable_seconds, self._debt, self._sampled = 0, 0.0, 0.0, itertools.cycle(range(self._count))
-        self._next_sample = time.perf_counter()
+        self._next_sample, self._steps = time.perf_counter(), 0
         self.stopped = ""  # why the rows have gone back to the interpreter
         self._lay_out()
 
@@ -78,20 +78,20 @@ class NativeShard:
         if self._roots is not None or self._build.uses or "entropy" in self._program.uses:
             self._roots = [self._reseeded(row, root, seeds[row]) for row, root in enumerate(self._in_python())]
         self._advance()
-        if self._roots is not None and not self.stopped:
-            self._into_memory(self._roots)
         return self._outputs.of_rows[: len(self._outputs.obs)]
 
     def _reseeded(self, row: int, root: Any, seed: int) -> Any:
         """A lone row goes on from where Python's own generators stand, so it behaves as the class does alone."""
-        made = seeded_root(root.row, seed, self._build.uses)
+        made = Root(seed, self._build.uses, row=root.row)
         if self._count == 1:
             made.python_random and made.python_random.setstate(random.getstate())
             made.numpy_random and made.numpy_random.set_state(np.random.get_state())
         return made
 
     def step(self, actions: list[np.ndarray], info_absent: dict[str, float]) -> list[np.ndarray]:
-        self._records[:, : driver.LEAVES] = driver.STEP, 0
+        if self._roots is not None and self._steps >= FIRST_STEPS and not self.stopped:
+            self._into_memory(self._roots)
+        self._records[:, : driver.LEAVES], self._steps = (driver.STEP, 0), self._steps + 1
         for view, leaf in zip(self._leaves, actions, strict=True):
             view[...] = leaf
         self._advance()

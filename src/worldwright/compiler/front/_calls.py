@@ -44,7 +44,7 @@ class Calls(Attributes):
             receiver = self.fields(callee)[0]
             if name := ROW_COPIES.get(id(self.known(receiver))):
                 receiver = self.helper("row_copy", self.constant(name))
-            return self.call_function(kind.value, [receiver, *arguments], keywords)
+            return self.split(receiver, lambda one: self.call_function(kind.value, [one, *arguments], keywords))
         if kind.methods is Closure:
             fields, count = self.fields(callee), len(kind.value.captured)
             defaults = dict(zip(kind.value.with_default, fields[count:], strict=True))
@@ -61,6 +61,8 @@ class Calls(Attributes):
             if intrinsic := INTRINSICS.get(id(function)):
                 return self._spread(arguments, lambda given: self._intrinsic(intrinsic, given, keywords))
             if id(function) in FOLDED and not keywords and not any(isinstance(x, Star) for x in arguments):
+                if any(len(x.type) > 1 for x in arguments) and all(a.kind.form is Form.SINGLE for x in arguments for a in x.type):
+                    return self.split_all(arguments, lambda each: self.call_function(function, each, {}))
                 if folded := self.try_fold(function, arguments):
                     return folded
             if replacement := REPLACEMENTS.get(id(function)) or BY_NAME.get(full_name(function)):
@@ -83,6 +85,9 @@ class Calls(Attributes):
         most = len(arguments) + 1 if code.co_flags & 4 else code.co_argcount
         if keywords or not code.co_argcount - len(intrinsic.__defaults__ or ()) <= len(arguments) + 1 <= most:
             self.leave(f"calls {intrinsic.__name__.strip('_')} with arguments that are not compiled")
+        first = arguments[0] if arguments else self.unset
+        if len(first.type) > 1 and all(atom.kind.python is type for atom in first.type):  # one of several classes
+            return self.split(first, lambda one: intrinsic(self, one, *arguments[1:]))
         return intrinsic(self, *arguments)
 
     def try_fold(self, function: Any, arguments: list[Val]) -> Val | None:

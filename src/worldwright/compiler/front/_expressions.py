@@ -1,6 +1,7 @@
 """Expressions, and conditions that narrow the types of variables."""
 
 import ast
+import functools
 import operator
 from collections.abc import Callable, Hashable
 from typing import Any
@@ -12,7 +13,7 @@ from worldwright.compiler.front._operators import Operators
 from worldwright.compiler.kinds import BoundMethod, full_name
 from worldwright.compiler.models import BY_NAME, MODELS, REPLACEMENTS
 from worldwright.compiler.reads import MISSING
-from worldwright.compiler.source import assigned, is_library, names_used
+from worldwright.compiler.source import assigned, constant_set, is_library, names_used
 from worldwright.compiler.types import Form
 
 OPERATORS: dict[type, Callable[..., Any]] = {
@@ -102,6 +103,9 @@ class Expressions(Operators):
                 self.branch(operand, *((more, no) if isinstance(node.op, ast.And) else (yes, more)))
                 self.land(more)
             return self.branch(node.values[-1], yes, no)
+        if isinstance(node, ast.Compare) and isinstance(node.left, ast.NamedExpr) and isinstance(node.ops[0], ast.Is | ast.IsNot):
+            self.evaluate(node.left)
+            return self._branch(_after_assignment(node), yes, no)
         name = _tested_name(node)
         if name and self.is_local(name) and not self.is_cell(name) and len((value := self._held(name)).type) > 1:
 
@@ -250,11 +254,15 @@ class Expressions(Operators):
         return self.helper("list_of", self.make_tuple(items))
 
     def _Set(self, node: ast.Set) -> Val:
-        items = self._items(node.elts, self.evaluate)
-        if len(items) > 2 and all(_is_literal(part) for part in node.elts):  # CPython copies a frozen set for these
-            frozen = self.ask("call", frozenset, tuple(map(self.known, items)))
-            return self._collect("new_set", "add", "update", [Star(self.constant(frozen))])
-        return self._collect("new_set", "add", "update", items)
+        frozen = len(node.elts) > 2 and self._frozen(node)
+        return self._collect("new_set", "add", "update", [Star(frozen)] if frozen else self._items(node.elts, self.evaluate))
+
+    def _frozen(self, node: ast.Set) -> Val | None:
+        """The frozen set that CPython keeps for a display of literals, which decides the order."""
+        if not all(_is_literal(part) for part in node.elts):
+            return None
+        items = tuple(self.known(self.evaluate(part)) for part in node.elts)
+        return self.constant(self.ask("call", constant_set, self.frame.definition.home, items))
 
     def _Dict(self, node: ast.Dict) -> Val:
         made = self.helper("new_dict", self.constant(len(node.keys)))
@@ -348,7 +356,7 @@ class Expressions(Operators):
         """A value that is iterated over at once, and only once."""
         if isinstance(node, ast.Call | ast.GeneratorExp):
             return self.within(node, self._Call if isinstance(node, ast.Call) else self._GeneratorExp, node, False)
-        return self.sequence(node)
+        return (isinstance(node, ast.Set) and self._frozen(node)) or self.sequence(node)
 
     def _Call(self, node: ast.Call, token: bool = True) -> Val:
         callee = self.evaluate(node.func)
@@ -404,6 +412,12 @@ def _tested_name(node: ast.expr) -> str | None:
     if isinstance(node, ast.Call) and isinstance(node.func, ast.Name) and node.func.id in _TYPE_TESTS and node.args:
         return node.args[0].id if isinstance(node.args[0], ast.Name) else None
     return node.id if isinstance(node, ast.Name) else None
+
+
+@functools.cache
+def _after_assignment(node: Any) -> ast.Compare:
+    """`(x := ...) is y` as `x is y`, so that x can be narrowed."""
+    return ast.Compare(ast.Name(node.left.target.id, ast.Load()), node.ops, node.comparators)
 
 
 def _is_literal(node: ast.expr) -> bool:

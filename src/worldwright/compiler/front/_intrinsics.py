@@ -135,8 +135,9 @@ def _labels(key: Val) -> tuple[str, ...]:
 
 @compiles(models.read_keyed)
 def _read_keyed(front: Front, owner: Val, key: Val, block: Val, index: Val) -> Val:
-    names = [*(("value", label) for label in labels), "unlabelled"] if (labels := _labels(key)) else ["value"]
-    type_ = join_all([owner.atom.detail[name].read(front.instance) for name in names])
+    contents = owner.atom.detail
+    names = [("value", label) for label in _labels(key)] or [x for x in contents.names(front.instance) if type(x) is tuple]
+    type_ = join_all([contents[name].read(front.instance) for name in [*names, "unlabelled"]])
     return front.load(front.reg(block), _integer(front, index), type_)
 
 
@@ -144,7 +145,8 @@ def _read_keyed(front: Front, owner: Val, key: Val, block: Val, index: Val) -> V
 def _write_keyed(front: Front, owner: Val, key: Val, block: Val, index: Val, value: Val) -> Val:
     for name in [("value", label) for label in _labels(key)] or ["unlabelled"]:
         owner.atom.detail[name].grow(widen(value.type))
-    return _write(front, owner, front.constant("value"), block, index, value)
+    front.store(front.reg(block), _integer(front, index), value)
+    return front.constant(None)
 
 
 @compiles(models.inherit)
@@ -226,6 +228,8 @@ def _load(front: Front, kind: Val, block: Val, offset: Val) -> Val:
 
 @compiles(models.store)
 def _store(front: Front, block: Val, offset: Val, number: Val) -> Val:
+    if len(number.type) > 1:
+        front.leave(f"puts {front.describe(number)} where one class of number belongs")
     pointer, alias = _pointer(front, block, offset)
     if number.atom.kind is front.kinds.string:
         front.store_slot(pointer, *front.tagged(number), True)

@@ -64,6 +64,8 @@ class Memory(Builder):
 
     def reg(self, value: Val) -> str:
         """The register or literal of a number or a pointer. A record is boxed."""
+        if len(value.type) > 1:
+            self.leave(f"uses {self.describe(value)} where one type is needed")
         atom = value.atom
         if atom.is_flat:
             return self._boxed(value)

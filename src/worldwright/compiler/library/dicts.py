@@ -33,7 +33,7 @@ class Dict(Container):
     def contents(obj: Any) -> dict[Any, Any]:
         labelled = len(obj) <= 64 and all(type(key) is str for key in obj)
         by_label = {("value", key): [value] for key, value in obj.items()} if labelled else {"unlabelled": obj.values()}
-        return {"key": obj, "value": obj.values(), **by_label}
+        return {"key": obj, **by_label}
 
     @staticmethod
     def pack(obj: Any) -> tuple[Any, ...]:
@@ -133,7 +133,7 @@ class Dict(Container):
     def popitem(self: Value, last: Value = True) -> Value:
         for turn in range(self.used):
             if _hash_at(self.data, entry := self.used - 1 - turn if last else turn) != _DELETED:
-                pair = read(self, "key", self.data, 3 * entry), read(self, "value", self.data, 3 * entry + 1)
+                pair = read(self, "key", self.data, 3 * entry), read_keyed(self, None, self.data, 3 * entry + 1)
                 _delete(self, entry)
                 return pair
         raise KeyError
@@ -179,7 +179,7 @@ class Dict(Container):
         for entry in self._entries():
             if is_mutable(key := read(self, "key", self.data, 3 * entry)) and not isinstance(key, enum.Enum):
                 leave("copies a dict whose keys are objects")
-            write(self, "value", self.data, 3 * entry + 1, copied(read(self, "value", self.data, 3 * entry + 1), memo))
+            write(self, "copies", self.data, 3 * entry + 1, copied(read_keyed(self, None, self.data, 3 * entry + 1), memo))
 
     @inline
     def __or__(self: Value, other: Value) -> Value:
@@ -354,7 +354,7 @@ class Values(View):
     def __iter__(self: Value) -> Iterator[Value]:
         owner = self.mapping
         for entry in owner._entries():
-            yield read(owner, "value", owner.data, 3 * entry + 1)
+            yield read_keyed(owner, None, owner.data, 3 * entry + 1)
 
 
 class Items(View):
@@ -363,7 +363,7 @@ class Items(View):
     def __iter__(self: Value) -> Iterator[Value]:
         owner = self.mapping
         for entry in owner._entries():
-            yield read(owner, "key", owner.data, 3 * entry), read(owner, "value", owner.data, 3 * entry + 1)
+            yield read(owner, "key", owner.data, 3 * entry), read_keyed(owner, None, owner.data, 3 * entry + 1)
 
 
 @models(collections.OrderedDict)
@@ -481,17 +481,17 @@ def new_counter(other: Value = (), /, **named: Value) -> Value:
 # What a user's class gets from `collections.abc`, whose own source Python does not keep.
 
 
-@replaces(collections.abc.Mapping.keys)
+@replaces(collections.abc.Mapping.keys, collections.abc.KeysView)
 def mapping_keys(self: Value) -> Value:
-    return list(self)
+    return self.keys() if isinstance(self, dict) else list(self)
 
 
-@replaces(collections.abc.Mapping.values)
+@replaces(collections.abc.Mapping.values, collections.abc.ValuesView)
 def mapping_values(self: Value) -> Value:
     return [self[key] for key in self]
 
 
-@replaces(collections.abc.Mapping.items)
+@replaces(collections.abc.Mapping.items, collections.abc.ItemsView)
 def mapping_items(self: Value) -> Value:
     return [(key, self[key]) for key in self]
 

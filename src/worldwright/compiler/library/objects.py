@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 
 from worldwright.compiler.kinds import IDENTITY
-from worldwright.compiler.library.numbers import FLOATS
+from worldwright.compiler.library.numbers import FLOATS, as_index
 from worldwright.compiler.models import *
 
 TRUSTED_BY_COMPILER = True
@@ -40,9 +40,11 @@ def hash_of(value: Plain) -> int:
     if isinstance(value, enum.Enum) and type(value).__hash__ is enum.Enum.__hash__:
         return hash_of(value._name_)
     if defines(value, "__hash__"):
-        return value.__hash__() if is_ours(type(value)) else hash_of(value.__hash__())
+        return -2 if (hashed := as_index(value.__hash__())) == -1 else hashed
     if isinstance(value, int | float | str):
         return hash_of(decayed(value))
+    if is_constant(value) and not is_mutable(value) and callable(value):
+        return fold(_boxed_hash, value)[0]
     if not is_mutable(value) or type(value).__hash__ is not object.__hash__:
         leave("uses a key whose hash is not compiled")
     if (known := own_attribute(value, IDENTITY, None)) is not None:
@@ -52,9 +54,9 @@ def hash_of(value: Plain) -> int:
     return root().identities
 
 
-@inline
-def is_ours(cls: Static) -> bool:
-    return issubclass(cls, (int, float, str, tuple, np.generic))
+def _boxed_hash(value: Any) -> list[int]:
+    """It is an address, so it must be data and not a part of the cached code."""
+    return [hash(value)]
 
 
 @helper

@@ -172,7 +172,7 @@ def _find(index: Value, label: Value) -> int:
         if not isinstance(label, INTEGERS) or label not in index:
             leave("looks for a label that the table lacks")
         return (int(label) - index.start) // index.step
-    keys, key = (index.ticks, label.ticks * index.per_second // label.per_second) if isinstance(index, Times) else (index, label)
+    keys, key = (index.ticks, label.ticks * (index.per_second // label.per_second or leave("looks for too fine a time"))) if isinstance(index, Times) else (index, label)
     at = int(np.searchsorted(keys, key))
     if at == len(keys) or keys[at] != key or (at + 1 < len(keys) and not keys[at + 1] > key):
         leave("looks for a label that the table lacks or repeats, or in an index that does not rise")
@@ -467,7 +467,8 @@ class Columns(Table):
 
     @inline
     def _locate(self: Value, key: Value, by_label: Static) -> Value:
-        return self.frame._locate(key, by_label)[self.names]
+        part = self.frame._locate(key, by_label)
+        return make(Selection, part[self.names].array) if isinstance(part, Row) else part[self.names]
 
     def __array__(self: Value) -> Value:
         return np.array([_numeric(self.frame[name].column) for name in self.names]).T

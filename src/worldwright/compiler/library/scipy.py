@@ -60,6 +60,6 @@ def softmax(x: Value, axis: Static = None) -> Value:
     return powers / powers.sum(axis, keepdims=True)
 
 
-@replaces("None.expit")  # a ufunc does not say which package it is from
+@replaces(".expit")  # a ufunc does not say which package it is from
 def expit(x: Value) -> Value:
     return 1 / (1 + np.exp(np.negative(x * 1.0)))

@@ -64,6 +64,7 @@ class Set(Container):
     @staticmethod
     def unpack(obj: Any, *fields: Any) -> None:
         _, fill, finger, entries = fields
+        entries[1::2] = [0 if hashed is EMPTY else hashed for hashed in entries[1::2]]
         keys = [key for key in entries[::2] if key is not EMPTY]
         wanted = [word if at & 1 else 0 if word is EMPTY else id(word) for at, word in enumerate(entries)]
         if any(key is not EMPTY and hash(key) != hashed for key, hashed in zip(entries[::2], entries[1::2], strict=True)):
@@ -160,7 +161,10 @@ class Set(Container):
 
     @inline
     def union(self: Value, *others: Value) -> Value:
-        (made := to_set(self)).update(*others)
+        made = to_set(self)
+        for other in others:
+            if other is not self:
+                _update(made, other)
         return made
 
     @specialised

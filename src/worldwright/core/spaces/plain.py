@@ -19,7 +19,7 @@ MASK = "action_mask"
 NUMBERS = (bool, int, float, np.bool_, np.integer, np.floating)
 ARRAY_SPACES = (spaces.Box, spaces.Discrete, spaces.MultiDiscrete, spaces.MultiBinary)
 CHOICE_SPACES = (spaces.Discrete, spaces.MultiDiscrete, spaces.MultiBinary)
-_ARRAY_TYPES = frozenset(ARRAY_SPACES)  # isinstance is slow on the abstract bases of the other spaces
+_ARRAY_TYPES = ARRAY_SPACES  # isinstance is slow on the abstract bases of the other spaces
 
 
 class ArrayForm:

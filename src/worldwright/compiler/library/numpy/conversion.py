@@ -67,13 +67,13 @@ def _leaves(outline: tuple[Any, ...]) -> set[Any]:
 
 
 def candidates(outline: tuple[Any, ...]) -> tuple[Any, ...]:
-    """The dtypes at the leaves; and each dtype that can result, with a bit for each set of leaves that gives it."""
-    leaves, results = sorted(_leaves(outline), key=str), dict.fromkeys(sorted(_dtypes(outline), key=str) or [FLOAT], 0)
-    if len(results) > 1 and len(leaves) > 5:
+    """The dtypes at the leaves; and each dtype that can result, with the sets of leaves that give it, as bits."""
+    leaves, results = sorted(_leaves(outline), key=str), dict.fromkeys(sorted(_dtypes(outline), key=str) or [FLOAT], ())
+    if len(results) > 1 and len(leaves) > 8:
         raise Unsupported("makes an array of numbers of very many classes. Give its dtype")
     for mask, present in enumerate(itertools.product(*([None, leaf] for leaf in reversed(leaves))) if len(results) > 1 else ()):
         if (result := functools.reduce(_promoted, present, None)) is not None and result in results:
-            results[result] |= 1 << mask
+            results[result] += (mask,)
     return tuple(leaves), tuple(results.items())
 
 
@@ -99,7 +99,7 @@ def found_dtype(value: Value) -> Value:
         return results[0][0]
     mask = _leaves_present(value, leaves)
     for dtype, masks in results:
-        if masks >> mask & 1:
+        if mask in masks:
             return dtype
     rarely(_EMPTY_LIST)
     return FLOAT

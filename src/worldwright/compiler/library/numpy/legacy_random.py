@@ -121,7 +121,7 @@ class RandomState(Container, Draws):
 
     @classmethod
     def blank(cls) -> Any:
-        return np.random.RandomState(np.random.MT19937(_NO_SEED))
+        return unseeded()
 
     @staticmethod
     def unpack(obj: Any, *fields: Any) -> None:
@@ -175,7 +175,14 @@ class RandomState(Container, Draws):
     multinomial = Generator.multinomial
 
 
-_NO_SEED = np.random.SeedSequence(0)
+class _NoSeed(np.random.bit_generator.ISeedSequence):
+    def generate_state(self, n_words: int, dtype: Any = np.uint32) -> Any:
+        return np.ones(n_words, dtype)
+
+
+def unseeded() -> np.random.RandomState:
+    """One whose state is still to be set. The usual way draws entropy for it, which is slow."""
+    return np.random.RandomState(np.random.MT19937(_NoSeed()))
 
 
 @replaces(np.random.RandomState)
