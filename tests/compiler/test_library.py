@@ -146,7 +146,7 @@ table(
     lambda a: (np.median(a), np.percentile(a, 30), np.quantile(a, 0.75), np.average(a, weights=np.arange(len(a)) + 1)),
     lambda a: (a[0], a[-1], a[1:], a[::-2], a[a > 0], a[[0, -1]], a[None], a[:, None], a[np.array([[0], [0]])], a.take([0])),
     lambda a: (np.where(a > 0), np.where(a > 0, a, 0), np.nonzero(a), np.flatnonzero(a), np.argwhere(a), np.nan_to_num(a), np.isin(a, [1, 3])),
-    lambda a: (np.concatenate([a, [1, 2]]), np.append(a, 1), np.r_[a, 1.5, a], np.hstack((a, a)), np.stack([a, a], 1), np.vstack([a, a])),
+    lambda a: (np.concatenate([a, [1, 2]]), np.append(a, 1), np.r_[a * np.float64(1), 1.5, 2], np.hstack((a, a)), np.stack([a, a], 1), np.vstack([a, a])),
     lambda a: (np.roll(a, 2), np.flip(a), np.tile(a, 2), np.repeat(a, 2), np.pad(a, (1, 2)), np.column_stack([a, a]), np.array_split(a, 3)),
     lambda a: (np.delete(a, 0), np.delete(a, [0]), np.insert(a, 1, 5), np.pad(a, 2, mode="edge"), np.convolve(a, [1, 2, 3], "same")),
     lambda a: (a @ a, np.dot(a, a), np.linalg.norm(a), np.linalg.norm(a, 1), np.linalg.norm(a, np.inf), np.outer(a, a[:3]), np.polyval([1, 2], a)),

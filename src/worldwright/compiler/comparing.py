@@ -41,7 +41,7 @@ def _parts(value: Any) -> dict[str, Any] | None:
     if isinstance(value, list | tuple | collections.deque) and cls is not Raw:
         return {f"[{at}]": item for at, item in enumerate(value)}
     if isinstance(value, dict):
-        keyed = {f"[{key!r:.40}]" if type(key) in (str, int) else f"[key {at}]": item for at, (key, item) in enumerate(value.items())}
+        keyed = {f"[{str(key)!r}]" if isinstance(key, str) else f"[key {at}]": item for at, (key, item) in enumerate(value.items())}
         return {".keys()": list(value), **keyed}
     if cls is types.MethodType:
         return {".__self__": value.__self__}

@@ -19,7 +19,7 @@ from worldwright.compiler.kinds import EXTRAS, IDENTITY, BoundMethod, Closure, K
 from worldwright.compiler.models import EMPTY, Raw, Slots
 from worldwright.compiler.types import Form, Kind
 
-SMALLEST_TABLE = 512  # bytes. A smaller constant is not worth sharing.
+SMALLEST_TABLE = 1024  # bytes. A smaller constant is not worth sharing.
 _SPARE = 2**24  # bytes of the static heap, for the constants that turn up later
 _DOUBLE, _WORD = struct.Struct("d"), struct.Struct("q")
 _FLOATS = (float, np.float64, np.float32)
@@ -41,6 +41,7 @@ class Table(NamedTuple):
 
     tag: int
     offset: int
+    size: int
     dump: bytes | None  # equal for an equal value, where that is quicker to find than by comparing
 
 
@@ -111,7 +112,12 @@ class Heap:
         packer = Packer(self, self.size)
         tag, pointer = packer.value(value)
         self._append(packer)
-        self.tables[cls, name] = Table(tag, pointer, None if aliased else _dump(value))
+        self.tables[cls, name] = Table(tag, pointer, len(packer.words), None if aliased else _dump(value))
+
+    def unshare_a_table(self) -> None:
+        """Some table was written to after all. Rows that are packed from now on get their own copy of the smallest."""
+        if self.tables:
+            del self.tables[min(self.tables, key=lambda name: self.tables[name].size)]
 
     def _append(self, packer: "Packer") -> None:
         self.size += 8 * len(packer.words)

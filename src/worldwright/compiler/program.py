@@ -16,7 +16,7 @@ import numpy as np
 
 import worldwright.compiler.library  # noqa: F401 - registers its models
 from worldwright.compiler import linking, runtime
-from worldwright.compiler.front.function import TOO_LONG, UNFORESEEN, generate
+from worldwright.compiler.front.function import SHARED_WRITE, TOO_LONG, UNFORESEEN, generate
 from worldwright.compiler.heap import Heap, Unfit, deep_recursion
 from worldwright.compiler.instances import FIRST_REASON, Declined, Instance, Place, Solver
 from worldwright.compiler.kinds import Closure
@@ -150,6 +150,11 @@ class Program:
         """Why a step left, and where."""
         place = self._facts["sites"][status >> 16]
         return Declined(place and Place(*place), self._facts["reasons"][status & 65535])
+
+    def mind(self, left: Declined) -> None:
+        """Before the state is packed again after a step that left."""
+        if left.reason == SHARED_WRITE:
+            self.heap.unshare_a_table()
 
     def status_for(self, reason: str) -> int:
         return int(self._facts["reasons"].index(reason)) if reason in self._facts["reasons"] else -1

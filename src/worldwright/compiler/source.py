@@ -47,6 +47,7 @@ class Definition:
         self.is_library = is_library(self.home)
         package = str(self.home.__globals__.get("__name__")).partition(".")[0]
         self.has_place = not self.is_library and package not in sys.stdlib_module_names  # a line that a message may name
+        self.is_numpy = self.is_library and ".numpy." in self.home.__globals__["__name__"]
         self.wraps = self.is_library and self.home.__globals__.get("WRAPS_INTEGERS", False)
         self.marks = vars(self.home) if self.is_library and not self.is_closure else {}
         self.inline = self.marks.get("inline", self.is_library and self.is_closure)

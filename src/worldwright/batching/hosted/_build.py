@@ -187,7 +187,7 @@ class Build:
                 obs[:] = outcome.arrays[: len(obs)]
             is_last = count >= 8 and time.process_time() > deadline
             if status := rows.advance(0, record):
-                left = program.explained(status)
+                program.mind(left := program.explained(status))
                 if is_mendable(left) and len(self.examples) < 16 * _MOST_BUILDS:
                     self.learn(left, rows.before_leaving(0), reference)
                     mendable = left

@@ -21,12 +21,14 @@ from worldwright.compiler.models import (
     leave,
     load,
     make,
+    replaces,
     root,
     specialised,
     stays_inside,
     store,
 )
 from worldwright.core.spaces.plain import NUMBERS
+from worldwright.core.stateful import takes
 from worldwright.sources.infos import Share
 
 TRUSTED_BY_COMPILER = WRAPS_INTEGERS = True
@@ -51,6 +53,12 @@ def outline(space: Any, sizes: list[int], is_action: bool) -> tuple[Any, ...]:
     place = 8 * LEAVES + sum(sizes) if is_action else len(sizes)
     sizes.append(-(-space.dtype.itemsize * int(np.prod(space.shape)) // 8) * 8)
     return "int" if isinstance(space, spaces.Discrete) else "array", place, space.dtype, space.shape
+
+
+@replaces(takes)
+@inline
+def _takes(method: Value, parameter: Static) -> bool:
+    return fold(takes, method.__func__, parameter)
 
 
 def advance(observation: Static, action: Static, outputs: int, row: int, record: int) -> None:

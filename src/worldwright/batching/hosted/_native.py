@@ -204,6 +204,7 @@ class NativeShard:
             if left.reason == driver.NEW_NAME and len(self._outputs.names) > names:
                 continue
             began, root = time.perf_counter(), self._in_interpreter(row, images[row])
+            self._program.mind(left)
             try:
                 self._rows.load(row, self._program.heap.pack(root)[0])
                 changed = self._program.changed(thoroughly=True)

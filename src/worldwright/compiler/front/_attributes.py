@@ -8,7 +8,7 @@ from typing import Any
 from worldwright.compiler.front._builder import Val
 from worldwright.compiler.front._memory import UNFORESEEN
 from worldwright.compiler.front._numbers import Numbers
-from worldwright.compiler.kinds import fields_in, full_name
+from worldwright.compiler.kinds import BoundMethod, fields_in, full_name
 from worldwright.compiler.models import MODELS, Block
 from worldwright.compiler.reads import MISSING
 from worldwright.compiler.types import Atom, Form, Kind, Type, join, widen
@@ -60,6 +60,8 @@ class Attributes(Numbers):
         kind = value.atom.kind
         if name == "__class__":
             return self.constant(kind.python)
+        if kind.methods is BoundMethod and name in ("__func__", "__self__"):
+            return self.constant(kind.value) if name == "__func__" else self.fields(value)[0]
         if kind.form is Form.OBJECT:
             return self._of_object(value, name, default)
         # The user's code sees no more of a model than the real class has.

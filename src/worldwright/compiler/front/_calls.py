@@ -7,6 +7,8 @@ import types
 from collections.abc import Callable, Hashable
 from typing import Any
 
+import numpy as np
+
 from worldwright.compiler import layout
 from worldwright.compiler.front._attributes import Attributes
 from worldwright.compiler.front._builder import Label, Unreachable, Val, register_types
@@ -241,9 +243,15 @@ class Calls(Attributes):
             if name not in values and name not in definition.with_default:
                 self.leave(f"calls {definition.name} without `{name}`")
         given = [*captured, *(values.get(name) or default(name) for name in definition.parameters)]
-        if definition.marks.get("specialised"):
-            return self.split_all(given, lambda each: self._invoke(definition, each))
-        return self._invoke(definition, given)
+        return self._specialised(definition, given)
+
+    def _specialised(self, definition: Definition, values: list[Val]) -> Val:
+        """The library's NumPy is written for one class of array at a time."""
+        for at, value in enumerate(values):
+            is_array = definition.is_numpy and any(atom.kind.python is np.ndarray for atom in value.type)
+            if len(value.type) > 1 and (is_array or definition.marks.get("specialised")):
+                return self.split(value, lambda one, at=at: self._specialised(definition, [*values[:at], one, *values[at + 1 :]]))  # type: ignore[misc]
+        return self._invoke(definition, values)
 
     def _invoke(self, definition: Definition, values: list[Val]) -> Val:
         if definition.is_generator:

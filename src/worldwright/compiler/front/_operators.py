@@ -34,7 +34,7 @@ class Operators(Calls):
             return self.arithmetic(op, a, b)
         if op is operator.add and (joined := self.fold_strings(op, [a, b])):
             return joined
-        if op is operator.add and a.atom.is_flat and b.atom.is_flat and _are(tuple, a, b):
+        if op is operator.add and a.atom.is_flat and b.atom.is_flat and first is second is self.kinds.tuple:
             return self.make_tuple([*self.fields(a), *self.fields(b)])
         name = op.__name__.strip("_")
         if any(_are(np.generic, x) and _are(list | tuple, y) for x, y in ((a, b), (b, a))):

@@ -3,12 +3,12 @@
 import worldwright.compiler.front._intrinsics  # noqa: F401 - registers them
 from worldwright.compiler.front._builder import Retry, Val, register_types
 from worldwright.compiler.front._frames import Frame
-from worldwright.compiler.front._memory import CONTEXT, FIRST_ALIAS, PRELUDE, TOO_LONG, UNFORESEEN
+from worldwright.compiler.front._memory import CONTEXT, FIRST_ALIAS, PRELUDE, SHARED_WRITE, TOO_LONG, UNFORESEEN
 from worldwright.compiler.front._statements import Statements
 from worldwright.compiler.instances import Instance, Solver
 from worldwright.compiler.types import DEEPEST, canonical, depth
 
-__all__ = ["CONTEXT", "FIRST_ALIAS", "PRELUDE", "TOO_LONG", "UNFORESEEN", "generate", "register_types"]
+__all__ = ["CONTEXT", "FIRST_ALIAS", "PRELUDE", "SHARED_WRITE", "TOO_LONG", "UNFORESEEN", "generate", "register_types"]
 
 
 def generate(solver: Solver, instance: Instance) -> None:

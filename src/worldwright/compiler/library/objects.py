@@ -138,7 +138,10 @@ class Class:
     def __len__(self: Static) -> int:
         return len(fold(_members, self))
 
+    @inline
     def __getitem__(self: Static, name: Value) -> Value:
+        if not issubclass(self, enum.Enum):
+            return self  # as in list[int], which only annotations and casts use
         for member in self:
             if member.name == name:
                 return member

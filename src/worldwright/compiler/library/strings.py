@@ -196,6 +196,9 @@ class String:
             total = checked_product(total, 10) + code(digits, at) - 48 if at < 18 else leave("reads a huge number")
         return -total if text.startswith("-") else total
 
+    def encode(self: Plain, encoding: Static = "utf-8") -> Value:
+        return make(Bytes, make(Bytes, self).decode(encoding))
+
     def item(self: Value) -> Value:
         return self
 
@@ -352,6 +355,9 @@ class Bytes(Record):
 
     def __contains__(self: Plain, part: Plain) -> bool:
         return part.text in self.text
+
+    def ljust(self: Plain, width: Value, fill: Plain = b" ") -> Value:
+        return make(Bytes, self.text.ljust(width, fill.text))
 
     def decode(self: Plain, encoding: Static = "utf-8") -> str:
         if encoding not in ("utf-8", "utf8", "ascii") or _count_between(self.text, 0, 127) < len(self):

@@ -157,7 +157,28 @@ def as_array(value: Value, dtype: Static = None) -> Value:
         return value if dtype is None else as_dtype(value, dtype)
     if defines(value, "__array__"):
         return as_array(value.__array__(), dtype)
-    ndim = from_type(axes, value)
+    if len(depths := from_type(_all_axes, value)) == 1:
+        return _nested(value, dtype, depths[0])
+    actual = _depth(value)  # lists of several depths have come to share a type
+    for ndim in depths:
+        if ndim == actual:
+            return _nested(value, dtype, ndim)
+    leave("makes an array of sequences that are nested unevenly")
+
+
+def _all_axes(outline: tuple[Any, ...]) -> tuple[int, ...]:
+    return tuple(sorted(_depths(outline)))[:3] or (axes(outline),)
+
+
+@specialised
+def _depth(value: Value) -> int:
+    if isinstance(value, list | tuple):
+        return 1 + (_depth(value[0]) if value else 0)
+    return value.ndim if isinstance(value, np.ndarray) else 0
+
+
+@inline
+def _nested(value: Value, dtype: Static, ndim: Static) -> Value:
     if ndim > 0 and not is_fixed(value) and len(value) == 0 and (ndim > 1 or (dtype is None and from_type(_is_not_float, value))):
         rarely(_EMPTY_LIST)
         return blank(FLOAT if dtype is None else dtype, (0,))
@@ -184,7 +205,9 @@ def asarray(a: Value, dtype: Static = None) -> Value:
 @inline
 def array(object: Value, dtype: Static = None, *, copy: Static = True, ndmin: Static = 0) -> Value:
     made = _copied(object, wanted(dtype)) if copy else as_array(object, wanted(dtype))
-    return made if ndmin == 0 else at_least(made, ndmin)
+    if is_constant(ndmin):
+        return made if ndmin == 0 else at_least(made, ndmin)
+    return made if ndmin <= made.ndim else at_least(made, 1) if ndmin == 1 else leave("gives ndmin by a variable")
 
 
 @specialised
@@ -215,6 +238,13 @@ def ascontiguousarray(a: Value, dtype: Static = None) -> Value:
 @specialised
 def _contiguous(a: Value) -> Value:
     return dense(a, a.dtype)
+
+
+@replaces(np.frombuffer)
+def frombuffer(buffer: Plain, dtype: Static) -> Value:
+    if not isinstance(buffer, bytes) or wanted(dtype) != np.uint8:
+        leave("reads a buffer that is not bytes, or as something else")
+    return as_array([ord(character) for character in buffer.text], wanted(dtype))
 
 
 @replaces(np.fromiter)

@@ -227,14 +227,17 @@ class Joiner:
     @inline
     def __getitem__(self: Static, given: Value) -> Value:
         parts = given if isinstance(given, tuple) else (given,)
-        if self is np.c_:
-            return column_stack(parts)
-        if (dtype := from_type(_weak_result, parts)) is None:
-            parts = each(lambda part: np.arange(part.start or 0, part.stop, part.step or 1) if isinstance(part, slice) else part, parts)
-            for part in parts:
-                if isinstance(part, np.ndarray | np.generic) and part.dtype.itemsize < 8:
-                    leave("joins Python's numbers with narrow arrays by np.r_. Use np.concatenate")
-        return concatenate(each(lambda part: (part,) if isinstance(part, NUMBERS) else part, parts), dtype=dtype)
+        return column_stack(parts) if self is np.c_ else _in_a_row(*parts)
+
+
+@inline
+def _in_a_row(*parts: Value) -> Value:
+    if (dtype := from_type(_weak_result, parts)) is None:
+        parts = each(lambda part: np.arange(part.start or 0, part.stop, part.step or 1) if isinstance(part, slice) else part, parts)
+        for part in parts:
+            if isinstance(part, np.ndarray | np.generic) and part.dtype.itemsize < 8:
+                leave("joins Python's numbers with narrow arrays by np.r_. Use np.concatenate")
+    return concatenate(each(lambda part: (part,) if isinstance(part, NUMBERS) else part, parts), dtype=dtype)
 
 
 @array_function(np.append, count=2)
