@@ -156,7 +156,7 @@ def changing_types(n):
     x = None
     for i in range(n):
         x = i if x is None else x + 0.5 if i < 3 else (i, i) if i == 3 else "text"
-    return x, x is None, isinstance(x, int | float), type(x) is str, 1 < n <= 3 != 4, n and "yes" or None
+    return x, x is None, isinstance(x, int | float), type(x) is str, 1 < n <= 3 != 4, (n and "yes") or None
 
 
 @program
@@ -199,7 +199,14 @@ def closures(n):
 
     late = lambda: count  # noqa: E731
     options = {"scale": 2}
-    return bump(), bump(1, 2, 3, extra=4), bump(*[1, 2], **options), late(), depth(n), [f(n) for f in (abs, float, depth)]
+    return (
+        bump(),
+        bump(1, 2, 3, extra=4),
+        bump(*[1, 2], **options),
+        late(),
+        depth(n),
+        [f(n) for f in (abs, float, depth)],
+    )
 
 
 def fibonacci(n):
@@ -270,7 +277,17 @@ def matching(n):
 def enums(n):
     move, colour = Move(n % 2), Colour["RED"].other
     by_colour = {c: c.value for c in Colour}
-    return move.flipped(), move + 1, [5, 6][move], move == 1, colour.name, by_colour[colour], len(Move), str(colour), np.array([move])
+    return (
+        move.flipped(),
+        move + 1,
+        [5, 6][move],
+        move == 1,
+        colour.name,
+        by_colour[colour],
+        len(Move),
+        str(colour),
+        np.array([move]),
+    )
 
 
 @program
@@ -278,7 +295,17 @@ def records(n):
     p, jobs = Point(n) + Point(y=1.5, x=2), sorted([Job(n), Job(2, [1]), Job(due=-n)])
     keys = {Key("a"): 1, Key("a", n): 2}
     x, y = p
-    return p._replace(x=0), p._asdict(), x, y, jobs, jobs[0] == Job(2), keys, dataclasses.replace(jobs[0], due=9), dataclasses.astuple(Key("b"))
+    return (
+        p._replace(x=0),
+        p._asdict(),
+        x,
+        y,
+        jobs,
+        jobs[0] == Job(2),
+        keys,
+        dataclasses.replace(jobs[0], due=9),
+        dataclasses.astuple(Key("b")),
+    )
 
 
 @program
@@ -290,8 +317,20 @@ def objects(n):
     ranks, ring, bag = {shape: at for at, shape in enumerate(shapes)}, Ring([n, 2]), types.SimpleNamespace(a=n)
     bag.b = bag.a + 1
     return (
-        [(s.area(), s.sides, s.twice(2), isinstance(s, Square), hasattr(s, "extra"), getattr(s, "made", 0), ranks[s]) for s in shapes],
-        (shapes[1].label is shapes[1].label, shapes.index(shapes[2]), ring(3), bool(ring), 2 in ring, ring.first, getattr(ring, "no", 5), bag),
+        [
+            (s.area(), s.sides, s.twice(2), isinstance(s, Square), hasattr(s, "extra"), getattr(s, "made", 0), ranks[s])
+            for s in shapes
+        ],
+        (
+            shapes[1].label is shapes[1].label,
+            shapes.index(shapes[2]),
+            ring(3),
+            bool(ring),
+            2 in ring,
+            ring.first,
+            getattr(ring, "no", 5),
+            bag,
+        ),
     )
 
 
@@ -313,7 +352,17 @@ def aliasing(n):
 @program
 def numpy_rules(n):
     small = np.float32(0.1) * n + 1
-    return small, small + np.float64(1), np.int8(100) + np.int8(n * 9), np.array([1, 2]) / 2, -7 // 2, 7 % -3, round(2.5), True + True, math.pi * n
+    return (
+        small,
+        small + np.float64(1),
+        np.int8(100) + np.int8(n * 9),
+        np.array([1, 2]) / 2,
+        -7 // 2,
+        7 % -3,
+        round(2.5),
+        True + True,
+        math.pi * n,
+    )
 
 
 @pytest.mark.parametrize("function", PROGRAMS)
@@ -370,10 +419,16 @@ class Writer:
         self.rng = random.Random(seed)
 
     def fill(self, template, depth):
-        return template.format_map(_Fresh({"i": self.integer, "n": self.number, "c": self.condition, "l": self.items}, depth - 1))
+        return template.format_map(
+            _Fresh({"i": self.integer, "n": self.number, "c": self.condition, "l": self.items}, depth - 1)
+        )
 
     def pick(self, depth, leaves, *templates):
-        return self.rng.choice(leaves.split()) if depth <= 0 or self.rng.random() < 0.2 else self.fill(self.rng.choice(templates), depth)
+        return (
+            self.rng.choice(leaves.split())
+            if depth <= 0 or self.rng.random() < 0.2
+            else self.fill(self.rng.choice(templates), depth)
+        )
 
     def integer(self, depth):
         return self.pick(
@@ -406,17 +461,44 @@ class Writer:
         for _ in range(self.rng.randint(2, 3)):
             if depth and self.rng.random() < 0.5:
                 head = self.rng.choice(["if {c}:", "for b in range({i} % 5):", "for y in {l}[:4]:", "try:"])
-                lines += [self.fill(head, 3), *(f"    {line}" for line in self.block(depth - 1, in_loop or "for" in head))]
-                lines += ["except (LookupError, ValueError):" if head == "try:" else "else:", f"    x = {self.number(1)}"]
+                lines += [
+                    self.fill(head, 3),
+                    *(f"    {line}" for line in self.block(depth - 1, in_loop or "for" in head)),
+                ]
+                lines += [
+                    "except (LookupError, ValueError):" if head == "try:" else "else:",
+                    f"    x = {self.number(1)}",
+                ]
             else:
-                simple = ["a = {i}", "x = {n}", "y += {n}", "x, y = y, {n}", "xs.append({n})", "xs = {l}[:9]", "d[{i}] = {n}"]
-                simple += ["s.add({i})", "s.discard({i})", "d.pop({i}, 0)", "m[{i} % 4] = {n}", "m = np.clip(m * {n} + 1, -9, 9)"]
-                simple += ["x = xs.pop() if {c} else d[{i}]"] * (depth == 0) + ["if {c}: break", "if {c}: continue"] * in_loop
+                simple = [
+                    "a = {i}",
+                    "x = {n}",
+                    "y += {n}",
+                    "x, y = y, {n}",
+                    "xs.append({n})",
+                    "xs = {l}[:9]",
+                    "d[{i}] = {n}",
+                ]
+                simple += [
+                    "s.add({i})",
+                    "s.discard({i})",
+                    "d.pop({i}, 0)",
+                    "m[{i} % 4] = {n}",
+                    "m = np.clip(m * {n} + 1, -9, 9)",
+                ]
+                simple += ["x = xs.pop() if {c} else d[{i}]"] * (depth == 0) + [
+                    "if {c}: break",
+                    "if {c}: continue",
+                ] * in_loop
                 lines.append(self.fill(self.rng.choice(simple), 3))
         return lines
 
     def function(self, name):
-        body = ["xs, d, s, m = [a, x], {1: y}, {a, b}, np.arange(4.0)", *self.block(2), "return a, b, x, y, xs, d, list(s), m"]
+        body = [
+            "xs, d, s, m = [a, x], {1: y}, {a, b}, np.arange(4.0)",
+            *self.block(2),
+            "return a, b, x, y, xs, d, list(s), m",
+        ]
         return "\n    ".join([f"def {name}(a, b, x, y):", *body])
 
 
@@ -430,11 +512,15 @@ class _Fresh:
 
 def seeded_disagreements(seeds, folder):
     """Also how many of the calls that return in Python were compiled."""
-    (path := folder / "generated.py").write_text("\n\n".join(["import numpy as np", *(Writer(n).function(f"f{n}") for n in seeds)]))
+    (path := folder / "generated.py").write_text(
+        "\n\n".join(["import numpy as np", *(Writer(n).function(f"f{n}") for n in seeds)])
+    )
     module = importlib.util.module_from_spec(spec := importlib.util.spec_from_file_location("generated", path))
     spec.loader.exec_module(module)
     rng = random.Random(0)
-    cases = [(rng.randint(-9, 9), rng.randint(-9, 9), rng.uniform(-5, 5), rng.choice([0.0, 1.5, -3.0])) for _ in range(12)]
+    cases = [
+        (rng.randint(-9, 9), rng.randint(-9, 9), rng.uniform(-5, 5), rng.choice([0.0, 1.5, -3.0])) for _ in range(12)
+    ]
     return {n: found for n in seeds if (found := disagreements(getattr(module, f"f{n}"), cases))}
 
 

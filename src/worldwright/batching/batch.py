@@ -17,7 +17,14 @@ MOST_ROWS = 2**24
 MOST_HOSTED_ROWS = 2**16
 
 
-def batch(env: Any, n: int | None = None, *, workers: int | None = None, devices: Sequence[Any] | None = None, compile: bool | None = False) -> Batch:
+def batch(
+    env: Any,
+    n: int | None = None,
+    *,
+    workers: int | None = None,
+    devices: Sequence[Any] | None = None,
+    compile: bool | None = False,
+) -> Batch:
     """Run many copies of an environment together.
 
     Args:
@@ -45,7 +52,9 @@ def compile_option(compile: Any, steps: float) -> Compile:
     return float(steps) if compile is None else compile
 
 
-def _built(source: Source, n: int | None, workers: int | None, devices: Sequence[Any] | None = None, compile: Compile = False) -> Batch:
+def _built(
+    source: Source, n: int | None, workers: int | None, devices: Sequence[Any] | None = None, compile: Compile = False
+) -> Batch:
     if source.rows and n not in (None, len(source.rows)):
         raise UsageError(f"The list holds {len(source.rows)} environments, but n is {n}. Leave n out.")
     rows = source.rows or (source.first,)

@@ -41,7 +41,10 @@ def _parts(value: Any) -> dict[str, Any] | None:
     if isinstance(value, list | tuple | collections.deque) and cls is not Raw:
         return {f"[{at}]": item for at, item in enumerate(value)}
     if isinstance(value, dict):
-        keyed = {f"[{str(key)!r}]" if isinstance(key, str) else f"[key {at}]": item for at, (key, item) in enumerate(value.items())}
+        keyed = {
+            f"[{str(key)!r}]" if isinstance(key, str) else f"[key {at}]": item
+            for at, (key, item) in enumerate(value.items())
+        }
         return {".keys()": list(value), **keyed}
     if cls is types.MethodType:
         return {".__self__": value.__self__}
@@ -51,7 +54,10 @@ def _parts(value: Any) -> dict[str, Any] | None:
         return {f".{name}": part for name, part in attributes_of(value) if name not in ("identities", "entropy")}
     if cls not in (np.ndarray, set, frozenset, bytes, range) and hasattr(MODELS.get(cls), "pack"):
         parts = MODELS[cls].pack(value)  # type: ignore[attr-defined]
-        return {f".part{at}": x.values if type(x) is Slots else x.data if type(x) is Raw else x for at, x in enumerate(parts)}
+        return {
+            f".part{at}": x.values if type(x) is Slots else x.data if type(x) is Raw else x
+            for at, x in enumerate(parts)
+        }
     return None
 
 
@@ -69,4 +75,8 @@ def _equal(a: Any, b: Any, tolerance: float) -> bool:
     if hasattr(a, "equals"):
         return bool(a.equals(b))
     # Functions are made anew, and objects that compiled code only passes along are the same or are not its doing.
-    return bool(a == b) if isinstance(a, int | str | bytes | range | np.generic | enum.Enum | type) or hasattr(a, "unit") else True
+    return (
+        bool(a == b)
+        if isinstance(a, int | str | bytes | range | np.generic | enum.Enum | type) or hasattr(a, "unit")
+        else True
+    )

@@ -307,10 +307,15 @@ class Unpacker:
             payloads = [at - self._heap.address + 1 if own & 1 else at for own, at in zip(tags, payloads, strict=True)]
         if kind.form is Form.CONTAINER:  # its numbers' tags are not kept up
             numbers = self._heap.kinds.numbers
-            tags = [numbers[cls].tag if cls in numbers else own for cls, own in zip(fields_in(kind.methods).values(), tags, strict=True)]
+            tags = [
+                numbers[cls].tag if cls in numbers else own
+                for cls, own in zip(fields_in(kind.methods).values(), tags, strict=True)
+            ]
             made = self._memo[payload] = kind.methods.blank()  # type: ignore[attr-defined]
         elif kind.form is Form.OBJECT:
-            made = self._memo[payload] = (kind.python if kind.python is types.SimpleNamespace else object).__new__(kind.python)
+            made = self._memo[payload] = (kind.python if kind.python is types.SimpleNamespace else object).__new__(
+                kind.python
+            )
         values = [self.value(own, at) for own, at in zip(tags, payloads, strict=True)]
         if kind.form is Form.CONTAINER:
             other = kind.methods.unpack(made, *values)  # type: ignore[attr-defined]
@@ -347,12 +352,20 @@ def _fill(obj: Any, attributes: dict[str, Any]) -> None:
 def _record(kind: Kind, fields: list[Any]) -> Any:
     if kind.methods is BoundMethod:
         function = kind.value
-        return getattr(fields[0], function.__name__) if "TRUSTED_BY_COMPILER" in getattr(function, "__globals__", ()) else types.MethodType(function, fields[0])
+        return (
+            getattr(fields[0], function.__name__)
+            if "TRUSTED_BY_COMPILER" in getattr(function, "__globals__", ())
+            else types.MethodType(function, fields[0])
+        )
     if kind.methods is Closure:
         return _function(kind.value, fields)
     if issubclass(kind.python, tuple):
         return tuple.__new__(kind.python, fields)
-    return kind.python(fields[0]) if kind.methods is kind.python and issubclass(kind.python, int | float | str) else kind.methods.unpack(*fields)  # type: ignore[attr-defined]
+    return (
+        kind.python(fields[0])
+        if kind.methods is kind.python and issubclass(kind.python, int | float | str)
+        else kind.methods.unpack(*fields)
+    )  # type: ignore[attr-defined]
 
 
 def _function(definition: Any, fields: list[Any]) -> Any:
@@ -362,6 +375,8 @@ def _function(definition: Any, fields: list[Any]) -> Any:
         cells[name] = value if name in definition.captured_cells else types.CellType(value)
     defaults = dict(zip(definition.with_default, fields[count:], strict=True))
     positional = tuple(defaults.pop(name) for name in definition.positional if name in defaults)
-    made = types.FunctionType(code, home.__globals__, None, positional or None, tuple(cells[n] for n in code.co_freevars))
+    made = types.FunctionType(
+        code, home.__globals__, None, positional or None, tuple(cells[n] for n in code.co_freevars)
+    )
     made.__kwdefaults__ = defaults or None
     return made

@@ -110,7 +110,9 @@ class Solver:
 
     def static(self, obj: Any) -> int:
         """The number of a constant in the static heap."""
-        number = self._static_numbers[obj if type(obj) is str else repr(obj) if _is_literal(obj) else id(obj), type(obj)]
+        number = self._static_numbers[
+            obj if type(obj) is str else repr(obj) if _is_literal(obj) else id(obj), type(obj)
+        ]
         if number == len(self.statics):
             self.statics.append(obj)
         return number

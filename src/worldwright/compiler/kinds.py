@@ -22,7 +22,19 @@ LONGEST_FLAT_TUPLE, LONGEST_FLAT_CONSTANT = 12, 63
 EXTRAS = "(extras)"  # an object's slot for a dict of the attributes that no compiled code names
 IDENTITY = "(identity)"  # its slot for its hash, where its class defines none
 _SINGLES = (type(None), type(...), type(NotImplemented), type, types.ModuleType, np.dtype, np.ufunc, np.finfo, np.iinfo)
-_SINGLES += (logging.Logger, Symbol, type(np.sum), type(np.r_), type(np.c_), type(np.mgrid), type(np.ogrid), types.WrapperDescriptorType, types.UnionType, functools._lru_cache_wrapper, types.MethodDescriptorType)  # type: ignore[assignment]
+_SINGLES += (
+    logging.Logger,
+    Symbol,
+    type(np.sum),
+    type(np.r_),
+    type(np.c_),
+    type(np.mgrid),
+    type(np.ogrid),
+    types.WrapperDescriptorType,
+    types.UnionType,
+    functools._lru_cache_wrapper,
+    types.MethodDescriptorType,
+)  # type: ignore[assignment]
 _FOREIGN = {"numpy", "scipy", "pandas", "matplotlib", "torch", "jax", "jaxlib", "pygame", "mujoco", "numba", "PIL"}
 _HEAP_TYPE = 1 << 9
 
@@ -82,7 +94,9 @@ def is_plain_class(cls: type) -> bool:
 def is_scalar_subclass(cls: type) -> bool:
     """Whether it only gives a number or a string another name."""
     own = {name for base in cls.__mro__ if base.__flags__ & _HEAP_TYPE for name in vars(base)}
-    return issubclass(cls, int | float | str) and not is_foreign(cls) and not own & {"__new__", "__init__", "_member_map_"}
+    return (
+        issubclass(cls, int | float | str) and not is_foreign(cls) and not own & {"__new__", "__init__", "_member_map_"}
+    )
 
 
 @functools.cache
@@ -125,7 +139,13 @@ class Kinds:
         self.string, self.block = self._kind(str, Form.STRING, str), self._kind(Block, Form.BLOCK, Block)
         self.tuple = self._kind(tuple, Form.RECORD, tuple)
         self._by_class |= {cls: self.numbers[same] for cls, same in SAME_NUMBERS.items() if cls is not int}
-        self._by_class |= {str: self.string, np.str_: self.string, tuple: self.tuple, Raw: self.block, Slots: self.block}
+        self._by_class |= {
+            str: self.string,
+            np.str_: self.string,
+            tuple: self.tuple,
+            Raw: self.block,
+            Slots: self.block,
+        }
 
     def _kind(self, key: Hashable, form: Form, python: type, methods: type | None = None, value: Any = None) -> Kind:
         if key not in self._by_key:
@@ -146,7 +166,9 @@ class Kinds:
 
     def single(self, obj: Any) -> Kind:
         key = ("single", type(obj), obj if isinstance(obj, np.dtype | Symbol) else id(obj))
-        return self._kind(key, Form.SINGLE, type(obj), MODELS.get(type if isinstance(obj, type) else type(obj), Single), obj)
+        return self._kind(
+            key, Form.SINGLE, type(obj), MODELS.get(type if isinstance(obj, type) else type(obj), Single), obj
+        )
 
     def model(self, cls: Any) -> Kind:
         """The kind of a library class's instances."""
@@ -207,7 +229,9 @@ class Kinds:
                 return self.closure(self.definition(obj, captured=True))
             except NoSource:
                 return self._unknown(obj, constant)
-        unbound = cls.__name__ == "cython_function_or_method" or cls is types.BuiltinFunctionType and isinstance(obj.__self__, types.ModuleType | type | np.ufunc | None)
+        unbound = cls.__name__ == "cython_function_or_method" or (
+            cls is types.BuiltinFunctionType and isinstance(obj.__self__, types.ModuleType | type | np.ufunc | None)
+        )
         if isinstance(obj, _SINGLES) or cls is types.FunctionType or unbound:
             return self.single(obj)
         if (issubclass(cls, tuple) and hasattr(cls, "_fields")) or is_scalar_subclass(cls) or is_plain_class(cls):

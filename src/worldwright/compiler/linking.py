@@ -29,7 +29,10 @@ def module_text(solver: Solver, entry: Instance, offsets: Sequence[int]) -> str:
     position = {instance: i for i, instance in enumerate(order)}
     recursive = {callee for each in order for callee in each.callees if position[callee] >= position[each]}
     names |= {instance.number: f"@guarded{instance.number}" for instance in recursive}
-    masks = [sum(1 << n for cls, n in solver.exceptions.items() if cls and issubclass(cls, caught)) for caught in solver.catches]
+    masks = [
+        sum(1 << n for cls, n in solver.exceptions.items() if cls and issubclass(cls, caught))
+        for caught in solver.catches
+    ]
 
     def fill(hole: re.Match[str]) -> str:
         number = int(hole[2])
@@ -41,7 +44,10 @@ def module_text(solver: Solver, entry: Instance, offsets: Sequence[int]) -> str:
         text = _HOLE.sub(fill, instance.text)
         if text not in by_text:  # versions for different containers are often the same code
             by_text[text] = name = f'@"{instance.definition.name}.{instance.number}"'
-            parts += [f"; {instance!r:.300}".replace("\n", " "), "define internal fastcc " + text.replace("<name>", name)]
+            parts += [
+                f"; {instance!r:.300}".replace("\n", " "),
+                "define internal fastcc " + text.replace("<name>", name),
+            ]
         if instance in recursive:
             parts.append(_guard(solver, instance, by_text[text]))
         names.setdefault(instance.number, by_text[text])

@@ -17,7 +17,7 @@ import numpy as np
 import worldwright.compiler.library  # noqa: F401 - registers its models
 from worldwright.compiler import linking, runtime
 from worldwright.compiler.front.function import SHARED_WRITE, TOO_LONG, UNFORESEEN, generate
-from worldwright.compiler.heap import Heap, Unfit, deep_recursion
+from worldwright.compiler.heap import Heap, deep_recursion
 from worldwright.compiler.instances import FIRST_REASON, Declined, Instance, Place, Solver
 from worldwright.compiler.kinds import Closure
 from worldwright.compiler.library.numpy.legacy_random import unseeded
@@ -44,13 +44,18 @@ class Root:
     @contextlib.contextmanager
     def active(self) -> Iterator[None]:
         """Let Python's global generators, and the seeds of unseeded ones, be this row's."""
-        ways = [(self.python_random, random, "getstate", "setstate"), (self.numpy_random, np.random, "get_state", "set_state")]
+        ways = [
+            (self.python_random, random, "getstate", "setstate"),
+            (self.numpy_random, np.random, "get_state", "set_state"),
+        ]
         with contextlib.ExitStack() as undo:
             for own, module, get, put in ways:
                 if own is not None:
                     undo.callback(getattr(module, put), getattr(module, get)())
                     getattr(module, put)(getattr(own, get)())
-                    undo.callback(lambda own=own, module=module, get=get, put=put: getattr(own, put)(getattr(module, get)()))  # type: ignore[misc]
+                    undo.callback(
+                        lambda own=own, module=module, get=get, put=put: getattr(own, put)(getattr(module, get)())
+                    )  # type: ignore[misc]
             seeds: Any = np.random.bit_generator
             undo.callback(setattr, seeds, "randbits", seeds.randbits)
             seeds.randbits = self._fresh_entropy
@@ -109,7 +114,10 @@ class Program:
         entry = solver.solve(solver.kinds.definition(self._entry), (*self._types, *[integer] * self._integers))  # type: ignore[arg-type]
         _refuse_outside(entry)
         for name, kind in _transient_kinds(solver.root):
-            raise Declined(None, f"keeps a {kind.python.__name__} in `{name}` from step to step, which is not compiled. Keep a list")
+            raise Declined(
+                None,
+                f"keeps a {kind.python.__name__} in `{name}` from step to step, which is not compiled. Keep a list",
+            )
         offsets = [self.heap.add_constant(obj) for obj in solver.statics]
         self.text = linking.module_text(solver, entry, offsets)
         self._code = linking.object_code(self.text)
@@ -124,7 +132,10 @@ class Program:
             "slots": [[tag, list(kind.slots)] for tag, kind in solver.kinds.by_tag.items() if kind.form is Form.OBJECT],
             "symbols": linking.symbols_in(self.text),
             "sites": list(solver.sites),
-            "reasons": [*(f"raises {cls.__name__}" if cls else "" for cls in solver.exceptions), *[""] * FIRST_REASON][:FIRST_REASON] + list(solver.reasons),
+            "reasons": [*(f"raises {cls.__name__}" if cls else "" for cls in solver.exceptions), *[""] * FIRST_REASON][
+                :FIRST_REASON
+            ]
+            + list(solver.reasons),
             "uses": [name for name, cell in solver.root[0].kind.attributes.items() if cell.readers],
         }
 
@@ -137,9 +148,13 @@ class Program:
         try:
             solver.reads.replay(self._facts["log"])
             for tag, names in self._facts["slots"]:
-                if tag not in solver.kinds.by_tag or list(map(solver.kinds.by_tag[tag].slot, names)) != list(range(len(names))):
+                if tag not in solver.kinds.by_tag or list(map(solver.kinds.by_tag[tag].slot, names)) != list(
+                    range(len(names))
+                ):
                     raise Stale
-            if [self.heap.add_constant(solver.reads.named(name)) for name in self._facts["statics"]] != self._facts["offsets"]:
+            if [self.heap.add_constant(solver.reads.named(name)) for name in self._facts["statics"]] != self._facts[
+                "offsets"
+            ]:
                 raise Stale
         except Stale:
             self._start()
@@ -224,7 +239,11 @@ def _deep_signature(type_: Type) -> list[Any]:
 
 
 def _description(kind: Kind) -> list[Any]:
-    value = kind.value if isinstance(kind.value, np.dtype) else getattr(kind.value, "__qualname__", getattr(kind.value, "name", ""))
+    value = (
+        kind.value
+        if isinstance(kind.value, np.dtype)
+        else getattr(kind.value, "__qualname__", getattr(kind.value, "name", ""))
+    )
     return [kind.tag, [base.__qualname__ for base in kind.python.__mro__], kind.methods.__qualname__, str(value)]
 
 

@@ -176,7 +176,9 @@ class Reads:
             case ["known", number]:
                 return self._objects[number]
             case ["named", module, path]:
-                return functools.reduce(lambda obj, part: getattr(obj, part, None), path.split("."), sys.modules[module])
+                return functools.reduce(
+                    lambda obj, part: getattr(obj, part, None), path.split("."), sys.modules[module]
+                )
         return name
 
 

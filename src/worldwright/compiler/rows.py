@@ -40,7 +40,12 @@ class Rows:
         job[runtime.PROGRAM], job[runtime.FATAL] = program.function.address, program.endless  # type: ignore[attr-defined]
         job[runtime.COUNT], job[runtime.ACTION_BYTES] = count, 8 * action_words
         job[runtime.STATICS_END] = program.heap.address + program.heap.words.nbytes
-        buffers = {runtime.ROWS: self._records, runtime.STATUSES: self.statuses, runtime.ACTIONS: self.actions, runtime.LOGS: self._logs}
+        buffers = {
+            runtime.ROWS: self._records,
+            runtime.STATUSES: self.statuses,
+            runtime.ACTIONS: self.actions,
+            runtime.LOGS: self._logs,
+        }
         job[list(buffers)] = [buffer.ctypes.data for buffer in buffers.values()]
         self._counters, self._address, self._function = job[runtime.COUNTERS :: 16], job.ctypes.data, runtime_command()
         self._pool: tuple[int, concurrent.futures.ThreadPoolExecutor] | None = None
@@ -51,7 +56,9 @@ class Rows:
 
     def _command(self, what: int, first: int, second: int = 0, third: int = 0, thread: int = 0) -> int:
         context = self._contexts[thread].address
-        if (result := self._function(context, what, self._address, context, first, second, third)) == runtime.OUT_OF_MEMORY:
+        if (
+            result := self._function(context, what, self._address, context, first, second, third)
+        ) == runtime.OUT_OF_MEMORY:
             raise MemoryError("A compiled environment's state does not fit in memory.")
         return result
 

@@ -56,16 +56,33 @@ class Sharing:
                 continue
             seen.add(id(a))
             if self._kinds.of(a, False).form is not Form.OBJECT:
-                pairs = zip(a.values(), b.values(), strict=False) if type(a) is dict else zip(a, b, strict=False) if isinstance(a, list | tuple) else ()
+                pairs = (
+                    zip(a.values(), b.values(), strict=False)
+                    if type(a) is dict
+                    else zip(a, b, strict=False)
+                    if isinstance(a, list | tuple)
+                    else ()
+                )
                 stack += [pair for pair in pairs if self._kinds.of(pair[0], False).form is Form.OBJECT]
                 continue
             theirs = dict(attributes_of(b))
             for name, value in attributes_of(a):
                 stack.append((value, other := theirs.get(name)))
-                is_data = self._kinds.of(value, False).form in (Form.RECORD, Form.CONTAINER) and id(value) not in self._shared
-                if is_data and a is not played and (type(a), name) not in self._tables and _is_large(value) and not difference(value, other, 0):
+                is_data = (
+                    self._kinds.of(value, False).form in (Form.RECORD, Form.CONTAINER) and id(value) not in self._shared
+                )
+                if (
+                    is_data
+                    and a is not played
+                    and (type(a), name) not in self._tables
+                    and _is_large(value)
+                    and not difference(value, other, 0)
+                ):
                     inside = self._mutable(value).keys() - {id(value)}
-                    self._tables[type(a), name] = other, bool(inside and inside & self._mutable(played, {id(value)}).keys())
+                    self._tables[type(a), name] = (
+                        other,
+                        bool(inside and inside & self._mutable(played, {id(value)}).keys()),
+                    )
 
     def apply(self, heap: Heap) -> None:
         for obj in self._shared.values():
@@ -82,11 +99,17 @@ class Sharing:
             while reached and len(seen) < 2000:
                 if id(obj := reached.pop()) in own:
                     raise Unfit(f"keeps a {type(handle).__name__} that refers to its state, which is not compiled")
-                if id(obj) not in seen and not isinstance(obj, type | types.ModuleType) and not (type(obj) is dict and "__builtins__" in obj):
+                if (
+                    id(obj) not in seen
+                    and not isinstance(obj, type | types.ModuleType)
+                    and not (type(obj) is dict and "__builtins__" in obj)
+                ):
                     seen.add(id(obj))
                     reached += gc.get_referents(obj)
 
 
 def _is_large(value: Any) -> bool:
     """Whether it may be a table. `Heap.add_table` decides."""
-    return getattr(value, "size", 0) >= 64 or (isinstance(value, list | tuple | dict | set | frozenset) and len(value) > 0)
+    return getattr(value, "size", 0) >= 64 or (
+        isinstance(value, list | tuple | dict | set | frozenset) and len(value) > 0
+    )

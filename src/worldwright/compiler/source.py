@@ -46,7 +46,9 @@ class Definition:
         self.with_default += [p.arg for p, x in zip(arguments.kwonlyargs, arguments.kw_defaults, strict=True) if x]
         self.is_library = is_library(self.home)
         package = str(self.home.__globals__.get("__name__")).partition(".")[0]
-        self.has_place = not self.is_library and package not in sys.stdlib_module_names  # a line that a message may name
+        self.has_place = (
+            not self.is_library and package not in sys.stdlib_module_names
+        )  # a line that a message may name
         self.is_numpy = self.is_library and ".numpy." in self.home.__globals__["__name__"]
         self.wraps = self.is_library and self.home.__globals__.get("WRAPS_INTEGERS", False)
         self.marks = vars(self.home) if self.is_library and not self.is_closure else {}
@@ -84,7 +86,9 @@ class Definition:
 def constant_set(function: types.FunctionType, items: tuple[Any, ...]) -> frozenset[Any]:
     """The frozen set of these items among a function's constants."""
     constants = (each for code in _codes(function.__code__) for each in code.co_consts if type(each) is frozenset)
-    return next((each for each in constants if sorted(map(repr, each)) == sorted(map(repr, set(items)))), frozenset(items))
+    return next(
+        (each for each in constants if sorted(map(repr, each)) == sorted(map(repr, set(items)))), frozenset(items)
+    )
 
 
 def is_library(function: Any) -> bool:
@@ -229,4 +233,6 @@ def _outlines(text: str) -> set[str]:
 def _outline(code: types.CodeType) -> str:
     """What a function's code has in common with its source, however that was compiled."""
     constants = [c for c in code.co_consts if isinstance(c, int | float) and not isinstance(c, bool)]
-    return repr((code.co_name, code.co_firstlineno, code.co_varnames[: code.co_argcount], sorted(code.co_names), constants))
+    return repr(
+        (code.co_name, code.co_firstlineno, code.co_varnames[: code.co_argcount], sorted(code.co_names), constants)
+    )

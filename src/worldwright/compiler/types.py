@@ -156,7 +156,9 @@ class Atom(NamedTuple):
 
     kind: Kind
     const: Const | None = None
-    detail: Any = None  # a RECORD's field types or `Many`; a CONTAINER's `Contents`; a STRING's possible values, or None
+    detail: Any = (
+        None  # a RECORD's field types or `Many`; a CONTAINER's `Contents`; a STRING's possible values, or None
+    )
 
     @property
     def is_flat(self) -> bool:

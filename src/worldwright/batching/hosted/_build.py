@@ -2,7 +2,6 @@
 
 import contextlib
 import dataclasses
-import random
 import time
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any
@@ -55,7 +54,10 @@ class Task:
     def leaves(self, records: np.ndarray) -> list[np.ndarray]:
         """Views of the actions' leaves in int64[n, words]."""
         strides = [(records.strides[0], *np.empty(leaf.shape, leaf.dtype).strides) for leaf, _ in self._leaves]
-        return [np.ndarray((len(records), *leaf.shape), leaf.dtype, records, at, own) for (leaf, at), own in zip(self._leaves, strides, strict=True)]
+        return [
+            np.ndarray((len(records), *leaf.shape), leaf.dtype, records, at, own)
+            for (leaf, at), own in zip(self._leaves, strides, strict=True)
+        ]
 
     def record(self, mode: int, argument: int = 0, action: Any = None) -> np.ndarray:
         records = np.zeros((1, self.words), np.int64)
@@ -92,12 +94,25 @@ class Task:
         """Where what a compiled row has written differs from the interpreter's outcome."""
         for at, (wanted, array) in enumerate(zip(outcome.arrays, self.written(outputs, record), strict=True)):
             if wanted.tobytes() != array[row].tobytes():
-                name = "(reward, terminated, truncated, ...)" if at >= len(outputs.obs) * (1 + (record[driver.MODE] == driver.STEP)) else "the observation"
+                name = (
+                    "(reward, terminated, truncated, ...)"
+                    if at >= len(outputs.obs) * (1 + (record[driver.MODE] == driver.STEP))
+                    else "the observation"
+                )
                 if found := difference(wanted[0], array[row].copy()[()], TOLERANCE, name):
                     return found
         held = (outputs.last if outcome.restarted else outputs.latest)[row]
         got = [held[outputs.names.index(name)] if name in outputs.names else np.nan for name in outcome.readings]
-        return difference(np.array([*outcome.readings.values()], float), np.array(got), TOLERANCE, f"info's {list(outcome.readings)}") if got else None
+        return (
+            difference(
+                np.array([*outcome.readings.values()], float),
+                np.array(got),
+                TOLERANCE,
+                f"info's {list(outcome.readings)}",
+            )
+            if got
+            else None
+        )
 
 
 class Build:
@@ -106,7 +121,9 @@ class Build:
     `makers` build the distinct rows. `examples` are further states, and `needed` further cases, that it must take.
     """
 
-    def __init__(self, task: Task, makers: Sequence[Callable[[], Row]], examples: Sequence[Any] = (), needed: Sequence[str] = ()) -> None:
+    def __init__(
+        self, task: Task, makers: Sequence[Callable[[], Row]], examples: Sequence[Any] = (), needed: Sequence[str] = ()
+    ) -> None:
         self.task, self._makers, self.examples, self.needed = task, makers, list(examples), set(needed)
         if "raise" in np.geterr().values():
             raise Declined(None, "runs with np.seterr set to raise, which is not compiled")
@@ -139,14 +156,21 @@ class Build:
             solver.observer.state(root)
             self._sharing.compare(root, twin) if number == 0 else None
             fresh = Root()
-            self._drawn |= {name for name in GLOBAL_GENERATORS if difference(getattr(fresh, name), getattr(root, name), 0)}
+            self._drawn |= {
+                name for name in GLOBAL_GENERATORS if difference(getattr(fresh, name), getattr(root, name), 0)
+            }
         for example in self.examples:
             solver.observer.state(example)
 
-    def _started(self, maker: Callable[[], Row], seed: int, uses: Sequence[str] = GLOBAL_GENERATORS) -> tuple[Any, list[np.ndarray]]:
+    def _started(
+        self, maker: Callable[[], Row], seed: int, uses: Sequence[str] = GLOBAL_GENERATORS
+    ) -> tuple[Any, list[np.ndarray]]:
         """A row that has taken its first steps, and its observation."""
         with (root := Root(seed, uses, row=maker())).active():
-            obs, rng = self.task.interpret(root, self.task.record(driver.RESET, seed)).arrays, np.random.default_rng(seed)
+            obs, rng = (
+                self.task.interpret(root, self.task.record(driver.RESET, seed)).arrays,
+                np.random.default_rng(seed),
+            )
             for _ in range(FIRST_STEPS):
                 obs = self._played(root, self.task.random_record(obs, rng)).arrays[: len(obs)]
         return root, obs
@@ -228,7 +252,9 @@ class Build:
         self.examples += [heap.unpack(image, Root) for image in (before, heap.pack(after)[0])]
 
 
-def _seconds_a_step(program: Program, task: Task, names: list[str], image: Image, records: np.ndarray, count: int = 32) -> float:
+def _seconds_a_step(
+    program: Program, task: Task, names: list[str], image: Image, records: np.ndarray, count: int = 32
+) -> float:
     """Of one row among many, timed by replaying some records."""
     rows, outputs, seconds = Rows(program, count, task.words), Outputs(task.spec, count, task.info_absent), []
     outputs.learn(names)

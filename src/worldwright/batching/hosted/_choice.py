@@ -13,7 +13,9 @@ _SECONDS_WORTH_COMPILING = 3.0  # of the interpreter's, which is about what a fi
 _SECONDS_AROUND_A_STEP = 2e-6  # that a shard in Python adds to the environment's own
 
 
-def compiled(factories: Sequence[Callable[[], Any]], trial: Probe, compile: Compile, name: str, workers: int | None) -> tuple[Any, str]:
+def compiled(
+    factories: Sequence[Callable[[], Any]], trial: Probe, compile: Compile, name: str, workers: int | None
+) -> tuple[Any, str]:
     """A `NativeShard` or None, and a line for the user."""
     if compile is not True and compile * (trial.step_seconds + _SECONDS_AROUND_A_STEP) < _SECONDS_WORTH_COMPILING:
         return None, ""
@@ -27,4 +29,7 @@ def compiled(factories: Sequence[Callable[[], Any]], trial: Probe, compile: Comp
         if compile is True:
             raise UsageError(f"{name} cannot be compiled: {why}.") from None
         return None, f"{name} runs in Python: {why}."
-    return shard, f"Compiled {name} in {time.perf_counter() - began:.1f} s: it steps about {shard.speed_up:.0f} times as fast."
+    return (
+        shard,
+        f"Compiled {name} in {time.perf_counter() - began:.1f} s: it steps about {shard.speed_up:.0f} times as fast.",
+    )

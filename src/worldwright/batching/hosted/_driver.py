@@ -37,7 +37,9 @@ TRUSTED_BY_COMPILER = WRAPS_INTEGERS = True
 MODE, ARGUMENT, LEAVES = range(3)  # the argument is a seed, or the position to move from
 STEP, RESET, SAVE, MOVE = range(4)
 # The outputs, by word: addresses of arrays with a row each, and sizes. Each observation's leaf then has two blocks.
-NUMBERS_AT, WIDTH, DEFAULTS, STANDING, MOVES, NAMES, NAMES_MASK, LISTED, NAMED, LATEST, LAST, EXTRA, MARKS, COLUMNS = range(14)
+NUMBERS_AT, WIDTH, DEFAULTS, STANDING, MOVES, NAMES, NAMES_MASK, LISTED, NAMED, LATEST, LAST, EXTRA, MARKS, COLUMNS = (
+    range(14)
+)
 ANY_NUMBER, NOT_BINARY, WAS_READ = 1, 2, 4  # the marks of a name in `info`, by what its readings have been
 NEW_NAME = "gives a name in `info` for the first time"
 NAME_FACTOR = 1000003
@@ -150,7 +152,12 @@ def _write(space: Static, value: Value, outputs: int, row: int, final: Static) -
     else:
         _, column, dtype, shape = space
         block, size = block_at(_get(outputs, COLUMNS + 2 * column)), product(shape) * dtype.itemsize
-        fill(make(fold(array_class, dtype, len(shape)), block, row * size, *shape, *dense_strides(shape, dtype.itemsize)), value)
+        fill(
+            make(
+                fold(array_class, dtype, len(shape)), block, row * size, *shape, *dense_strides(shape, dtype.itemsize)
+            ),
+            value,
+        )
         if final:
             copy_bytes(block_at(_get(outputs, COLUMNS + 2 * column + 1)), row * size, block, row * size, size)
 

@@ -27,7 +27,9 @@ _numbers = itertools.count()
 class Host:
     """The rows of one hosted batch, in this process or in workers."""
 
-    def __init__(self, factories: Sequence[Callable[[], Any]], workers: int | None, trial: Probe | None, compile: Compile = False) -> None:
+    def __init__(
+        self, factories: Sequence[Callable[[], Any]], workers: int | None, trial: Probe | None, compile: Compile = False
+    ) -> None:
         self.number, self._calls = next(_numbers), 0
         self._shards: list[Local | Worker] = []
         self.close = weakref.finalize(self, _close_all, self._shards)
@@ -38,7 +40,9 @@ class Host:
         trial = None if workers else trial or probe(self.env)
         self.native, self.compilation = None, ""
         if trial and compile is not False:
-            self.native, self.compilation = compiled(factories, trial, compile, type(authored(self.env)).__name__, workers)
+            self.native, self.compilation = compiled(
+                factories, trial, compile, type(authored(self.env)).__name__, workers
+            )
         if self.native:
             self._shards.append(Local(factories, range(len(factories)), self.native))
         elif trial is None:

@@ -1,6 +1,5 @@
 """A shard whose rows run as machine code, and hand a step to the interpreter where they must. It imports no JAX."""
 
-import copy
 import itertools
 import random
 import time
@@ -55,7 +54,12 @@ class NativeShard:
         self._roots: list[Any] | None = [Root(0, (), row=row) for row in shard.rows]  # while they are in Python
         self._outputs = Outputs(self._task.spec, self._count, trial.info_absent)
         self._most_threads, self._seconds = min(threads, self._count), 0.0  # that a step of all rows takes one thread
-        self._rebuilds, self._mendable_seconds, self._debt, self._sampled = 0, 0.0, 0.0, itertools.cycle(range(self._count))
+        self._rebuilds, self._mendable_seconds, self._debt, self._sampled = (
+            0,
+            0.0,
+            0.0,
+            itertools.cycle(range(self._count)),
+        )
         self._next_sample, self._steps = time.perf_counter(), 0
         self.stopped = ""  # why the rows have gone back to the interpreter
         self._lay_out()
@@ -103,7 +107,11 @@ class NativeShard:
         self._advance()
 
     def try_moves(self, positions: np.ndarray, actions: np.ndarray) -> list[np.ndarray]:
-        self._records[:, driver.MODE], self._records[:, driver.ARGUMENT], self._leaves[0][...] = driver.MOVE, positions, actions
+        self._records[:, driver.MODE], self._records[:, driver.ARGUMENT], self._leaves[0][...] = (
+            driver.MOVE,
+            positions,
+            actions,
+        )
         self._advance(over := positions == OVER)
         results = [array[: self._count] for array in (*self._outputs.obs, self._outputs.moves)]
         for array in results if over.any() else ():
@@ -129,7 +137,9 @@ class NativeShard:
     def close(self) -> None:
         """Only what compiled code passes along, such as a window, can need closing."""
         states = () if self._roots else [self._rows.history(row)[0] for row in range(self._count)]
-        for root in self._roots or [self._unpacked(image) for at, image in enumerate(states) if image.handles or at == 0]:
+        for root in self._roots or [
+            self._unpacked(image) for at, image in enumerate(states) if image.handles or at == 0
+        ]:
             root.row.env.close()
         self._rows.release()
 
@@ -160,7 +170,9 @@ class NativeShard:
 
     def _stop(self, why: Declined) -> None:
         self._roots, self.stopped = self._in_python(copy_tables=True), str(why)
-        warnings.warn(f"{self._name} goes on in Python, and is no longer compiled: {why}.", RuntimeWarning, stacklevel=2)
+        warnings.warn(
+            f"{self._name} goes on in Python, and is no longer compiled: {why}.", RuntimeWarning, stacklevel=2
+        )
 
     def _rebuild(self) -> None:
         roots, self._rebuilds, self._mendable_seconds = self._in_python(), self._rebuilds + 1, 0.0
@@ -178,10 +190,15 @@ class NativeShard:
     def _advance(self, idle: np.ndarray | None = None) -> None:
         """Take every row that is not `idle` through its record."""
         if self._roots is None and (changed := self._program.changed(thoroughly=False)):
-            self._rebuild() if self._rebuilds < _MOST_REBUILDS else self._stop(Declined(None, f"reads {changed}, which keeps changing"))
+            self._rebuild() if self._rebuilds < _MOST_REBUILDS else self._stop(
+                Declined(None, f"reads {changed}, which keeps changing")
+            )
         self._statuses[:] = PENDING if idle is None else np.where(idle, 0, PENDING)
         while self._roots is None:
-            threads, began = max(1, min(self._most_threads, int(self._seconds / _SECONDS_WORTH_A_THREAD))), time.perf_counter()
+            threads, began = (
+                max(1, min(self._most_threads, int(self._seconds / _SECONDS_WORTH_A_THREAD))),
+                time.perf_counter(),
+            )
             through = self._rows.run(threads)
             now = time.perf_counter()
             self._seconds += 0.1 * ((now - began) * threads - self._seconds)
@@ -194,7 +211,10 @@ class NativeShard:
 
     def _take_over(self) -> bool:
         """Deal with the rows that left. It says whether every row is now through."""
-        lefts = {row: self._program.explained(int(self._statuses[row])) for row in np.flatnonzero(self._statuses > 0).tolist()}
+        lefts = {
+            row: self._program.explained(int(self._statuses[row]))
+            for row in np.flatnonzero(self._statuses > 0).tolist()
+        }
         images = {row: self._rows.before_leaving(row) for row in lefts}
         for row, image in images.items():  # first, so that every row is whole if Python raises
             self._rows.load(row, image)
@@ -208,7 +228,9 @@ class NativeShard:
             try:
                 self._rows.load(row, self._program.heap.pack(root)[0])
                 changed = self._program.changed(thoroughly=True)
-                why = changed and Declined(left.place, f"changes {changed}, which all rows share. Keep it on the instance")
+                why = changed and Declined(
+                    left.place, f"changes {changed}, which all rows share. Keep it on the instance"
+                )
             except Unfit as error:
                 why = Declined(left.place, str(error))
             self._debt += (seconds := time.perf_counter() - began)

@@ -63,7 +63,9 @@ class Outputs:
         self.of_rows = [array[:count] for array in self.arrays]
         self._words = words = np.zeros(driver.COLUMNS + 2 * len(leaves), np.int64)
         self.address = words.ctypes.data
-        words[driver.COLUMNS :] = [x.ctypes.data - HEADER for pair in zip(self.obs, self.final_obs, strict=True) for x in pair]
+        words[driver.COLUMNS :] = [
+            x.ctypes.data - HEADER for pair in zip(self.obs, self.final_obs, strict=True) for x in pair
+        ]
         words[driver.WIDTH], words[driver.LISTED] = len(self._defaults), self._listed
         self._point({driver.NUMBERS_AT: self.numbers, driver.DEFAULTS: self._defaults, driver.MOVES: self.moves})
         self._point(dict(zip([driver.STANDING], self.standing, strict=False)))
@@ -83,13 +85,17 @@ class Outputs:
         if self.names and not more:
             return
         self.names += more
-        grown = (np.pad(x, ((0, 0), (0, len(more))), constant_values=np.nan) for x in (self.latest, self.last, self._extra))
+        grown = (
+            np.pad(x, ((0, 0), (0, len(more))), constant_values=np.nan) for x in (self.latest, self.last, self._extra)
+        )
         self.latest, self.last, self._extra = map(np.ascontiguousarray, grown)
         self._marks = np.pad(self._marks, (0, len(more)))
         columns = {hashed: column for column, name in enumerate(self.names) for hashed in _hashes(name)}
         self._table = np.full((2 ** (2 * len(columns) + 1).bit_length(), 2), -1, np.int64)
         for hashed, column in columns.items():
-            at = next(at % len(self._table) for at in itertools.count(hashed) if self._table[at % len(self._table), 1] < 0)
+            at = next(
+                at % len(self._table) for at in itertools.count(hashed) if self._table[at % len(self._table), 1] < 0
+            )
             self._table[at] = hashed, column
         self._words[driver.NAMED], self._words[driver.NAMES_MASK] = len(self.names), len(self._table) - 1
         self._point({driver.NAMES: self._table, driver.MARKS: self._marks, driver.EXTRA: self._extra})
@@ -102,7 +108,9 @@ class Outputs:
             self.latest[row, column := self.names.index(name)] = value
             self._extra[row, column] = value if column >= self._listed else np.nan
             is_flag = isinstance(value, bool | np.bool_ | Share)
-            self._marks[column] |= driver.WAS_READ | (not is_flag) * (driver.ANY_NUMBER | driver.NOT_BINARY * (value not in (0, 1)))
+            self._marks[column] |= driver.WAS_READ | (not is_flag) * (
+                driver.ANY_NUMBER | driver.NOT_BINARY * (value not in (0, 1))
+            )
 
     def restart(self, row: int) -> None:
         """A row's episode has begun again in the interpreter."""
@@ -126,8 +134,14 @@ class Outputs:
 
     def _flags(self) -> dict[str, bool]:
         """Whether each name that has been read is a flag, by the rule of `is_flag`."""
-        forbidden = (driver.NOT_BINARY if name.rpartition("/")[2].startswith("is_") else driver.ANY_NUMBER for name in self.names)
-        return {name: not marks & mark for name, marks, mark in zip(self.names, self._marks.tolist(), forbidden, strict=True) if marks}
+        forbidden = (
+            driver.NOT_BINARY if name.rpartition("/")[2].startswith("is_") else driver.ANY_NUMBER for name in self.names
+        )
+        return {
+            name: not marks & mark
+            for name, marks, mark in zip(self.names, self._marks.tolist(), forbidden, strict=True)
+            if marks
+        }
 
     def readings(self, values: np.ndarray) -> list[Numbers]:
         """float[any, names] as `Shard.episode_infos` gives them."""
@@ -149,6 +163,10 @@ def _hashes(name: str) -> set[int]:
 
     def below(path: int, parts: list[str]) -> set[int]:
         steps = ((path * driver.NAME_FACTOR ^ hash("/".join(parts[:n])), parts[n:]) for n in range(1, len(parts) + 1))
-        return {found for hashed, rest in steps for found in below((hashed + 2**63) % 2**64 - 2**63, rest)} if parts else {path}
+        return (
+            {found for hashed, rest in steps for found in below((hashed + 2**63) % 2**64 - 2**63, rest)}
+            if parts
+            else {path}
+        )
 
     return below(0, name.split("/", 8))

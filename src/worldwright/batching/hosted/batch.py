@@ -62,7 +62,11 @@ class HostedBatch(Batch):
     """A batch of stateful Python environments. Only its latest state can be stepped."""
 
     def __init__(
-        self, factories: Sequence[Callable[[], Any]], workers: int | None = None, trial: Probe | None = None, compile: Compile = False
+        self,
+        factories: Sequence[Callable[[], Any]],
+        workers: int | None = None,
+        trial: Probe | None = None,
+        compile: Compile = False,
     ) -> None:
         """`workers` is the number of processes; None chooses from a short trial, unless its result is given."""
         self._host = host = Host(factories, workers, trial, compile)

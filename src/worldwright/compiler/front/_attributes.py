@@ -65,10 +65,16 @@ class Attributes(Numbers):
         if kind.form is Form.OBJECT:
             return self._of_object(value, name, default)
         # The user's code sees no more of a model than the real class has.
-        visible = not self.frame.definition.has_place or hasattr(kind.value if kind.form is Form.SINGLE else kind.python, name)
+        visible = not self.frame.definition.has_place or hasattr(
+            kind.value if kind.form is Form.SINGLE else kind.python, name
+        )
         if name in kind.slots and visible:
             return self.field(value, name)
-        if visible and not (kind.form is Form.SINGLE and name in _CLASSES_OWN) and (found := self.member(kind, name)) is not MISSING:
+        if (
+            visible
+            and not (kind.form is Form.SINGLE and name in _CLASSES_OWN)
+            and (found := self.member(kind, name)) is not MISSING
+        ):
             return self.bound(found, value)
         if kind.form is Form.SINGLE:
             return self._of_single(kind.value, name, default)
@@ -100,7 +106,9 @@ class Attributes(Numbers):
         kind = value.atom.kind
         if kind.form is Form.RECORD:
             return self.fields(value)[kind.slots[name]]
-        return self.load(self.reg(value), kind.slots[name], self._field_type(kind, name), True, self.alias(f"field {name}"))
+        return self.load(
+            self.reg(value), kind.slots[name], self._field_type(kind, name), True, self.alias(f"field {name}")
+        )
 
     def _field_type(self, kind: Kind, name: str) -> Type:
         cls = fields_in(kind.methods)[name]
@@ -139,7 +147,9 @@ class Attributes(Numbers):
             if one.atom.kind.form is not Form.UNSET:
                 return one
             if cached:
-                self._store_attribute(value, name, made := self.call_function(self.ask("attribute", found, "func"), [value], {}))
+                self._store_attribute(
+                    value, name, made := self.call_function(self.ask("attribute", found, "func"), [value], {})
+                )
                 return made
             if found is not MISSING:
                 return self.bound(found, value)
@@ -165,7 +175,9 @@ class Attributes(Numbers):
             self.call_function(self.ask("attribute", found, "fset"), [target, value], {})
         elif kind.form is not Form.OBJECT:
             self.leave(f"assigns to `{name}` of {self.describe(target)}")
-        elif isinstance(found, types.MemberDescriptorType) or (kind.python.__dictoffset__ and not hasattr(type(found), "__set__")):
+        elif isinstance(found, types.MemberDescriptorType) or (
+            kind.python.__dictoffset__ and not hasattr(type(found), "__set__")
+        ):
             self._store_attribute(target, name, value)
         else:
             self.leave(f"assigns to `{name}`, which {self.describe(target)} does not allow")
@@ -187,7 +199,9 @@ class Attributes(Numbers):
         if value.atom.kind is self.kinds.block:
             return self.store(self.reg(target), kind.slots[name], value, alias)
         payload = self.tagged(value)[1]
-        return self.do(f"store i64 {payload}, ptr {self.pointer(self.reg(target), 24 + 16 * kind.slots[name])}, {alias}")
+        return self.do(
+            f"store i64 {payload}, ptr {self.pointer(self.reg(target), 24 + 16 * kind.slots[name])}, {alias}"
+        )
 
     def inherited(self, cls: type, receiver: Val, name: str) -> Val:
         """`super(cls, receiver).name`."""

@@ -153,7 +153,9 @@ class Builder:
         first = label[0][1]
         self.variables = dict(first)
         for _, variables, _ in label[1:]:
-            changed = [k for k, v in variables.items() if first.get(k) is not v] + [k for k in first if k not in variables]
+            changed = [k for k, v in variables.items() if first.get(k) is not v] + [
+                k for k in first if k not in variables
+            ]
             for key in changed:
                 if self.variables.get(key) is first.get(key):
                     self.variables[key] = self._merged(block, [(b, own.get(key, self.unset)) for b, own, _ in label])
@@ -253,7 +255,9 @@ class Builder:
 
     def each_alternative(self, value: Val, action: Callable[[Val], Any]) -> None:
         arms, variables = [self.new_block() for _ in value.type], self.variables
-        cases = " ".join(f"i64 {a.kind.tag}, label %{arm.name}" for a, arm in zip(value.type[1:], arms[1:], strict=True))
+        cases = " ".join(
+            f"i64 {a.kind.tag}, label %{arm.name}" for a, arm in zip(value.type[1:], arms[1:], strict=True)
+        )
         self.end(f"switch i64 {value.regs[0]}, label %{arms[0].name} [{cases}]")
 
         def arm(atom: Atom) -> None:

@@ -14,7 +14,16 @@ from worldwright.compiler.front._attributes import Attributes
 from worldwright.compiler.front._builder import Label, Unreachable, Val, register_types
 from worldwright.compiler.front._frames import Frame, Star
 from worldwright.compiler.front._memory import BYTES, NOT_CONSTANT
-from worldwright.compiler.kinds import SAME_NUMBERS, BoundMethod, Closure, Generator, full_name, is_foreign, is_plain_class, is_scalar_subclass
+from worldwright.compiler.kinds import (
+    SAME_NUMBERS,
+    BoundMethod,
+    Closure,
+    Generator,
+    full_name,
+    is_foreign,
+    is_plain_class,
+    is_scalar_subclass,
+)
 from worldwright.compiler.models import BY_NAME, FOLDED, MODELS, OUTSIDE_MODULES, REPLACEMENTS, ROW_COPIES
 from worldwright.compiler.reads import MISSING
 from worldwright.compiler.source import Definition, NoSource, is_library
@@ -63,7 +72,9 @@ class Calls(Attributes):
             if intrinsic := INTRINSICS.get(id(function)):
                 return self._spread(arguments, lambda given: self._intrinsic(intrinsic, given, keywords))
             if id(function) in FOLDED and not keywords and not any(isinstance(x, Star) for x in arguments):
-                if any(len(x.type) > 1 for x in arguments) and all(a.kind.form is Form.SINGLE for x in arguments for a in x.type):
+                if any(len(x.type) > 1 for x in arguments) and all(
+                    a.kind.form is Form.SINGLE for x in arguments for a in x.type
+                ):
                     return self.split_all(arguments, lambda each: self.call_function(function, each, {}))
                 if folded := self.try_fold(function, arguments):
                     return folded
@@ -80,7 +91,9 @@ class Calls(Attributes):
             definition = self.kinds.definition(function) if own else self.ask("definition", function)
         except NoSource as error:
             self.leave(f"needs a function whose source is not at hand: {error}")
-        return self._bind(definition, [], arguments, keywords, lambda name: self.constant(self.ask("default", function, name)))
+        return self._bind(
+            definition, [], arguments, keywords, lambda name: self.constant(self.ask("default", function, name))
+        )
 
     def _intrinsic(self, intrinsic: Callable[..., Val], arguments: list[Val], keywords: dict[str, Val]) -> Val:
         code = intrinsic.__code__
@@ -118,7 +131,9 @@ class Calls(Attributes):
         package, _, name = full_name(function).partition(".")
         name = f"{package}.{name}".removeprefix("builtins.").removeprefix("None.") if name else type(function).__name__
         if package.lstrip("_") in OUTSIDE_MODULES:
-            self.outside(f"calls {name}, which reaches outside the environment. Do that in __init__, or outside the class")
+            self.outside(
+                f"calls {name}, which reaches outside the environment. Do that in __init__, or outside the class"
+            )
         self.leave(f"calls {name}, which is not compiled. Call it in __init__, or write it out with loops and NumPy")
 
     def _construct(self, cls: Any, arguments: list[Val], keywords: dict[str, Val]) -> Val:
@@ -199,8 +214,7 @@ class Calls(Attributes):
             return action(arguments)
         items, done = arguments[at].items, Label()
         count = self.reg(self.call_function(len, [items], {}))
-        if lengths is None or len(lengths) > 1:
-            lengths = range(min(LONGEST_STAR + 1, 2**9))[1:] if lengths is None else lengths
+        lengths = range(1, LONGEST_STAR + 1) if lengths is None else lengths
 
         def with_length(length: int) -> None:
             self.path += (length,)
@@ -216,24 +230,37 @@ class Calls(Attributes):
         return self.landed(done)
 
     def _bind(
-        self, definition: Definition, captured: list[Val], arguments: list[Any], keywords: dict[str, Val], default: Callable[[str], Val]
+        self,
+        definition: Definition,
+        captured: list[Val],
+        arguments: list[Any],
+        keywords: dict[str, Val],
+        default: Callable[[str], Val],
     ) -> Val:
         names, rest = definition.positional, None
         if any(isinstance(argument, Star) for argument in arguments):
-            if definition.marks.get("any_number") and len(arguments) == len(names) + 1 and isinstance(arguments[-1], Star):
+            if (
+                definition.marks.get("any_number")
+                and len(arguments) == len(names) + 1
+                and isinstance(arguments[-1], Star)
+            ):
                 arguments, rest = arguments[:-1], self.call_function(tuple, [arguments[-1].items], {})
             else:
                 free = [name for name in names if name not in keywords]
                 least = sum(name not in definition.with_default for name in free) - len(arguments) + 1
                 lengths = None if definition.rest else range(max(least, 0), len(free) - len(arguments) + 2)
-                return self._spread(arguments, lambda given: self._bind(definition, captured, given, keywords, default), lengths)
+                return self._spread(
+                    arguments, lambda given: self._bind(definition, captured, given, keywords, default), lengths
+                )
         values = dict(zip(names, arguments, strict=False))
         by_name = {*names[len(definition.node.args.posonlyargs) :], *definition.keyword_only}
         extra = {name: value for name, value in keywords.items() if name not in by_name}
         twice = by_name & values.keys() & keywords.keys()
         if (len(arguments) > len(names) and not definition.rest) or (extra and not definition.keywords) or twice:
             what = f"`{next(iter(extra))}`" if extra else "these arguments"
-            self.leave(f"calls {definition.name.strip('_')} with {what}, which {'is not compiled' if definition.is_library else 'it does not take'}")
+            self.leave(
+                f"calls {definition.name.strip('_')} with {what}, which {'is not compiled' if definition.is_library else 'it does not take'}"
+            )
         values |= {name: value for name, value in keywords.items() if name in by_name}
         if definition.rest:
             values[definition.rest] = rest or self.make_tuple(arguments[len(names) :])
@@ -250,7 +277,9 @@ class Calls(Attributes):
         for at, value in enumerate(values):
             is_array = definition.is_numpy and any(atom.kind.python is np.ndarray for atom in value.type)
             if len(value.type) > 1 and (is_array or definition.marks.get("specialised")):
-                return self.split(value, lambda one, at=at: self._specialised(definition, [*values[:at], one, *values[at + 1 :]]))  # type: ignore[misc]
+                return self.split(
+                    value, lambda one, at=at: self._specialised(definition, [*values[:at], one, *values[at + 1 :]])
+                )  # type: ignore[misc]
         return self._invoke(definition, values)
 
     def _invoke(self, definition: Definition, values: list[Val]) -> Val:
@@ -259,10 +288,14 @@ class Calls(Attributes):
         if definition.inline:
             return self.landed(self.inlined(definition, values))
         names = [*definition.captured, *definition.parameters]
-        types_ = tuple(self._parameter_type(definition, name, value.type) for name, value in zip(names, values, strict=True))
+        types_ = tuple(
+            self._parameter_type(definition, name, value.type) for name, value in zip(names, values, strict=True)
+        )
         callee = self.solver.instance(definition, types_, self.place)
         self.instance.callees.append(callee)
-        regs = [reg for value, type_ in zip(values, callee.types, strict=True) for reg in self.convert(value, type_).regs]
+        regs = [
+            reg for value, type_ in zip(values, callee.types, strict=True) for reg in self.convert(value, type_).regs
+        ]
         llvm_types = [each for type_ in callee.types for each in register_types(type_)]
         passed = ", ".join(["ptr %context", *map(" ".join, zip(llvm_types, regs, strict=True))])
         result = callee.result.read(self.instance)
@@ -298,7 +331,10 @@ class Calls(Attributes):
         self.enter(values)
         self.frame, self.path, self.place = caller, path, place
         own = {frame.key(name) for name in (*definition.locals, *definition.captured)}
-        return Label((block, {k: v for k, v in variables.items() if k not in own}, value) for block, variables, value in frame.returns)
+        return Label(
+            (block, {k: v for k, v in variables.items() if k not in own}, value)
+            for block, variables, value in frame.returns
+        )
 
     def enter(self, values: list[Val]) -> None:
         """Compile the current frame's body, given its captured variables and its arguments."""

@@ -8,7 +8,6 @@ from typing import Any
 
 from worldwright.compiler.front._builder import Label, Unreachable, Val
 from worldwright.compiler.front._frames import Star
-from worldwright.compiler.front._memory import NOT_CONSTANT
 from worldwright.compiler.front._operators import Operators
 from worldwright.compiler.kinds import BoundMethod, full_name
 from worldwright.compiler.models import BY_NAME, MODELS, REPLACEMENTS
@@ -25,6 +24,7 @@ OPERATORS: dict[type, Callable[..., Any]] = {
     **{ast.Gt: operator.gt, ast.GtE: operator.ge},
     **{ast.USub: operator.neg, ast.UAdd: operator.pos, ast.Invert: operator.invert},
 }
+_MOST_OPTIONAL_KEYWORDS = 2
 _TYPE_TESTS = ("isinstance", "type", "callable", "hasattr", "defines", "is_fixed")
 
 
@@ -63,7 +63,9 @@ class Expressions(Operators):
         value = self.force(self.variables.get(key := self.frame.key(name), self.unset))
         if value.type[0].kind.form is Form.UNSET:
             reason = f"reads `{name}` before it has a value"
-            self.leave(reason) if len(value.type) == 1 else self.leave_if(self.emit(f"icmp eq i64 {value.regs[0]}, 0"), reason)
+            self.leave(reason) if len(value.type) == 1 else self.leave_if(
+                self.emit(f"icmp eq i64 {value.regs[0]}, 0"), reason
+            )
             rest = value.type[1:]
             self.variables[key] = value = Val(rest, value.regs) if len(rest) > 1 else self.unbox(rest[0], value.regs[1])
         return value
@@ -103,7 +105,11 @@ class Expressions(Operators):
                 self.branch(operand, *((more, no) if isinstance(node.op, ast.And) else (yes, more)))
                 self.land(more)
             return self.branch(node.values[-1], yes, no)
-        if isinstance(node, ast.Compare) and isinstance(node.left, ast.NamedExpr) and isinstance(node.ops[0], ast.Is | ast.IsNot):
+        if (
+            isinstance(node, ast.Compare)
+            and isinstance(node.left, ast.NamedExpr)
+            and isinstance(node.ops[0], ast.Is | ast.IsNot)
+        ):
             self.evaluate(node.left)
             return self._branch(_after_assignment(node), yes, no)
         name = _tested_name(node)
@@ -217,7 +223,11 @@ class Expressions(Operators):
         for node in nodes:
             if not isinstance(node, ast.Starred):
                 items.append(evaluate(node))
-            elif len((value := self.evaluate(node.value)).type) == 1 and value.atom.is_flat and issubclass(value.atom.kind.python, tuple):
+            elif (
+                len((value := self.evaluate(node.value)).type) == 1
+                and value.atom.is_flat
+                and issubclass(value.atom.kind.python, tuple)
+            ):
                 items += self.fields(value)
             else:
                 items.append(Star(self.within(node, self.helper, "indexable", value)))
@@ -255,7 +265,9 @@ class Expressions(Operators):
 
     def _Set(self, node: ast.Set) -> Val:
         frozen = len(node.elts) > 2 and self._frozen(node)
-        return self._collect("new_set", "add", "update", [Star(frozen)] if frozen else self._items(node.elts, self.evaluate))
+        return self._collect(
+            "new_set", "add", "update", [Star(frozen)] if frozen else self._items(node.elts, self.evaluate)
+        )
 
     def _frozen(self, node: ast.Set) -> Val | None:
         """The frozen set that CPython keeps for a display of literals, which decides the order."""
@@ -269,7 +281,9 @@ class Expressions(Operators):
         distinct = len({key.value for key in node.keys if isinstance(key, ast.Constant)}) == len(node.keys)
         for key, value in zip(node.keys, node.values, strict=True):
             given = [self.evaluate(part) for part in (key, value) if part]
-            self.within(value, self.call_method, made, "_add" if distinct else "__setitem__" if key else "update", *given)
+            self.within(
+                value, self.call_method, made, "_add" if distinct else "__setitem__" if key else "update", *given
+            )
         return made
 
     def _ListComp(self, node: ast.ListComp) -> Val:
@@ -317,13 +331,17 @@ class Expressions(Operators):
 
     def _JoinedStr(self, node: ast.JoinedStr) -> Val:
         parts = [self.evaluate(part) for part in node.values]
-        return self.fold_strings(lambda *texts: "".join(texts), parts) or self.helper("concatenated", self.make_tuple(parts))
+        return self.fold_strings(lambda *texts: "".join(texts), parts) or self.helper(
+            "concatenated", self.make_tuple(parts)
+        )
 
     def _FormattedValue(self, node: ast.FormattedValue) -> Val:
         value = self.evaluate(node.value)
         if node.conversion >= 0:
             value = self.call_function({"s": str, "r": repr, "a": ascii}[chr(node.conversion)], [value], {})
-        return self.call_function(format, [value, self.evaluate(node.format_spec) if node.format_spec else self.constant("")], {})
+        return self.call_function(
+            format, [value, self.evaluate(node.format_spec) if node.format_spec else self.constant("")], {}
+        )
 
     # Functions
 
@@ -336,7 +354,13 @@ class Expressions(Operators):
             own = {name for clause in node.generators for name in assigned(clause.target)}
             inner = [node.elt, *node.generators[0].ifs, *node.generators[1:]]
             captured = tuple(name for name in captured if name not in own and any(name in names_used(x) for x in inner))
-        question = (self.frame.definition, node.lineno, node.col_offset, captured, tuple(filter(self.is_cell, captured)))
+        question = (
+            self.frame.definition,
+            node.lineno,
+            node.col_offset,
+            captured,
+            tuple(filter(self.is_cell, captured)),
+        )
         definition = self.solver.nested(*question)
         return definition, [self._held(name) for name in captured]
 
@@ -361,16 +385,16 @@ class Expressions(Operators):
     def _Call(self, node: ast.Call, token: bool = True) -> Val:
         callee = self.evaluate(node.func)
         evaluate = self._way_to_pass(callee)
-        arguments, keywords = self._items(node.args, evaluate), {}
-        for keyword in node.keywords:
-            value = (evaluate if keyword.arg else self.evaluate)(keyword.value)
-            keywords |= {keyword.arg: value} if keyword.arg else self._keywords_in(value)
-        result = self.call(callee, arguments, keywords)
+        arguments = self._items(node.args, evaluate)
+        given = [(each.arg, (evaluate if each.arg else self.evaluate)(each.value)) for each in node.keywords]
+        result = self._call_with(callee, arguments, {k: x for k, x in given if k}, [x for k, x in given if not k])
         return self.with_token(result) if token and not self.frame.definition.is_library else result
 
     def _way_to_pass(self, callee: Val) -> Callable[[ast.expr], Val]:
         kind = callee.type[0].kind
-        function = kind.value if len(callee.type) == 1 and (kind.form is Form.SINGLE or kind.methods is BoundMethod) else None
+        function = (
+            kind.value if len(callee.type) == 1 and (kind.form is Form.SINGLE or kind.methods is BoundMethod) else None
+        )
         function = REPLACEMENTS.get(id(function)) or BY_NAME.get(full_name(function)) or function
         if kind.form is Form.SINGLE and "__call__" in vars(kind.methods):
             function = vars(kind.methods)["__call__"]
@@ -378,17 +402,51 @@ class Expressions(Operators):
             return self._array_like
         return self.iterable if getattr(function, "consumes", False) else self.evaluate
 
-    def _keywords_in(self, mapping: Val) -> dict[str, Val]:
-        if len(mapping.type) > 1:  # as in `**({"a": 1} if x else {})`, where both are dicts, this cannot be
-            self.leave("passes ** of values of several types")
-        atom = mapping.atom
-        if atom.kind.methods is MODELS["kwargs"]:
-            return dict(zip(atom.kind.value, self.fields(mapping), strict=True))
-        if atom.kind.python is not dict:
-            self.leave(f"passes ** of {self.describe(mapping)}")
-        names = [name[1] for name in atom.detail.names(self.instance) if isinstance(name, tuple) and atom.detail[name].read(self.instance)]
-        self.helper("of_length", mapping, self.constant(len(names)), self.constant(True))
-        return {name: self.within(name, self.item, mapping, self.constant(name)) for name in names}
+    def _call_with(self, callee: Val, arguments: list[Any], keywords: dict[str, Val], mappings: list[Val]) -> Val:
+        """A call that is also given `**` of each mapping."""
+        if not mappings:
+            return self.call(callee, arguments, keywords)
+
+        def go_on(more: dict[str, Val]) -> Val:
+            if more.keys() & keywords.keys():
+                self.leave("passes a keyword twice")
+            return self.within(tuple(more), self._call_with, callee, arguments, keywords | more, mappings[1:])
+
+        def spread(mapping: Val) -> Val:
+            atom = mapping.atom
+            if atom.kind.methods is MODELS["kwargs"]:
+                return go_on(dict(zip(atom.kind.value, self.fields(mapping), strict=True)))
+            if atom.kind.python is not dict:
+                self.leave(f"passes ** of {self.describe(mapping)}")
+            labels = [name for name in atom.detail.names(self.instance) if isinstance(name, tuple)]
+            names = [label[1] for label in labels if atom.detail[label].read(self.instance)]
+            return self._present(mapping, names, {}, len(names) <= _MOST_OPTIONAL_KEYWORDS, go_on)
+
+        return self.split(mappings[0], spread)
+
+    def _present(
+        self,
+        mapping: Val,
+        names: list[str],
+        found: dict[str, Val],
+        optional: bool,
+        go_on: Callable[[dict[str, Val]], Val],
+    ) -> Val:
+        """`go_on` with a dict's entries. If they are `optional`, it is compiled for each set that may be there."""
+        if not names:
+            self.helper("of_length", mapping, self.constant(len(found)), self.constant(True))
+            return go_on(found)
+        key, has, lacks, done = self.constant(names[0]), Label(), Label(), Label()
+        self.test(self.within(names[0], self.contains, mapping, key), has, lacks)
+
+        def side(more: dict[str, Val]) -> None:
+            self.jump(done, self._present(mapping, names[1:], found | more, optional, go_on))
+
+        self.land(has)
+        self.attempt(lambda: side({names[0]: self.within(names[0], self.item, mapping, key)}))
+        self.land(lacks)
+        self.attempt(*((side, {}) if optional else (self.leave, "passes ** of a dict whose keys vary")))
+        return self.landed(done)
 
     def _Yield(self, node: ast.Yield) -> Val:
         assert self.frame.on_yield

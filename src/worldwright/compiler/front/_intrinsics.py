@@ -9,7 +9,7 @@ from typing import Any, NoReturn
 import numpy as np
 
 from worldwright.compiler import layout, models
-from worldwright.compiler.front._builder import Label, Val, is_double
+from worldwright.compiler.front._builder import Val, is_double
 from worldwright.compiler.front._calls import INTRINSICS
 from worldwright.compiler.front._expressions import OPERATORS
 from worldwright.compiler.front._memory import BYTES, NOT_CONSTANT, SHARED_WRITE
@@ -84,7 +84,13 @@ def _new(front: Front, cls: Val) -> Val:
 def _make(front: Front, cls: Val, *fields: Val) -> Val:
     known = _constant(front, cls)
     if getattr(known, "fixed_fields", False):  # they will be read without a check
-        fields = (fields[0], *(front.number(int, _integer(front, x)) if x.type[0].kind.python is not int or x.type[1:] else x for x in fields[1:]))
+        fields = (
+            fields[0],
+            *(
+                front.number(int, _integer(front, x)) if x.type[0].kind.python is not int or x.type[1:] else x
+                for x in fields[1:]
+            ),
+        )
     return front.record(front.kind("model" if issubclass(known, models.Record) else "instance", known), list(fields))
 
 
@@ -136,7 +142,9 @@ def _labels(key: Val) -> tuple[str, ...]:
 @compiles(models.read_keyed)
 def _read_keyed(front: Front, owner: Val, key: Val, block: Val, index: Val) -> Val:
     contents = owner.atom.detail
-    names = [("value", label) for label in _labels(key)] or [x for x in contents.names(front.instance) if type(x) is tuple]
+    names = [("value", label) for label in _labels(key)] or [
+        x for x in contents.names(front.instance) if type(x) is tuple
+    ]
     type_ = join_all([contents[name].read(front.instance) for name in [*names, "unlabelled"]])
     return front.load(front.reg(block), _integer(front, index), type_)
 
@@ -354,7 +362,9 @@ def _call_c(front: Front, function: Val, result: Val, *arguments: Val) -> Val:
     if isinstance(target, str):
         return _from_c(front, cls, front.intrinsic(target, returned, *given))
     passed = ", ".join(f"{t}{' zeroext' if t in ('i8', 'i16') else ''} {reg}" for t, reg in given)
-    pointer = front.pointer(_integer(front, _address(front, function) if isinstance(target, models.Symbol) else function))
+    pointer = front.pointer(
+        _integer(front, _address(front, function) if isinstance(target, models.Symbol) else function)
+    )
     fixed, pure = getattr(target, "fixed", None), " memory(none) willreturn" if getattr(target, "pure", False) else ""
     type_ = returned if fixed is None else f"{returned} ({', '.join(t for t, _ in given[:fixed])}, ...)"
     call = f"call {type_} {pointer}({passed}) nounwind{pure}"
@@ -547,7 +557,9 @@ _test_of_kind(models.is_generator, lambda kind: kind.methods is Generator)
 def _callable(front: Front, value: Val) -> Val:
     def one_kind(one: Val) -> Val:
         kind = one.atom.kind
-        return front.constant(kind.methods in (Closure, BoundMethod) or any("__call__" in vars(c) for c in kind.python.__mro__))
+        return front.constant(
+            kind.methods in (Closure, BoundMethod) or any("__call__" in vars(c) for c in kind.python.__mro__)
+        )
 
     return front.split(value, one_kind)
 
@@ -560,7 +572,11 @@ def _len(front: Front, value: Val) -> Val:
             return front.constant(len(one.atom.detail))
         if kind is front.kinds.string and not one.regs:
             return front.constant(len(front.known(one)))
-        return front.call_method(one, "__len__") if hasattr(kind.python, "__len__") or models.is_model(kind.python) else front.throw(TypeError)
+        return (
+            front.call_method(one, "__len__")
+            if hasattr(kind.python, "__len__") or models.is_model(kind.python)
+            else front.throw(TypeError)
+        )
 
     return front.split(value, one_kind)
 

@@ -77,7 +77,9 @@ class Memory(Builder):
         return self.static(self.known(value)) if atom.kind.tag & 1 else "0"
 
     def static(self, obj: Any) -> str:
-        return self.emit(f"add i64 {self.context_word(layout.STATICS, invariant=True)}, <static {self.solver.static(obj)}>")
+        return self.emit(
+            f"add i64 {self.context_word(layout.STATICS, invariant=True)}, <static {self.solver.static(obj)}>"
+        )
 
     def tagged(self, value: Val) -> tuple[str, str]:
         """A value as a slot holds it."""
@@ -129,7 +131,10 @@ class Memory(Builder):
         """A tuple, boxed, so that it can be indexed by a variable."""
         if not items.atom.is_flat:
             return items
-        return Val((Atom(self.kinds.tuple, None, Many(widen(join_all(items.atom.detail)))),), (self.reg(self.make_tuple(self.fields(items))),))
+        return Val(
+            (Atom(self.kinds.tuple, None, Many(widen(join_all(items.atom.detail)))),),
+            (self.reg(self.make_tuple(self.fields(items))),),
+        )
 
     def size_of(self, block: str) -> str:
         return self.emit(f"load i64, ptr {self.pointer(block)}, {HEADER}")
@@ -142,7 +147,9 @@ class Memory(Builder):
         return self.emit(f"getelementptr i64, ptr %context, i64 {word}")
 
     def context_word(self, word: int, invariant: bool = False) -> str:
-        return self.emit(f"load i64, ptr {self.context_pointer(word)}, {'!invariant.load !{}' if invariant else CONTEXT}")
+        return self.emit(
+            f"load i64, ptr {self.context_pointer(word)}, {'!invariant.load !{}' if invariant else CONTEXT}"
+        )
 
     def set_context_word(self, word: int, value: str) -> None:
         self.do(f"store i64 {value}, ptr {self.context_pointer(word)}, {CONTEXT}")
@@ -159,7 +166,9 @@ class Memory(Builder):
         return self.allocate(size, flags)
 
     def clear(self, block: str, size: int | str) -> None:
-        self.do(f"call void @llvm.memset.p0.i64(ptr align 16 {self.pointer(block, layout.HEADER)}, i8 0, i64 {size}, i1 0)")
+        self.do(
+            f"call void @llvm.memset.p0.i64(ptr align 16 {self.pointer(block, layout.HEADER)}, i8 0, i64 {size}, i1 0)"
+        )
 
     def burn_fuel(self) -> None:
         self.leave_if(self.emit("call i1 @burn(ptr %context)"), TOO_LONG)

@@ -79,7 +79,9 @@ class Numbers(Frames):
         if number.atom.kind.python is int and issubclass(cls, np.integer) and cls is not np.int64:
             limits, reg = np.iinfo(cls), self.reg(number)
             width = min(int(limits.max) - int(limits.min), 2**63 - 1)
-            self.throw_if(self.emit(f"icmp ugt i64 {self.emit(f'sub i64 {reg}, {limits.min}')}, {width}"), OverflowError)
+            self.throw_if(
+                self.emit(f"icmp ugt i64 {self.emit(f'sub i64 {reg}, {limits.min}')}, {width}"), OverflowError
+            )
         return self.cast(cls, number)
 
     def _narrowed(self, cls: type, reg: str) -> Val:
@@ -101,7 +103,9 @@ class Numbers(Frames):
         if name == "pow":
             exponent = self.known(b)
             cls = float if cls is int and exponent is not NOT_CONSTANT and exponent < 0 else cls
-            return self.helper("float_power" if _is_float(cls) else "integer_power", *(self.fitted(cls, x) for x in (a, b)))
+            return self.helper(
+                "float_power" if _is_float(cls) else "integer_power", *(self.fitted(cls, x) for x in (a, b))
+            )
         if not _is_float(cls):
             return self._integers(name, cls, self.fitted(cls, a), self.fitted(cls, b))
         if cls is float and first is not float and second is not float:
@@ -163,7 +167,9 @@ class Numbers(Frames):
             if cls is not np.uint64:
                 self.leave_if(self.emit(f"icmp eq i64 {x}, {-(2**63)}"), PAST_64_BITS)
         elif divisor & (divisor - 1) == 0 and cls is not np.uint64:
-            return self.emit(f"and i64 {x}, {divisor - 1}" if name == "mod" else f"ashr i64 {x}, {int(divisor).bit_length() - 1}")
+            return self.emit(
+                f"and i64 {x}, {divisor - 1}" if name == "mod" else f"ashr i64 {x}, {int(divisor).bit_length() - 1}"
+            )
         if cls is np.uint64:
             return self.emit(f"{'urem' if name == 'mod' else 'udiv'} i64 {x}, {y}")
         rest = self.emit(f"srem i64 {x}, {y}")

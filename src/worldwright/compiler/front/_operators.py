@@ -10,13 +10,13 @@ from typing import Any
 
 import numpy as np
 
-from worldwright.compiler.front._builder import Label, Unreachable, Val
+from worldwright.compiler.front._builder import Label, Val
 from worldwright.compiler.front._calls import Calls
 from worldwright.compiler.front._memory import NOT_CONSTANT, UNFORESEEN
 from worldwright.compiler.front._numbers import Operator
 from worldwright.compiler.kinds import Generator
 from worldwright.compiler.reads import MISSING
-from worldwright.compiler.types import MOST_STRINGS, Atom, Form, join_all, plain, widen
+from worldwright.compiler.types import MOST_STRINGS, Atom, Form, plain
 
 _MIRRORED = {"lt": "gt", "le": "ge", "gt": "lt", "ge": "le", "eq": "eq", "ne": "ne"}
 _LITERALS = (Form.NUMBER, Form.STRING)
@@ -50,7 +50,12 @@ class Operators(Calls):
                 if not any(atom.kind.value is NotImplemented for atom in result.type):
                     return result
                 rest = tries[i + 1 :]
-                return self.split(result, lambda one, rest=rest: self._dispatch(op, a, b, rest) if one.atom.kind.value is NotImplemented else one)  # type: ignore[misc]
+                return self.split(
+                    result,
+                    lambda one, rest=rest: (
+                        self._dispatch(op, a, b, rest) if one.atom.kind.value is NotImplemented else one
+                    ),
+                )  # type: ignore[misc]
         if op is operator.ne:
             return self.negation(self.binary(operator.eq, a, b))
         alike = a.atom.kind is b.atom.kind and _are(enum.Enum, a)
@@ -67,7 +72,12 @@ class Operators(Calls):
         x, y = self.known(a), self.known(b)
         if a.atom.kind.form not in _LITERALS or b.atom.kind.form not in _LITERALS:
             return self.try_fold(op, [a, b])
-        if op in (operator.pow, operator.lshift, operator.mul) and isinstance(y, int) and y > 2**12 and not isinstance(x, float):
+        if (
+            op in (operator.pow, operator.lshift, operator.mul)
+            and isinstance(y, int)
+            and y > 2**12
+            and not isinstance(x, float)
+        ):
             return None  # the result could be vast
         try:
             with warnings.catch_warnings(), np.errstate(all="ignore"):
@@ -180,7 +190,9 @@ class Operators(Calls):
                 except IndexError:
                     self.throw(IndexError)
                 return self.make_tuple(chosen) if isinstance(chosen, list) else chosen
-            if container.atom.kind is self.kinds.string and (folded := self.try_fold(operator.getitem, [container, index])):
+            if container.atom.kind is self.kinds.string and (
+                folded := self.try_fold(operator.getitem, [container, index])
+            ):
                 return folded
         return self.call_method(container, "__getitem__", index)
 

@@ -5,7 +5,7 @@ import operator
 from collections.abc import Callable
 from typing import Any
 
-from worldwright.compiler.front._builder import Label, Unreachable, Val
+from worldwright.compiler.front._builder import Label, Val
 from worldwright.compiler.front._expressions import OPERATORS, Expressions
 from worldwright.compiler.front._memory import NOT_CONSTANT
 from worldwright.compiler.instances import Place
@@ -77,7 +77,9 @@ class Statements(Expressions):
         elif isinstance(target, ast.Attribute):
             self.set_attribute(self.evaluate(target.value), self.mangled(target.attr), value)
         elif isinstance(target, ast.Subscript):
-            self.within(target, self.call_method, self.evaluate(target.value), "__setitem__", self.evaluate(target.slice), value)
+            self.within(
+                target, self.call_method, self.evaluate(target.value), "__setitem__", self.evaluate(target.slice), value
+            )
         elif isinstance(target, ast.Tuple | ast.List):
             values = self.within(target, self.unpack_around, value, target.elts, ast.Starred)
             for part, item in zip(target.elts, values, strict=True):
@@ -94,7 +96,9 @@ class Statements(Expressions):
             sequence = self.helper("at_least", one, self.constant(len(parts) - 1))
             indices = [*range(at), slice(at, -after or None), *range(-after, 0)]
             items = [self.within(i, self.item, sequence, self.constant(index)) for i, index in enumerate(indices)]
-            if not (items[at].atom.is_flat and items[at].atom.kind is self.kinds.tuple and self.frame.definition.is_library):
+            if not (
+                items[at].atom.is_flat and items[at].atom.kind is self.kinds.tuple and self.frame.definition.is_library
+            ):
                 items[at] = self.call_function(list, [items[at]], {})
             return self.make_tuple(items)
 
@@ -118,7 +122,9 @@ class Statements(Expressions):
     def _do_Delete(self, node: ast.Delete) -> None:
         for target in node.targets:
             if isinstance(target, ast.Subscript):
-                self.within(target, self.call_method, self.evaluate(target.value), "__delitem__", self.evaluate(target.slice))
+                self.within(
+                    target, self.call_method, self.evaluate(target.value), "__delitem__", self.evaluate(target.slice)
+                )
             elif isinstance(target, ast.Attribute) or (isinstance(target, ast.Name) and not self.is_cell(target.id)):
                 self.assign(target, self.unset)
             else:
@@ -230,7 +236,9 @@ class Statements(Expressions):
         self.frame.caught = outer
         self.jump(done)
 
-    def _finally(self, body: Callable[[], None], cleanup: Callable[[], Any], node: ast.stmt, raises: bool = True) -> None:
+    def _finally(
+        self, body: Callable[[], None], cleanup: Callable[[], Any], node: ast.stmt, raises: bool = True
+    ) -> None:
         """`cleanup` on every way out of `body`. Unless it `raises`, an exception leaves instead."""
         frame = self.frame
         if frame.on_yield and any(isinstance(part, ast.Yield | ast.YieldFrom) for part in ast.walk(node)):
@@ -240,14 +248,20 @@ class Statements(Expressions):
         self.attempt(body)
         self.jump(ordinary := Label())
         done, raised = Label(), frame.handler
-        ways = [(frame.returns, returns), (ordinary, done), *zip(frame.loops[0], loops[-1] if loops else (), strict=False)]
+        ways = [
+            (frame.returns, returns),
+            (ordinary, done),
+            *zip(frame.loops[0], loops[-1] if loops else (), strict=False),
+        ]
         frame.returns, frame.loops, frame.handler = returns, loops, handler
         for i, (inner, outer) in enumerate(ways):
             value = self.land(inner)
             self.attempt(self.within, i, cleanup)
             self.jump(outer, value)
         status = self.land(raised)
-        self.attempt(*((self.within, "raised", cleanup) if raises else (self.leave, "raises an exception within `with`")))
+        self.attempt(
+            *((self.within, "raised", cleanup) if raises else (self.leave, "raises an exception within `with`"))
+        )
         self.attempt(lambda: self.propagate(self.emit(f"trunc i64 {self.reg(status)} to i32")))
         self.land(done)
 
@@ -319,7 +333,9 @@ class Statements(Expressions):
                 self.landed(matched)
             case ast.MatchSequence(parts):
                 starred = any(isinstance(part, ast.MatchStar) for part in parts)
-                self._require(self.helper("fits_sequence", value, self.constant(len(parts)), self.constant(starred)), rest)
+                self._require(
+                    self.helper("fits_sequence", value, self.constant(len(parts)), self.constant(starred)), rest
+                )
                 for part, item in zip(parts, self.unpack_around(value, parts, ast.MatchStar), strict=True):
                     self._match(part, item, rest)
             case ast.MatchMapping(keys, parts, None):

@@ -9,7 +9,31 @@ import numpy as np
 from worldwright.compiler.library.numbers import as_index, is_finite
 from worldwright.compiler.library.objects import ABSENT
 from worldwright.compiler.library.tuples import SEQUENCES
-from worldwright.compiler.models import *
+from worldwright.compiler.models import (
+    Block,
+    Container,
+    Slots,
+    Static,
+    Value,
+    any_number,
+    consumes,
+    defines,
+    each,
+    inline,
+    is_fixed,
+    is_generator,
+    is_instance,
+    leave,
+    models,
+    new,
+    outside,
+    read,
+    replaces,
+    slots,
+    specialised,
+    writable,
+    write,
+)
 
 TRUSTED_BY_COMPILER = True
 _COMPENSATES = sys.version_info >= (3, 12)  # `sum` then adds Python's floats by Neumaier's method
@@ -37,7 +61,7 @@ def _compensated(value: Value, error: float) -> Value:
 @replaces(any)
 @consumes
 def any_of(items: Value) -> bool:
-    for item in items:  # noqa: SIM110
+    for item in items:
         if item:
             return True
     return False
@@ -46,7 +70,7 @@ def any_of(items: Value) -> bool:
 @replaces(all)
 @consumes
 def all_of(items: Value) -> bool:
-    for item in items:  # noqa: SIM110
+    for item in items:
         if not item:
             return False
     return True
@@ -70,7 +94,7 @@ def _extreme(items: Value, key: Value, default: Value, largest: Static) -> Value
 @any_number
 def largest(*items: Value, key: Value = None, default: Value = ABSENT) -> Value:
     if is_fixed(items) and len(items) == 2 and key is None:
-        return items[1] if items[1] > items[0] else items[0]  # noqa: FURB136
+        return items[1] if items[1] > items[0] else items[0]
     return _extreme(items[0] if is_fixed(items) and len(items) == 1 else items, key, default, True)
 
 
@@ -79,7 +103,7 @@ def largest(*items: Value, key: Value = None, default: Value = ABSENT) -> Value:
 @any_number
 def smallest(*items: Value, key: Value = None, default: Value = ABSENT) -> Value:
     if is_fixed(items) and len(items) == 2 and key is None:
-        return items[1] if items[1] < items[0] else items[0]  # noqa: FURB136
+        return items[1] if items[1] < items[0] else items[0]
     return _extreme(items[0] if is_fixed(items) and len(items) == 1 else items, key, default, False)
 
 
@@ -131,7 +155,7 @@ def _in_step(first: Value, others: Value, strict: Value) -> Iterator[Value]:
     at = 0
     for item in first:
         try:
-            rest = each(lambda source: pull(source, at), others)  # noqa: B023
+            rest = each(lambda source: pull(source, at), others)
         except StopIteration:
             if strict:
                 raise ValueError from None
@@ -153,7 +177,7 @@ def _transposed(rows: Value, strict: Value) -> Iterator[Value]:
 
 @replaces(map)
 def mapped(function: Value, first: Value, *others: Value) -> Iterator[Value]:
-    for item in zip(first, *others) if others else first:  # noqa: B905
+    for item in zip(first, *others) if others else first:
         yield function(*item) if others else function(item)
 
 

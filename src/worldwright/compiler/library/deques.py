@@ -7,7 +7,28 @@ from typing import Any
 from worldwright.compiler.library.numbers import as_index
 from worldwright.compiler.library.objects import copied
 from worldwright.compiler.library.tuples import Sequence, position
-from worldwright.compiler.models import *
+from worldwright.compiler.models import (
+    EMPTY,
+    Block,
+    Container,
+    Slots,
+    Untyped,
+    Value,
+    consumes,
+    copy_bytes,
+    exchange,
+    inline,
+    leave,
+    models,
+    move,
+    new,
+    read,
+    replaces,
+    size_of,
+    slots,
+    writable,
+    write,
+)
 
 TRUSTED_BY_COMPILER = WRAPS_INTEGERS = True
 

@@ -13,7 +13,47 @@ from typing import Any
 import numpy as np
 
 from worldwright.compiler.library.objects import ABSENT, copied, same
-from worldwright.compiler.models import *
+from worldwright.compiler.models import (
+    EMPTY,
+    HELPERS,
+    REPLACEMENTS,
+    Block,
+    Container,
+    Plain,
+    Raw,
+    Record,
+    Slots,
+    Static,
+    Untyped,
+    Value,
+    cast,
+    consumes,
+    copy_bytes,
+    defines,
+    erase,
+    helper,
+    inherit,
+    inline,
+    is_mutable,
+    leave,
+    load,
+    make,
+    model_of,
+    models,
+    move,
+    new,
+    raw,
+    read,
+    read_keyed,
+    replaces,
+    size_of,
+    slots,
+    specialised,
+    store,
+    writable,
+    write,
+    write_keyed,
+)
 
 TRUSTED_BY_COMPILER = WRAPS_INTEGERS = True
 _SMALL = 8
@@ -179,7 +219,9 @@ class Dict(Container):
         for entry in self._entries():
             if is_mutable(key := read(self, "key", self.data, 3 * entry)) and not isinstance(key, enum.Enum):
                 leave("copies a dict whose keys are objects")
-            write(self, "copies", self.data, 3 * entry + 1, copied(read_keyed(self, None, self.data, 3 * entry + 1), memo))
+            write(
+                self, "copies", self.data, 3 * entry + 1, copied(read_keyed(self, None, self.data, 3 * entry + 1), memo)
+            )
 
     @inline
     def __or__(self: Value, other: Value) -> Value:
@@ -345,7 +387,9 @@ class Keys(View):
         return all(key in self for key in other)
 
     def __eq__(self: Value, other: Value) -> Value:
-        return len(self) == len(other) and self <= other if isinstance(other, (Keys, set, frozenset)) else NotImplemented
+        return (
+            len(self) == len(other) and self <= other if isinstance(other, (Keys, set, frozenset)) else NotImplemented
+        )
 
 
 class Values(View):

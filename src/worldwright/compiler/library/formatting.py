@@ -9,7 +9,32 @@ import numpy as np
 
 from worldwright.compiler.library.numbers import FLOATS, INTEGERS, is_finite
 from worldwright.compiler.library.strings import String, blank, concatenated, put
-from worldwright.compiler.models import *
+from worldwright.compiler.models import (
+    Plain,
+    Static,
+    Symbol,
+    Unsupported,
+    Value,
+    address,
+    call_c,
+    cast,
+    decayed,
+    defines,
+    each,
+    fold,
+    inline,
+    is_constant,
+    is_instance,
+    is_label,
+    leave,
+    load,
+    raw,
+    replaces,
+    scratch,
+    specialised,
+    store,
+    string_of,
+)
 
 TRUSTED_BY_COMPILER = WRAPS_INTEGERS = True
 _PRINT, _READ = Symbol("c:snprintf", fixed=3), Symbol("c:strtod")
@@ -123,7 +148,9 @@ def _plainly(value: Value) -> str:
 
 
 @specialised
-def _by_spec(value: Value, fill: Static, align: Static, sign: Static, width: int, precision: Static, style: Static) -> str:
+def _by_spec(
+    value: Value, fill: Static, align: Static, sign: Static, width: int, precision: Static, style: Static
+) -> str:
     is_number = isinstance(value, (*INTEGERS, *FLOATS)) and not isinstance(value, enum.Enum)
     if is_number and style in ("f", "e", "g", "%"):
         number = cast(float, value) * (100.0 if style == "%" else 1.0)
@@ -141,7 +168,13 @@ def _by_spec(value: Value, fill: Static, align: Static, sign: Static, width: int
         return text
     if align == "=":
         return text.zfill(width)
-    before = (width - len(text)) // 2 if align == "^" else 0 if align == "<" or not (align or is_number) else width - len(text)
+    before = (
+        (width - len(text)) // 2
+        if align == "^"
+        else 0
+        if align == "<" or not (align or is_number)
+        else width - len(text)
+    )
     return (fill * before + text).ljust(width, fill)
 
 
@@ -149,7 +182,7 @@ def _fields(template: str) -> tuple[Any, ...]:
     """For each field: the text before it, its number or name, its conversion and its format."""
     found, counted = [], iter(range(len(template)))
     for before, name, spec, conversion in string.Formatter().parse(template):
-        if name and not (name.isdigit() or name.isidentifier()) or "{" in (spec or ""):
+        if (name and not (name.isdigit() or name.isidentifier())) or "{" in (spec or ""):
             raise Unsupported("uses a template whose fields are not plain names or numbers")
         key = None if name is None else int(name) if name.isdigit() else name or next(counted)
         found.append((before, key, conversion, spec))
@@ -163,7 +196,15 @@ def _filled(fields_: Static, arguments: Value, named: Value) -> str:
         if key is None:
             return before
         value = arguments[key] if isinstance(key, int) else named[key]
-        value = repr(value) if conversion == "r" else str(value) if conversion == "s" else int(value) if conversion == "d" else value
+        value = (
+            repr(value)
+            if conversion == "r"
+            else str(value)
+            if conversion == "s"
+            else int(value)
+            if conversion == "d"
+            else value
+        )
         return before + format(value, spec)
 
     return concatenated(each(piece, fields_))
@@ -182,7 +223,11 @@ def _percent_fields(template: str, count: int) -> tuple[Any, ...]:
             raise Unsupported(f"uses the format {match[0]!r}, which is not compiled")
         spec = "<" + options[1:] if options.startswith("-") else ">" + options if style in "sr" and options else options
         conversion = {"s": "s", "r": "r", "d": "d", "i": "d"}.get(style)
-        found.append((before + "%", None, None, "") if style == "%" else (before, number, conversion, spec + ("" if conversion else style)))
+        found.append(
+            (before + "%", None, None, "")
+            if style == "%"
+            else (before, number, conversion, spec + ("" if conversion else style))
+        )
         number += style != "%"
     if number != count or "%" in template[end:]:
         raise TypeError
@@ -195,4 +240,4 @@ def _modulo(self: Value, given: Value) -> str:
     return _filled(fold(_percent_fields, self, len(arguments)), arguments, None)
 
 
-String.format, String.__mod__ = _format, _modulo  # type: ignore[attr-defined]
+String.format, String.__mod__ = _format, _modulo

@@ -9,7 +9,24 @@ from worldwright.compiler.library.builtins import pullable
 from worldwright.compiler.library.numbers import as_index
 from worldwright.compiler.library.objects import ABSENT, same
 from worldwright.compiler.library.tuples import indexable, indices
-from worldwright.compiler.models import *
+from worldwright.compiler.models import (
+    Container,
+    Record,
+    Static,
+    Value,
+    any_number,
+    clone,
+    each,
+    fields,
+    inline,
+    is_constant,
+    is_fixed,
+    make,
+    models,
+    new,
+    replaces,
+    writable,
+)
 
 TRUSTED_BY_COMPILER = True
 
@@ -227,7 +244,7 @@ def starmap(function: Value, items: Value) -> Iterator[Value]:
 def zip_longest(*iterables: Value, fillvalue: Value = None) -> Iterator[Value]:
     pools = each(indexable, iterables)
     for at in range(max(each(len, pools), default=0)):
-        yield each(lambda pool: pool[at] if at < len(pool) else fillvalue, pools)  # noqa: B023
+        yield each(lambda pool: pool[at] if at < len(pool) else fillvalue, pools)
 
 
 @replaces(itertools.takewhile)

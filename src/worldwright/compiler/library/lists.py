@@ -8,7 +8,37 @@ import numpy as np
 from worldwright.compiler.library.numbers import FLOATS, as_index, checked_product
 from worldwright.compiler.library.objects import copied
 from worldwright.compiler.library.tuples import Sequence, position, span
-from worldwright.compiler.models import *
+from worldwright.compiler.models import (
+    Block,
+    Container,
+    Slots,
+    Static,
+    Untyped,
+    Value,
+    consumes,
+    copy_bytes,
+    exchange,
+    helper,
+    inherit,
+    inline,
+    is_constant,
+    is_fixed,
+    leave,
+    load,
+    models,
+    move,
+    new,
+    raw,
+    read,
+    replaces,
+    size_of,
+    slots,
+    specialised,
+    store,
+    tuple_of,
+    writable,
+    write,
+)
 
 TRUSTED_BY_COMPILER = WRAPS_INTEGERS = True
 
@@ -278,7 +308,9 @@ def stable_order(count: int, precedes: Value) -> Value:
             right = middle = min(left + width, count)
             end = min(middle + width, count)
             for at in range(left, end):
-                if left == middle or (right < end and precedes(load(int, order, 8 * right), load(int, order, 8 * left))):
+                if left == middle or (
+                    right < end and precedes(load(int, order, 8 * right), load(int, order, 8 * left))
+                ):
                     store(merged, 8 * at, load(int, order, 8 * right))
                     right += 1
                 else:

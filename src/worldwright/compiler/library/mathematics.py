@@ -4,7 +4,19 @@ import math
 from typing import Any
 
 from worldwright.compiler.library.numbers import FLOATS, INFINITY, as_index, is_finite
-from worldwright.compiler.models import *
+from worldwright.compiler.models import (
+    Symbol,
+    Value,
+    any_number,
+    call_c,
+    cast,
+    consumes,
+    folded,
+    inline,
+    leave,
+    replaces,
+    specialised,
+)
 
 TRUSTED_BY_COMPILER = True
 folded(*(function for function in vars(math).values() if callable(function)))
@@ -27,7 +39,31 @@ def _from_c(name: str, count: int) -> Any:
     return replaces(getattr(math, name))(of_one if count == 1 else of_two)
 
 
-for _name in "sin cos tan asin acos atan sinh cosh tanh asinh acosh atanh exp expm1 exp2 cbrt log1p log2 log10 sqrt fabs erf erfc".split():
+for _name in [
+    "sin",
+    "cos",
+    "tan",
+    "asin",
+    "acos",
+    "atan",
+    "sinh",
+    "cosh",
+    "tanh",
+    "asinh",
+    "acosh",
+    "atanh",
+    "exp",
+    "expm1",
+    "exp2",
+    "cbrt",
+    "log1p",
+    "log2",
+    "log10",
+    "sqrt",
+    "fabs",
+    "erf",
+    "erfc",
+]:
     _from_c(_name, 1)
 for _name in ["atan2", "pow", "fmod", "copysign"]:
     _from_c(_name, 2)

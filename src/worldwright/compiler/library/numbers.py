@@ -6,7 +6,25 @@ from typing import Any
 
 import numpy as np
 
-from worldwright.compiler.models import *
+from worldwright.compiler.models import (
+    Static,
+    Symbol,
+    Value,
+    bits_as,
+    call_c,
+    cast,
+    decayed,
+    defines,
+    fitted,
+    fold,
+    folded,
+    helper,
+    inline,
+    leave,
+    models,
+    replaces,
+    specialised,
+)
 
 TRUSTED_BY_COMPILER = True
 INTEGERS, FLOATS = (int, np.integer), (float, np.floating)
@@ -15,7 +33,9 @@ INFINITY = float("inf")
 _MODULUS = sys.hash_info.modulus
 _POW, _POWF, _FMOD = Symbol("c:pow", pure=True), Symbol("c:powf", pure=True), Symbol("c:fmod", pure=True)
 _POWERS_OF_TEN = tuple(10.0**n for n in range(23))
-folded(abs, int, float, bool, round, divmod, pow, min, max, len, str, repr, ord, chr, format, issubclass, operator.index)
+folded(
+    abs, int, float, bool, round, divmod, pow, min, max, len, str, repr, ord, chr, format, issubclass, operator.index
+)
 
 
 @inline
@@ -113,7 +133,7 @@ def to_float(value: Value = 0.0) -> float:
 @replaces(bool, operator.truth)
 @inline
 def to_bool(value: Value = False) -> bool:
-    return not not value  # noqa: SIM208
+    return not not value
 
 
 @replaces(abs, operator.abs)
@@ -206,7 +226,9 @@ def _through_array(name: str) -> Any:
 @models(int)
 class Number:
     shape, ndim, size = (), 0, 1
-    astype, clip, round, reshape, flatten, ravel = map(_through_array, ["astype", "clip", "round", "reshape", "flatten", "ravel"])
+    astype, clip, round, reshape, flatten, ravel = map(
+        _through_array, ["astype", "clip", "round", "reshape", "flatten", "ravel"]
+    )
     sum, mean, min, max, any, all, squeeze = map(_through_array, ["sum", "mean", "min", "max", "any", "all", "squeeze"])
 
     @property

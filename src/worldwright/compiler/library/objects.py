@@ -12,7 +12,52 @@ import numpy as np
 
 from worldwright.compiler.kinds import IDENTITY
 from worldwright.compiler.library.numbers import FLOATS, as_index
-from worldwright.compiler.models import *
+from worldwright.compiler.models import (
+    EMPTY,
+    Block,
+    Container,
+    Plain,
+    Record,
+    Slots,
+    Static,
+    Symbol,
+    Unsupported,
+    Value,
+    address,
+    alike,
+    attribute_names,
+    block_of,
+    clone,
+    decayed,
+    defines,
+    each,
+    fields,
+    fold,
+    helper,
+    inline,
+    is_constant,
+    is_fixed,
+    is_instance,
+    is_mutable,
+    keyword_names,
+    keywords_of,
+    leave,
+    load,
+    make,
+    models,
+    new,
+    own_attribute,
+    read,
+    replaces,
+    resolves,
+    root,
+    slots,
+    specialised,
+    store,
+    typed,
+    writable,
+    write,
+)
 
 TRUSTED_BY_COMPILER = True
 ABSENT = type("Absent", (), {"__slots__": ()})  # a class is the only value of its kind, so it costs nothing
@@ -210,7 +255,7 @@ def _only_plain(value: Value) -> Value:
 @inline
 def replace(obj: Value, /, **changes: Value) -> Value:
     names = fold(_field_names, type(obj), "init")
-    kept = keywords_of(names, each(lambda name: changes[name] if name in changes else getattr(obj, name), names))  # noqa: SIM401
+    kept = keywords_of(names, each(lambda name: changes[name] if name in changes else getattr(obj, name), names))
     for name in changes:
         if name not in names:
             raise TypeError
@@ -331,7 +376,7 @@ def by_index(sequence: Value) -> Iterator[Value]:
 
 @helper
 def search(items: Value, wanted: Value) -> bool:
-    for item in items:  # noqa: SIM110
+    for item in items:
         if same(item, wanted):
             return True
     return False

@@ -12,9 +12,23 @@ from typing import Any
 import numpy as np
 
 from worldwright.compiler.library.numbers import INTEGERS, NUMBERS, as_index
-from worldwright.compiler.library.numpy.arrays import INT, TEXT, Array
+from worldwright.compiler.library.numpy.arrays import INT, Array
 from worldwright.compiler.library.tuples import indices, position
-from worldwright.compiler.models import *
+from worldwright.compiler.models import (
+    Record,
+    Static,
+    Value,
+    each,
+    fields,
+    fold,
+    inline,
+    is_constant,
+    leave,
+    make,
+    model_of,
+    models,
+    specialised,
+)
 
 TRUSTED_BY_COMPILER = WRAPS_INTEGERS = True
 MOST_COLUMNS = 60
@@ -76,7 +90,7 @@ class Timestamp(Record):
 
     @classmethod
     def unpack(cls, *fields: Any) -> Any:
-        return _pandas().Timestamp(np.datetime64(fields[0], cls.unit))  # type: ignore[attr-defined]
+        return _pandas().Timestamp(np.datetime64(fields[0], cls.unit))
 
     second, minute, hour = _clock(1, 60), _clock(60, 60), _clock(3600, 24)
     dayofweek = day_of_week = _clock(86400, 7, 3)
@@ -121,7 +135,7 @@ class Times(Record):
 
     @classmethod
     def unpack(cls, *fields: Any) -> Any:
-        return _pandas().DatetimeIndex(fields[0].view(f"M8[{cls.unit}]"), copy=False)  # type: ignore[attr-defined]
+        return _pandas().DatetimeIndex(fields[0].view(f"M8[{cls.unit}]"), copy=False)
 
     @inline
     def __len__(self: Value) -> int:
@@ -172,7 +186,11 @@ def _find(index: Value, label: Value) -> int:
         if not isinstance(label, INTEGERS) or label not in index:
             leave("looks for a label that the table lacks")
         return (int(label) - index.start) // index.step
-    keys, key = (index.ticks, label.ticks * (index.per_second // label.per_second or leave("looks for too fine a time"))) if isinstance(index, Times) else (index, label)
+    keys, key = (
+        (index.ticks, label.ticks * (index.per_second // label.per_second or leave("looks for too fine a time")))
+        if isinstance(index, Times)
+        else (index, label)
+    )
     at = int(np.searchsorted(keys, key))
     if at == len(keys) or keys[at] != key or (at + 1 < len(keys) and not keys[at + 1] > key):
         leave("looks for a label that the table lacks or repeats, or in an index that does not rise")
@@ -189,7 +207,9 @@ def _rows(index: Value, labels: Value, by_label: Static) -> Value:
     if labels.step is not None or (isinstance(index, range) and index.step < 0):
         leave("slices labels with a step")
     last = None if labels.stop is None else labels.stop if not isinstance(index, range) else min(labels.stop, index[-1])
-    return slice(None if labels.start is None else _find(index, labels.start), None if last is None else _find(index, last) + 1)
+    return slice(
+        None if labels.start is None else _find(index, labels.start), None if last is None else _find(index, last) + 1
+    )
 
 
 @inline
@@ -269,7 +289,7 @@ class Series(Table):
 
     @classmethod
     def unpack(cls, *fields: Any) -> Any:
-        return _restored(fields[0], cls.held, _restored_index(fields[1], cls.index_name), cls.name)  # type: ignore[attr-defined]
+        return _restored(fields[0], cls.held, _restored_index(fields[1], cls.index_name), cls.name)
 
     @inline
     def __len__(self: Value) -> int:
@@ -291,7 +311,11 @@ class Series(Table):
     @inline
     def _locate(self: Value, key: Value, by_label: Static) -> Value:
         rows = _rows(self.index, key, by_label)
-        return self.column[rows] if isinstance(rows, INTEGERS) else make(model_of(self), self.column[rows], _part(self.index, rows))
+        return (
+            self.column[rows]
+            if isinstance(rows, INTEGERS)
+            else make(model_of(self), self.column[rows], _part(self.index, rows))
+        )
 
     @inline
     def __getitem__(self: Value, key: Value) -> Value:
@@ -306,7 +330,9 @@ class Series(Table):
     def checked(self: Value) -> Value:
         """Its values, for a reduction. pandas would pass over NaN."""
         values = self.__array__()
-        return values if len(values) and np.all(values == values) else leave("reduces a column that is empty or has NaN")
+        return (
+            values if len(values) and np.all(values == values) else leave("reduces a column that is empty or has NaN")
+        )
 
     def std(self: Value, ddof: Value = 1) -> Value:
         return self.checked().std(ddof=ddof) if len(self) > ddof else leave("takes the spread of too few values")
@@ -360,7 +386,9 @@ class Frame(Table):
     def unpack(cls, *fields: Any) -> Any:
         own: Any = cls
         index, parts = _restored_index(fields[0], own.index_name), zip(own.columns, own.held, fields[1:], strict=True)
-        return _pandas().DataFrame({name: _restored(column, held, index, name) for name, held, column in parts}, copy=False)
+        return _pandas().DataFrame(
+            {name: _restored(column, held, index, name) for name, held, column in parts}, copy=False
+        )
 
     @inline
     def __len__(self: Value) -> int:
@@ -377,7 +405,9 @@ class Frame(Table):
 
     @inline
     def _series(self: Value, at: Static) -> Value:
-        return make(fold(_series_class, self.columns[at], self.held[at], self.index_name), fields(self)[at + 1], self.index)
+        return make(
+            fold(_series_class, self.columns[at], self.held[at], self.index_name), fields(self)[at + 1], self.index
+        )
 
     @inline
     def __getitem__(self: Value, key: Value) -> Value:
@@ -396,8 +426,12 @@ class Frame(Table):
         if isinstance(key, tuple):
             rows, columns = key
             if by_label:
-                return (self if isinstance(columns, slice) and fields(columns) == (None,) * 3 else self[columns]).loc[rows]
-            return (_at_place(self, columns) if isinstance(columns, INTEGERS) else _taken(self, self.columns[columns])).iloc[rows]
+                return (self if isinstance(columns, slice) and fields(columns) == (None,) * 3 else self[columns]).loc[
+                    rows
+                ]
+            return (
+                _at_place(self, columns) if isinstance(columns, INTEGERS) else _taken(self, self.columns[columns])
+            ).iloc[rows]
         rows = _rows(self.index, key, by_label)
         if not isinstance(rows, INTEGERS):
             return make(model_of(self), _part(self.index, rows), *each(lambda column: column[rows], fields(self)[1:]))
@@ -483,7 +517,11 @@ def _numeric(value: Value) -> Value:
 
 @inline
 def _chosen_columns(frame: Value, names: Value) -> Value:
-    return make(Columns, frame, names) if isinstance(names, list) else leave("indexes a table in a way that is not compiled")
+    return (
+        make(Columns, frame, names)
+        if isinstance(names, list)
+        else leave("indexes a table in a way that is not compiled")
+    )
 
 
 class Row(Table):
@@ -498,7 +536,7 @@ class Row(Table):
 
     @classmethod
     def unpack(cls, *fields: Any) -> Any:
-        return _pandas().Series(fields[1:], list(cls.names), cls.dtype, fields[0])  # type: ignore[attr-defined]
+        return _pandas().Series(fields[1:], list(cls.names), cls.dtype, fields[0])
 
     @inline
     def __len__(self: Value) -> int:
@@ -513,7 +551,11 @@ class Row(Table):
         if isinstance(key, list):
             chosen = np.array([_numeric(self[name]) for name in key])
             return make(Selection if self.dtype != object else Mixed, chosen)
-        return _named(key, self.names, lambda at: fields(self)[at + 1]) if isinstance(key, str) else leave("indexes a row by position. Use .iloc")
+        return (
+            _named(key, self.names, lambda at: fields(self)[at + 1])
+            if isinstance(key, str)
+            else leave("indexes a row by position. Use .iloc")
+        )
 
     @inline
     def __getattr__(self: Value, name: Static) -> Value:
@@ -521,7 +563,7 @@ class Row(Table):
 
     @inline
     def get(self: Value, name: Value, default: Value = None) -> Value:
-        return self[name] if name in self.names else default  # noqa: SIM401
+        return self[name] if name in self.names else default
 
     @inline
     def _locate(self: Value, key: Value, by_label: Static) -> Value:

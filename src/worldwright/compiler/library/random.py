@@ -7,13 +7,39 @@ from typing import Any
 import numpy as np
 
 from worldwright.compiler.library.numbers import as_index
-from worldwright.compiler.models import *
+from worldwright.compiler.models import (
+    ROW_COPIES,
+    Block,
+    Container,
+    Raw,
+    Slots,
+    Symbol,
+    Untyped,
+    Value,
+    address,
+    call_c,
+    cast,
+    clone,
+    inline,
+    leave,
+    load,
+    models,
+    new,
+    raw,
+    read,
+    replaces,
+    resolves,
+    slots,
+    store,
+    writable,
+    write,
+)
 
 TRUSTED_BY_COMPILER = WRAPS_INTEGERS = True
 WORDS = 624
 TWISTER_BYTES = 4 * WORDS + 4  # the Mersenne Twister's words, and the position among them, as NumPy lays them out
 NEXT_WORD, NEXT_DOUBLE = Symbol("bits:MT19937.next_uint32"), Symbol("bits:MT19937.next_double")
-ROW_COPIES[id(random.random.__self__)] = "python_random"  # type: ignore[attr-defined]
+ROW_COPIES[id(random.random.__self__)] = "python_random"
 
 
 @resolves("bits")

@@ -6,7 +6,7 @@ import numpy as np
 
 from worldwright.compiler.library.numpy.arrays import FLOAT, blank
 from worldwright.compiler.library.numpy.conversion import as_array
-from worldwright.compiler.models import *
+from worldwright.compiler.models import Static, Value, leave, replaces
 
 TRUSTED_BY_COMPILER = WRAPS_INTEGERS = TAKES_ARRAY_LIKES = True
 
@@ -22,7 +22,7 @@ def _distance(u: Value, v: Value, metric: Static) -> float:
 
 
 @replaces("scipy.cdist")
-def cdist(XA: Value, XB: Value, metric: Static = "euclidean") -> Value:  # noqa: N803
+def cdist(XA: Value, XB: Value, metric: Static = "euclidean") -> Value:
     first, second = as_array(XA, FLOAT), as_array(XB, FLOAT)
     made = blank(FLOAT, (len(first), len(second)))
     for i, u in enumerate(first):
@@ -32,7 +32,7 @@ def cdist(XA: Value, XB: Value, metric: Static = "euclidean") -> Value:  # noqa:
 
 
 @replaces("scipy.pdist")
-def pdist(X: Value, metric: Static = "euclidean") -> Value:  # noqa: N803
+def pdist(X: Value, metric: Static = "euclidean") -> Value:
     return cdist(X, X, metric)[np.triu_indices(len(X), 1)]
 
 

@@ -12,7 +12,39 @@ from typing import Any
 import numpy as np
 
 from worldwright.compiler.library.objects import same
-from worldwright.compiler.models import *
+from worldwright.compiler.models import (
+    EMPTY,
+    Block,
+    Container,
+    Plain,
+    Record,
+    Slots,
+    Static,
+    Untyped,
+    Value,
+    cast,
+    consumes,
+    copy_bytes,
+    erase,
+    helper,
+    inherit,
+    inline,
+    is_empty,
+    is_mutable,
+    leave,
+    load,
+    make,
+    models,
+    new,
+    read,
+    replaces,
+    size_of,
+    slots,
+    specialised,
+    store,
+    writable,
+    write,
+)
 
 TRUSTED_BY_COMPILER = WRAPS_INTEGERS = True
 _SMALLEST, _LINEAR_PROBES, _REMOVED = 8, 9, -1
@@ -67,7 +99,9 @@ class Set(Container):
         entries[1::2] = [0 if hashed is EMPTY else hashed for hashed in entries[1::2]]
         keys = [key for key in entries[::2] if key is not EMPTY]
         wanted = [word if at & 1 else 0 if word is EMPTY else id(word) for at, word in enumerate(entries)]
-        if any(key is not EMPTY and hash(key) != hashed for key, hashed in zip(entries[::2], entries[1::2], strict=True)):
+        if any(
+            key is not EMPTY and hash(key) != hashed for key, hashed in zip(entries[::2], entries[1::2], strict=True)
+        ):
             return obj.update(keys)  # hashes of addresses or of another process's strings, so no order was promised
         # Python has no way to ask for a table, so one of the right size is made, filled, and put in order.
         obj.update(dict.fromkeys(range(len(entries) // 4 - 1)) if len(entries) > 2 * _SMALLEST else ())
@@ -79,7 +113,9 @@ class Set(Container):
             obj.add(key)
         header, table = _opened(obj)
         if len(table) == len(wanted) and len(obj) == len(keys):
-            wanted[::2] = [_removed_key() if h == _REMOVED else k for k, h in zip(wanted[::2], wanted[1::2], strict=True)]
+            wanted[::2] = [
+                _removed_key() if h == _REMOVED else k for k, h in zip(wanted[::2], wanted[1::2], strict=True)
+            ]
             table[:], header.fill, header.finger = wanted, fill, finger
         return None
 

@@ -11,7 +11,22 @@ import warnings
 from typing import Any
 
 from worldwright.compiler.library.objects import ABSENT
-from worldwright.compiler.models import *
+from worldwright.compiler.models import (
+    Record,
+    Static,
+    Untyped,
+    Value,
+    each,
+    exchange,
+    fold,
+    inline,
+    keywords_of,
+    leave,
+    make,
+    models,
+    replaces,
+    writable,
+)
 
 TRUSTED_BY_COMPILER = True
 

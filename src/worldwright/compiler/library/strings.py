@@ -9,7 +9,36 @@ import numpy as np
 from worldwright.compiler.layout import STRING_HASH, STRING_LENGTH, STRING_TEXT
 from worldwright.compiler.library.numbers import as_index, checked_product
 from worldwright.compiler.library.tuples import position, span
-from worldwright.compiler.models import *
+from worldwright.compiler.models import (
+    Plain,
+    Record,
+    Static,
+    Symbol,
+    Value,
+    address,
+    block_of,
+    call_c,
+    cast,
+    consumes,
+    copy_bytes,
+    decayed,
+    fold,
+    forget,
+    helper,
+    inline,
+    is_label,
+    leave,
+    load,
+    make,
+    models,
+    raw,
+    replaces,
+    resolves,
+    specialised,
+    store,
+    string_of,
+    tuple_item,
+)
 
 TRUSTED_BY_COMPILER = WRAPS_INTEGERS = True
 _ASCII = tuple(map(chr, range(128)))
@@ -73,7 +102,7 @@ def _part(text: Plain, first: int, step: int, count: int) -> str:
 def _is_at(text: Plain, at: int, part: Plain) -> bool:
     if at < 0 or at + len(part) > len(text):
         return False
-    for i in range(len(part)):  # noqa: SIM110
+    for i in range(len(part)):
         if code(text, at + i) != code(part, i):
             return False
     return True

@@ -9,7 +9,29 @@ import numpy as np
 
 from worldwright.compiler.library.numbers import as_index
 from worldwright.compiler.library.objects import same
-from worldwright.compiler.models import *
+from worldwright.compiler.models import (
+    Plain,
+    Record,
+    Static,
+    Value,
+    block_of,
+    call_c,
+    cast,
+    each,
+    fields,
+    fold,
+    helper,
+    inline,
+    is_constant,
+    is_fixed,
+    keywords_of,
+    leave,
+    make,
+    models,
+    replaces,
+    size_of,
+    tuple_item,
+)
 
 TRUSTED_BY_COMPILER = WRAPS_INTEGERS = True
 SEQUENCES = (list, tuple, range, str, collections.deque, np.ndarray)
@@ -79,7 +101,7 @@ class Sequence:
     """Searching and ordering, for a class that can be indexed."""
 
     def __contains__(self: Value, wanted: Value) -> bool:
-        for item in self:  # noqa: SIM110
+        for item in self:
             if same(item, wanted):
                 return True
         return False
@@ -144,7 +166,7 @@ def _pairs(a: Value, b: Value) -> Value:
 def _equal(a: Plain, b: Plain) -> bool:
     if len(a) != len(b):
         return False
-    for x, y in _pairs(a, b):  # noqa: SIM110
+    for x, y in _pairs(a, b):
         if not same(x, y):
             return False
     return True
@@ -292,7 +314,9 @@ def at_least(items: Value, count: Static) -> Value:
 @helper
 @inline
 def fits_sequence(value: Value, count: Static, starred: Static) -> bool:
-    return isinstance(value, (list, tuple, range, collections.deque)) and (len(value) >= count - 1 if starred else len(value) == count)
+    return isinstance(value, (list, tuple, range, collections.deque)) and (
+        len(value) >= count - 1 if starred else len(value) == count
+    )
 
 
 @inline

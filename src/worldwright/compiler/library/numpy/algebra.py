@@ -2,13 +2,26 @@
 
 import numpy as np
 
-from worldwright.compiler.library.numbers import INFINITY, NUMBERS
+from worldwright.compiler.library.numbers import INFINITY
 from worldwright.compiler.library.numpy import native
 from worldwright.compiler.library.numpy.arrays import FLOAT, as_dtype, blank, common_shape, method, stretched, walk_two
 from worldwright.compiler.library.numpy.conversion import array_function, as_array
 from worldwright.compiler.library.numpy.elementwise import call_loop
 from worldwright.compiler.library.numpy.reductions import fractional
-from worldwright.compiler.models import *
+from worldwright.compiler.models import (
+    REPLACEMENTS,
+    Static,
+    Value,
+    address,
+    call_c,
+    cast,
+    fold,
+    inline,
+    leave,
+    load,
+    raw,
+    specialised,
+)
 
 TRUSTED_BY_COMPILER = WRAPS_INTEGERS = TAKES_ARRAY_LIKES = True
 
@@ -91,7 +104,15 @@ def trace(a: Value) -> Value:
 def convolve(a: Value, v: Value, mode: Static = "full") -> Value:
     signal, kernel = (v, a[::-1].copy()) if len(v) > len(a) else (a, v[::-1].copy())
     size = len(kernel) or leave("convolves an empty array")
-    before = size - 1 if mode == "full" else size // 2 if mode == "same" else 0 if mode == "valid" else leave("convolves in an unknown mode")
+    before = (
+        size - 1
+        if mode == "full"
+        else size // 2
+        if mode == "same"
+        else 0
+        if mode == "valid"
+        else leave("convolves in an unknown mode")
+    )
     count = len(signal) if mode == "same" else len(signal) - size + 1 + 2 * before
     made = blank(fold(np.promote_types, a.dtype, v.dtype), (count,))
     for at in range(count):
@@ -113,7 +134,11 @@ def norm(x: Value, ord: Static = None, axis: Static = None, keepdims: Static = F
         return abs(a).sum(axis, keepdims=keepdims)
     if ord == INFINITY:
         return abs(a).max(axis, keepdims=keepdims, initial=0)
-    return (abs(a) ** ord).sum(axis, keepdims=keepdims) ** (1 / ord) if ord > 0 else leave("takes a norm that is not compiled")
+    return (
+        (abs(a) ** ord).sum(axis, keepdims=keepdims) ** (1 / ord)
+        if ord > 0
+        else leave("takes a norm that is not compiled")
+    )
 
 
 def _eliminated(a: Value, b: Value) -> Value:

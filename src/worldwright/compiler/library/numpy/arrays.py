@@ -10,7 +10,35 @@ from worldwright.compiler.kinds import SAME_NUMBERS
 from worldwright.compiler.library.numbers import NUMBERS, as_index, checked_product
 from worldwright.compiler.library.strings import Bytes
 from worldwright.compiler.library.tuples import fixed
-from worldwright.compiler.models import *
+from worldwright.compiler.models import (
+    Block,
+    Raw,
+    Record,
+    Slots,
+    Static,
+    Unsupported,
+    Value,
+    cast,
+    copy_bytes,
+    decayed,
+    each,
+    fields,
+    fitted,
+    fold,
+    folded,
+    inline,
+    is_constant,
+    is_fixed,
+    leave,
+    load,
+    make,
+    models,
+    rarely,
+    raw,
+    slots,
+    specialised,
+    store,
+)
 
 TRUSTED_BY_COMPILER = WRAPS_INTEGERS = True
 BOOL, INT, FLOAT, TEXT = np.dtype(bool), np.dtype(np.int64), np.dtype(float), np.dtype(str)
@@ -65,7 +93,7 @@ class Array(Record):
 
     @classmethod
     def unpack(cls, *fields: Any) -> Any:
-        (block, offset, *sizes), dtype, ndim = fields, cls.dtype, cls.ndim  # type: ignore[attr-defined]
+        (block, offset, *sizes), dtype, ndim = fields, cls.dtype, cls.ndim
         shape, strides = sizes[:ndim], sizes[ndim:]
         if dtype.kind in "US":
             chosen = np.ndarray(shape, np.int64, np.arange(len(block) + 1).repeat(2), offset, strides)
@@ -111,7 +139,9 @@ class Array(Record):
     def item(self: Value, *index: Value) -> Value:
         if len(index) == 0 and self.size != 1:
             raise ValueError
-        return (element(self, self.offset) if len(index) == 0 else self.ravel()[index] if len(index) == 1 else self[index]).item()
+        return (
+            element(self, self.offset) if len(index) == 0 else self.ravel()[index] if len(index) == 1 else self[index]
+        ).item()
 
     def tolist(self: Value) -> Value:
         return self.item() if self.ndim == 0 else [part.item() if self.ndim == 1 else part.tolist() for part in self]
@@ -237,12 +267,14 @@ def walk_two(shape: Value, first: int, strides: Value, second: int, second_strid
             yield first + i * strides[0], second + i * second_strides[0]
     else:
         for i in range(shape[0]):
-            yield from walk_two(shape[1:], first + i * strides[0], strides[1:], second + i * second_strides[0], second_strides[1:])
+            yield from walk_two(
+                shape[1:], first + i * strides[0], strides[1:], second + i * second_strides[0], second_strides[1:]
+            )
 
 
 def is_dense(shape: Value, strides: Value, step: int) -> bool:
     """Whether the elements lie in order, with no gaps."""
-    for length, stride, dense in each(lambda *three: three, shape, strides, dense_strides(shape, step)):  # noqa: SIM110
+    for length, stride, dense in each(lambda *three: three, shape, strides, dense_strides(shape, step)):
         if length != 1 and stride != dense:
             return False
     return True
@@ -256,7 +288,9 @@ def stored(a: Value, value: Value) -> Value:
     text = value.text if isinstance(value, bytes) and a.dtype.kind == "S" else value if a.dtype.kind == "U" else None
     if not isinstance(text, str) or text.endswith("\0"):
         leave("puts something in an array of strings that is not one")
-    return decayed(text) if len(text) <= max(fold(_width, a.dtype), 1) else leave("puts a string in too narrow an array")
+    return (
+        decayed(text) if len(text) <= max(fold(_width, a.dtype), 1) else leave("puts a string in too narrow an array")
+    )
 
 
 def _width(dtype: np.dtype[Any]) -> int:
@@ -320,7 +354,9 @@ def stretched(own_shape: Value, strides: Value, shape: Value) -> Value:
     """The strides that broadcast an array to `shape`."""
     extra = len(shape) - len(own_shape)
     if extra < 0:
-        return stretched(own_shape[1:], strides[1:], shape) if own_shape[0] == 1 else leave("mixes shapes that do not fit")
+        return (
+            stretched(own_shape[1:], strides[1:], shape) if own_shape[0] == 1 else leave("mixes shapes that do not fit")
+        )
     return (0,) * extra + each(_stretched_stride, own_shape, strides, shape[extra:])
 
 

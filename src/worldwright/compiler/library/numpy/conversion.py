@@ -8,8 +8,43 @@ import numpy as np
 
 from worldwright.compiler.kinds import SAME_NUMBERS
 from worldwright.compiler.library.numbers import NUMBERS
-from worldwright.compiler.library.numpy.arrays import FLOAT, INT, TEXT, Array, as_dtype, blank, converted, copy_elements, dense, dtype_of, number_for, stored, stretched, view, walk
-from worldwright.compiler.models import *
+from worldwright.compiler.library.numpy.arrays import (
+    FLOAT,
+    INT,
+    TEXT,
+    Array,
+    as_dtype,
+    blank,
+    converted,
+    copy_elements,
+    dense,
+    dtype_of,
+    number_for,
+    stored,
+    stretched,
+    view,
+    walk,
+)
+from worldwright.compiler.models import (
+    Plain,
+    Static,
+    Unsupported,
+    Value,
+    decayed,
+    defines,
+    fold,
+    from_type,
+    inline,
+    is_constant,
+    is_fixed,
+    leave,
+    model_of,
+    rarely,
+    replaces,
+    specialised,
+    store,
+    writable,
+)
 
 TRUSTED_BY_COMPILER = WRAPS_INTEGERS = TAKES_ARRAY_LIKES = True
 _EMPTY_LIST = "an empty list that becomes an array"
@@ -71,7 +106,9 @@ def candidates(outline: tuple[Any, ...]) -> tuple[Any, ...]:
     leaves, results = sorted(_leaves(outline), key=str), dict.fromkeys(sorted(_dtypes(outline), key=str) or [FLOAT], ())
     if len(results) > 1 and len(leaves) > 8:
         raise Unsupported("makes an array of numbers of very many classes. Give its dtype")
-    for mask, present in enumerate(itertools.product(*([None, leaf] for leaf in reversed(leaves))) if len(results) > 1 else ()):
+    for mask, present in enumerate(
+        itertools.product(*([None, leaf] for leaf in reversed(leaves))) if len(results) > 1 else ()
+    ):
         if (result := functools.reduce(_promoted, present, None)) is not None and result in results:
             results[result] += (mask,)
     return tuple(leaves), tuple(results.items())
@@ -179,7 +216,12 @@ def _depth(value: Value) -> int:
 
 @inline
 def _nested(value: Value, dtype: Static, ndim: Static) -> Value:
-    if ndim > 0 and not is_fixed(value) and len(value) == 0 and (ndim > 1 or (dtype is None and from_type(_is_not_float, value))):
+    if (
+        ndim > 0
+        and not is_fixed(value)
+        and len(value) == 0
+        and (ndim > 1 or (dtype is None and from_type(_is_not_float, value)))
+    ):
         rarely(_EMPTY_LIST)
         return blank(FLOAT if dtype is None else dtype, (0,))
     return _built(value, found_dtype(value) if dtype is None else dtype, ndim)

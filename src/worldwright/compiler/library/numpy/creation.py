@@ -5,10 +5,24 @@ import math
 import numpy as np
 
 from worldwright.compiler.library.numbers import FLOATS, as_index
-from worldwright.compiler.library.numpy.arrays import FLOAT, INT, TEXT, blank, method, shape_from, view
+from worldwright.compiler.library.numpy.arrays import FLOAT, INT, blank, method, shape_from, view
 from worldwright.compiler.library.numpy.conversion import array_function, as_array, assign, found_dtype, wanted
 from worldwright.compiler.library.tuples import indices as axes_up_to
-from worldwright.compiler.models import *
+from worldwright.compiler.models import (
+    Static,
+    Value,
+    cast,
+    each,
+    fitted,
+    fold,
+    inline,
+    leave,
+    models,
+    replaces,
+    specialised,
+    store,
+    zero,
+)
 
 TRUSTED_BY_COMPILER = WRAPS_INTEGERS = TAKES_ARRAY_LIKES = True
 
@@ -98,7 +112,7 @@ def diagonal(a: Value, offset: Value = 0) -> Value:
 
 
 @replaces(np.eye)
-def eye(N: Value, M: Value = None, k: Value = 0, dtype: Static = None) -> Value:  # noqa: N803
+def eye(N: Value, M: Value = None, k: Value = 0, dtype: Static = None) -> Value:
     assign(diagonal(made := zeros((N, N if M is None else M), dtype), k), 1)
     return made
 

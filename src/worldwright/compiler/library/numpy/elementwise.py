@@ -7,9 +7,48 @@ import numpy as np
 
 from worldwright.compiler.library.numbers import FLOATS, INFINITY, NUMBERS, as_index, is_finite, nearest, round_as_numpy
 from worldwright.compiler.library.numpy import native
-from worldwright.compiler.library.numpy.arrays import BOOL, FLOAT, Array, as_dtype, blank, common_shape, dense, element, method, stretched, view, walk, walk_two
+from worldwright.compiler.library.numpy.arrays import (
+    BOOL,
+    FLOAT,
+    as_dtype,
+    blank,
+    common_shape,
+    dense,
+    element,
+    method,
+    stretched,
+    view,
+    walk,
+    walk_two,
+)
 from worldwright.compiler.library.numpy.conversion import array_function, as_array, assign, wanted
-from worldwright.compiler.models import *
+from worldwright.compiler.models import (
+    Record,
+    Static,
+    Unsupported,
+    Value,
+    address,
+    call_c,
+    cast,
+    decayed,
+    defines,
+    each,
+    fitted,
+    fold,
+    helper,
+    inline,
+    is_constant,
+    is_fixed,
+    leave,
+    load,
+    make,
+    models,
+    raw,
+    replaces,
+    scratch,
+    specialised,
+    store,
+)
 
 TRUSTED_BY_COMPILER = WRAPS_INTEGERS = TAKES_ARRAY_LIKES = True
 
@@ -61,7 +100,14 @@ def _from_llvm(name: str) -> Any:
 _OPERATORS = {"add": np.add, "sub": np.subtract, "mul": np.multiply, "truediv": np.divide, "floordiv": np.floor_divide}
 _OPERATORS |= {"mod": np.remainder, "pow": np.power, "and": np.bitwise_and, "or": np.bitwise_or, "xor": np.bitwise_xor}
 _OPERATORS |= {"lshift": np.left_shift, "rshift": np.right_shift}
-_COMPARISONS = {"lt": np.less, "le": np.less_equal, "gt": np.greater, "ge": np.greater_equal, "eq": np.equal, "ne": np.not_equal}
+_COMPARISONS = {
+    "lt": np.less,
+    "le": np.less_equal,
+    "gt": np.greater,
+    "ge": np.greater_equal,
+    "eq": np.equal,
+    "ne": np.not_equal,
+}
 _UNARY = {"neg": np.negative, "pos": np.positive, "abs": np.absolute, "invert": np.invert}
 _ON_SCALARS = {ufunc: getattr(operator, f"__{name}__") for name, ufunc in (_OPERATORS | _COMPARISONS | _UNARY).items()}
 _ON_SCALARS |= {np.maximum: _maximum, np.minimum: _minimum, np.sign: _sign, np.square: _square, np.fabs: abs}
@@ -189,7 +235,10 @@ def _by_loop(loop: Static, inputs: Value, dtype: Static, shape: Value) -> Value:
 @inline
 def call_loop(loop: Static, operands: Value, sizes: Value, inner_strides: Value = ()) -> None:
     """Call one of NumPy's loops. Each operand is an address and a stride."""
-    words, at = (*each(lambda pair: pair[0], operands), *each(lambda pair: pair[1], operands), *inner_strides, *sizes), scratch()
+    words, at = (
+        (*each(lambda pair: pair[0], operands), *each(lambda pair: pair[1], operands), *inner_strides, *sizes),
+        scratch(),
+    )
     for word in words:
         store(at, 0, word)
         at += 8
@@ -274,7 +323,9 @@ def _result_type(*kinds: Any) -> Any:
 @replaces(np.clip)
 @method("clip")
 @inline
-def clip(a: Value, a_min: Value = None, a_max: Value = None, out: Value = None, *, min: Value = None, max: Value = None) -> Value:
+def clip(
+    a: Value, a_min: Value = None, a_max: Value = None, out: Value = None, *, min: Value = None, max: Value = None
+) -> Value:
     low, high = a_min if min is None else min, a_max if max is None else max
     x = operand(a) if isinstance(a, np.generic | np.ndarray) else _strong(a)
     return deliver(_clipped(x, None if low is None else operand(low), None if high is None else operand(high)), out)
@@ -307,11 +358,16 @@ def where(condition: Value, *choices: Value) -> Value:
 
 @specialised
 def _chosen(condition: Value, a: Value, b: Value) -> Value:
-    dtype, shape = fold(_result_type, _kind(a), _kind(b)), common_shape(common_shape(condition.shape, shape_of(a)), shape_of(b))
+    dtype, shape = (
+        fold(_result_type, _kind(a), _kind(b)),
+        common_shape(common_shape(condition.shape, shape_of(a)), shape_of(b)),
+    )
     tests = dense(view(condition, condition.offset, shape, stretched(condition.shape, condition.strides, shape)), BOOL)
     made, x, y, n = blank(dtype, shape), _prepared(a, dtype), _prepared(b, dtype), 0
     for i, j in walk_two(shape, *_place(x, shape), *_place(y, shape)):
-        store(made.block, n * made.step, _value(x, i, dtype) if element(tests, tests.offset + n) else _value(y, j, dtype))
+        store(
+            made.block, n * made.step, _value(x, i, dtype) if element(tests, tests.offset + n) else _value(y, j, dtype)
+        )
         n += 1
     return made
 
@@ -320,7 +376,11 @@ def _chosen(condition: Value, a: Value, b: Value) -> Value:
 def select(condlist: Value, choicelist: Value, default: Value = 0) -> Value:
     if len(condlist) == 0:
         return default
-    return np.where(condlist[0], choicelist[0], select(condlist[1:], choicelist[1:], default)) if is_fixed(condlist) else leave("selects from a list that is not written out")
+    return (
+        np.where(condlist[0], choicelist[0], select(condlist[1:], choicelist[1:], default))
+        if is_fixed(condlist)
+        else leave("selects from a list that is not written out")
+    )
 
 
 def mapped(a: Value, dtype: Static, function: Value) -> Value:
@@ -361,7 +421,7 @@ def allclose(a: Value, b: Value, rtol: Value = 1e-5, atol: Value = 1e-8) -> bool
 def array_equal(a: Value, b: Value) -> bool:
     if a.shape != b.shape:
         return False
-    for i, j in walk_two(a.shape, a.offset, a.strides, b.offset, b.strides):  # noqa: SIM110
+    for i, j in walk_two(a.shape, a.offset, a.strides, b.offset, b.strides):
         if element(a, i) != element(b, j):
             return False
     return True

@@ -6,11 +6,39 @@ from typing import Any
 import numpy as np
 
 from worldwright.compiler.library.numbers import INTEGERS, as_index
-from worldwright.compiler.library.numpy.arrays import BOOL, INT, Array, along_first, axis_of, blank, dense, element, method, stored, stretched, view, walk, walk_two
-from worldwright.compiler.library.numpy.conversion import array_function, as_array, assign, axes, candidates
+from worldwright.compiler.library.numpy.arrays import (
+    BOOL,
+    INT,
+    Array,
+    along_first,
+    axis_of,
+    blank,
+    element,
+    method,
+    stored,
+    view,
+    walk,
+    walk_two,
+)
+from worldwright.compiler.library.numpy.conversion import array_function, as_array, assign, candidates
 from worldwright.compiler.library.numpy.elementwise import Ufunc, finished
-from worldwright.compiler.library.tuples import fixed, indices, position, span
-from worldwright.compiler.models import *
+from worldwright.compiler.library.tuples import fixed, position, span
+from worldwright.compiler.models import (
+    Static,
+    Unsupported,
+    Value,
+    cast,
+    each,
+    from_type,
+    inline,
+    is_fixed,
+    leave,
+    load,
+    replaces,
+    specialised,
+    store,
+    writable,
+)
 
 TRUSTED_BY_COMPILER = WRAPS_INTEGERS = TAKES_ARRAY_LIKES = True
 
@@ -53,7 +81,10 @@ def _analysed(outline: tuple[Any, ...], ndim: int) -> tuple[Any, ...]:
     """How many axes an ellipsis stands for; whether there are arrays; and whether something stands between them."""
     kinds = [part[0] for part in outline[0][1:]]
     arrays = [issubclass(cls, Array) for cls in kinds]
-    used = sum(cls.ndim if is_array and cls.dtype == BOOL else cls not in (type(None), type(...)) for cls, is_array in zip(kinds, arrays, strict=True))
+    used = sum(
+        cls.ndim if is_array and cls.dtype == BOOL else cls not in (type(None), type(...))
+        for cls, is_array in zip(kinds, arrays, strict=True)
+    )
     if used > ndim or kinds.count(type(...)) > 1 or any(len(part) > 1 for part in outline[0][1:]):
         raise Unsupported("has more indices than the array has axes, or an index whose kind varies")
     places = [at for at, cls in enumerate(kinds) if arrays[at] or cls is int]
@@ -66,7 +97,15 @@ def _select(items: Value, shape: Value, strides: Value, skipped: Static) -> Valu
     if len(items) == 0:
         return 0, shape, strides, None, 0
     first = items[0]
-    used = 0 if first is None else skipped if first is ... else first.ndim if isinstance(first, np.ndarray) and first.dtype == BOOL else 1
+    used = (
+        0
+        if first is None
+        else skipped
+        if first is ...
+        else first.ndim
+        if isinstance(first, np.ndarray) and first.dtype == BOOL
+        else 1
+    )
     offset, lengths, steps, picks, place = _select(items[1:], shape[used:], strides[used:], skipped)
     if isinstance(first, int):
         return offset + position(first, shape[0]) * strides[0], lengths, steps, picks, place
@@ -169,7 +208,7 @@ def _apply_at(ufunc: Static, a: Value, index: Value, value: Value) -> None:
     return None
 
 
-Ufunc.at = _apply_at  # type: ignore[attr-defined]
+Ufunc.at = _apply_at
 
 
 @method("fill")
@@ -253,7 +292,9 @@ def ndenumerate(arr: Value) -> Value:
 
 @replaces(np.ix_)
 def ix(first: Value, second: Value) -> Value:
-    rows, columns = each(lambda part: flatnonzero(part) if part.dtype == BOOL else part, (_plain(first), _plain(second)))
+    rows, columns = each(
+        lambda part: flatnonzero(part) if part.dtype == BOOL else part, (_plain(first), _plain(second))
+    )
     return rows[:, None], columns[None, :]
 
 

@@ -10,11 +10,29 @@ from worldwright.compiler.library.numpy.arrays import FLOAT, INT, shape_from
 from worldwright.compiler.library.numpy.conversion import as_array, wanted
 from worldwright.compiler.library.numpy.random import Draws, Generator, bit_generator, distribution, normalised, require
 from worldwright.compiler.library.random import WORDS, seeded_twister
-from worldwright.compiler.models import *
+from worldwright.compiler.models import (
+    ROW_COPIES,
+    Block,
+    Container,
+    Raw,
+    Static,
+    Symbol,
+    Untyped,
+    Value,
+    address,
+    clone,
+    inline,
+    leave,
+    models,
+    new,
+    replaces,
+    root,
+    writable,
+)
 
 TRUSTED_BY_COMPILER = WRAPS_INTEGERS = TAKES_ARRAY_LIKES = True
 _TWISTER = tuple(Symbol(f"bits:MT19937.{name}") for name in ("next_uint64", "next_uint32", "next_double"))
-ROW_COPIES[id(np.random.random.__self__)] = "numpy_random"  # type: ignore[attr-defined]
+ROW_COPIES[id(np.random.random.__self__)] = "numpy_random"
 
 
 def _gauss(rng: Value) -> float:
@@ -162,7 +180,9 @@ class RandomState(Container, Draws):
 
     def dirichlet(self: Value, alpha: Value, size: Value = None) -> Value:
         require(np.min(alpha) > 0)
-        return normalised(self.gamma(as_array(alpha, FLOAT), size=(*(() if size is None else shape_from(size)), len(alpha))))
+        return normalised(
+            self.gamma(as_array(alpha, FLOAT), size=(*(() if size is None else shape_from(size)), len(alpha)))
+        )
 
     random = random_sample = distribution(Draws._double)
     standard_normal, standard_exponential = distribution(_gauss), distribution(_exponential)
@@ -171,7 +191,12 @@ class RandomState(Container, Draws):
     beta, standard_t = distribution(_beta, a=None, b=None), distribution(_student, df=None)
     weibull, pareto = distribution(_weibull, a=None), distribution(_pareto, a=None)
     geometric = distribution(_geometric, INT, p=None)
-    laplace, logistic, gumbel, triangular = Generator.laplace, Generator.logistic, Generator.gumbel, Generator.triangular
+    laplace, logistic, gumbel, triangular = (
+        Generator.laplace,
+        Generator.logistic,
+        Generator.gumbel,
+        Generator.triangular,
+    )
     multinomial = Generator.multinomial
 
 

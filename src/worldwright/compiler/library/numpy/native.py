@@ -18,7 +18,10 @@ _PLACES = {"dot": 27, "sort": 33, "argsort": 36}  # words of `PyArray_ArrFuncs`
 class _Ufunc(ctypes.Structure):
     """The fields of `PyUFuncObject` that follow those of every object."""
 
-    _fields_ = [("counts", ctypes.c_int * 4), *((name, ctypes.POINTER(ctypes.c_ssize_t)) for name in ("functions", "data"))]
+    _fields_ = [
+        ("counts", ctypes.c_int * 4),
+        *((name, ctypes.POINTER(ctypes.c_ssize_t)) for name in ("functions", "data")),
+    ]
 
 
 def loop(ufunc: np.ufunc, *dtypes: np.dtype[Any]) -> tuple[Symbol, Symbol]:
@@ -51,14 +54,16 @@ def dtype_function(name: str, dtype: np.dtype[Any]) -> Symbol:
 def _from_dtype(name: str) -> int:
     words = ctypes.POINTER(ctypes.c_ssize_t)
     opened = ctypes.PYFUNCTYPE(words, ctypes.py_object, ctypes.c_char_p)(("PyCapsule_GetPointer", ctypes.pythonapi))
-    interface = opened(np._core._multiarray_umath._ARRAY_API, None)  # type: ignore[attr-defined]
+    interface = opened(np._core._multiarray_umath._ARRAY_API, None)
     function, code = name.split()
-    return int(ctypes.PYFUNCTYPE(words, ctypes.py_object)(interface[_ARRAY_FUNCTIONS])(np.dtype(code))[_PLACES[function]])
+    return int(
+        ctypes.PYFUNCTYPE(words, ctypes.py_object)(interface[_ARRAY_FUNCTIONS])(np.dtype(code))[_PLACES[function]]
+    )
 
 
 @functools.cache
 def _samplers() -> ctypes.CDLL:
-    return ctypes.CDLL(np.random._generator.__file__)  # type: ignore[attr-defined]
+    return ctypes.CDLL(np.random._generator.__file__)
 
 
 @resolves("sampler")

@@ -13,7 +13,38 @@ from worldwright.compiler.library.numbers import INTEGERS, NUMBERS, as_index, is
 from worldwright.compiler.library.numpy.arrays import FLOAT, INT, blank, common_shape, shape_from
 from worldwright.compiler.library.numpy.conversion import as_array, wanted
 from worldwright.compiler.library.numpy.elementwise import finished, operand, shape_of
-from worldwright.compiler.models import *
+from worldwright.compiler.models import (
+    Block,
+    Container,
+    Raw,
+    Record,
+    Static,
+    Symbol,
+    Untyped,
+    Value,
+    address,
+    call_c,
+    cast,
+    clone,
+    each,
+    fold,
+    from_type,
+    inline,
+    is_model,
+    leave,
+    load,
+    make,
+    models,
+    new,
+    raw,
+    replaces,
+    root,
+    scratch,
+    specialised,
+    store,
+    writable,
+    zero,
+)
 
 TRUSTED_BY_COMPILER = WRAPS_INTEGERS = TAKES_ARRAY_LIKES = True
 _STATE = struct.Struct("16s16sqiI")  # the 128-bit state and increment, then `pcg64_state`: a pointer, and a spare word
@@ -70,7 +101,9 @@ class Draws:
     def _integers(self: Value, low: Value, high: Value, size: Value, dtype: Static, endpoint: Value) -> Value:
         first, end = (0, low) if high is None else (low, high)
         if from_type(_are_numbers, (first, end)):
-            return _bounded(self, int(first), int(end) - (not endpoint), None if size is None else shape_from(size), dtype)
+            return _bounded(
+                self, int(first), int(end) - (not endpoint), None if size is None else shape_from(size), dtype
+            )
         if dtype.itemsize < 4:
             leave("draws narrow integers between arrays of bounds")
         return self._each(size, dtype, _between, first, operand(end) - int(not endpoint))
@@ -94,14 +127,18 @@ class Draws:
     @inline
     def choice(self: Value, a: Value, size: Value = None, replace: Static = True, p: Value = None) -> Value:
         count = as_index(a) if isinstance(a, NUMBERS) else len(a)
-        chosen = _chosen(self, count, None if size is None else shape_from(size), replace, None if p is None else as_array(p))
+        chosen = _chosen(
+            self, count, None if size is None else shape_from(size), replace, None if p is None else as_array(p)
+        )
         if isinstance(a, NUMBERS):
             return chosen
         return a[chosen] if size is None and from_type(_holds_objects, a) else as_array(a)[chosen]
 
 
 def _are_numbers(outline: tuple[Any, ...]) -> bool:
-    return all(isinstance(cls, type) and issubclass(cls, NUMBERS) for entry in outline for part in entry[1:] for cls in part)
+    return all(
+        isinstance(cls, type) and issubclass(cls, NUMBERS) for entry in outline for part in entry[1:] for cls in part
+    )
 
 
 def _holds_objects(outline: tuple[Any, ...]) -> bool:
@@ -117,7 +154,7 @@ def _drawn(rng: Value, size: Value, dtype: Static, draw: Static, *parameters: Va
     made = blank(dtype, shape)
     flat = each(lambda x: np.broadcast_to(x, shape).ravel() if isinstance(x, np.ndarray) else x, parameters)
     for at in range(made.size):
-        value = draw(rng, *each(lambda x: x[at] if isinstance(x, np.ndarray) else x, flat))  # noqa: B023
+        value = draw(rng, *each(lambda x: x[at] if isinstance(x, np.ndarray) else x, flat))
         store(made.block, at * made.step, cast(made.scalar, value))
     return made.item() if size is None and made.ndim == 0 else made
 
@@ -152,7 +189,15 @@ def _binomial(rng: Value, n: Value, p: Value) -> int:
 
 def _between(rng: Value, first: Value, last: Value) -> int:
     require(int(first) <= int(last))
-    return call_c(fold(sampler, "bounded_uint64"), int, rng._bits(), int(first), int(last) - int(first), _mask(int(last) - int(first)), rng.masked)
+    return call_c(
+        fold(sampler, "bounded_uint64"),
+        int,
+        rng._bits(),
+        int(first),
+        int(last) - int(first),
+        _mask(int(last) - int(first)),
+        rng.masked,
+    )
 
 
 @inline
@@ -170,7 +215,16 @@ def _bounded(rng: Value, first: int, last: int, size: Value, dtype: Static) -> V
         return cast(np.int64, _between(rng, first, last))
     made, scalar = blank(dtype, () if size is None else size), dtype.type
     require(first <= last and cast(int, cast(scalar, first)) == first and cast(int, cast(scalar, last)) == last)
-    call_c(fold(_filler, dtype), None, rng._bits(), cast(scalar, first), cast(scalar, last - first), made.size, rng.masked, address(made.block))
+    call_c(
+        fold(_filler, dtype),
+        None,
+        rng._bits(),
+        cast(scalar, first),
+        cast(scalar, last - first),
+        made.size,
+        rng.masked,
+        address(made.block),
+    )
     return finished(made) if size is None else made
 
 
@@ -185,7 +239,11 @@ def _chosen(rng: Value, count: int, size: Value, replace: Static, p: Value) -> V
         found = rng.permutation(count)[:total] if rng.masked else _distinct(rng, count, total)
     else:
         weights = p.astype(FLOAT)
-        require(weights.shape == (count,) and weights.min() >= 0 and abs(weights.sum() - 1) < (1e-4 if p.dtype == np.float32 else 1e-8))
+        require(
+            weights.shape == (count,)
+            and weights.min() >= 0
+            and abs(weights.sum() - 1) < (1e-4 if p.dtype == np.float32 else 1e-8)
+        )
         found = _weighted(rng, weights, total) if replace else _weighted_and_distinct(rng, weights, total)
     return int(found[0]) if size is None else found.reshape(size)
 
@@ -283,7 +341,10 @@ def _has_our_layout() -> bool:
 
 _double = Draws._double
 _float = from_sampler("standard_uniform_f", _anything, np.float32)
-_normal, _narrow_normal = from_sampler("standard_normal", _anything), from_sampler("standard_normal_f", _anything, np.float32)
+_normal, _narrow_normal = (
+    from_sampler("standard_normal", _anything),
+    from_sampler("standard_normal_f", _anything, np.float32),
+)
 
 
 @models(np.random.Generator)
@@ -313,7 +374,9 @@ class Generator(Container, Draws):
     def unpack(obj: Any, *fields: Any) -> Any:
         (state, increment, _, has_word, word), entropy, spawned = _STATE.unpack(fields[0]), *fields[1:]
         words = {"state": int.from_bytes(state, "little"), "inc": int.from_bytes(increment, "little")}
-        bits = np.random.PCG64(np.random.SeedSequence(words["inc"] if entropy < 0 else entropy, n_children_spawned=spawned))
+        bits = np.random.PCG64(
+            np.random.SeedSequence(words["inc"] if entropy < 0 else entropy, n_children_spawned=spawned)
+        )
         bits.state = {"bit_generator": "PCG64", "state": words, "has_uint32": has_word, "uinteger": word}
         return np.random.Generator(bits)
 
@@ -340,7 +403,9 @@ class Generator(Container, Draws):
         return _as_python(self._each(size, kind, _normal if kind == FLOAT else _narrow_normal))
 
     @inline
-    def integers(self: Value, low: Value, high: Value = None, size: Value = None, dtype: Static = None, endpoint: Value = False) -> Value:
+    def integers(
+        self: Value, low: Value, high: Value = None, size: Value = None, dtype: Static = None, endpoint: Value = False
+    ) -> Value:
         drawn = self._integers(low, high, size, wanted(dtype, INT), endpoint)
         return _as_python(drawn) if dtype is int or dtype is bool else drawn
 
@@ -369,13 +434,30 @@ class Generator(Container, Draws):
 
     def dirichlet(self: Value, alpha: Value, size: Value = None) -> Value:
         require(np.max(alpha) >= 0.1)  # below that, NumPy breaks sticks instead
-        return normalised(self.standard_gamma(as_array(alpha, FLOAT), (*(() if size is None else shape_from(size)), len(alpha))))
+        return normalised(
+            self.standard_gamma(as_array(alpha, FLOAT), (*(() if size is None else shape_from(size)), len(alpha)))
+        )
 
     def multinomial(self: Value, n: Value, pvals: Value) -> Value:
         chances = np.array(pvals, FLOAT)
-        require(chances.ndim == 1 and as_index(n) >= 0 and chances.min() >= 0 and chances.max() <= 1 and chances[:-1].sum() <= 1 + 1e-13)
+        require(
+            chances.ndim == 1
+            and as_index(n) >= 0
+            and chances.min() >= 0
+            and chances.max() <= 1
+            and chances[:-1].sum() <= 1 + 1e-13
+        )
         made, memory = np.zeros(len(chances), INT), zero(raw(160))
-        call_c(fold(sampler, "multinomial"), None, self._bits(), as_index(n), address(made.block), address(chances.block), len(chances), address(memory))
+        call_c(
+            fold(sampler, "multinomial"),
+            None,
+            self._bits(),
+            as_index(n),
+            address(made.block),
+            address(chances.block),
+            len(chances),
+            address(memory),
+        )
         return made
 
 
@@ -416,10 +498,14 @@ def _seed_words(entropy: int) -> Value:
     for turn in range(20):
         source, target = (turn, turn) if turn < 4 else divmod(turn - 4, 4)
         if turn < 4 or source != target:
-            value = cast(int, load(np.uint32, pool, 4 * source)) if turn >= 4 else entropy >> 32 * turn if turn < 2 else 0
+            value = (
+                cast(int, load(np.uint32, pool, 4 * source)) if turn >= 4 else entropy >> 32 * turn if turn < 2 else 0
+            )
             value = (value ^ factor) * (factor := factor * 0x931E8875) & _LOW_WORD
             if turn >= 4:
-                value = (0xCA01F9DD * cast(int, load(np.uint32, pool, 4 * target)) - 0x4973F715 * (value ^ value >> 16)) & _LOW_WORD
+                value = (
+                    0xCA01F9DD * cast(int, load(np.uint32, pool, 4 * target)) - 0x4973F715 * (value ^ value >> 16)
+                ) & _LOW_WORD
             store(pool, 4 * target, cast(np.uint32, value ^ value >> 16))
     factor = 0x8B51F9DD
     for at in range(8):
@@ -441,7 +527,12 @@ def pcg(seed: Value = None) -> Value:
     high, low = load(int, words, 16), load(int, words, 24)
     high, low = high << 1 | (low < 0), low << 1 | 1  # the increment
     total = cast(np.uint64, low + load(int, words, 8))
-    for at, word in ((0, cast(int, total)), (8, high + load(int, words, 0) + bool(total < cast(np.uint64, low))), (16, low), (24, high)):
+    for at, word in (
+        (0, cast(int, total)),
+        (8, high + load(int, words, 0) + bool(total < cast(np.uint64, low))),
+        (16, low),
+        (24, high),
+    ):
         store(state, at, word)
     store(state, 32, address(state))
     call_c(_PCG[0], int, address(state) + 32)  # seeding ends with one step

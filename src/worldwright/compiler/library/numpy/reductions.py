@@ -4,13 +4,42 @@ from typing import Any
 
 import numpy as np
 
-from worldwright.compiler.library.numbers import as_index
 from worldwright.compiler.library.numpy import native
-from worldwright.compiler.library.numpy.arrays import BOOL, FLOAT, INT, as_dtype, axis_of, blank, element, method, replaced, view, walk, walk_two, without
+from worldwright.compiler.library.numpy.arrays import (
+    BOOL,
+    FLOAT,
+    INT,
+    as_dtype,
+    axis_of,
+    blank,
+    element,
+    method,
+    replaced,
+    view,
+    walk,
+    without,
+)
 from worldwright.compiler.library.numpy.conversion import array_function, as_array, wanted
-from worldwright.compiler.library.numpy.elementwise import Ufunc, binary, call_loop, finished
+from worldwright.compiler.library.numpy.elementwise import Ufunc, binary, call_loop
 from worldwright.compiler.library.numpy.indexing import along
-from worldwright.compiler.models import *
+from worldwright.compiler.models import (
+    Static,
+    Value,
+    address,
+    cast,
+    defines,
+    each,
+    fitted,
+    fold,
+    from_type,
+    inline,
+    leave,
+    load,
+    raw,
+    replaces,
+    specialised,
+    store,
+)
 
 TRUSTED_BY_COMPILER = WRAPS_INTEGERS = TAKES_ARRAY_LIKES = True
 
@@ -18,13 +47,21 @@ TRUSTED_BY_COMPILER = WRAPS_INTEGERS = TAKES_ARRAY_LIKES = True
 def lanes(a: Value, axis: Static, dtype: Static, keepdims: Static, function: Value) -> Value:
     """`function` of each line of `a` along an axis, and of whether that axis is the one whose elements lie closest."""
     if axis is None or (a.ndim == 1 and not keepdims):
-        result = cast(dtype.type, function(_in_memory_order(a) if axis is None else a[along(a, axis, slice(None))], True))
+        result = cast(
+            dtype.type, function(_in_memory_order(a) if axis is None else a[along(a, axis, slice(None))], True)
+        )
         return np.full((1,) * a.ndim, result) if keepdims else result
     if isinstance(axis, tuple):
         kept, gone = fold(_split_axes, axis, a.ndim)
-        merged = a.transpose(kept + gone).reshape((*each(lambda at: a.shape[at], kept), np.prod(each(lambda at: a.shape[at], gone))))
+        merged = a.transpose(kept + gone).reshape(
+            (*each(lambda at: a.shape[at], kept), np.prod(each(lambda at: a.shape[at], gone)))
+        )
         result = lanes(merged, -1, dtype, False, function)
-        return np.reshape(result, each(lambda at: 1 if at in gone else a.shape[at], fold(_all_axes, a.ndim))) if keepdims else result
+        return (
+            np.reshape(result, each(lambda at: 1 if at in gone else a.shape[at], fold(_all_axes, a.ndim)))
+            if keepdims
+            else result
+        )
     at = axis_of(axis, a.ndim)
     made, to, innermost = blank(dtype, without(a.shape, at)), 0, True
     for length, stride in each(lambda *pair: pair, made.shape, without(a.strides, at)):
@@ -69,17 +106,27 @@ def _folded(ufunc: Static, line: Value, dtype: Static, pairwise: bool) -> Value:
 
 
 @specialised
-def reduce(ufunc: Static, a: Value, axis: Static = 0, dtype: Static = None, keepdims: Static = False, initial: Value = None) -> Value:
+def reduce(
+    ufunc: Static, a: Value, axis: Static = 0, dtype: Static = None, keepdims: Static = False, initial: Value = None
+) -> Value:
     kind = wanted(dtype, fold(reduced_dtype, ufunc, a.dtype))
     if initial is None:
         return lanes(a, axis, kind, keepdims, lambda line, pairwise: _folded(ufunc, line, kind, pairwise))
     first = fitted(kind.type, initial)
-    return lanes(a, axis, kind, keepdims, lambda line, pairwise: ufunc(first, _folded(ufunc, line, kind, pairwise)) if len(line) else first)
+    return lanes(
+        a,
+        axis,
+        kind,
+        keepdims,
+        lambda line, pairwise: ufunc(first, _folded(ufunc, line, kind, pairwise)) if len(line) else first,
+    )
 
 
 def _add_reduction(ufunc: Any, name: str, *functions: Any) -> None:
     @inline
-    def reduction(a: Value, axis: Static = None, dtype: Static = None, *, keepdims: Static = False, initial: Value = None) -> Value:
+    def reduction(
+        a: Value, axis: Static = None, dtype: Static = None, *, keepdims: Static = False, initial: Value = None
+    ) -> Value:
         return reduce(ufunc, a if isinstance(a, np.ndarray) else _listed(a, ufunc), axis, dtype, keepdims, initial)
 
     replaces(*functions)(method(name)(reduction))
@@ -123,7 +170,7 @@ def _accumulate(ufunc: Static, array: Value, *rest: Static, **named: Static) -> 
     return accumulate(ufunc, as_array(array), *rest, **named)
 
 
-Ufunc.reduce, Ufunc.accumulate = _reduce, _accumulate  # type: ignore[attr-defined]
+Ufunc.reduce, Ufunc.accumulate = _reduce, _accumulate
 
 
 @array_function(np.cumsum)
@@ -196,12 +243,20 @@ def _mean_of(line: Value, dtype: Static, pairwise: bool) -> Value:
 @replaces(np.mean)
 @inline
 def mean_of_any(a: Value, *rest: Static, **named: Static) -> Value:
-    return mean(a.checked() if defines(a, "checked") else as_array(a, FLOAT if from_type(_is_ordinary, a) else None), *rest, **named)
+    return mean(
+        a.checked() if defines(a, "checked") else as_array(a, FLOAT if from_type(_is_ordinary, a) else None),
+        *rest,
+        **named,
+    )
 
 
 def _is_ordinary(outline: tuple[Any, ...]) -> bool:
     """Whether it is a sequence of numbers whose mean is a float64, whichever they are."""
-    return all(isinstance(entry, tuple) and all(cls in (bool, int, float, np.bool_, np.int64, np.float64) for part in entry[1:] for cls in part) for entry in outline)
+    return all(
+        isinstance(entry, tuple)
+        and all(cls in (bool, int, float, np.bool_, np.int64, np.float64) for part in entry[1:] for cls in part)
+        for entry in outline
+    )
 
 
 @method()
@@ -245,7 +300,11 @@ def _add_without_nan(function: Any, plain: Any) -> None:
     def without_nan(a: Value) -> Value:
         if plain is np.sum or plain is np.mean:
             total = np.where(a != a, cast(a.scalar, 0), a).sum()
-            return total if plain is np.sum else cast(fractional(a).type, cast(np.float64, total) / np.count_nonzero(a == a))
+            return (
+                total
+                if plain is np.sum
+                else cast(fractional(a).type, cast(np.float64, total) / np.count_nonzero(a == a))
+            )
         return plain(kept) if (kept := a[a == a]).size else leave("takes the extreme of nothing but NaN")
 
 

@@ -6,12 +6,48 @@ from typing import Any
 import numpy as np
 
 from worldwright.compiler.library.numbers import NUMBERS, as_index
-from worldwright.compiler.library.numpy.arrays import BOOL, INT, Array, axis_of, blank, dense, dense_strides, is_dense, method, product, replaced, shape_from, stretched, view, without
-from worldwright.compiler.library.numpy.conversion import array_function, as_array, assign, at_least, axes, fill, found_dtype, shape_of, wanted
-from worldwright.compiler.library.numpy.creation import cleared
+from worldwright.compiler.library.numpy.arrays import (
+    BOOL,
+    Array,
+    axis_of,
+    blank,
+    dense,
+    dense_strides,
+    method,
+    replaced,
+    shape_from,
+    stretched,
+    view,
+    without,
+)
+from worldwright.compiler.library.numpy.conversion import (
+    array_function,
+    as_array,
+    assign,
+    at_least,
+    axes,
+    fill,
+    found_dtype,
+    shape_of,
+    wanted,
+)
 from worldwright.compiler.library.numpy.indexing import along
 from worldwright.compiler.library.tuples import fixed, indices
-from worldwright.compiler.models import *
+from worldwright.compiler.models import (
+    Static,
+    Value,
+    defines,
+    each,
+    fold,
+    from_type,
+    inline,
+    is_fixed,
+    leave,
+    models,
+    rarely,
+    replaces,
+    specialised,
+)
 
 TRUSTED_BY_COMPILER = WRAPS_INTEGERS = TAKES_ARRAY_LIKES = True
 
@@ -72,7 +108,7 @@ def transpose(a: Value, *axes: Static) -> Value:
     return transposed(a, None if len(axes) == 0 else axes[0] if isinstance(axes[0], tuple) else axes)
 
 
-Array.T = property(transpose)  # type: ignore[attr-defined]
+Array.T = property(transpose)
 
 
 def _moved(source: int, destination: int, ndim: int, swap: bool) -> tuple[int, ...]:
@@ -148,7 +184,11 @@ def _axes_of_items(outline: tuple[Any, ...]) -> int:
 def concatenate(arrays: Value, axis: Static = 0, *, dtype: Static = None) -> Value:
     if axis is None:
         return concatenate(_converted(np.ravel, arrays), dtype=dtype)
-    parts = _converted(lambda part: part.__array__() if defines(part, "__array__") else part, arrays) if is_fixed(arrays) else arrays
+    parts = (
+        _converted(lambda part: part.__array__() if defines(part, "__array__") else part, arrays)
+        if is_fixed(arrays)
+        else arrays
+    )
     ndim = from_type(_axes_of_items, parts)
     return _joined(parts, axis_of(axis, ndim), ndim, found_dtype(parts) if dtype is None else wanted(dtype))
 
@@ -233,7 +273,10 @@ class Joiner:
 @inline
 def _in_a_row(*parts: Value) -> Value:
     if (dtype := from_type(_weak_result, parts)) is None:
-        parts = each(lambda part: np.arange(part.start or 0, part.stop, part.step or 1) if isinstance(part, slice) else part, parts)
+        parts = each(
+            lambda part: np.arange(part.start or 0, part.stop, part.step or 1) if isinstance(part, slice) else part,
+            parts,
+        )
         for part in parts:
             if isinstance(part, np.ndarray | np.generic) and part.dtype.itemsize < 8:
                 leave("joins Python's numbers with narrow arrays by np.r_. Use np.concatenate")
@@ -343,7 +386,9 @@ def pad(array: Value, pad_width: Value, mode: Static = "constant", *, constant_v
         leave("pads by a negative width, or with several values")
     if mode != "constant":
         return _padded(array, pairs, mode, 0)
-    made = np.full(each(lambda pair, length: pair[0] + length + pair[1], pairs, array.shape), constant_values, array.dtype)
+    made = np.full(
+        each(lambda pair, length: pair[0] + length + pair[1], pairs, array.shape), constant_values, array.dtype
+    )
     made[each(lambda pair, length: slice(pair[0], pair[0] + length), pairs, array.shape)] = array
     return made
 
@@ -354,7 +399,9 @@ def _padded(a: Value, pairs: Value, mode: Static, axis: Static) -> Value:
     if mode not in ("edge", "wrap") or not (length := a.shape[axis]):
         leave("pads in a mode that is not compiled")
     chosen = np.arange(-pairs[axis][0], length + pairs[axis][1])
-    return _padded(a[along(a, axis, chosen % length if mode == "wrap" else chosen.clip(0, length - 1))], pairs, mode, axis + 1)
+    return _padded(
+        a[along(a, axis, chosen % length if mode == "wrap" else chosen.clip(0, length - 1))], pairs, mode, axis + 1
+    )
 
 
 @array_function(np.array_split)

@@ -7,11 +7,33 @@ import numpy as np
 from worldwright.compiler.library.lists import stable_order
 from worldwright.compiler.library.numbers import NUMBERS, as_index
 from worldwright.compiler.library.numpy import native
-from worldwright.compiler.library.numpy.arrays import BOOL, FLOAT, INT, axis_of, blank, dense, method, view, walk, walk_two, without
+from worldwright.compiler.library.numpy.arrays import (
+    BOOL,
+    FLOAT,
+    INT,
+    axis_of,
+    blank,
+    dense,
+    method,
+    view,
+    walk_two,
+    without,
+)
 from worldwright.compiler.library.numpy.conversion import array_function, as_array, assign
-from worldwright.compiler.library.numpy.elementwise import finished, mapped, operand
+from worldwright.compiler.library.numpy.elementwise import mapped, operand
 from worldwright.compiler.library.numpy.reductions import fractional, lanes
-from worldwright.compiler.models import *
+from worldwright.compiler.models import (
+    REPLACEMENTS,
+    Static,
+    Value,
+    address,
+    call_c,
+    cast,
+    copy_bytes,
+    fold,
+    leave,
+    replaces,
+)
 
 TRUSTED_BY_COMPILER = WRAPS_INTEGERS = TAKES_ARRAY_LIKES = True
 
@@ -126,7 +148,13 @@ def intersect1d(ar1: Value, ar2: Value) -> Value:
 
 @array_function(np.bincount)
 def bincount(x: Value, weights: Value = None, minlength: Value = 0) -> Value:
-    if x.ndim != 1 or x.dtype.kind == "f" or x.min(initial=0) < 0 or minlength < 0 or (weights is not None and not len(x)):
+    if (
+        x.ndim != 1
+        or x.dtype.kind == "f"
+        or x.min(initial=0) < 0
+        or minlength < 0
+        or (weights is not None and not len(x))
+    ):
         leave("counts something that is not a list of whole numbers from 0")
     made = np.zeros(max(int(x.max()) + 1 if len(x) else 0, as_index(minlength)), INT if weights is None else FLOAT)
     np.add.at(made, x.astype(INT), 1 if weights is None else as_array(weights, FLOAT))
@@ -175,7 +203,11 @@ def quantile(a: Value, q: Value, axis: Static = None) -> Value:
         return lanes(a, axis, fractional(a), False, lambda line, _: _quantile(line, q))
     if isinstance(q, int) or a.dtype == np.float32:
         leave("takes quantiles whose dtype is not compiled")
-    return quantile(a, float(q), axis) if isinstance(q, NUMBERS) else np.array([quantile(a, float(one), axis) for one in q])
+    return (
+        quantile(a, float(q), axis)
+        if isinstance(q, NUMBERS)
+        else np.array([quantile(a, float(one), axis) for one in q])
+    )
 
 
 @array_function(np.percentile)
