@@ -408,7 +408,8 @@ def used_twice(n):
 )
 def test_what_cannot_be_done_leaves_and_names_its_line(function, reason):
     (left,) = compiled_runs(function, [(3,)])
-    assert isinstance(left, Left) and reason in left.why.reason
+    assert isinstance(left, Left)
+    assert reason in left.why.reason
     assert left.why.place.file == __file__
 
 
@@ -432,29 +433,69 @@ class Writer:
 
     def integer(self, depth):
         return self.pick(
-            depth, "a b 0 1 2 7 -3 len(xs) len(s)", "({i} + {i})", "({i} - {i})", "({i} * {i} % 97)", "({i} // ({i} or 2))",
-            "({i} % ({i} or -5))", "({i} & {i})", "({i} if {c} else {i})", "round({n} % 50)", "max({i}, {i})", "int({c})",
-            "sum(v for v in s if {c})", "int(m.argmax())",
-        )  # fmt: skip
+            depth,
+            "a b 0 1 2 7 -3 len(xs) len(s)",
+            "({i} + {i})",
+            "({i} - {i})",
+            "({i} * {i} % 97)",
+            "({i} // ({i} or 2))",
+            "({i} % ({i} or -5))",
+            "({i} & {i})",
+            "({i} if {c} else {i})",
+            "round({n} % 50)",
+            "max({i}, {i})",
+            "int({c})",
+            "sum(v for v in s if {c})",
+            "int(m.argmax())",
+        )
 
     def number(self, depth):
         return self.pick(
-            depth, "a x y 0.5 -2.25 3", "({n} + {n})", "({n} * {n} % 11.5)", "({n} / ({n} or 4))", "({n} // 1.5)", "min({n}, {n})",
-            "abs({n})", "{i}", "({n} if {c} else {n})", "d.get({i}, {n})", "(xs or [0])[{i} % (len(xs) or 1)]", "m[{i} % 4]",
-            "sum({l})", "m.sum()", "np.float32({n})",
-        )  # fmt: skip
+            depth,
+            "a x y 0.5 -2.25 3",
+            "({n} + {n})",
+            "({n} * {n} % 11.5)",
+            "({n} / ({n} or 4))",
+            "({n} // 1.5)",
+            "min({n}, {n})",
+            "abs({n})",
+            "{i}",
+            "({n} if {c} else {n})",
+            "d.get({i}, {n})",
+            "(xs or [0])[{i} % (len(xs) or 1)]",
+            "m[{i} % 4]",
+            "sum({l})",
+            "m.sum()",
+            "np.float32({n})",
+        )
 
     def condition(self, depth):
         return self.pick(
-            depth, "True a>b xs==[] x<y", "({n} < {n})", "({n} == {n})", "({i} <= {i} < {i})", "({c} and {c})", "({c} or not {c})",
-            "({i} in s)", "({i} in d)", "({n} in xs)", "(({i}, {n}) < ({i}, {n}))",
-        )  # fmt: skip
+            depth,
+            "True a>b xs==[] x<y",
+            "({n} < {n})",
+            "({n} == {n})",
+            "({i} <= {i} < {i})",
+            "({c} and {c})",
+            "({c} or not {c})",
+            "({i} in s)",
+            "({i} in d)",
+            "({n} in xs)",
+            "(({i}, {n}) < ({i}, {n}))",
+        )
 
     def items(self, depth):
         return self.pick(
-            depth, "xs list(s) list(d) xs[::-1]", "[{n}, {n}]", "{l}[{i}:{i}]", "({l} + {l})", "sorted({l})", "[v + {n} for v in {l}]",
-            "[v for v in {l} if v > {n}]", "list(d.values())",
-        )  # fmt: skip
+            depth,
+            "xs list(s) list(d) xs[::-1]",
+            "[{n}, {n}]",
+            "{l}[{i}:{i}]",
+            "({l} + {l})",
+            "sorted({l})",
+            "[v + {n} for v in {l}]",
+            "[v for v in {l} if v > {n}]",
+            "list(d.values())",
+        )
 
     def block(self, depth, in_loop=False):
         lines = []

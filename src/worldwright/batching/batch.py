@@ -7,7 +7,8 @@ from typing import Any
 
 from worldwright.batching._foreign import adopted
 from worldwright.batching.compiled.batch import CompiledBatch
-from worldwright.batching.hosted.batch import Compile, HostedBatch
+from worldwright.batching.hosted.batch import HostedBatch
+from worldwright.batching.hosted.choice import Compile
 from worldwright.batching.protocol import Batch
 from worldwright.core.errors import UsageError
 from worldwright.core.values import whole_number

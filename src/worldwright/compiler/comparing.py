@@ -10,6 +10,8 @@ import numpy as np
 from worldwright.compiler.kinds import SAME_NUMBERS, attributes_of, is_plain_class
 from worldwright.compiler.models import MODELS, Raw, Slots
 
+_SAME = SAME_NUMBERS | {np.str_: str, np.bytes_: bytes}
+
 
 def difference(wanted: Any, got: Any, tolerance: float, path: str = "") -> str | None:
     """The first difference, in words. Floats may differ by `tolerance`, relative to their size or to 1."""
@@ -19,20 +21,20 @@ def difference(wanted: Any, got: Any, tolerance: float, path: str = "") -> str |
         if a is b or (id(a), id(b)) in seen:
             continue
         seen[id(a), id(b)] = a, b  # kept alive, so that their ids are not reused
-        same_class = _class_of(a) is _class_of(b)
+        same_class, name = _class_of(a) is _class_of(b), path.lstrip(".") or "the value"
         first, second = (_parts(a), _parts(b)) if same_class else (None, None)
         if first is None or second is None:
             if not (same_class and _equal(a, b, tolerance)):
-                return f"{path.lstrip('.') or 'the value'} is {a!r:.200} in Python, and {b!r:.200} compiled"
+                return f"{name} is {a!r:.200} in Python, and {b!r:.200} compiled"
         elif first.keys() != second.keys():
-            return f"{path.lstrip('.') or 'the value'} has {list(first)!s:.200} in Python, and {list(second)!s:.200} compiled"
+            return f"{name} has {list(first)!s:.200} in Python, and {list(second)!s:.200} compiled"
         else:
-            stack += reversed([(path + name, part, second[name]) for name, part in first.items()])
+            stack += reversed([(path + step, part, second[step]) for step, part in first.items()])
     return None
 
 
 def _class_of(value: Any) -> type:
-    return SAME_NUMBERS.get(cls := type(value)) or {np.str_: str, np.bytes_: bytes}.get(cls, cls)
+    return _SAME.get(type(value), type(value))
 
 
 def _parts(value: Any) -> dict[str, Any] | None:

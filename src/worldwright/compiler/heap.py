@@ -15,7 +15,16 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from worldwright.compiler import layout
-from worldwright.compiler.kinds import EXTRAS, IDENTITY, BoundMethod, Closure, Kinds, attributes_of, fields_in
+from worldwright.compiler.kinds import (
+    EXTRAS,
+    IDENTITY,
+    BoundMethod,
+    Closure,
+    Kinds,
+    attributes_of,
+    fields_in,
+    is_scalar_subclass,
+)
 from worldwright.compiler.models import EMPTY, Raw, Slots
 from worldwright.compiler.types import Form, Kind
 
@@ -97,14 +106,14 @@ class Heap:
         packer = Packer(self, self.size, constant=True)
         tag, pointer = packer.value(obj)
         self.constants |= packer.memo
-        self.originals |= {pointer: part for pointer, part in packer.memo.values()}
+        self.originals |= dict(packer.memo.values())
         self._append(packer)
         if type(obj) is not str and packer.mutable:
             self._roots.append((obj, tag, pointer))
         return pointer - 1
 
     def add_table(self, cls: type, name: str, value: Any, aliased: bool) -> None:
-        """Share an attribute's value, if it is large and holds only data. `aliased`: its parts are held elsewhere too."""
+        """Share a value, if it is large and holds only data. It is `aliased` if its parts are held elsewhere too."""
         trial = Packer(self)
         trial.value(value)
         if trial.handles or trial.has_objects or 8 * len(trial.words) < SMALLEST_TABLE:
@@ -293,9 +302,9 @@ class Unpacker:
             return self._image.handles[payload] if kind.form is Form.OPAQUE else kind.value if tag else payload or EMPTY
         if payload in self._memo:
             return self._memo[payload]
-        if payload & 1 and type(original := self._heap.originals.get(payload, Slots([]))) is not Slots:
-            if kind.form is not Form.STRING:
-                return _bytes_of(original) if type(original) is Raw else original
+        original = self._heap.originals.get(payload) if payload & 1 and kind.form is not Form.STRING else None
+        if original is not None and type(original) is not Slots:
+            return _bytes_of(original) if type(original) is Raw else original
         words, start = self._heap.words if payload & 1 else self._image.words, payload // 8 + 2
         size, flags = words[start - 2 : start].tolist()
         if flags & layout.RAW:
@@ -361,11 +370,8 @@ def _record(kind: Kind, fields: list[Any]) -> Any:
         return _function(kind.value, fields)
     if issubclass(kind.python, tuple):
         return tuple.__new__(kind.python, fields)
-    return (
-        kind.python(fields[0])
-        if kind.methods is kind.python and issubclass(kind.python, int | float | str)
-        else kind.methods.unpack(*fields)
-    )  # type: ignore[attr-defined]
+    model: Any = kind.methods
+    return model(*fields) if is_scalar_subclass(model) else model.unpack(*fields)
 
 
 def _function(definition: Any, fields: list[Any]) -> Any:

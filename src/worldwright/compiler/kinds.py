@@ -17,7 +17,8 @@ from worldwright.compiler.types import POINTERS, Atom, Const, Contents, Form, Ki
 
 NUMBERS = (bool, int, float, np.bool_, np.int8, np.int16, np.int32, np.int64, np.uint8, np.uint16, np.uint32, np.uint64)
 NUMBERS += (np.float32, np.float64)  # type: ignore[assignment]
-SAME_NUMBERS = {np.longlong: np.int64, np.ulonglong: np.uint64, np.intc: np.int32} | {cls: cls for cls in NUMBERS}
+SAME_NUMBERS: dict[type, type] = {np.longlong: np.int64}
+SAME_NUMBERS |= {np.ulonglong: np.uint64, np.intc: np.int32} | {cls: cls for cls in NUMBERS}
 LONGEST_FLAT_TUPLE, LONGEST_FLAT_CONSTANT = 12, 63
 EXTRAS = "(extras)"  # an object's slot for a dict of the attributes that no compiled code names
 IDENTITY = "(identity)"  # its slot for its hash, where its class defines none
@@ -73,13 +74,13 @@ def attributes_of(obj: Any) -> Iterator[tuple[str, Any]]:
         yield from ((name, value) for name, value in vars(obj).items() if not name.startswith("_"))
         return
     yield from getattr(obj, "__dict__", {}).items()
-    for name, member in _slot_members(type(obj)):
+    for name, member in _slot_members(obj.__class__):
         if hasattr(obj, name):
             yield name, member.__get__(obj)
 
 
 @functools.lru_cache(maxsize=1024)
-def _slot_members(cls: type) -> list[tuple[str, Any]]:
+def _slot_members(cls: Any) -> list[tuple[str, Any]]:
     return [item for base in cls.__mro__ for item in vars(base).items() if type(item[1]) is types.MemberDescriptorType]
 
 
@@ -135,7 +136,7 @@ class Kinds:
         self._by_class: dict[type, Kind] = {}
         self.definitions: dict[Any, Definition] = {}
         self.unset = self._kind("unset", Form.UNSET, object)
-        self.numbers = {cls: self._kind(cls, Form.NUMBER, cls, MODELS[int]) for cls in NUMBERS}
+        self.numbers: dict[type, Kind] = {cls: self._kind(cls, Form.NUMBER, cls, MODELS[int]) for cls in NUMBERS}
         self.string, self.block = self._kind(str, Form.STRING, str), self._kind(Block, Form.BLOCK, Block)
         self.tuple = self._kind(tuple, Form.RECORD, tuple)
         self._by_class |= {cls: self.numbers[same] for cls, same in SAME_NUMBERS.items() if cls is not int}
@@ -147,7 +148,7 @@ class Kinds:
             Slots: self.block,
         }
 
-    def _kind(self, key: Hashable, form: Form, python: type, methods: type | None = None, value: Any = None) -> Kind:
+    def _kind(self, key: Any, form: Form, python: type, methods: type | None = None, value: Any = None) -> Kind:
         if key not in self._by_key:
             tag = 2 * len(self.by_tag) + (form in POINTERS)
             self.by_tag[tag] = self._by_key[key] = Kind(tag, form, python, methods or MODELS.get(python, python), value)

@@ -25,7 +25,7 @@ MOST_ALLOCATIONS = 4096  # in a row, with no check of the nursery's limit betwee
 
 def module_text(solver: Solver, entry: Instance, offsets: Sequence[int]) -> str:
     """The program, whose function `entry` takes a context and the instance's integers. `offsets` are the statics'."""
-    order, names, by_text, parts = entry.reachable(), {}, dict[str, str](), []
+    order, names, by_text, parts = entry.reachable(), dict[int, str](), dict[str, str](), []
     position = {instance: i for i, instance in enumerate(order)}
     recursive = {callee for each in order for callee in each.callees if position[callee] >= position[each]}
     names |= {instance.number: f"@guarded{instance.number}" for instance in recursive}

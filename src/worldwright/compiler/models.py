@@ -175,7 +175,7 @@ class Container:
 
     @classmethod
     def blank(cls) -> Any:
-        """An instance for `unpack` to fill. It exists first, so that it can contain itself. If None, `unpack` makes it."""
+        """An instance for `unpack` to fill, so that it can contain itself. If None, `unpack` makes it."""
         return cls.python()
 
     @staticmethod
@@ -368,7 +368,8 @@ def fold(function: Any, *arguments: Any) -> Any:
 def from_type(function: Any, value: Any, *arguments: Any) -> Any:
     """As `fold`, but `function` is given an outline of `value`'s type: a tuple with an entry for each alternative.
 
-    An entry is ("fields", outline, ...) for a tuple of known length, ("items", outline) for another sequence, or a class.
+    An entry is ("fields", outline, ...) for a tuple of known length, ("items", outline) for another sequence,
+    or a class.
     """
     _intrinsic()
 

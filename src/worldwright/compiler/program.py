@@ -31,7 +31,7 @@ GLOBAL_GENERATORS = ("python_random", "numpy_random")
 
 
 class Root:
-    """The root of a row's heap: what the caller keeps there, and the row's own copies of what Python has only one of."""
+    """The root of a row's heap: what the caller keeps there, and the row's own copies of Python's generators."""
 
     def __init__(self, seed: int = 0, generators: Iterable[str] = GLOBAL_GENERATORS, **attributes: Any) -> None:
         self.identities, self.entropy = 0, seed % 2**62
@@ -44,18 +44,15 @@ class Root:
     @contextlib.contextmanager
     def active(self) -> Iterator[None]:
         """Let Python's global generators, and the seeds of unseeded ones, be this row's."""
-        ways = [
-            (self.python_random, random, "getstate", "setstate"),
-            (self.numpy_random, np.random, "get_state", "set_state"),
-        ]
         with contextlib.ExitStack() as undo:
-            for own, module, get, put in ways:
+            for own, module, get, put in (
+                (self.python_random, random, "getstate", "setstate"),
+                (self.numpy_random, np.random, "get_state", "set_state"),
+            ):
                 if own is not None:
                     undo.callback(getattr(module, put), getattr(module, get)())
-                    getattr(module, put)(getattr(own, get)())
-                    undo.callback(
-                        lambda own=own, module=module, get=get, put=put: getattr(own, put)(getattr(module, get)())
-                    )  # type: ignore[misc]
+                    undo.callback(_hand_over, getattr(module, get), getattr(own, put))
+                    _hand_over(getattr(own, get), getattr(module, put))
             seeds: Any = np.random.bit_generator
             undo.callback(setattr, seeds, "randbits", seeds.randbits)
             seeds.randbits = self._fresh_entropy
@@ -64,6 +61,10 @@ class Root:
     def _fresh_entropy(self, bits: int) -> int:
         self.entropy = (self.entropy * 6364136223846793005 + 1442695040888963407) % 2**62
         return self.entropy
+
+
+def _hand_over(get: Callable[[], Any], put: Callable[[Any], None]) -> None:
+    put(get())
 
 
 class Program:

@@ -3,6 +3,7 @@
 If each question has the same answer there, the machine code is the same, so it can come from the cache.
 """
 
+import builtins
 import functools
 import hashlib
 import importlib.util
@@ -39,7 +40,7 @@ def variable(function: types.FunctionType, name: str) -> Any:
             return function.__closure__[free.index(name)].cell_contents  # type: ignore[index]
         except ValueError:
             return MISSING
-    return function.__globals__.get(name, function.__builtins__.get(name, MISSING))  # type: ignore[attr-defined]
+    return function.__globals__.get(name, getattr(builtins, name, MISSING))
 
 
 def default(function: types.FunctionType, name: str) -> Any:
@@ -108,7 +109,7 @@ class Reads:
     def changed(self) -> str | None:
         """The name of a global or a class attribute that now has another value than was compiled in."""
         for question, arguments, answer in self._bindings:
-            if (now := question(*arguments)) is not answer and not _same_literal(now, answer):
+            if not _is_same(question(*arguments), answer):
                 return str(arguments[1])
         return None
 
@@ -119,9 +120,9 @@ class Reads:
         mark = self._fingerprint(answer)
         self.know(answer)
         is_data = not (callable(answer) or isinstance(answer, types.ModuleType) or hasattr(answer, "__get__"))
-        if question in _BINDINGS and is_data and answer is not MISSING and not _is_ours(arguments[0]):
-            if (again := self._questions[question](*arguments)) is answer or _same_literal(again, answer):
-                self._bindings.append((self._questions[question], arguments, answer))
+        watched = question in _BINDINGS and is_data and answer is not MISSING and not _is_ours(arguments[0])
+        if watched and _is_same(self._questions[question](*arguments), answer):
+            self._bindings.append((self._questions[question], arguments, answer))
         return answer, mark
 
     def _fingerprint(self, answer: Any) -> Any:
@@ -176,10 +177,12 @@ class Reads:
             case ["known", number]:
                 return self._objects[number]
             case ["named", module, path]:
-                return functools.reduce(
-                    lambda obj, part: getattr(obj, part, None), path.split("."), sys.modules[module]
-                )
+                return functools.reduce(_part, path.split("."), sys.modules[module])
         return name
+
+
+def _part(obj: Any, name: str) -> Any:
+    return getattr(obj, name, None)
 
 
 def _key(obj: Any) -> Any:
@@ -192,8 +195,8 @@ def _home(obj: Any) -> tuple[str, str]:
     return str(getattr(obj, "__module__", "")), str(getattr(obj, "__qualname__", ""))
 
 
-def _same_literal(a: Any, b: Any) -> bool:
-    return type(a) is type(b) and isinstance(a, int | float | str | np.generic) and bool(a == b)
+def _is_same(a: Any, b: Any) -> bool:
+    return a is b or (type(a) is type(b) and isinstance(a, int | float | str | np.generic) and bool(a == b))
 
 
 def _is_ours(obj: Any) -> bool:

@@ -4,6 +4,8 @@ A row's snapshot is its image at the last full collection. The actions since the
 step can be made again, which is how a step that left half done is handed to the interpreter.
 """
 
+from collections.abc import Iterator
+
 from worldwright.compiler import layout
 from worldwright.compiler.models import Symbol, call_c, copy_bytes, fetch_add, inline, load, store
 
@@ -117,7 +119,7 @@ def _moved(block: int, top: int) -> tuple[int, int]:
     return top, top + size
 
 
-def _pointers(block: int) -> object:
+def _pointers(block: int) -> Iterator[int]:
     """The addresses of a block's payloads that are pointers."""
     if not load(int, block, 8) & layout.RAW:
         for slot in range(block + layout.HEADER, block + layout.HEADER + load(int, block, 0), layout.SLOT):

@@ -40,7 +40,7 @@ class Definition:
         )
         self.positional = [p.arg for p in (*arguments.posonlyargs, *arguments.args)]
         self.keyword_only = [p.arg for p in arguments.kwonlyargs]
-        self.rest, self.keywords = (p and p.arg for p in (arguments.vararg, arguments.kwarg))
+        self.rest, self.keywords = (p.arg if p else "" for p in (arguments.vararg, arguments.kwarg))
         self.parameters = [*self.positional, *self.keyword_only, *filter(None, [self.rest, self.keywords])]
         self.with_default = self.positional[len(self.positional) - len(arguments.defaults) :]
         self.with_default += [p.arg for p, x in zip(arguments.kwonlyargs, arguments.kw_defaults, strict=True) if x]

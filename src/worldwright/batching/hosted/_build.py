@@ -83,7 +83,7 @@ class Task:
         if mode == driver.MOVE:
             return Outcome(shard.try_moves(np.array([argument]), actions[0]), {}, False)
         arrays = shard.step(actions, self.info_absent)
-        ended = arrays[-1 - bool(self.spec.groups)][:, 1:3].any(1)
+        ended = np.array([arrays[-1 - bool(self.spec.groups)][0, 1:3].any()])
         return Outcome(arrays, shard.episode_infos(ended)[0], bool(ended[0]))
 
     def written(self, outputs: Outputs, record: np.ndarray) -> list[np.ndarray]:
@@ -134,7 +134,7 @@ class Build:
                 self._sharing.apply(self.program.heap)
                 if not (left := self._check()):
                     return
-            raise left
+            raise left or Declined(None, "keeps meeting new types")
         except Unfit as error:
             raise Declined(None, str(error)) from None
 

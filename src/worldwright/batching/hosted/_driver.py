@@ -47,7 +47,7 @@ _NAN = float("nan")
 
 
 def outline(space: Any, sizes: list[int], is_action: bool) -> tuple[Any, ...]:
-    """A space as nested constants. Each leaf is given its number, or for an action its offset; `sizes` collects theirs."""
+    """A space as nested constants. A leaf gets its number, or an action's its offset. `sizes` collects theirs."""
     if isinstance(space, Mapping):
         return "dict", tuple((key, outline(space[key], sizes, is_action)) for key in sorted(space.keys()))
     if isinstance(space, spaces.Tuple):
@@ -65,7 +65,7 @@ def _takes(method: Value, parameter: Static) -> bool:
 
 def advance(observation: Static, action: Static, outputs: int, row: int, record: int) -> None:
     mode, parts, seed = load(int, record, 8 * MODE), root().row, load(int, record, 8 * ARGUMENT)
-    if mode == STEP or mode == MOVE:
+    if mode in (STEP, MOVE):
         chosen = _action(action, record)
         if mode == MOVE:
             return _move(observation, outputs, row, parts.positions, seed, chosen)

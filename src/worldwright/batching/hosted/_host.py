@@ -7,10 +7,10 @@ from typing import Any
 
 import numpy as np
 
-from worldwright.batching.hosted._choice import Compile, compiled
 from worldwright.batching.hosted._shard import Probe, probe
 from worldwright.batching.hosted._snapshots import ROOT
 from worldwright.batching.hosted._workers import Local, Worker
+from worldwright.batching.hosted.choice import Compile, compiled
 from worldwright.core.errors import UsageError
 from worldwright.core.stateful import authored
 from worldwright.native.cores import usable_cores

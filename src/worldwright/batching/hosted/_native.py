@@ -87,9 +87,10 @@ class NativeShard:
     def _reseeded(self, row: int, root: Any, seed: int) -> Any:
         """A lone row goes on from where Python's own generators stand, so it behaves as the class does alone."""
         made = Root(seed, self._build.uses, row=root.row)
-        if self._count == 1:
-            made.python_random and made.python_random.setstate(random.getstate())
-            made.numpy_random and made.numpy_random.set_state(np.random.get_state())
+        if self._count == 1 and made.python_random:
+            made.python_random.setstate(random.getstate())
+        if self._count == 1 and made.numpy_random:
+            made.numpy_random.set_state(np.random.get_state())
         return made
 
     def step(self, actions: list[np.ndarray], info_absent: dict[str, float]) -> list[np.ndarray]:
@@ -275,10 +276,12 @@ class NativeShard:
         reference, found = self._unpacked(image), None
         rows.load(spare, image)
         for count, record in enumerate(records):
-            if self._differs(reference, record):
-                # Rounding may have added up, so the step is tried once more from the very same state.
-                if found := self._differs(reference := self._unpacked(rows.replayed(image, records[:count])), record):
-                    break
+            if not self._differs(reference, record):
+                continue
+            # Rounding may have added up, so the step is tried once more from the very same state.
+            reference = self._unpacked(rows.replayed(image, records[:count]))
+            if found := self._differs(reference, record):
+                break
         else:
             found = difference(reference.row.env, self._unpacked(rows.image(spare)).row.env, 1e-4, "self")
         if found:

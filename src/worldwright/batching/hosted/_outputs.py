@@ -44,7 +44,8 @@ class _Sums:
 
     def drain(self, flags: dict[str, bool], names: list[str]) -> Tally:
         self._gather(len(names))
-        sums, counts = (dict(zip(names, x.tolist(), strict=True)) for x in (self._sums, self._counts))
+        sums = dict(zip(names, self._sums.tolist(), strict=True))
+        counts = dict(zip(names, self._counts.tolist(), strict=True))
         tally = Tally(self.periods, sums, counts, flags)
         self.periods, self._sums, self._counts = 0, 0 * self._sums, 0 * self._counts
         return tally
@@ -130,7 +131,7 @@ class Outputs:
             self._by_episode.periods += len(ended)
             self._by_episode.add(self.last[ended]) if len(ended) else None
         else:
-            self._by_episode.periods += np.count_nonzero(numbers[:count, 1:3])
+            self._by_episode.periods += int(np.count_nonzero(numbers[:count, 1:3]))
 
     def _flags(self) -> dict[str, bool]:
         """Whether each name that has been read is a flag, by the rule of `is_flag`."""

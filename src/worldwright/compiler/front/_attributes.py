@@ -132,9 +132,9 @@ class Attributes(Numbers):
         cached = isinstance(found, functools.cached_property)
         if hasattr(type(found), "__set__"):
             return self.bound(found, value)
-        if atom.const and not cached and (found is MISSING or name in getattr(atom.const.value, "__dict__", ())):
-            if (own := self.ask("attribute", atom.const.value, name)) is not MISSING:
-                return self.constant(own)
+        is_own = atom.const and (found is MISSING or name in getattr(atom.const.value, "__dict__", ()))
+        if atom.const and is_own and (own := self.ask("attribute", atom.const.value, name)) is not MISSING:
+            return self.constant(own)
         type_ = kind.attributes[name].read(self.instance)
         if not type_ and hasattr(type(found), "__get__") and not cached:  # a row that shadows it is not taken in
             return self.bound(found, value)

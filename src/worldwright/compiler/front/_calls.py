@@ -3,6 +3,7 @@
 import dataclasses
 import enum
 import functools
+import inspect
 import types
 from collections.abc import Callable, Hashable
 from typing import Any
@@ -120,9 +121,9 @@ class Calls(Attributes):
             return self._construct(function, arguments, keywords)
         if isinstance(function, functools._lru_cache_wrapper):
             return self.call_function(self.ask("attribute", function, "__wrapped__"), arguments, keywords)
-        if isinstance(function, types.MethodDescriptorType | types.WrapperDescriptorType) and arguments:
-            if all(atom.kind.python is function.__objclass__ for atom in arguments[0].type):
-                return self.call(self.attribute(arguments[0], function.__name__), arguments[1:], keywords)
+        is_method = isinstance(function, types.MethodDescriptorType | types.WrapperDescriptorType) and arguments
+        if is_method and all(atom.kind.python is function.__objclass__ for atom in arguments[0].type):
+            return self.call(self.attribute(arguments[0], function.__name__), arguments[1:], keywords)
         if (model := MODELS.get(type(function))) and "__call__" in vars(model):
             return self.call_function(vars(model)["__call__"], [self.constant(function), *arguments], keywords)
         return self._refuse(function)
@@ -148,13 +149,13 @@ class Calls(Attributes):
         if issubclass(cls, tuple) and hasattr(cls, "_fields") and maker.__func__.__code__.co_filename == "<string>":
             names = self.ask("attribute", cls, "_fields")
             given = dict(zip(names, arguments, strict=False)) | keywords
-            if len(given) != len(arguments) + len(keywords) or not {*given, *cls._field_defaults} == set(names):  # type: ignore[attr-defined]
+            if len(given) != len(arguments) + len(keywords) or {*given, *cls._field_defaults} != set(names):
                 self.leave(f"calls {cls.__name__} with the wrong arguments")
             function = self.ask("attribute", maker, "__func__")
             fields = [given.get(name) or self.constant(self.ask("default", function, name)) for name in names]
             return self.record(self.kind("instance", cls), fields)
         usual = type(cls).__call__ is type.__call__ and isinstance(maker, types.BuiltinFunctionType)
-        if not (usual and is_plain_class(cls)) or getattr(cls, "__abstractmethods__", ()) or hasattr(cls, "__del__"):
+        if not (usual and is_plain_class(cls)) or inspect.isabstract(cls) or hasattr(cls, "__del__"):
             self._refuse(cls)
         made = self.new(self.kind("instance", cls))
         if (initialiser := self.member(made.atom.kind, "__init__")) is not MISSING:
@@ -258,9 +259,8 @@ class Calls(Attributes):
         twice = by_name & values.keys() & keywords.keys()
         if (len(arguments) > len(names) and not definition.rest) or (extra and not definition.keywords) or twice:
             what = f"`{next(iter(extra))}`" if extra else "these arguments"
-            self.leave(
-                f"calls {definition.name.strip('_')} with {what}, which {'is not compiled' if definition.is_library else 'it does not take'}"
-            )
+            why = "is not compiled" if definition.is_library else "it does not take"
+            self.leave(f"calls {definition.name.strip('_')} with {what}, which {why}")
         values |= {name: value for name, value in keywords.items() if name in by_name}
         if definition.rest:
             values[definition.rest] = rest or self.make_tuple(arguments[len(names) :])
@@ -273,14 +273,16 @@ class Calls(Attributes):
         return self._specialised(definition, given)
 
     def _specialised(self, definition: Definition, values: list[Val]) -> Val:
-        """The library's NumPy is written for one class of array at a time."""
+        """Split unions where the function asks for that, and always for NumPy's, which take one class of array."""
+        always = definition.marks.get("specialised")
         for at, value in enumerate(values):
             is_array = definition.is_numpy and any(atom.kind.python is np.ndarray for atom in value.type)
-            if len(value.type) > 1 and (is_array or definition.marks.get("specialised")):
-                return self.split(
-                    value, lambda one, at=at: self._specialised(definition, [*values[:at], one, *values[at + 1 :]])
-                )  # type: ignore[misc]
-        return self._invoke(definition, values)
+            if len(value.type) > 1 and (always or is_array):
+                before, after = values[:at], values[at + 1 :]
+                break
+        else:
+            return self._invoke(definition, values)
+        return self.split(value, lambda one: self._specialised(definition, [*before, one, *after]))
 
     def _invoke(self, definition: Definition, values: list[Val]) -> Val:
         if definition.is_generator:

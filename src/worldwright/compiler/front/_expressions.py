@@ -15,14 +15,16 @@ from worldwright.compiler.reads import MISSING
 from worldwright.compiler.source import assigned, constant_set, is_library, names_used
 from worldwright.compiler.types import Form
 
-OPERATORS: dict[type, Callable[..., Any]] = {
+OPERATORS: dict[type, Any] = {
     **{ast.Add: operator.add, ast.Sub: operator.sub, ast.Mult: operator.mul, ast.Div: operator.truediv},
     **{ast.FloorDiv: operator.floordiv, ast.Mod: operator.mod, ast.Pow: operator.pow, ast.MatMult: operator.matmul},
     **{ast.LShift: operator.lshift, ast.RShift: operator.rshift},
     **{ast.BitAnd: operator.and_, ast.BitOr: operator.or_, ast.BitXor: operator.xor},
     **{ast.Eq: operator.eq, ast.NotEq: operator.ne, ast.Lt: operator.lt, ast.LtE: operator.le},
     **{ast.Gt: operator.gt, ast.GtE: operator.ge},
-    **{ast.USub: operator.neg, ast.UAdd: operator.pos, ast.Invert: operator.invert},
+    ast.USub: operator.neg,
+    ast.UAdd: operator.pos,
+    ast.Invert: operator.invert,
 }
 _MOST_OPTIONAL_KEYWORDS = 2
 _TYPE_TESTS = ("isinstance", "type", "callable", "hasattr", "defines", "is_fixed")
@@ -445,7 +447,7 @@ class Expressions(Operators):
         self.land(has)
         self.attempt(lambda: side({names[0]: self.within(names[0], self.item, mapping, key)}))
         self.land(lacks)
-        self.attempt(*((side, {}) if optional else (self.leave, "passes ** of a dict whose keys vary")))
+        self.attempt(lambda: side({}) if optional else self.leave("passes ** of a dict whose keys vary"))
         return self.landed(done)
 
     def _Yield(self, node: ast.Yield) -> Val:

@@ -1,4 +1,4 @@
-"""The function whose syntax is being walked, its exceptions, and what each stage of the front end asks of later ones."""
+"""The function whose syntax is being walked, its exceptions, and what the front end's stages ask of later ones."""
 
 import abc
 import ast

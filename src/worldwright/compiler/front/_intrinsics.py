@@ -1,4 +1,4 @@
-"""The functions that are compiled by the front end itself: the library's intrinsics, and Python's questions about types."""
+"""What the front end compiles itself: the library's intrinsics, and Python's questions about types."""
 
 import functools
 import operator
@@ -142,7 +142,7 @@ def _labels(key: Val) -> tuple[str, ...]:
 @compiles(models.read_keyed)
 def _read_keyed(front: Front, owner: Val, key: Val, block: Val, index: Val) -> Val:
     contents = owner.atom.detail
-    names = [("value", label) for label in _labels(key)] or [
+    names: list[Any] = [("value", label) for label in _labels(key)] or [
         x for x in contents.names(front.instance) if type(x) is tuple
     ]
     type_ = join_all([contents[name].read(front.instance) for name in [*names, "unlabelled"]])
@@ -151,7 +151,8 @@ def _read_keyed(front: Front, owner: Val, key: Val, block: Val, index: Val) -> V
 
 @compiles(models.write_keyed)
 def _write_keyed(front: Front, owner: Val, key: Val, block: Val, index: Val, value: Val) -> Val:
-    for name in [("value", label) for label in _labels(key)] or ["unlabelled"]:
+    names: list[Any] = [("value", label) for label in _labels(key)]
+    for name in names or ["unlabelled"]:
         owner.atom.detail[name].grow(widen(value.type))
     front.store(front.reg(block), _integer(front, index), value)
     return front.constant(None)

@@ -50,7 +50,7 @@ class Numbers(Frames):
 
     def cast(self, cls: type, number: Val) -> Val:
         """Convert as NumPy does. It leaves where a float does not fit an integer, which C does not define."""
-        source, cls = number.atom.kind.python, SAME_NUMBERS[cls]  # type: ignore[index]
+        source, cls = number.atom.kind.python, SAME_NUMBERS[cls]
         if source is cls:
             return number
         if (known := self.known(number)) is not NOT_CONSTANT and (_is_float(cls) or not _is_float(source)):
@@ -109,7 +109,8 @@ class Numbers(Frames):
         if not _is_float(cls):
             return self._integers(name, cls, self.fitted(cls, a), self.fitted(cls, b))
         if cls is float and first is not float and second is not float:
-            self._exact(a), self._exact(b)
+            self._exact(a)
+            self._exact(b)
         a, b = self.cast(cls, a), self.cast(cls, b)
         if cls is float and name in ("truediv", "floordiv", "mod") and self.known(b) in (NOT_CONSTANT, 0):
             self.throw_if(self.emit(f"fcmp oeq double {self.reg(b)}, 0.0"), ZeroDivisionError)
@@ -129,7 +130,8 @@ class Numbers(Frames):
         if _is_float(first) or _is_float(second):
             cls: Any = _result_class(operator.add, first, second)
             if cls is float:
-                self._exact(a), self._exact(b)
+                self._exact(a)
+                self._exact(b)
             x, y = self.reg(self.cast(cls, a)), self.reg(self.cast(cls, b))
             return self.emit(f"fcmp {'une' if name == 'ne' else 'o' + name} double {x}, {y}")
         sign = "" if name in ("eq", "ne") else "u" if first is second is np.uint64 else "s"

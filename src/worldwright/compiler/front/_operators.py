@@ -15,7 +15,7 @@ from worldwright.compiler.front._calls import Calls
 from worldwright.compiler.front._memory import NOT_CONSTANT, UNFORESEEN
 from worldwright.compiler.front._numbers import Operator
 from worldwright.compiler.kinds import Generator
-from worldwright.compiler.reads import MISSING
+from worldwright.compiler.reads import MISSING, lookup
 from worldwright.compiler.types import MOST_STRINGS, Atom, Form, plain
 
 _MIRRORED = {"lt": "gt", "le": "ge", "gt": "lt", "ge": "le", "eq": "eq", "ne": "ne"}
@@ -44,18 +44,16 @@ class Operators(Calls):
         return self._dispatch(op, a, b, tries)
 
     def _dispatch(self, op: Operator, a: Val, b: Val, tries: list[tuple[Val, str, Val]]) -> Val:
-        for i, (receiver, name, other) in enumerate(tries):
-            if self.member(receiver.atom.kind, name) is not MISSING:
-                result = self.within(i, self.call_method, receiver, name, other)
-                if not any(atom.kind.value is NotImplemented for atom in result.type):
-                    return result
-                rest = tries[i + 1 :]
-                return self.split(
-                    result,
-                    lambda one, rest=rest: (
-                        self._dispatch(op, a, b, rest) if one.atom.kind.value is NotImplemented else one
-                    ),
-                )  # type: ignore[misc]
+        """Try each special method in turn, for as long as they give NotImplemented."""
+        while tries and self.member(tries[0][0].atom.kind, tries[0][1]) is MISSING:
+            tries = tries[1:]
+
+        def settled(result: Val) -> Val:
+            return self._dispatch(op, a, b, tries[1:]) if result.atom.kind.value is NotImplemented else result
+
+        if tries:
+            result = self.within(len(tries), self.call_method, *tries[0])
+            return self.split(result, settled) if any(x.kind.value is NotImplemented for x in result.type) else result
         if op is operator.ne:
             return self.negation(self.binary(operator.eq, a, b))
         alike = a.atom.kind is b.atom.kind and _are(enum.Enum, a)
@@ -151,7 +149,8 @@ class Operators(Calls):
         """Jump to one label or the other, by a value's truth."""
         if isinstance(condition := self.truth(value), bool):
             return self.jump(yes if condition else no)
-        for label, self.block in zip((yes, no), self.fork(condition), strict=True):
+        for label, block in zip((yes, no), self.fork(condition), strict=True):
+            self.block = block
             self.jump(label)
         return None
 
@@ -281,4 +280,5 @@ def _has_own_equality(atom: Atom) -> bool:
     """Whether its class has an `__eq__` that the library does not model."""
     kind = atom.kind
     known = kind.form in _LITERALS or kind.form is Form.OBJECT or "__eq__" in vars(kind.methods)
-    return not known and kind.python.__eq__ is not object.__eq__ and kind.methods.__eq__ is object.__eq__
+    own, modelled = lookup(kind.python, "__eq__"), lookup(kind.methods, "__eq__")
+    return not known and own is not object.__eq__ and modelled is object.__eq__

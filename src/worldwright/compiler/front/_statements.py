@@ -259,9 +259,7 @@ class Statements(Expressions):
             self.attempt(self.within, i, cleanup)
             self.jump(outer, value)
         status = self.land(raised)
-        self.attempt(
-            *((self.within, "raised", cleanup) if raises else (self.leave, "raises an exception within `with`"))
-        )
+        self.attempt(lambda: self.within("raised", cleanup) if raises else self.leave("raises an exception in `with`"))
         self.attempt(lambda: self.propagate(self.emit(f"trunc i64 {self.reg(status)} to i32")))
         self.land(done)
 

@@ -21,7 +21,7 @@ def generate(solver: Solver, instance: Instance) -> None:
 
 
 def _generate(front: Statements, instance: Instance) -> None:
-    instance.callees, instance.outside, arguments, parameters = [], [], [], []
+    instance.callees, instance.outside, arguments, parameters = [], [], [], list[str]()
     for type_ in instance.types:
         llvm_types = register_types(type_)
         arguments.append(Val(canonical(type_), names := tuple(front.name() for _ in llvm_types)))

@@ -128,7 +128,7 @@ def _fused(a: float, b: float, c: float) -> float:
 @replaces(math.hypot)
 @any_number
 def hypot(*coordinates: Value) -> float:
-    """The squares are summed in twice the precision, so that the root is rounded correctly, as Python's nearly always is."""
+    """The squares are summed in twice the precision, so that the root is rounded as Python's is."""
     high = low = 0.0
     for each in coordinates:
         x = float(each)
