@@ -15,6 +15,7 @@ from worldwright.compiler.models import Unsupported, address_of
 _HOLE = re.compile(r"<(function|static|size|catches) (\d+)>")
 _ALWAYS = """declare void @llvm.assume(i1)
 declare i64 @llvm.smax.i64(i64, i64)
+declare void @llvm.prefetch.p0(ptr, i32, i32, i32)
 declare ptr @llvm.stacksave.p0()
 declare void @llvm.memset.p0.i64(ptr, i8, i64, i1)
 declare void @llvm.memcpy.p0.p0.i64(ptr, ptr, i64, i1)

@@ -325,6 +325,11 @@ def tuple_of(block: Any, owner: Any) -> Any:
     _intrinsic()
 
 
+def prefetch(address: int) -> None:
+    """Begin to bring a line of memory into the cache."""
+    _intrinsic()
+
+
 def fetch_add(address: int, amount: int) -> int:
     """Add to a word atomically, and give what it held."""
     _intrinsic()

@@ -7,7 +7,7 @@ step can be made again, which is how a step that left half done is handed to the
 from collections.abc import Iterator
 
 from worldwright.compiler import layout
-from worldwright.compiler.models import Symbol, call_c, copy_bytes, fetch_add, inline, load, store
+from worldwright.compiler.models import Symbol, call_c, copy_bytes, fetch_add, inline, load, prefetch, store
 
 TRUSTED_BY_COMPILER = WRAPS_INTEGERS = True
 _ALLOCATE, _FREE = Symbol("c:malloc"), Symbol("c:free")
@@ -25,6 +25,7 @@ RUN, RUN_ONE, LOAD, COLLECT, RELEASE = range(5)  # commands
 PENDING, OUT_OF_MEMORY = -1, -2  # statuses
 LOG_STEPS = 128
 _CHUNK = 8
+_MOST_FETCHED = 12288  # bytes
 
 
 @inline
@@ -68,6 +69,7 @@ def _run(job: int, context: int, thread: int) -> int:
         start, stop = share * count // threads, (share + 1) * count // threads
         while (first := start + fetch_add(job + 8 * (COUNTERS + 16 * share), _CHUNK)) < stop:
             for number in range(first, first + _CHUNK if first + _CHUNK < stop else stop):
+                _fetch_ahead(job, number + 1)
                 if _get(statuses, number) == PENDING:
                     action = _get(job, ACTIONS) + number * _get(job, ACTION_BYTES)
                     _set(statuses, number, status := _advance(job, context, number, action))
@@ -75,6 +77,16 @@ def _run(job: int, context: int, thread: int) -> int:
                     if status & 65535 == _get(job, FATAL):  # an endless loop: let Python hear Ctrl-C soon
                         return failed
     return failed
+
+
+@inline
+def _fetch_ahead(job: int, number: int) -> None:
+    """A thousand rows do not fit in a core's cache, and following pointers would wait for each line in turn."""
+    row = _get(job, ROWS) + 8 * ROW_WORDS * number
+    region, top = _get(row, REGION), _get(row, TOP)
+    for at in range(region, top if top - region < _MOST_FETCHED else region + _MOST_FETCHED, 64):
+        prefetch(at)
+    prefetch(top)
 
 
 @inline
@@ -181,7 +193,7 @@ def _collect_all(job: int, context: int, row: int) -> int:
 
 def _load(context: int, row: int, image: int, size: int, garbage: int) -> int:
     """Make an image the row's state and its snapshot. The region gets room for a step that allocates `garbage`."""
-    region, soft = _get(row, REGION), 2 * size + 4096
+    region, soft = _get(row, REGION), size + size // 2 + 4096
     room = soft + 16384 + (garbage if garbage < 2**22 else 2**22)
     if room > _get(row, END) - region:
         call_c(_FREE, None, region)

@@ -247,6 +247,12 @@ def _store(front: Front, block: Val, offset: Val, number: Val) -> Val:
     return front.constant(None)
 
 
+@compiles(models.prefetch)
+def _prefetch(front: Front, address: Val) -> Val:
+    front.do(f"call void @llvm.prefetch.p0(ptr {front.pointer(_integer(front, address))}, i32 0, i32 3, i32 1)")
+    return front.constant(None)
+
+
 @compiles(models.fetch_add)
 def _fetch_add(front: Front, address: Val, amount: Val) -> Val:
     pointer = front.pointer(_integer(front, address))
