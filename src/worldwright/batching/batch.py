@@ -1,14 +1,13 @@
 """`ww.batch`: one way to run anything."""
 
 import contextlib
-import math
 from collections.abc import Iterator, Sequence
 from typing import Any
 
 from worldwright.batching._foreign import adopted
 from worldwright.batching.compiled.batch import CompiledBatch
 from worldwright.batching.hosted.batch import HostedBatch
-from worldwright.batching.hosted.choice import Compile
+from worldwright.batching.hosted.choice import ENDLESS, Compile, for_work
 from worldwright.batching.protocol import Batch
 from worldwright.core.errors import UsageError
 from worldwright.core.values import whole_number
@@ -39,18 +38,11 @@ def batch(
         compile: whether to run a stateful Python environment as machine code. With True, one that cannot be
             compiled is an error that names the line; with None it runs in Python.
     """
-    envs = _built(resolve(env), n, workers, devices, compile_option(compile, math.inf))
+    envs = _built(resolve(env), n, workers, devices, for_work(compile, ENDLESS))
     if lost := spec_of_batch(envs).lost:
         envs.close()
         raise UsageError(lost)
     return envs
-
-
-def compile_option(compile: Any, steps: float) -> Compile:
-    """What a user's `compile=` asks of a batch that will take about so many steps in all."""
-    if compile is not None and type(compile) is not bool:
-        raise UsageError(f"compile must be True, False or None, but is {compile!r:.50}.")
-    return float(steps) if compile is None else compile
 
 
 def _built(

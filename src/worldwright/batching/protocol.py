@@ -12,6 +12,7 @@ from jax.sharding import Mesh
 from worldwright.batching.goals import GoalSteps
 from worldwright.batching.lookahead import Lookahead
 from worldwright.core.env import Env, as_flag, as_reward
+from worldwright.core.errors import UsageError
 from worldwright.core.fingerprint import Static, fingerprint
 from worldwright.core.hooks import hook
 from worldwright.core.keys import key_from_bits
@@ -100,7 +101,7 @@ class Batch(metaclass=_Structural):
 
     @property
     def spec(self) -> EnvSpec:
-        """One row as this batch shows it. If it is `stateful`, its rows cannot be saved in a checkpoint."""
+        """One row as this batch shows it. If it is `stateful`, its state stands for Python objects."""
         raise NotImplementedError
 
     @property
@@ -144,6 +145,14 @@ class Batch(metaclass=_Structural):
     def join_state(self, varying: Any, attributes: PyTree) -> Any:
         """The reverse of `split_state`."""
         return varying
+
+    def saved_objects(self) -> dict[str, np.ndarray] | None:
+        """The state that a `stateful` batch keeps in Python objects, if it can be saved."""
+        return None
+
+    def restore_objects(self, objects: dict[str, np.ndarray]) -> None:
+        """The reverse of `saved_objects`. It raises `UsageError`, and changes nothing, if that cannot be done."""
+        raise UsageError("its environment is no longer compiled")
 
     def lookahead(self, state: Any) -> Lookahead:
         """For trying moves from where the rows stand. Only if `spec.can_look_ahead`."""

@@ -1,5 +1,6 @@
 """Checks that compile a `ww.Env`, and the stateful interfaces through which the other checks play it."""
 
+import contextlib
 import functools
 import operator
 import time
@@ -12,12 +13,13 @@ import numpy as np
 
 from worldwright.batching.batch import open_batch
 from worldwright.batching.compiled.stepper import Stepper, drawn_bits, seed_bits
+from worldwright.batching.hosted.choice import ENDLESS
 from worldwright.batching.protocol import Batch
 from worldwright.checker.checks.tracing import guarded
 from worldwright.checker.context import CheckContext, when
 from worldwright.checker.episode import Episode, trajectories_of
 from worldwright.checker.runner import Runner
-from worldwright.checker.watchdog import SLOW_START
+from worldwright.checker.watchdog import SLOW_COMPILE, SLOW_START
 from worldwright.core.env import Env, take_step
 from worldwright.core.hooks import hook
 from worldwright.core.spaces.plain import map_space, to_numpy
@@ -124,6 +126,16 @@ def check_batch(context: CheckContext, runner: Runner, episodes: list[Episode]) 
             context.summarize(steps_per_second=_ROWS * _STEPS / min(seconds))
             if not own_batch:
                 _compare_rows(context, Stepper(env), transitions)
+
+
+def try_compiling(context: CheckContext) -> None:
+    """Say of a stateful environment what training would. What stops a batch is for the other checks to report."""
+    with (
+        contextlib.suppress(Exception),
+        context.watchdog.timing("compiling", SLOW_COMPILE),
+        open_batch(context.source, 1, 0, ENDLESS) as envs,
+    ):
+        context.summarize(compilation=envs.compilation)
 
 
 def _compare_rows(context: CheckContext, stepper: Stepper, transitions: _Transition) -> None:

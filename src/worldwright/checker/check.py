@@ -74,6 +74,7 @@ def check(
     effort: float = 1.0,
     seconds: float = 60.0,
     timeout: float = 10.0,
+    compile: bool = False,
 ) -> Report:
     """Look for the faults that raise nothing and spoil training, and for plain mistakes too.
 
@@ -88,6 +89,7 @@ def check(
         seconds: roughly the most time to spend playing. Only a slow environment uses it all.
         timeout: a step that takes longer than this many seconds has hung. Building gets three times as long,
             and compiling nine.
+        compile: also report whether a stateful Python environment compiles, and how much faster it then is.
     """
     ignore = [ignore] if isinstance(ignore, str) else ignore
     if unknown := [kind for kind in ignore if kind not in KINDS]:
@@ -99,12 +101,18 @@ def check(
     if (source := resolve(env)).rows or source.batch is not None:
         raise UsageError("A list or a batch is not an environment. Check each environment by itself.")
     context = CheckContext(source, seed=seed, effort=effort, seconds=seconds, timeout=timeout)
-    run_checks(context, _check_everything)
+    run_checks(context, _check_and_compile if compile else _check_everything)
     if context.cut_short:
         cut = f"{OUT_OF_TIME} while checking {', '.join(context.cut_short)}. Give it more than {seconds:g} seconds."
         context.report("unchecked", cut)
     report = context.final_report(ignore)
     return dataclasses.replace(report, name=str(env)) if isinstance(env, str | Path) else report
+
+
+def _check_and_compile(context: CheckContext, built: object, env: Any) -> None:
+    _check_everything(context, built, env)
+    if context.spec.stateful and context.copyable:
+        _compiled.try_compiling(context)
 
 
 def _check_everything(context: CheckContext, built: object, env: Any) -> None:

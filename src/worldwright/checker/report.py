@@ -99,6 +99,7 @@ class Report:
     steps: int  # played by the checker
     steps_per_second: float | None  # of a compiled batch, or else of one instance
     compile_seconds: float | None
+    compilation: str = ""  # whether a Python environment compiles, and with what gain, if that was tried
 
     @property
     def faults(self) -> list[Finding]:
@@ -136,6 +137,7 @@ class Report:
             "Reward": self.reward_range and "{:.4g} to {:.4g}".format(*self.reward_range),
             "Return": self.return_range and "{:.4g} to {:.4g}".format(*self.return_range),
             "Speed": self.steps_per_second and f"{self.steps_per_second:,.0f} steps/s{compiled}",
+            "Compile": self.compilation,
         }
         return {label: str(text) for label, text in facts.items() if text}
 

@@ -29,6 +29,8 @@ class Options:
     """Roughly the most time to spend playing."""
     timeout: float = 10.0
     """A step that takes longer than this many seconds has hung."""
+    no_compile: bool = False
+    """Do not try whether a Python environment compiles."""
     json: bool = False
     """Print the report as JSON, with every action of each finding."""
 
@@ -36,6 +38,7 @@ class Options:
 def run(args: list[str]) -> int:
     options = vars(parse(Options, "check", args))
     env, as_json = options.pop("env"), options.pop("json")
+    options["compile"] = not options.pop("no_compile")
     source = resolve(env, env_arguments(options.pop("env_args")))
     with contextlib.redirect_stdout(sys.stderr):  # what the environment prints is no part of the report
         report = dataclasses.replace(check(source, **options), name=env)

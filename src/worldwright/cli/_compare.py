@@ -5,7 +5,7 @@ from typing import Annotated
 
 import tyro
 
-from worldwright.cli._parsing import EnvArgs, env_arguments, parse, reset_options
+from worldwright.cli._parsing import Compile, EnvArgs, env_arguments, parse, reset_options
 from worldwright.core.errors import UsageError
 from worldwright.runs.compare import compare
 from worldwright.runs.load import opponent_named, policy_named, run_folder, task_of_run
@@ -36,6 +36,8 @@ class Options:
     """In a two-player game, who plays the other side: random, search or a run's folder."""
     out: Path | None = None
     """Also write a page, such as comparison.html."""
+    compile: Compile = None
+    """Whether to run a Python environment as machine code; by default, where that works and pays."""
     json: bool = False
     """Print the results as JSON."""
 
@@ -55,7 +57,14 @@ def run(args: list[str]) -> int:
     with persistent_compilations(), task as env:
         each = reset_options(options.options, list)
         result = compare(
-            env, policies, options.episodes, options.seed, options=each, sample=options.sample, opponent=opponent
+            env,
+            policies,
+            options.episodes,
+            options.seed,
+            options=each,
+            sample=options.sample,
+            opponent=opponent,
+            compile=options.compile,
         )
     print(json.dumps(result.to_dict()) if options.json else result)
     if options.out:

@@ -6,7 +6,7 @@ from typing import Annotated, Literal
 
 import tyro
 
-from worldwright.cli._parsing import EnvArgs, env_arguments, parse, reset_options
+from worldwright.cli._parsing import Compile, EnvArgs, env_arguments, parse, reset_options
 from worldwright.playing.evaluate import evaluate, interval_text
 from worldwright.runs.load import load, opponent_named, prefers_sampling, searching, task_of_run
 from worldwright.runs.process import persistent_compilations
@@ -38,6 +38,8 @@ class Options:
     """Use the environment on which the run was evaluated."""
     options: Annotated[str | None, tyro.conf.arg(metavar="JSON")] = None
     """A list of reset options, for one episode each."""
+    compile: Compile = None
+    """Whether to run a Python environment as machine code; by default, where that works and pays."""
     json: bool = False
     """Print the results as JSON."""
 
@@ -50,7 +52,14 @@ def run(args: list[str]) -> int:
     each = reset_options(options.options, list)
     with persistent_compilations(), task as env:
         play = functools.partial(
-            evaluate, env, policy, options.episodes, seed=options.seed, opponent=opponent, options=each
+            evaluate,
+            env,
+            policy,
+            options.episodes,
+            seed=options.seed,
+            opponent=opponent,
+            options=each,
+            compile=options.compile,
         )
         result, sampled = play(sample=options.sample), play(sample=True) if both else None
     if options.json:

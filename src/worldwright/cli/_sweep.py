@@ -4,7 +4,7 @@ from typing import Annotated
 
 import tyro
 
-from worldwright.cli._parsing import parse
+from worldwright.cli._parsing import Compile, parse
 from worldwright.runs.sweeps.sweep import sweep
 
 
@@ -20,11 +20,20 @@ class Options:
     """A running Ray cluster, as HOST:PORT, ray://HOST:PORT or auto. By default, trials run on this machine."""
     parallel: Annotated[int | None, tyro.conf.arg(metavar="N")] = None
     """Trials at once on this machine; by default, one for each core."""
+    compile: Compile = None
+    """Whether to run a Python environment as machine code; by default, where that works and pays."""
     quiet: bool = False
     """Show no progress."""
 
 
 def run(args: list[str]) -> int:
     options = parse(Options, "sweep", args)
-    results = sweep(options.file, options.out, ray=options.ray, parallel=options.parallel, progress=not options.quiet)
+    results = sweep(
+        options.file,
+        options.out,
+        ray=options.ray,
+        parallel=options.parallel,
+        compile=options.compile,
+        progress=not options.quiet,
+    )
     return int(any("error" in result for result in results))

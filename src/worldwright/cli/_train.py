@@ -8,7 +8,7 @@ import tyro
 
 from worldwright.agents.agent import agent_class
 from worldwright.agents.settings import plain_fields
-from worldwright.cli._parsing import EnvArgs, env_arguments, parse
+from worldwright.cli._parsing import Compile, EnvArgs, env_arguments, parse
 from worldwright.core.errors import UsageError, suggest
 from worldwright.core.files import read_toml
 from worldwright.runs.config import resolve_run
@@ -51,6 +51,8 @@ class Options:
     """Episodes in each evaluation."""
     workers: int | None = None
     """Worker processes for a Python environment; by default they start if they pay."""
+    compile: Compile = None
+    """Whether to run a Python environment as machine code; by default, where that works and pays."""
     tensorboard: bool = False
     """Also log to TensorBoard."""
     no_check: bool = False
@@ -63,7 +65,7 @@ def run(args: list[str]) -> int:
     options, flagged = _parsed(args)
     filed, settings = _read_config(options.config) if options.config else ({}, {})
     given = {name: value for name, value in vars(options).items() if value not in (None, "") and value is not False}
-    chosen = filed | given
+    chosen = filed | given | ({} if options.compile is None else {"compile": options.compile})
     for name in ("env_args", "eval_env_args"):
         chosen[name] = filed.get(name, {}) | env_arguments(getattr(options, name), f"--{name.replace('_', '-')}")
     chosen |= {"progress": not chosen.pop("quiet", False), "check": not chosen.pop("no_check", False)}

@@ -8,6 +8,7 @@ import marshal
 import mmap
 import struct
 import sys
+import threading
 import types
 from collections.abc import Iterator
 from typing import Any, NamedTuple
@@ -32,6 +33,7 @@ SMALLEST_TABLE = 1024  # bytes. A smaller constant is not worth sharing.
 _SPARE = 2**24  # bytes of the static heap, for the constants that turn up later
 _DOUBLE, _WORD = struct.Struct("d"), struct.Struct("q")
 _FLOATS = (float, np.float64, np.float32)
+INTERPRETER = threading.RLock()  # for changing what all threads share: the recursion limit, and global generators
 
 
 class Unfit(Exception):
@@ -57,14 +59,15 @@ class Table(NamedTuple):
 @contextlib.contextmanager
 def deep_recursion() -> Iterator[None]:
     """For code that follows the nesting of the user's data or calls, in Python's own frames alone."""
-    limit = sys.getrecursionlimit()
-    sys.setrecursionlimit(max(limit, 20_000))
-    try:
-        yield
-    except RecursionError:
-        raise Unfit("nests its objects or its calls too deeply") from None
-    finally:
-        sys.setrecursionlimit(limit)
+    with INTERPRETER:
+        limit = sys.getrecursionlimit()
+        sys.setrecursionlimit(max(limit, 20_000))
+        try:
+            yield
+        except RecursionError:
+            raise Unfit("nests its objects or its calls too deeply") from None
+        finally:
+            sys.setrecursionlimit(limit)
 
 
 def reserved(size: int) -> tuple[mmap.mmap, int]:
@@ -96,6 +99,7 @@ class Heap:
         self.originals: dict[int, Any] = {}  # those objects, by pointer
         self.strings: dict[str, int] = {}
         self.tables: dict[tuple[type, str], Table] = {}
+        self.laid_tables: list[Table] = []  # also those that rows no longer share
         self._roots: list[tuple[Any, int, int]] = []
         self._waiting: list[Packer] = []
         self.size, self.address = 0, 0
@@ -122,6 +126,7 @@ class Heap:
         tag, pointer = packer.value(value)
         self._append(packer)
         self.tables[cls, name] = Table(tag, pointer, len(packer.words), None if aliased else _dump(value))
+        self.laid_tables.append(self.tables[cls, name])
 
     def unshare_a_table(self) -> None:
         """Some table was written to after all. Rows that are packed from now on get their own copy of the smallest."""
@@ -290,9 +295,11 @@ class Packer:
 
 
 class Unpacker:
+    """Makes Python's objects of blocks. `memo` holds them by pointer."""
+
     def __init__(self, heap: Heap, image: Image, copy_tables: bool) -> None:
         self._heap, self._image, self._copy_tables = heap, image, copy_tables
-        self._memo: dict[int, Any] = {}
+        self.memo: dict[int, Any] = {}
 
     def value(self, tag: int, payload: int) -> Any:
         kind = self._heap.kinds.by_tag[tag]
@@ -300,8 +307,8 @@ class Unpacker:
             if kind.form is Form.NUMBER:
                 return _number(kind.python, payload)
             return self._image.handles[payload] if kind.form is Form.OPAQUE else kind.value if tag else payload or EMPTY
-        if payload in self._memo:
-            return self._memo[payload]
+        if payload in self.memo:
+            return self.memo[payload]
         original = self._heap.originals.get(payload) if payload & 1 and kind.form is not Form.STRING else None
         if original is not None and type(original) is not Slots:
             return _bytes_of(original) if type(original) is Raw else original
@@ -309,7 +316,7 @@ class Unpacker:
         size, flags = words[start - 2 : start].tolist()
         if flags & layout.RAW:
             made = self._bytes(words[start:].view(np.uint8)[:size], kind, shared=bool(payload & 1))
-            return self._memo.setdefault(payload, made)
+            return self.memo.setdefault(payload, made)
         slots = words[start : start + size // 8].tolist()
         tags, payloads = slots[::2], slots[1::2]
         if payload & 1:
@@ -320,19 +327,19 @@ class Unpacker:
                 numbers[cls].tag if cls in numbers else own
                 for cls, own in zip(fields_in(kind.methods).values(), tags, strict=True)
             ]
-            made = self._memo[payload] = kind.methods.blank()  # type: ignore[attr-defined]
+            made = self.memo[payload] = kind.methods.blank()  # type: ignore[attr-defined]
         elif kind.form is Form.OBJECT:
-            made = self._memo[payload] = (kind.python if kind.python is types.SimpleNamespace else object).__new__(
+            made = self.memo[payload] = (kind.python if kind.python is types.SimpleNamespace else object).__new__(
                 kind.python
             )
         values = [self.value(own, at) for own, at in zip(tags, payloads, strict=True)]
         if kind.form is Form.CONTAINER:
             other = kind.methods.unpack(made, *values)  # type: ignore[attr-defined]
-            made = self._memo[payload] = other if made is None else made
+            made = self.memo[payload] = other if made is None else made
         elif kind.form is Form.OBJECT:
             _fill(made, dict(zip(kind.slots, values, strict=True)))
         else:
-            made = self._memo.setdefault(payload, values if kind.form is Form.BLOCK else _record(kind, values))
+            made = self.memo.setdefault(payload, values if kind.form is Form.BLOCK else _record(kind, values))
         return made
 
     def _bytes(self, data: np.ndarray, kind: Kind, shared: bool) -> Any:

@@ -21,7 +21,6 @@ declare void @llvm.memset.p0.i64(ptr, i8, i64, i1)
 declare void @llvm.memcpy.p0.p0.i64(ptr, ptr, i64, i1)
 declare void @llvm.memmove.p0.p0.i64(ptr, ptr, i64, i1)
 """
-MOST_ALLOCATIONS = 4096  # in a row, with no check of the nursery's limit between them. Its slack must hold them.
 
 
 def module_text(solver: Solver, entry: Instance, offsets: Sequence[int]) -> str:

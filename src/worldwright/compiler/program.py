@@ -6,6 +6,7 @@ import hashlib
 import json
 import random
 import sys
+import threading
 import zlib
 from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
@@ -17,9 +18,10 @@ import numpy as np
 import worldwright.compiler.library  # noqa: F401 - registers its models
 from worldwright.compiler import linking, runtime
 from worldwright.compiler.front.function import SHARED_WRITE, TOO_LONG, UNFORESEEN, generate
-from worldwright.compiler.heap import Heap, deep_recursion
+from worldwright.compiler.heap import INTERPRETER, Heap, deep_recursion
 from worldwright.compiler.instances import FIRST_REASON, Declined, Instance, Place, Solver
 from worldwright.compiler.kinds import Closure
+from worldwright.compiler.legend import describe
 from worldwright.compiler.library.numpy.legacy_random import unseeded
 from worldwright.compiler.models import RARELY
 from worldwright.compiler.reads import Stale
@@ -44,7 +46,7 @@ class Root:
     @contextlib.contextmanager
     def active(self) -> Iterator[None]:
         """Let Python's global generators, and the seeds of unseeded ones, be this row's."""
-        with contextlib.ExitStack() as undo:
+        with INTERPRETER, contextlib.ExitStack() as undo:
             for own, module, get, put in (
                 (self.python_random, random, "getstate", "setstate"),
                 (self.numpy_random, np.random, "get_state", "set_state"),
@@ -54,11 +56,12 @@ class Root:
                     undo.callback(_hand_over, getattr(module, get), getattr(own, put))
                     _hand_over(getattr(own, get), getattr(module, put))
             seeds: Any = np.random.bit_generator
-            undo.callback(setattr, seeds, "randbits", seeds.randbits)
-            seeds.randbits = self._fresh_entropy
+            undo.callback(setattr, seeds, "randbits", usual := seeds.randbits)
+            thread = threading.get_ident()
+            seeds.randbits = lambda bits: self._fresh_entropy() if threading.get_ident() == thread else usual(bits)
             yield
 
-    def _fresh_entropy(self, bits: int) -> int:
+    def _fresh_entropy(self) -> int:
         self.entropy = (self.entropy * 6364136223846793005 + 1442695040888963407) % 2**62
         return self.entropy
 
@@ -105,7 +108,10 @@ class Program:
         self.heap = Heap(solver.kinds)
 
     def _key(self) -> str:
-        kinds = [_description(kind) for kind in self.solver.kinds.by_tag.values()]
+        kinds = [
+            (describe(kind), [base.__qualname__ for base in kind.python.__mro__])
+            for kind in self.solver.kinds.by_tag.values()
+        ]
         own = [self._entry.__qualname__, _file_digest(self._entry.__code__.co_filename), repr(self._constants)]
         facts = [_version(), own, sorted(self._needed), kinds, _deep_signature(self.solver.root)]
         return hashlib.sha256(repr(facts).encode()).hexdigest()[:40]
@@ -188,12 +194,6 @@ class Program:
             return f"a {type(obj).__name__} ({obj!r:.40})"
         return None
 
-    @functools.cached_property
-    def layout(self) -> str:
-        """Equal for two builds whose images mean the same."""
-        kinds = [(_description(kind), list(kind.slots)) for kind in self.solver.kinds.by_tag.values()]
-        return hashlib.sha256(repr([_version(), kinds, self._facts["offsets"], self.heap.size]).encode()).hexdigest()
-
 
 def is_mendable(left: Declined) -> bool:
     """Whether another build, which has seen this case, would not leave here."""
@@ -237,15 +237,6 @@ def _transient_kinds(type_: Type) -> Iterator[tuple[str, Kind]]:
 
 def _deep_signature(type_: Type) -> list[Any]:
     return [(name, signature((atom,))) for name, atom in _walk(type_)]
-
-
-def _description(kind: Kind) -> list[Any]:
-    value = (
-        kind.value
-        if isinstance(kind.value, np.dtype)
-        else getattr(kind.value, "__qualname__", getattr(kind.value, "name", ""))
-    )
-    return [kind.tag, [base.__qualname__ for base in kind.python.__mro__], kind.methods.__qualname__, str(value)]
 
 
 @functools.cache

@@ -15,6 +15,7 @@ from typing import Any
 import numpy as np
 
 from worldwright.compiler.kinds import Kinds, Observer
+from worldwright.compiler.models import BY_NAME, HELPERS, REPLACEMENTS
 from worldwright.compiler.source import Definition
 from worldwright.compiler.types import Kind, signature
 
@@ -156,6 +157,9 @@ class Reads:
             return [cls.__name__, *map(self.name, (obj.start, obj.stop, obj.step))]
         if id(obj) in self._numbers:
             return ["known", self._numbers[id(obj)]]
+        for table, functions in enumerate(_library()):  # many are made by factories, and have no name of their own
+            if cls is types.FunctionType and obj in functions:
+                return ["library", table, functions.index(obj)]
         name = ["named", "builtins", "Ellipsis"] if obj is ... else ["named", *_home(obj)]
         if self.named(name) is not obj:
             raise LookupError
@@ -176,9 +180,15 @@ class Reads:
                 return (slice if cls == "slice" else range)(*map(self.named, parts))
             case ["known", number]:
                 return self._objects[number]
+            case ["library", table, number]:
+                return _library()[table][number]
             case ["named", module, path]:
                 return functools.reduce(_part, path.split("."), sys.modules[module])
         return name
+
+
+def _library() -> list[list[Any]]:
+    return [list(table.values()) for table in (REPLACEMENTS, BY_NAME, HELPERS)]
 
 
 def _part(obj: Any, name: str) -> Any:

@@ -4,6 +4,7 @@ import contextlib
 import dataclasses
 import itertools
 import math
+import sys
 import warnings
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, Self
@@ -12,6 +13,7 @@ import jax
 import numpy as np
 
 from worldwright.batching.batch import open_batch
+from worldwright.batching.hosted.choice import Work, checked_option, for_work
 from worldwright.core.errors import UsageError, users_frames_first
 from worldwright.core.types import PyTree
 from worldwright.core.values import whole_number
@@ -101,6 +103,7 @@ def evaluate(
     max_steps: int | None = None,
     opponent: Any = None,
     options: Sequence[Mapping[str, Any]] | None = None,
+    compile: bool | None = None,
 ) -> Evaluation:
     """Play whole episodes and report their returns.
 
@@ -116,8 +119,9 @@ def evaluate(
         opponent: in a two-player game, who plays the other side; by default, random play. `policy` begins the
             even-numbered games, and `opponent` the others.
         options: for a backtest: one episode is played for each of these options of `reset`, in order.
+        compile: as for `ww.train`. Episodes that are played one at a time stay in Python.
     """
-    match = Match.checked(policy, opponent, episodes, seed, sample, max_steps, options)
+    match = Match.checked(policy, opponent, episodes, seed, sample, max_steps, options, compile)
     with users_frames_first():
         return match.play(resolve(env))
 
@@ -138,10 +142,20 @@ class Match:
     sample: bool
     max_steps: int | None
     options: Sequence[Mapping[str, Any]] | None = None
+    compile: bool | None = False
+    _said: list[str] = dataclasses.field(default_factory=list)  # on compiling. A comparison's matches share it.
 
     @classmethod
     def checked(
-        cls, policy: Any, opponent: Any, episodes: int, seed: int, sample: bool, max_steps: int | None, options: Any
+        cls,
+        policy: Any,
+        opponent: Any,
+        episodes: int,
+        seed: int,
+        sample: bool,
+        max_steps: int | None,
+        options: Any,
+        compile: bool | None,
     ) -> Self:
         """From the arguments of `ww.evaluate`."""
         if options is not None:
@@ -149,7 +163,8 @@ class Match:
             if not options or not all(isinstance(one, Mapping) for one in options):
                 raise UsageError('options must list a dict for each episode, as in [{"start": 0}, {"start": 168}].')
         episodes = whole_number(len(options) if options else episodes, "episodes", 1, 10**7)
-        return cls(policy, opponent, episodes, whole_number(seed, "seed", 0, 2**32 - 1), sample, max_steps, options)
+        seed = whole_number(seed, "seed", 0, 2**32 - 1)
+        return cls(policy, opponent, episodes, seed, sample, max_steps, options, checked_option(compile))
 
     def play(self, source: Source, one_by_one: bool = False) -> Evaluation:
         source = source.indexed(sees_index(self.policy))
@@ -172,7 +187,11 @@ class Match:
 
     def _in_a_batch(self, source: Source) -> tuple[EnvSpec, list[Score]]:
         games = source.batch is None and source.spec.turns
-        with open_batch(source, min(math.ceil(self.episodes / (1 + games)), _MOST_ROWS)) as envs:
+        rows = min(math.ceil(self.episodes / (1 + games)), _MOST_ROWS)
+        with open_batch(source, rows, compile=for_work(self.compile, Work(episodes=self.episodes))) as envs:
+            if envs.compilation and source.batch is None and not self._said:
+                self._said.append(envs.compilation)
+                print(envs.compilation, file=sys.stderr)
             seatings, limit = self._seatings(envs.spec), episode_limit(envs.spec, self.max_steps)
             seeds = self._seeds(envs.num_envs, len(seatings))
             scores: list[Score] = []

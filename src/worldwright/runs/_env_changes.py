@@ -9,9 +9,11 @@ import jax
 import numpy as np
 
 from worldwright.agents.loop import Loop, Rows
-from worldwright.core.errors import WorldwrightError
+from worldwright.core.errors import UsageError, WorldwrightError
 from worldwright.core.naming import array_names
 from worldwright.runs.store.checkpoints import Checkpoint, named_arrays, stored_form
+
+_OBJECTS, _EPISODES = "objects", "episodes"
 
 
 class CompiledRows:
@@ -54,7 +56,7 @@ class CompiledRows:
 
 
 class HostedRows:
-    """Python objects cannot be saved, so checkpoints hold the changes, which are made again."""
+    """Checkpoints hold the changes, which are made again, and the Python objects too if those are compiled."""
 
     def __init__(self, loop: Loop) -> None:
         self._loop = loop
@@ -64,7 +66,9 @@ class HostedRows:
         self._changes |= {name: _encoded(value) for name, value in changes.items()}
 
     def saved(self) -> tuple[dict[str, Any], dict[str, Any], Collection[str]]:
-        return {}, {"env_updates": self._changes}, ()
+        objects = self._loop.envs.saved_objects()
+        trees = {_OBJECTS: objects, _EPISODES: self._loop.rows._replace(state=None)} if objects else {}
+        return trees, {"env_updates": self._changes}, ()
 
     def restore(self, checkpoint: Checkpoint, edited: Collection[str] | None) -> None:
         plain = checkpoint.progress.get("env_changes", {})  # format 1 kept no types
@@ -80,6 +84,23 @@ class HostedRows:
             with contextlib.suppress(WorldwrightError) if edited is not None else contextlib.nullcontext():
                 self._loop.update_env({name: value})  # an edit may have removed the attribute
                 self._changes[name] = encoded
+        if holds_objects(checkpoint) and edited is None:
+            self._restore_objects(checkpoint)
+
+    def _restore_objects(self, checkpoint: Checkpoint) -> None:
+        loop = self._loop
+        try:
+            loop.envs.restore_objects({name: x.read() for name, x in checkpoint.arrays(_OBJECTS).items()})
+        except UsageError as why:
+            warnings.warn(f"The resumed run starts its episodes afresh, since {why}.", stacklevel=2)
+        else:
+            episodes = loop.placed(checkpoint.read(_EPISODES, loop.rows._replace(state=None)))
+            loop.rows = episodes._replace(state=loop.rows.state)
+
+
+def holds_objects(checkpoint: Checkpoint | None) -> bool:
+    """Whether it was saved by a run whose Python environment was compiled."""
+    return checkpoint is not None and checkpoint.holds(_OBJECTS)
 
 
 def _encoded(value: Any) -> Any:

@@ -12,6 +12,7 @@ import numpy as np
 
 from worldwright.agents.policy import Policy
 from worldwright.batching.batch import open_batch
+from worldwright.batching.hosted.choice import Work, for_work
 from worldwright.batching.protocol import Batch
 from worldwright.playing.actors import as_actor
 from worldwright.playing.compare import REWARD_TERM
@@ -200,7 +201,9 @@ def open_evaluator(config: RunConfig, envs: Batch, policy: Policy) -> Iterator[E
         own = envs
         if config.eval_episodes or config.eval_source:  # now, so that an edit during the run cannot set the two apart
             rows = max(1, min(math.ceil(config.eval_episodes / sides), _MOST_ROWS))
-            own = stack.enter_context(open_batch(source, rows, config.workers))
+            episodes = config.eval_episodes * _EVALUATIONS_PER_RUN
+            compile = for_work(config.compile, Work(episodes=episodes, built_before=True)) if envs.compiled else False
+            own = stack.enter_context(open_batch(source, rows, config.workers, compile))
             as_actor(policy, own.spec)
             if config.baseline is not None:  # so that a slip in it shows now, and not after training
                 Match(config.baseline, None, 1, config.seed, False, 1).play(source.first, one_by_one=True)

@@ -23,6 +23,7 @@ def compare(
     sample: bool = False,
     max_steps: int | None = None,
     opponent: Any = None,
+    compile: bool | None = None,
 ) -> Comparison:
     """Play several policies on the same episodes, and say which is better and by how much.
 
@@ -33,7 +34,7 @@ def compare(
     """
     if not isinstance(policies, Mapping) or len(policies) < 2 or not all(isinstance(name, str) for name in policies):
         raise UsageError('compare takes two or more policies by name, as in {"ppo": run, "rule": heuristic}.')
-    match = Match.checked(None, opponent, episodes, seed, sample, max_steps, options)
+    match = Match.checked(None, opponent, episodes, seed, sample, max_steps, options, compile)
     opened = {
         name: x.policy if isinstance(x, Run) else policy_named(x) if isinstance(x, str | Path) else x
         for name, x in policies.items()

@@ -12,6 +12,7 @@ from typing import Any, Self
 
 from worldwright.agents.agent import Agent, agent_class, make_agent
 from worldwright.agents.policy import Policy, spaces_of
+from worldwright.batching.hosted.choice import checked_option
 from worldwright.batching.protocol import Batch
 from worldwright.core.errors import UsageError, WorldwrightError
 from worldwright.core.files import read_arrays
@@ -53,6 +54,7 @@ class RunConfig:
     baseline_name: str | None
     eval_episodes: int
     workers: int | None
+    compile: bool | None
     tensorboard: bool
     progress: bool
     check: bool
@@ -84,6 +86,7 @@ class RunConfig:
             baseline=self.baseline_name,
             critic_warm_up=self.before.critic_warm_up if self.before else self._critic_warm_up(),
             workers=self.workers,
+            compile=self.compile,
             tensorboard=self.tensorboard,
         )
         if self.folder and self.before:
@@ -125,6 +128,7 @@ def resolve_run(
     eval_env_args: Mapping[str, Any] | None = None,
     eval_episodes: int | None = None,
     workers: int | None = None,
+    compile: bool | None = None,
     tensorboard: bool = False,
     progress: bool = True,
     check: bool = True,
@@ -138,6 +142,7 @@ def resolve_run(
         steps, seed = before.steps if steps is None else steps, before.seed if seed is None else seed
         eval_episodes = before.eval_episodes if eval_episodes is None else eval_episodes
         workers, tensorboard = before.workers if workers is None else workers, tensorboard or before.tensorboard
+        compile = before.compile if compile is None else compile
     steps = None if steps is None else whole_number(steps, "steps", 1, 10**12 - 1)
     seed = whole_number(0 if seed is None else seed, "seed", 0, 2**32 - 1)
     eval_episodes = whole_number(20 if eval_episodes is None else eval_episodes, "eval_episodes", 0, 10**7)
@@ -174,6 +179,7 @@ def resolve_run(
         baseline_name=baseline_name,
         eval_episodes=eval_episodes,
         workers=workers,
+        compile=checked_option(compile),
         tensorboard=tensorboard,
         progress=progress,
         check=check,

@@ -13,6 +13,7 @@ from worldwright.agents.groups import learned_spec, new_policy
 from worldwright.agents.loop import Loop
 from worldwright.agents.policy import Policy
 from worldwright.batching.batch import open_batch
+from worldwright.batching.hosted.choice import ENDLESS, Work, for_work
 from worldwright.batching.protocol import Batch
 from worldwright.checker.brief import check_briefly
 from worldwright.core.errors import UsageError, users_frames_first
@@ -20,6 +21,7 @@ from worldwright.core.spaces.stored import space_from_json
 from worldwright.drawing import pages
 from worldwright.native.host import host_errors
 from worldwright.playing.evaluate import Evaluation
+from worldwright.runs._env_changes import holds_objects
 from worldwright.runs._evaluator import open_evaluator
 from worldwright.runs._training import Training
 from worldwright.runs.config import RunConfig, resolve_run
@@ -51,6 +53,7 @@ class Run:
     evaluation: Evaluation | None = dataclasses.field(repr=False)  # of `policy`, acting greedily
     sampled_evaluation: Evaluation | None = dataclasses.field(default=None, repr=False)  # where that is clearly better
     _verdict: str = dataclasses.field(default="", repr=False)  # the top of its report, as HTML
+    compilation: str = dataclasses.field(default="", repr=False)  # as on a batch
 
     @property
     def report(self) -> Path:
@@ -76,6 +79,7 @@ def train(
     eval_episodes: int | None = None,
     callback: Callable[[Record], Any] | None = None,
     workers: int | None = None,
+    compile: bool | None = None,
     tensorboard: bool = False,
     progress: bool = True,
     check: bool = True,
@@ -101,6 +105,7 @@ def train(
         eval_episodes: the episodes in each evaluation, 20 by default. With 0 there is no evaluation and no GIF.
         callback: called with a `Record` for each row of metrics.
         workers: as for `ww.batch`.
+        compile: whether to run a stateful Python environment as machine code. By default, where that works and pays.
         tensorboard: also log to the folder's `tensorboard` directory.
         progress: show a progress bar.
         check: first run the checker's cheap checks, which warn of the faults that they find.
@@ -119,6 +124,7 @@ def train(
         eval_env_args=eval_env_args,
         eval_episodes=eval_episodes,
         workers=workers,
+        compile=compile,
         tensorboard=tensorboard,
         progress=progress,
         check=check,
@@ -140,9 +146,12 @@ def run_training(config: RunConfig, callback: Callback | None = None) -> Run:
             display.say(config.agent_reason)
         stack.enter_context(persistent_compilations())
         stack.enter_context(host_errors())
-        envs = stack.enter_context(open_batch(config.source, config.agent.num_envs, config.workers))
-        config = config.for_batch(envs)
         checkpoint = config.folder.latest_checkpoint() if config.folder else None
+        compile = for_work(config.compile, ENDLESS if holds_objects(checkpoint) else Work(config.steps))
+        envs = stack.enter_context(open_batch(config.source, config.agent.num_envs, config.workers, compile))
+        if envs.compilation and config.source.batch is None:
+            display.say(envs.compilation)
+        config = config.for_batch(envs)
         description, policy = _first_policy(config, envs, checkpoint, display)
         evaluator = stack.enter_context(open_evaluator(config, envs, policy))
 
@@ -218,4 +227,6 @@ def _concluded(
     for line in (*faults, f"Report: {folder.report}"):
         display.say(line)
     policy = labelled(outcome.policy, config.agent, Recipe(run.env, run.env_args))
-    return Run(folder.path, policy, loop.steps, metrics, outcome.greedy, outcome.sampled, verdict)
+    return Run(
+        folder.path, policy, loop.steps, metrics, outcome.greedy, outcome.sampled, verdict, loop.envs.compilation
+    )

@@ -39,7 +39,7 @@ class Host:
         # With workers asked for, an environment that may crash is never stepped in this process.
         trial = None if workers else trial or probe(self.env)
         self.native, self.compilation = None, ""
-        if trial and compile is not False:
+        if trial:
             self.native, self.compilation = compiled(
                 factories, trial, compile, type(authored(self.env)).__name__, workers
             )

@@ -5,7 +5,7 @@ import dataclasses
 import inspect
 import time
 from collections.abc import Callable, Mapping, Sequence
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 from gymnasium import spaces
@@ -26,6 +26,7 @@ from worldwright.sources.teams import as_one, random_actions
 
 _PROBE_SECONDS = 0.05
 _PROBE_STEPS = 300
+Objects: TypeAlias = dict[str, np.ndarray]  # compiled rows, for a checkpoint
 
 
 class Probe(NamedTuple):
@@ -36,6 +37,7 @@ class Probe(NamedTuple):
     masked: bool = False  # whether it gives an action mask outside its observations
     goals_agree: bool = True  # false if `compute_reward` does not give its steps' rewards, as under some wrappers
     lost: str = ""  # as on `EnvSpec`
+    episode_steps: int = 0  # of its first episode, or as many as it played of that
 
 
 def probe(env: GymEnv) -> Probe:
@@ -66,7 +68,9 @@ def probe(env: GymEnv) -> Probe:
                     break
                 obs, _ = env.reset()
     seconds, masked = np.quantile(times or [0.0], 0.25, method="lower"), isinstance(env, Masked) and env.reader.given
-    return Probe(dict(sorted(absent.items())), float(seconds), masked, goals_agree, lost_feature(shown, seen))
+    return Probe(
+        dict(sorted(absent.items())), float(seconds), masked, goals_agree, lost_feature(shown, seen), len(times)
+    )
 
 
 class Row(NamedTuple):

@@ -12,7 +12,7 @@ from jax.extend.core import get_opaque_trace_state
 
 from worldwright.batching.goals import GoalSteps, relabel_stateful
 from worldwright.batching.hosted._host import Host, find_host
-from worldwright.batching.hosted._shard import Probe
+from worldwright.batching.hosted._shard import Objects, Probe
 from worldwright.batching.hosted.choice import Compile
 from worldwright.batching.lookahead import Lookahead, Move
 from worldwright.batching.protocol import Batch, Step, static_spec
@@ -147,6 +147,12 @@ class HostedBatch(Batch):
         if any(isinstance(x, jax.core.Tracer) for x in [self._number, *inputs]):
             return HostedState(*_call(update, _TICKET, self._number, inputs))
         return HostedState(jnp.asarray(update(find_host(self._number), *map(np.asarray, inputs))[0]))
+
+    def saved_objects(self) -> Objects | None:
+        return find_host(self._number).native.saved() if self.compiled else None
+
+    def restore_objects(self, objects: Objects) -> None:
+        find_host(self._number).native.restore(objects) if self.compiled else super().restore_objects(objects)
 
     def relabel(self, state: HostedState, rows: jax.Array, steps: GoalSteps) -> tuple[jax.Array, jax.Array]:
         leaves, structure = jax.tree.flatten(steps)

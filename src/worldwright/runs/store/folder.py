@@ -67,6 +67,7 @@ class Description:
     baseline: str | None = None
     critic_warm_up: int = 0  # iterations in which only the critic learns, after an imitation
     workers: int | None = None
+    compile: bool | None = None
     tensorboard: bool = False
 
     @property

@@ -36,10 +36,17 @@ _RESULT = "result.json"
 class _Outcome(NamedTuple):
     result: Result
     files: Files | None = None  # the trial's folder, if it ran on another machine
+    compilation: str = ""
 
 
 def sweep(
-    file: Path, out: Path | None = None, *, ray: str | None = None, parallel: int | None = None, progress: bool = True
+    file: Path,
+    out: Path | None = None,
+    *,
+    ray: str | None = None,
+    parallel: int | None = None,
+    compile: bool | None = None,
+    progress: bool = True,
 ) -> list[Result]:
     """Run the trials of `file` that `out` does not hold yet, write the report, and give every trial's result."""
     count = usable_cores() if parallel is None else whole_number(parallel, "--parallel", 1, 1024)
@@ -55,13 +62,19 @@ def sweep(
         due = [index for index, result in enumerate(results) if not result]
         display.say(f"Trials in {folder.path}: {len(paths) - len(due)} finished, {len(due)} to run.")
         if ray:
-            jobs = [functools.partial(_run_remotely, plan.trials[index], paths[index]) for index in due]
+            jobs = [functools.partial(_run_remotely, plan.trials[index], paths[index], compile) for index in due]
         else:
-            jobs = [functools.partial(_run_trial, plan.trials[index], paths[index], plan.home) for index in due]
+            jobs = [
+                functools.partial(_run_trial, plan.trials[index], paths[index], plan.home, compile) for index in due
+            ]
+        told = set[str]()  # the environments whose compiling has been reported
         try:
             for done, (job, future) in enumerate(run_jobs(executor, jobs), 1):
                 trial = plan.trials[index := due[job]]
                 results[index] = result = _store_result(future, trial, paths[index], plan)
+                if "return" in result and (line := future.result().compilation) and trial.env not in told:
+                    told.add(trial.env)
+                    display.say(line)
                 outcome = f"FAILED. {result['error']}" if "error" in result else f"return {result['return']:,.4g}"
                 display.say(f"[{done}/{len(due)}] {trial.label}, {trial.agent}, seed {trial.seed}: {outcome}")
         except KeyboardInterrupt:
@@ -112,27 +125,27 @@ def _brought_home(run: Description, trial: Trial, plan: Sweep) -> Description:
     )
 
 
-def _run_trial(trial: Trial, path: Path, home: Path, destination: Path | None = None) -> _Outcome:
+def _run_trial(trial: Trial, path: Path, home: Path, compile: bool | None, destination: Path | None = None) -> _Outcome:
     began = time.perf_counter()
     sys.path.append(str(home))  # for package.module:Class
     try:
         with contextlib.chdir(home), persistent_compilations():
             own = {name: getattr(trial, name) for name in ("env", "env_args", "agent", "settings", "steps", "seed")}
             own |= {name: getattr(trial, name) for name in ("eval_episodes", "eval_env", "eval_env_args")}
-            config = resolve_run(**own, out=path, resume=True, workers=0, progress=False, check=False)
-            evaluation = run_training(dataclasses.replace(config, trial_folder=destination or path)).evaluation
-            score = evaluation.mean_return if evaluation else math.nan
+            config = resolve_run(**own, out=path, resume=True, workers=0, compile=compile, progress=False, check=False)
+            run = run_training(dataclasses.replace(config, trial_folder=destination or path))
+            score = run.evaluation.mean_return if run.evaluation else math.nan
         if not math.isfinite(score):
             raise RunError(f"The evaluation's mean return is {score}.")
     except Exception as error:
         return _Outcome({"error": f"{type(error).__name__}: {error}", "traceback": traceback.format_exc()})
     finally:
         sys.path.remove(str(home))
-    return _Outcome({"return": score, "seconds": time.perf_counter() - began})
+    return _Outcome({"return": score, "seconds": time.perf_counter() - began}, compilation=run.compilation)
 
 
-def _run_remotely(trial: Trial, destination: Path) -> _Outcome:
+def _run_remotely(trial: Trial, destination: Path, compile: bool | None) -> _Outcome:
     """Run a trial in a temporary folder on a Ray worker, and send that folder back with the result."""
     with tempfile.TemporaryDirectory(prefix="worldwright-") as scratch:
-        result = _run_trial(trial, path := Path(scratch), Path.cwd(), destination).result
-        return _Outcome(result, packed([path], path).files if "return" in result else None)
+        outcome = _run_trial(trial, path := Path(scratch), Path.cwd(), compile, destination)
+        return outcome._replace(files=packed([path], path).files if "return" in outcome.result else None)

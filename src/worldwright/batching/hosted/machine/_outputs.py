@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from worldwright.batching.hosted import _driver as driver
+from worldwright.batching.hosted.machine import _driver as driver
 from worldwright.compiler.layout import HEADER, RAW
 from worldwright.core.spaces.plain import leaf_spaces
 from worldwright.sources.infos import Numbers, Share, Tally

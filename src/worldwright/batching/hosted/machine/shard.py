@@ -1,25 +1,29 @@
 """A shard whose rows run as machine code, and hand a step to the interpreter where they must. It imports no JAX."""
 
 import itertools
+import json
 import random
 import time
 import warnings
+import zlib
 from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
 
-from worldwright.batching.hosted import _driver as driver
-from worldwright.batching.hosted._build import FIRST_STEPS, Build, Task
-from worldwright.batching.hosted._outputs import Outputs
-from worldwright.batching.hosted._shard import Probe, Row, Shard, row_of
+from worldwright.batching.hosted._shard import Objects, Probe, Row, Shard, row_of
 from worldwright.batching.hosted._snapshots import OVER
+from worldwright.batching.hosted.machine import _driver as driver
+from worldwright.batching.hosted.machine._build import FIRST_STEPS, Build, Task
+from worldwright.batching.hosted.machine._outputs import Outputs
 from worldwright.compiler.comparing import difference
 from worldwright.compiler.heap import Image, Unfit
 from worldwright.compiler.instances import Declined
+from worldwright.compiler.legend import Legend
 from worldwright.compiler.program import Root, is_mendable
 from worldwright.compiler.rows import Rows
 from worldwright.compiler.runtime import PENDING
+from worldwright.core.errors import UsageError
 from worldwright.core.stateful import authored
 from worldwright.sources.adapters import spec_of
 from worldwright.sources.infos import Numbers, Tally
@@ -44,7 +48,7 @@ class NativeShard:
 
         self._makers = [maker(factory) for factory in {id(factory): factory for factory in factories}.values()]
         self._task = Task(Shard(factories[:1], 0).specs(trial)[0], trial.info_absent)
-        self._build = self._first_build = Build(self._task, self._makers)
+        self._build = Build(self._task, self._makers)
         self.speed_up = (trial.step_seconds + 1e-6) / self._build.seconds
         if must_pay and self.speed_up < 1.5:
             raise self._build.commonest or Declined(None, "is no faster when compiled")
@@ -65,7 +69,7 @@ class NativeShard:
         self._lay_out()
 
     def _lay_out(self) -> None:
-        self._program = self._build.program
+        self._program, self._legend = self._build.program, Legend(self._build.program.heap)
         self._rows = Rows(self._program, self._count, self._task.words, self._most_threads)
         self._rows.direct_outputs(self._outputs.address)
         self._records = self._rows.actions[: self._count]
@@ -143,6 +147,36 @@ class NativeShard:
         ]:
             root.row.env.close()
         self._rows.release()
+
+    # Checkpoints
+
+    def saved(self) -> Objects:
+        images, outputs = self._images(), self._outputs
+        facts = json.dumps({"legend": self._legend.written(images), "names": outputs.names, "steps": self._steps})
+        return {
+            "words": np.concatenate([image.words for image in images]),
+            "sizes": np.array([len(image.words) for image in images]),
+            "readings": outputs.latest[: self._count].copy(),
+            "facts": np.frombuffer(zlib.compress(facts.encode(), 1), np.uint8),
+        }
+
+    def restore(self, objects: Objects) -> None:
+        """It raises `UsageError`, and changes nothing, if they cannot be made again."""
+        facts, outputs = json.loads(zlib.decompress(objects["facts"].tobytes())), self._outputs
+        saved = np.split(objects["words"], np.cumsum(objects["sizes"])[:-1])
+        try:
+            images = [Image(words, own.handles) for words, own in zip(saved, self._images(), strict=True)]
+            self._roots = self._legend.read(facts["legend"], images, Root)
+        except Unfit as error:
+            raise UsageError(f"{self._name} {error}") from None
+        self._steps = facts["steps"]
+        outputs.learn(facts["names"])
+        outputs.latest[: self._count, list(map(outputs.names.index, facts["names"]))] = objects["readings"]
+
+    def _images(self) -> list[Image]:
+        if self._roots:
+            return [self._program.heap.pack(root)[0] for root in self._roots]
+        return [self._rows.image(row) for row in range(self._count)]
 
     # Moving between Python and memory
 

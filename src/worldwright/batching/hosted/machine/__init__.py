@@ -1,0 +1,1 @@
+"""A hosted batch's rows as machine code: the bridge to `compiler`."""
