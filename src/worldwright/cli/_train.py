@@ -65,7 +65,7 @@ def run(args: list[str]) -> int:
     options, flagged = _parsed(args)
     filed, settings = _read_config(options.config) if options.config else ({}, {})
     given = {name: value for name, value in vars(options).items() if value not in (None, "") and value is not False}
-    chosen = filed | given | ({} if options.compile is None else {"compile": options.compile})
+    chosen: dict[str, Any] = filed | given | ({} if options.compile is None else {"compile": options.compile})
     for name in ("env_args", "eval_env_args"):
         chosen[name] = filed.get(name, {}) | env_arguments(getattr(options, name), f"--{name.replace('_', '-')}")
     chosen |= {"progress": not chosen.pop("quiet", False), "check": not chosen.pop("no_check", False)}

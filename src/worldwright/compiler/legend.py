@@ -116,7 +116,7 @@ def _digest(obj: Any, kinds: Kinds, known: dict[int, tuple[str, Any]]) -> str:
         return known[id(obj)][0]
     if type(obj) is Raw:
         data = obj.data.ravel("K") if isinstance(obj.data, np.ndarray) else obj.data
-        return hashlib.sha256(np.frombuffer(data, np.uint8)).hexdigest()[:16]
+        return hashlib.sha256(np.frombuffer(data, np.uint8).data).hexdigest()[:16]
     kind = kinds.of(obj, True)
     if kind.form in (Form.NUMBER, Form.STRING):
         return repr(obj)

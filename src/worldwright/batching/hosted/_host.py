@@ -7,10 +7,10 @@ from typing import Any
 
 import numpy as np
 
-from worldwright.batching.hosted._shard import Probe, probe
-from worldwright.batching.hosted._snapshots import ROOT
 from worldwright.batching.hosted._workers import Local, Worker
 from worldwright.batching.hosted.choice import Compile, compiled
+from worldwright.batching.hosted.shard import Probe, probe
+from worldwright.batching.hosted.snapshots import ROOT
 from worldwright.core.errors import UsageError
 from worldwright.core.stateful import authored
 from worldwright.native.cores import usable_cores
@@ -38,7 +38,8 @@ class Host:
         self.env = as_one(factories[0]())
         # With workers asked for, an environment that may crash is never stepped in this process.
         trial = None if workers else trial or probe(self.env)
-        self.native, self.compilation = None, ""
+        self.native: Any = None  # the `NativeShard` of rows that were compiled
+        self.compilation = ""
         if trial:
             self.native, self.compilation = compiled(
                 factories, trial, compile, type(authored(self.env)).__name__, workers

@@ -18,7 +18,7 @@ from typing import Any
 import cloudpickle
 
 from worldwright.batching.hosted._lifeline import ParentWatch, isolation
-from worldwright.batching.hosted._shard import Shard
+from worldwright.batching.hosted.shard import Shard
 from worldwright.core.errors import RunError, UsageError, users_frames
 from worldwright.core.reflection.copying import faithful_pickle
 from worldwright.native.cores import share_accelerator

@@ -12,8 +12,8 @@ from jax.extend.core import get_opaque_trace_state
 
 from worldwright.batching.goals import GoalSteps, relabel_stateful
 from worldwright.batching.hosted._host import Host, find_host
-from worldwright.batching.hosted._shard import Objects, Probe
 from worldwright.batching.hosted.choice import Compile
+from worldwright.batching.hosted.shard import Objects, Probe
 from worldwright.batching.lookahead import Lookahead, Move
 from worldwright.batching.protocol import Batch, Step, static_spec
 from worldwright.core.errors import UsageError

@@ -5,7 +5,7 @@ import time
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple, TypeAlias
 
-from worldwright.batching.hosted._shard import Probe
+from worldwright.batching.hosted.shard import Probe
 from worldwright.core.errors import UsageError
 from worldwright.native.cores import usable_cores
 
@@ -47,7 +47,7 @@ def compiled(
     """A `NativeShard` or None, and a line for the user."""
     if compile is False or (compile is not True and not compile.pays(trial)):
         return None, ""
-    from worldwright.batching.hosted.machine.shard import NativeShard
+    from worldwright.batching.hosted.machine.native_shard import NativeShard
     from worldwright.compiler.instances import Declined
 
     began = time.perf_counter()

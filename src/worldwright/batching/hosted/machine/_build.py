@@ -8,9 +8,9 @@ from typing import Any
 
 import numpy as np
 
-from worldwright.batching.hosted._shard import Row, Shard
 from worldwright.batching.hosted.machine import _driver as driver
 from worldwright.batching.hosted.machine._outputs import Outputs
+from worldwright.batching.hosted.shard import Row, Shard
 from worldwright.compiler.comparing import difference
 from worldwright.compiler.heap import Image, Unfit
 from worldwright.compiler.instances import Declined, Solver

@@ -72,7 +72,9 @@ def advance(observation: Static, action: Static, outputs: int, row: int, record:
         if not _step(observation, outputs, row, parts, chosen):
             return None
     elif mode == SAVE:
-        return None if parts.positions is None else parts.positions.restart()
+        if parts.positions is not None:
+            parts.positions.restart()
+        return None
     seen, info = parts.env.reset(seed=seed if mode == RESET else None)
     if not isinstance(info, Mapping):
         leave("returns something from reset that is not (obs, info)")
@@ -129,16 +131,16 @@ def _action(space: Static, record: int) -> Value:
     if space[0] == "tuple":
         return each(lambda part: _action(part[1], record), space[1])
     if space[0] == "dict":
-        made = {}
+        parts = {}
         for key, part in space[1]:
-            made[key] = _action(part, record)
-        return made
+            parts[key] = _action(part, record)
+        return parts
     kind, offset, dtype, shape = space
     if kind == "int":
         return cast(int, load(dtype.type, record, offset))
     if len(shape) == 0:
         return load(dtype.type, record, offset)
-    made = np.empty(shape, dtype)
+    made: Value = np.empty(shape, dtype)
     copy_bytes(made.block, 0, record, offset, product(shape) * dtype.itemsize)
     return made
 

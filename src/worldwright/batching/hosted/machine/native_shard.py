@@ -11,11 +11,11 @@ from typing import Any
 
 import numpy as np
 
-from worldwright.batching.hosted._shard import Objects, Probe, Row, Shard, row_of
-from worldwright.batching.hosted._snapshots import OVER
 from worldwright.batching.hosted.machine import _driver as driver
 from worldwright.batching.hosted.machine._build import FIRST_STEPS, Build, Task
 from worldwright.batching.hosted.machine._outputs import Outputs
+from worldwright.batching.hosted.shard import Objects, Probe, Row, Shard, row_of
+from worldwright.batching.hosted.snapshots import OVER
 from worldwright.compiler.comparing import difference
 from worldwright.compiler.heap import Image, Unfit
 from worldwright.compiler.instances import Declined

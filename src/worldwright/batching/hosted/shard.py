@@ -10,7 +10,7 @@ from typing import Any, NamedTuple, TypeAlias
 import numpy as np
 from gymnasium import spaces
 
-from worldwright.batching.hosted._snapshots import OVER, Positions
+from worldwright.batching.hosted.snapshots import OVER, Positions
 from worldwright.core.errors import ContractError, UsageError
 from worldwright.core.hooks import GOAL_HOOKS, GOAL_KEYS, hook
 from worldwright.core.reflection.code import may_read, unread_error
