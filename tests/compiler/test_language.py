@@ -12,7 +12,7 @@ from typing import NamedTuple
 
 import numpy as np
 import pytest
-from harness import Left, compiled_runs, disagreements
+from compiler_harness import Left, compiled_runs, disagreements
 
 CASES = [(n,) for n in (3, 0, 1, -4, 12)]
 PROGRAMS = []

@@ -15,7 +15,7 @@ import statistics
 import numpy as np
 import pandas as pd
 import pytest
-from harness import disagreements
+from compiler_harness import disagreements
 from scipy import signal, special
 from scipy.spatial import distance
 
