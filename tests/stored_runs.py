@@ -248,6 +248,7 @@ CASES = {
     "ppo-image": (Picture, agents.PPO(**PPO)),
     "ppo-groups": (Teams, agents.PPO(**PPO)),
     "ppo-hosted-groups": (HostedTeam, agents.PPO(**PPO)),
+    "ppo-rivals": (Teams, agents.PPO(**PPO, recurrent=True, rivals="groups", shared_critic=True, agent_index=True)),
     "ppo-wrapped": (wrapped, agents.PPO(**PPO)),
     "ddpg": ("Pendulum-v1", agents.DDPG(**REPLAY)),
     "td3": ("Pendulum-v1", agents.TD3(**REPLAY)),

@@ -1,5 +1,6 @@
 """Multi-agent environments in each style, with values known in closed form."""
 
+import jax
 import jax.numpy as jnp
 import numpy as np
 from gymnasium import spaces
@@ -92,3 +93,129 @@ class Counter(Environment):
 
     def observe(self, agent):
         return {"count": self._state["counts"].get(agent.id, 0), "history": self._state["history"]}
+
+
+class Secret(ww.Env):
+    """The seer sees a coin, and the blind agent sees only the step. Both earn the coin's value at each of two steps.
+
+    With gamma 1/2 the start is worth 1.5 times the coin. The blind agent's own observation says nothing of that.
+    """
+
+    groups = {"blind": 1, "seer": 1}  # noqa: RUF012
+    observation_space = dict.fromkeys(groups, spaces.Box(-1, 2, (2,)))
+    action_space = dict.fromkeys(groups, spaces.Discrete(2))
+
+    def initial(self, key):
+        return jnp.array([0.0, 2.0 * jax.random.bernoulli(key) - 1])
+
+    def transition(self, world, action, key):
+        return world.at[0].add(1)
+
+    def observe(self, world):
+        return {"blind": world.at[1].set(0)[None], "seer": world[None]}
+
+    def reward(self, world, action, next_world):
+        return dict.fromkeys(self.groups, world[1:])
+
+    def terminal(self, world):
+        return world[0] >= 2
+
+
+class DeepSecret(Secret):
+    """Nobody sees the coin: only the global state holds it."""
+
+    def observe(self, world):
+        return dict.fromkeys(self.groups, world.at[1].set(0)[None])
+
+    def global_state(self, world):
+        return world
+
+
+class HostedSecret(ParallelEnv):
+    """`DeepSecret` in PettingZoo's form."""
+
+    metadata = {"name": "secret"}  # noqa: RUF012
+    possible_agents = ("blind", "seer")
+
+    def observation_space(self, agent):
+        return Secret.observation_space[agent]
+
+    def action_space(self, agent):
+        return Secret.action_space[agent]
+
+    def reset(self, seed=None, options=None):
+        if seed is not None:
+            self.rng = np.random.default_rng(seed)
+        self.agents, self.time, self.coin = list(self.possible_agents), 0, 2.0 * self.rng.integers(2) - 1
+        return self._seen(), {a: {} for a in self.agents}
+
+    def step(self, actions):
+        self.time += 1
+        everyone, over = self.agents, self.time >= 2
+        self.agents = [] if over else everyone
+        ends = dict.fromkeys(everyone, over), dict.fromkeys(everyone, False)
+        return self._seen(), dict.fromkeys(everyone, self.coin), *ends, {a: {} for a in everyone}
+
+    def state(self):
+        return np.array([self.time, self.coin])
+
+    def _seen(self):
+        return {a: np.array([self.time, 0], np.float32) for a in self.possible_agents}
+
+
+class Guess(ww.Env):
+    """Zero-sum: the hunter wins 1 by choosing the hare's field out of three, and else loses 1. Both see the wind."""
+
+    groups = {"hunter": 1, "hare": 1}  # noqa: RUF012
+    observation_space = dict.fromkeys(groups, spaces.Discrete(3))
+    action_space = dict.fromkeys(groups, spaces.Discrete(3))
+
+    def initial(self, key):
+        return jax.random.randint(key, (1,), 0, 3)
+
+    def transition(self, world, action, key):
+        return world
+
+    def observe(self, world):
+        return dict.fromkeys(self.groups, world)
+
+    def reward(self, world, action, next_world):
+        won = jnp.where(action["hunter"] == action["hare"], 1.0, -1.0)
+        return {"hunter": won, "hare": -won}
+
+    def terminal(self, world):
+        return True
+
+
+def downwind(obs):
+    return (obs + 1) % 3
+
+
+class Doors(ww.Env):
+    """Twins who see the same are paid only if they take different doors."""
+
+    groups = {"twin": 2}  # noqa: RUF012
+    observation_space = {"twin": spaces.Box(0, 1, (1,))}  # noqa: RUF012
+    action_space = {"twin": spaces.Discrete(2)}  # noqa: RUF012
+
+    def initial(self, key):
+        return jax.random.uniform(key, (1,))
+
+    def transition(self, world, action, key):
+        return world
+
+    def observe(self, world):
+        return {"twin": jnp.stack([world, world])}
+
+    def reward(self, world, action, next_world):
+        return {"twin": jnp.full(2, action["twin"][0] != action["twin"][1])}
+
+    def terminal(self, world):
+        return True
+
+
+class Duel(Doors):
+    """One group of rivals: whoever takes the higher door wins."""
+
+    def reward(self, world, action, next_world):
+        return {"twin": action["twin"] - action["twin"][::-1]}

@@ -10,7 +10,7 @@ from gymnasium import spaces
 
 import worldwright as ww
 from worldwright.agents import DDPG, DQN, PPO, SAC, TD3, MonteCarlo, QLearning, Rainbow, Sarsa, TileCoding
-from worldwright.agents.groups import for_groups
+from worldwright.agents.teams.members import new_group_policy
 from worldwright.core.spaces.plain import map_space
 from worldwright.sources.spec import EnvSpec
 
@@ -64,7 +64,9 @@ def random_policy(agent, spec):
         noise = rng.normal(size=leaf.shape).astype(np.float32)
         return 4 + 50 * noise**2 if name.endswith("variance") else leaf + noise * (0.03 if "bias" in name else 0.3)
 
-    return jax.tree.map_with_path(scramble, for_groups(agent, spec)._new_policy(spec, rng))
+    return jax.tree.map_with_path(
+        scramble, new_group_policy(agent, spec, rng) if spec.groups else agent._new_policy(spec, rng)
+    )
 
 
 def observations(space, *lead):

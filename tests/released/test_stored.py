@@ -18,7 +18,8 @@ from worlds import same_tree
 import worldwright as ww
 from worldwright.agents import loop
 from worldwright.agents.agent import make_agent
-from worldwright.agents.groups import for_groups
+from worldwright.agents.groups import new_policy
+from worldwright.agents.teams.learner import for_groups
 from worldwright.cli import main
 from worldwright.core.fingerprint import Static
 from worldwright.core.naming import array_fields, array_names, stored_names
@@ -102,10 +103,9 @@ def training_state(case):
 
 
 def traced_start(envs, agent):
-    task = envs.spec.for_policy()
+    policy = new_policy(agent, envs.spec, 0)
     agent = for_groups(agent._specialized(envs.spec), envs.spec)
     clock = loop._Clock(np.zeros(2, np.uint32), np.float32(0), np.float32(1))
-    policy = agent._new_policy(task, np.random.default_rng(0))
     return jax.eval_shape(functools.partial(loop._start, Static(agent)), envs, policy, clock)
 
 

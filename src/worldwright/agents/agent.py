@@ -3,13 +3,13 @@
 import dataclasses
 import pkgutil
 from collections.abc import Callable
-from typing import Any, ClassVar, NamedTuple, Protocol, Self
+from typing import Any, ClassVar, Literal, NamedTuple, Protocol, Self
 
 import jax
 import numpy as np
 
 from worldwright.agents.policy import Policy
-from worldwright.agents.settings import check_settings, plain_fields
+from worldwright.agents.settings import check_settings, plain_fields, setting
 from worldwright.agents.types import Metrics, OwnNetwork
 from worldwright.batching.protocol import Batch
 from worldwright.core.errors import UsageError, suggest
@@ -28,6 +28,7 @@ class StepContext(NamedTuple):
     just_reset: jax.Array  # bool[]: every row has just begun an episode, as when a hosted run is resumed
     envs: Batch  # for searching, and for the rewards of other goals
     env_state: PyTree
+    values: tuple[jax.Array, jax.Array] | None = None  # float[T, B]: a shared critic's, before and after each step
 
     def annealing(self, enabled: bool = True) -> jax.Array:
         """A factor that falls linearly from 1 to 0 over the run, or stays at 1."""
@@ -78,6 +79,12 @@ class Agent:
 
     num_envs: int
     rollout_steps: int
+    agent_index: bool | None = None
+    """With several agents: tell each its index in its group. By default, where they start out seeing the same."""
+    rivals: Literal["none", "groups", "agents"] | None = None
+    """With several agents: who competes, and so also plays earlier policies. By default, found by random play."""
+    snapshot_share: float = setting(0.5, 0, 0.9)
+    """The share of the environments in which one side plays its rivals' earlier policies."""
 
     def __post_init__(self) -> None:
         check_settings(self)

@@ -10,7 +10,6 @@ import numpy as np
 from jax.flatten_util import ravel_pytree
 
 from worldwright.agents.algorithms.ppo import PPOPolicy
-from worldwright.agents.groups import GroupLearner, GroupPolicy
 from worldwright.agents.networks.distributions import (
     LOWEST_LOG_PROB,
     MultiCategorical,
@@ -19,6 +18,8 @@ from worldwright.agents.networks.distributions import (
 )
 from worldwright.agents.optimizer import AdamState, adam_step, new_optimizer
 from worldwright.agents.policy import Policy
+from worldwright.agents.teams.learner import GroupLearner
+from worldwright.agents.teams.policies import GroupPolicy, IndexedPolicy, ScriptedPolicy, with_index
 from worldwright.core.types import PyTree
 
 _UPDATES, _BATCH, _RATE = 3000, 256, 3e-3
@@ -44,16 +45,21 @@ def imitated(policy: Policy, examples: Examples, seed: int, room: int, thorough:
     """
     if not isinstance(policy, GroupPolicy):
         return _imitated(policy, examples._replace(acted=np.ones(len(examples.ended), bool)), seed, room, thorough)
-    fitted = {}
+    fitted = dict(policy.policies)
     for group, own in policy.policies.items():
+        if isinstance(own, ScriptedPolicy):
+            continue
         agents = examples.acted[group].shape[1]
         obs, actions, acted = jax.tree.map(  # one agent's steps after another's
             lambda x: x.swapaxes(0, 1).reshape(-1, *x.shape[2:]),
             (examples.obs[group], examples.actions[group], examples.acted[group]),
         )
-        fitted[group] = _imitated(
-            own, Examples(obs, actions, np.tile(examples.ended, agents), acted), seed, room * agents, thorough
-        )
+        steps = Examples(obs, actions, np.tile(examples.ended, agents), acted)
+        if isinstance(own, IndexedPolicy):
+            steps = steps._replace(obs=with_index(obs, np.arange(agents, dtype=np.int32).repeat(len(examples.ended))))
+            fitted[group] = dataclasses.replace(own, policy=_imitated(own.policy, steps, seed, room * agents, thorough))
+        else:
+            fitted[group] = _imitated(own, steps, seed, room * agents, thorough)
     return dataclasses.replace(policy, policies=fitted)
 
 
@@ -63,6 +69,9 @@ def with_actor_of(learner: Any, other: Any) -> Any:
         return dataclasses.replace(
             learner, learners={g: with_actor_of(x, other[g]) for g, x in learner.learners.items()}
         )
+    if isinstance(other, ScriptedPolicy):
+        return learner
+    other = other.policy if isinstance(other, IndexedPolicy) else other
     weights = other.weights._replace(critic=learner.policy.weights.critic)
     return learner._replace(policy=dataclasses.replace(learner.policy, weights=weights))
 

@@ -12,8 +12,9 @@ from jax.sharding import NamedSharding, PartitionSpec
 from jax.typing import ArrayLike
 
 from worldwright.agents.agent import Agent, Learner, StepContext, Transition
-from worldwright.agents.groups import for_groups
 from worldwright.agents.policy import Policy
+from worldwright.agents.teams.learner import for_groups
+from worldwright.agents.teams.returns import first_returns, group_readings
 from worldwright.agents.types import Array
 from worldwright.batching.protocol import Batch, Step, row_rewards, row_scalars
 from worldwright.core.errors import RunError
@@ -29,7 +30,7 @@ _RESET_KEY, _COLLECT_KEY, _UPDATE_KEY = 1, 2, 3  # streams of an iteration's ran
 _CHECKED_FOR_NAN = ("observation", "reward")
 
 
-@stored("obs", "state", "returns", "lengths", "second_to_move")
+@stored("obs", "state", "returns", "lengths", "second_to_move", "group_returns")
 class Rows(NamedTuple):
     """The environments' state, and the totals of their episodes under way."""
 
@@ -38,6 +39,7 @@ class Rows(NamedTuple):
     returns: jax.Array  # float[B]; in a game, for the player who began
     lengths: jax.Array  # int32[B]
     second_to_move: jax.Array | None  # bool[B], in a game: the player who did not begin is to move
+    group_returns: dict[str, jax.Array]  # float[B] each, where there are several groups
 
 
 class _Clock(NamedTuple):
@@ -188,7 +190,8 @@ def _start(static: Static, envs: Batch, policy: PyTree, clock: _Clock) -> tuple[
 
     learner = static.value._new_learner(policy, envs.num_envs, info_shapes)
     second = jnp.zeros(envs.num_envs, bool) if envs.spec.turns else None
-    return learner, Rows(obs, state, jnp.zeros(envs.num_envs), jnp.zeros(envs.num_envs, jnp.int32), second)
+    totals = jnp.zeros(envs.num_envs), jnp.zeros(envs.num_envs, jnp.int32)
+    return learner, Rows(obs, state, *totals, second, first_returns(envs))
 
 
 def _collect(static: Static, envs: Batch, learner: PyTree, rows: Rows, clock: _Clock) -> _Collected:
@@ -205,8 +208,10 @@ def _collect(static: Static, envs: Batch, learner: PyTree, rows: Rows, clock: _C
             earned, second = jnp.where(second, -earned, earned), (second ^ step.passed) & ~step.done
         returns, lengths = rows.returns + earned, rows.lengths + 1
         non_finite = jnp.stack([_non_finite((rows.obs, step.final_obs), envs), _non_finite(step.reward, envs)])
-        rows = Rows(step.obs, state, jnp.where(step.done, 0, returns), jnp.where(step.done, 0, lengths), second)
-        return (learner, rows), (kept, _readings(step, returns, lengths), non_finite)
+        by_group, readings = group_readings(agent, rows.group_returns, step)
+        readings |= _readings(step, returns, lengths)
+        returns, lengths = jnp.where(step.done, 0, returns), jnp.where(step.done, 0, lengths)
+        return (learner, Rows(step.obs, state, returns, lengths, second, by_group)), (kept, readings, non_finite)
 
     keys = split(clock.key(_COLLECT_KEY), 2 * agent.rollout_steps).reshape(-1, 2)
     elapsed = np.arange(agent.rollout_steps, dtype=np.float32) * envs.num_envs
@@ -237,8 +242,6 @@ def _readings(step: Step, returns: jax.Array, lengths: jax.Array) -> dict[str, j
     scalars = row_scalars(step)
     at_end = {"return": returns, "length": lengths} | {f"final/{name}": x for name, x in scalars.items()}
     always = {f"info/{name}": x for name, x in scalars.items()}
-    if isinstance(step.reward, dict):
-        always |= {f"reward/{g}": r.mean(axis=1, where=step.acted[g]) for g, r in step.reward.items()}
     return {name: jnp.where(step.done, x, jnp.nan) for name, x in at_end.items()} | always
 
 

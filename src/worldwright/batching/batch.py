@@ -46,7 +46,12 @@ def batch(
 
 
 def _built(
-    source: Source, n: int | None, workers: int | None, devices: Sequence[Any] | None = None, compile: Compile = False
+    source: Source,
+    n: int | None,
+    workers: int | None,
+    devices: Sequence[Any] | None = None,
+    compile: Compile = False,
+    states: bool = False,
 ) -> Batch:
     if source.rows and n not in (None, len(source.rows)):
         raise UsageError(f"The list holds {len(source.rows)} environments, but n is {n}. Leave n out.")
@@ -58,7 +63,7 @@ def _built(
             whole_number(workers, "workers", 0, 1024)
         if workers and compile is True:
             raise UsageError("Compiled rows run on threads, in this process. Leave out either workers or compile.")
-        return HostedBatch([row.factory() for row in rows] * (n // len(rows)), workers, compile=compile)
+        return HostedBatch([row.factory() for row in rows] * (n // len(rows)), workers, compile=compile, states=states)
     if "make_batch" in source.spec.hooks and len(rows) == 1:
         return rows[0].borrow().make_batch(n)
     if any(row.spec.stateful for row in rows):
@@ -67,13 +72,18 @@ def _built(
 
 
 @contextlib.contextmanager
-def open_batch(source: Source, n: int, workers: int | None = None, compile: Compile = False) -> Iterator[Batch]:
+def open_batch(
+    source: Source, n: int, workers: int | None = None, compile: Compile = False, states: bool = False
+) -> Iterator[Batch]:
     """The user's own batch, or else one of `source` that is closed afterwards. Either is a pytree with every ability.
 
-    A list or a batch has its own number of rows, and `n` is ignored.
+    A list or a batch has its own number of rows, and `n` is ignored. With `states`, a hosted team's steps hold
+    its global states, if it gives any.
     """
     if source.batch is not None:
         yield adopted(source.batch)
     else:
-        with contextlib.closing(_built(source, None if source.rows else n, workers, compile=compile)) as envs:
+        with contextlib.closing(
+            _built(source, None if source.rows else n, workers, compile=compile, states=states)
+        ) as envs:
             yield adopted(envs)

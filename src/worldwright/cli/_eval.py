@@ -8,7 +8,7 @@ import tyro
 
 from worldwright.cli._parsing import Compile, EnvArgs, env_arguments, parse, reset_options
 from worldwright.playing.evaluate import evaluate, interval_text
-from worldwright.runs.load import load, opponent_named, prefers_sampling, searching, task_of_run
+from worldwright.runs.load import load_to_play, opponent_named, prefers_sampling, searching, task_of_run
 from worldwright.runs.process import persistent_compilations
 
 
@@ -46,7 +46,7 @@ class Options:
 
 def run(args: list[str]) -> int:
     options = parse(Options, "eval", args)
-    policy = searching(load(options.run, checkpoint=options.checkpoint), options.simulations)
+    policy = searching(load_to_play(options.run, options.checkpoint), options.simulations)
     opponent, both = opponent_named(options.opponent), not options.sample and prefers_sampling(options.run)
     task = task_of_run(options.run, options.env, env_arguments(options.env_args), options.eval_env)
     each = reset_options(options.options, list)
@@ -69,6 +69,8 @@ def run(args: list[str]) -> int:
         print(
             f"95% interval of the mean {interval_text(*result.interval)}; standard deviation {result.std_return:,.2f}"
         )
+        for group, own in result.groups.items() if len(result.groups) > 1 else ():
+            print(f"Mean return of {group} {own.mean_return:,.2f} (95% interval {interval_text(*own.interval)})")
         if sampled:
             print(f"Mean return {sampled.mean_return:,.2f} with sampled actions (--sample)")
         print(f"Mean length {result.mean_length:,.1f}")

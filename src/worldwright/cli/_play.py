@@ -10,7 +10,7 @@ from worldwright.core.errors import UsageError
 from worldwright.drawing.animation import Window
 from worldwright.playing.film import film
 from worldwright.playing.human import play_against
-from worldwright.runs.load import load, run_folder, searching, task_of_run
+from worldwright.runs.load import load_to_play, run_folder, searching, task_of_run
 from worldwright.runs.process import persistent_compilations
 
 
@@ -55,7 +55,7 @@ def run(args: list[str]) -> int:
     )
     if path.suffix.lower() != ".gif":
         raise UsageError(f"--out must name a .gif file, but is {path}.")
-    policy = searching(load(options.run, checkpoint=options.checkpoint), options.simulations)
+    policy = searching(load_to_play(options.run, options.checkpoint), options.simulations)
     with persistent_compilations(), contextlib.ExitStack() as stack:
         target = path.absolute()
         source = stack.enter_context(

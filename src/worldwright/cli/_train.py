@@ -24,7 +24,8 @@ class Options:
     env: Annotated[str, tyro.conf.Positional, tyro.conf.arg(metavar="ENV")] = ""
     """An id, FILE.py, FILE.py:Class, package.module:Class or gym:ID."""
     agent: str | None = None
-    """The algorithm; by default, one that suits the environment. Each of its settings is a flag too."""
+    """The algorithm; by default, one that suits the environment. Each of its settings is a flag too.
+    For groups: hunter=ppo,hare=FILE.py:function. A function, a run, a saved policy or random is frozen."""
     steps: Annotated[float | None, tyro.conf.arg(metavar="N")] = None
     """Environment steps in all, such as 500000 or 5e5."""
     seed: int | None = None
@@ -116,11 +117,13 @@ def _read_config(path: Path) -> tuple[dict[str, Any], dict[str, Any]]:
     """The file's options for the run, and its settings for the agent."""
     settings, options = read_toml(path), {}
     kinds: dict[str, Any] = typing.get_type_hints(Options) | {"env": str | None, "steps": int | float}
-    kinds |= {"env_args": dict, "eval_env_args": dict}
+    kinds |= {"env_args": dict, "eval_env_args": dict, "agent": str | dict}
     for name in [name for name in settings if name in kinds and name != "config"]:
         options[name] = settings.pop(name)
         if not isinstance(options[name], kinds[name]):
-            wanted = {dict: "a table", bool: "true or false", str | None: "text in quotes"}.get(kinds[name], "a number")
+            wanted = {dict: "a table", bool: "true or false", str | None: "text in quotes"}.get(
+                str | None if name == "agent" else kinds[name], "a number"
+            )
             raise UsageError(f"In {path}, {name} must be {wanted}, but is {options[name]!r}.")
     for key in settings:
         if key not in (known := _all_settings()):

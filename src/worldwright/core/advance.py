@@ -114,6 +114,18 @@ def _info(env: Env, world: PyTree, action: PyTree, next_world: PyTree) -> dict[s
     return as_arrays(dict(info), f"The dict from {type(env).__name__}.info")
 
 
+def global_states(env: Env, *states: PyTree) -> jax.Array:
+    """float32[states, size]: what the `global_state` hook gives for each, flattened."""
+
+    def vector(state: PyTree) -> jax.Array:
+        where = f"{type(env).__name__}.global_state"
+        if not (leaves := jax.tree.leaves(as_arrays(hook(env, "global_state")(env.world_of(state)), where))):
+            raise ContractError(f"{where} must return an array, or a tree of arrays, but gave nothing.")
+        return jnp.concatenate([leaf.ravel().astype(jnp.float32) for leaf in leaves])
+
+    return jnp.stack([vector(state) for state in states])
+
+
 def player_of(env: Env, world: PyTree) -> jax.Array:
     """int32[]: who is to move in a game."""
     if (player := hook(env, "current_player")(world)) is None or jnp.shape(player) != ():

@@ -58,9 +58,9 @@ class Env:
     `observe(world)` and `reward(world, action, next_world)`. `max_steps` cuts episodes off.
 
     Optional hooks: `terminal(world)`, `info(world, action, next_world)`, `render(world)`,
-    `restart(world, key)`, `alive(world)`, `compute_reward(achieved, desired, info)`, `find_faults(seed)`,
-    `make_batch(n)` and `to_gymnasium(render_mode)`. A two-player game has `current_player(world)`, and may have
-    `game_result(world)`, `observe_waiting(world)` and `render_text(world)`.
+    `restart(world, key)`, `alive(world)`, `global_state(world)`, `compute_reward(achieved, desired, info)`,
+    `find_faults(seed)`, `make_batch(n)` and `to_gymnasium(render_mode)`. A two-player game has
+    `current_player(world)`, and may have `game_result(world)`, `observe_waiting(world)` and `render_text(world)`.
 
     An instance is a pytree. Its floats and arrays are traced, so changing them compiles nothing.
     Everything else is static, and so is any attribute named in `static`.

@@ -40,6 +40,7 @@ OPTIONAL_HOOKS = {
     "action_masks": Hook(("world",), gives="mask", stateful=True),
     "restart": Hook(("world", "key"), gives="world"),
     "alive": Hook(("world",)),
+    "global_state": Hook(("world",)),
     "render": Hook(("world",), stateful=True),
     "render_text": Hook(("world",), stateful=True),
     "current_player": Hook(("world",), stateful=True),

@@ -19,7 +19,7 @@ from worldwright.playing.actors import Actor, action_bits, as_actor
 from worldwright.playing.episode import Score
 from worldwright.sources.infos import Numbers, numbers_in
 from worldwright.sources.spec import EnvSpec
-from worldwright.sources.teams import team_reward
+from worldwright.sources.teams import agent_rewards, team_reward
 
 _FEW_ROWS = 32
 _ROWS_RECORDED, _STEPS_RECORDED = 32, 1000  # of actions
@@ -43,6 +43,7 @@ class _Wave(NamedTuple):
     steps: jax.Array  # int32[]
     playing: jax.Array  # bool[B]
     rewards: jax.Array  # float[steps of this call, B]: summed on the host, since float32 would lose small ones
+    by_agent: dict[str, jax.Array]  # by group, float[steps of this call, B, agents]
     lengths: jax.Array  # int32[B]
     info: dict[str, jax.Array]  # [B] each: the latest reading, or NaN
     sums: dict[str, jax.Array]  # [B] each: of the readings in this call
@@ -54,17 +55,19 @@ def _compiled(envs: Batch, actor: Actor, seeds: np.ndarray, sample: bool, limit:
     advance = _advance_few if envs.num_envs <= _FEW_ROWS else _advance_many
     wave, returns = zeros_like(_blank.eval_shape(envs, actor)), np.zeros(envs.num_envs)
     sums: dict[str, np.ndarray] = {}
+    by_agent: dict[str, np.ndarray] = {}
     actions: list[PyTree] = []
     for played in range(0, limit, _STEPS_PER_CALL):
         wave = advance(envs, actor, seeds, wave, np.int32(min(limit, played + _STEPS_PER_CALL)), sample)
         returns += np.asarray(wave.rewards).sum(axis=0, dtype=float)
+        by_agent = {g: by_agent.get(g, 0) + np.asarray(x).sum(axis=0, dtype=float) for g, x in wave.by_agent.items()}
         sums = {name: sums.get(name, 0) + np.asarray(x, float) for name, x in wave.sums.items()}
         actions += [jax.tree.map(np.array, wave.actions)] if played < _STEPS_RECORDED else []
         if not np.asarray(wave.playing).any():
             break
     taken = jax.tree.map(lambda *calls: np.concatenate(calls), *actions)
     lengths, playing, terminated, info = jax.device_get((wave.lengths, wave.playing, wave.terminated, wave.info))
-    return _scores(returns, lengths, playing, terminated, info, sums, taken)
+    return _scores(returns, lengths, playing, terminated, info, sums, taken, by_agent)
 
 
 @jax.jit
@@ -77,7 +80,8 @@ def _blank(envs: Batch, actor: Actor) -> _Wave:
     state, _ = envs.split_state(state)
     rewards = jnp.zeros((_STEPS_PER_CALL, len(zeros)))
     taken = jax.tree.map(lambda x: jnp.zeros_like(x, shape=(_STEPS_PER_CALL, *x[:_ROWS_RECORDED].shape)), actions)
-    return _Wave(obs, state, memory, jnp.int32(0), zeros == 0, rewards, zeros, info, info, zeros == 0, taken)
+    by_agent = {group: jnp.zeros((*rewards.shape, count)) for group, count in (envs.groups or {}).items()}
+    return _Wave(obs, state, memory, jnp.int32(0), zeros == 0, rewards, by_agent, zeros, info, info, zeros == 0, taken)
 
 
 def _advance(envs: Batch, actor: Actor, seeds: jax.Array, wave: _Wave, stop: jax.Array, sample: bool) -> _Wave:
@@ -101,6 +105,10 @@ def _advance(envs: Batch, actor: Actor, seeds: jax.Array, wave: _Wave, stop: jax
             steps=wave.steps + 1,
             playing=wave.playing & ~step.done,
             rewards=wave.rewards.at[at].set(jnp.where(wave.playing, row_rewards(step), 0)),
+            by_agent={
+                group: wave.by_agent[group].at[at].set(jnp.where(wave.playing[:, None], earned, 0))
+                for group, earned in agent_rewards(step.reward, step.acted, step.alive, jnp).items()
+            },
             lengths=wave.lengths + wave.playing,
             info=_latest(wave.info, readings, wave.playing, jnp),
             sums=_summed(wave.sums, readings, wave.playing, jnp),
@@ -109,7 +117,8 @@ def _advance(envs: Batch, actor: Actor, seeds: jax.Array, wave: _Wave, stop: jax
         )
 
     wave = jax.lax.cond(wave.steps == 0, begin, lambda: wave)
-    wave = wave._replace(rewards=jnp.zeros_like(wave.rewards), sums=jax.tree.map(jnp.zeros_like, wave.sums))
+    counted = {name: getattr(wave, name) for name in ("rewards", "by_agent", "sums")}
+    wave = wave._replace(**jax.tree.map(jnp.zeros_like, counted))
     return jax.lax.while_loop(lambda wave: wave.playing.any() & (wave.steps < stop), one_step, wave)
 
 
@@ -125,6 +134,7 @@ def _from_python(envs: Batch, seats: Sequence[Actor], seeds: np.ndarray, sample:
     playing, seat, returns, lengths = np.ones(rows, bool), np.zeros(rows, int), np.zeros(rows), np.zeros(rows, np.int32)
     info: dict[str, np.ndarray] = {}
     sums: dict[str, np.ndarray] = {}
+    by_agent: dict[str, np.ndarray] = {}
     terminated, taken = np.zeros(rows, bool), []
     told: dict[int, Numbers] = {}  # by row: the batch's own account of its episode's info
     for count in range(limit):
@@ -137,6 +147,8 @@ def _from_python(envs: Batch, seats: Sequence[Actor], seeds: np.ndarray, sample:
         state, step = envs.step(state, actions)
         obs, step = step.obs, jax.device_get(step)
         returns += np.where(playing, (1 - 2 * seat) * team_reward(step.reward, step.acted, step.alive), 0)
+        for group, earned in agent_rewards(step.reward, step.acted, step.alive).items():
+            by_agent[group] = by_agent.get(group, 0) + np.where(playing[:, None], earned.astype(float), 0)
         lengths += playing
         info, sums = _latest(info, readings := row_scalars(step), playing, np), _summed(sums, readings, playing, np)
         terminated |= playing & step.terminated
@@ -148,7 +160,7 @@ def _from_python(envs: Batch, seats: Sequence[Actor], seeds: np.ndarray, sample:
         if not playing.any():
             break
     recorded = jax.tree.map(lambda *steps: np.stack([x[:_ROWS_RECORDED] for x in steps]), *taken)
-    scores = _scores(returns, lengths, playing, terminated, info, sums, recorded)
+    scores = _scores(returns, lengths, playing, terminated, info, sums, recorded, by_agent)
     for row, readings in told.items():
         scores[row].info = readings
     return scores
@@ -215,10 +227,12 @@ def _scores(
     info: dict[str, np.ndarray],
     sums: dict[str, np.ndarray],
     actions: PyTree,
+    by_agent: dict[str, np.ndarray],
 ) -> list[Score]:
     def score(row: int, length: int) -> Score:
         latest, summed = (numbers_in({name: x[row] for name, x in part.items()}) for part in (info, sums))
         taken = jax.tree.map(lambda x: x[:length, row], actions) if row < _ROWS_RECORDED else None
-        return Score(float(returns[row]), length, not playing[row], latest, summed, bool(terminated[row]), taken)
+        own = {group: x[row] for group, x in by_agent.items()}
+        return Score(float(returns[row]), length, not playing[row], latest, summed, bool(terminated[row]), taken, own)
 
     return list(itertools.starmap(score, enumerate(lengths.tolist())))

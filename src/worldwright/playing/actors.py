@@ -40,6 +40,14 @@ class Actor:
         """Whether its `act` takes the instance that is being played, as `env`."""
         return False
 
+    def by_group(self) -> Mapping[str, "Actor"]:
+        """Its part for each group, if it is made of such parts."""
+        return {}
+
+    def for_agent(self, index: Any) -> "Actor":
+        """As it acts for the agent with this index in its group. The index may be traced."""
+        return self
+
     def initial_state(self) -> PyTree:
         return None
 

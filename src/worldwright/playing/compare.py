@@ -19,6 +19,7 @@ from worldwright.playing.actors import as_actor, sees_index
 from worldwright.playing.episode import play
 from worldwright.playing.evaluate import Evaluation, Match, interval_text
 from worldwright.playing.intervals import mean_interval
+from worldwright.playing.lineup import actor_for
 from worldwright.playing.players import Player, open_player
 from worldwright.sources.source import Source
 
@@ -146,7 +147,7 @@ def compare_policies(source: Source, policies: Mapping[str, Any], match: Match) 
     """Play `match` with each policy. All are first seen to fit, so that a slip costs no time."""
     for name, policy in policies.items():
         with _naming(name):
-            as_actor(policy, source.indexed(sees_index(policy)).spec)
+            actor_for(policy, source.indexed(sees_index(policy)).spec)
     paired, shares_luck = _pairing(source)
     results = {}
     for name, policy in policies.items():

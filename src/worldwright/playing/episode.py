@@ -5,6 +5,7 @@ from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 import jax
+import numpy as np
 
 from worldwright.core.advance import Outcome
 from worldwright.core.keys import key_from_bits
@@ -15,7 +16,7 @@ from worldwright.playing.actors import Actor, action_bits
 from worldwright.playing.players import Player
 from worldwright.sources.infos import Numbers, numbers_in
 from worldwright.sources.spec import EnvSpec
-from worldwright.sources.teams import team_reward
+from worldwright.sources.teams import agent_rewards, team_reward
 
 UNLIMITED_EPISODE_STEPS = 10_000
 
@@ -43,10 +44,13 @@ class Score:
     sums: dict[str, float] = dataclasses.field(default_factory=dict)  # of all its readings
     terminated: bool = False
     actions: PyTree = None  # [steps, ...]: the first of them, for some episodes of a batch
+    by_agent: dict[str, np.ndarray] = dataclasses.field(default_factory=dict)  # by group, float[agents]: returns
 
     def add(self, turn: Turn) -> None:
         outcome = turn.outcome
         self.total += (1 - 2 * turn.seat) * float(team_reward(outcome.reward, outcome.acted, outcome.alive))
+        for group, earned in agent_rewards(outcome.reward, outcome.acted, outcome.alive).items():
+            self.by_agent[group] = self.by_agent.get(group, 0.0) + earned.astype(float)
         self.length += 1
         self.ended = bool(outcome.terminated or outcome.truncated)
         self.terminated = bool(outcome.terminated)

@@ -21,9 +21,10 @@ from worldwright.drawing import pages
 from worldwright.drawing.pages import number
 from worldwright.native.host import host_errors
 from worldwright.playing._waves import play_wave
-from worldwright.playing.actors import Actor, as_actor, is_traceable, sees_index
+from worldwright.playing.actors import Actor, as_actor, sees_index
 from worldwright.playing.episode import Score, episode_limit, play
 from worldwright.playing.intervals import mean_interval
+from worldwright.playing.lineup import actor_for, is_compilable
 from worldwright.playing.players import open_player
 from worldwright.sources.infos import Counter, merged
 from worldwright.sources.source import Source, resolve
@@ -34,7 +35,7 @@ _MOST_ROWS = 256
 
 @dataclasses.dataclass(frozen=True, repr=False)
 class Evaluation:
-    """The results of some episodes. With several agents, a return is the mean over them.
+    """The results of some episodes. With several agents, a return is the mean over them, and `groups` has each group's.
 
     In a game it is the policy's rewards less its opponent's, and `info` has the shares of wins, draws and losses.
     """
@@ -50,6 +51,8 @@ class Evaluation:
     _ended: np.ndarray  # bool[episodes]
     _actions: PyTree  # [steps, ...] of some episodes that a batch played, or None
     _tasks: int  # episode i was played on environment i % _tasks of a list
+    groups: dict[str, "Evaluation"] = dataclasses.field(default_factory=dict)  # with the mean over that group's agents
+    agent_returns: np.ndarray | None = None  # float[episodes, agents], in the evaluation of a group
 
     @property
     def mean_return(self) -> float:
@@ -72,17 +75,30 @@ class Evaluation:
         """A summary that can be written as JSON."""
         names = ("mean_return", "std_return", "mean_length", "info", "info_episodes", "info_sums", "unfinished")
         interval = list(self.interval) if len(self.returns) > 1 else None
-        return {name: getattr(self, name) for name in names} | {"episodes": len(self.returns), "interval": interval}
+        summary = {name: getattr(self, name) for name in names} | {"episodes": len(self.returns), "interval": interval}
+        groups = {
+            group: {key: x for key, x in own.to_dict().items() if key in ("mean_return", "std_return", "interval")}
+            for group, own in self.groups.items()
+        }
+        return summary | ({"groups": groups} if groups else {})
 
     def __repr__(self) -> str:
-        return f"<Evaluation: {self._headline()}>"
+        groups = "".join(f"; {name} {number(own.mean_return)}" for name, own in self._several_groups().items())
+        return f"<Evaluation: {self._headline()}{groups}>"
+
+    def _several_groups(self) -> dict[str, "Evaluation"]:
+        return self.groups if len(self.groups) > 1 else {}
 
     def _headline(self) -> str:
         interval = f"95% interval {interval_text(*self.interval)}"
         return f"mean return {number(self.mean_return)} over {len(self.returns):,} episodes ({interval})"
 
     def _repr_html_(self) -> str:
-        shown = {"Standard deviation": number(self.std_return), "Mean length": f"{self.mean_length:,.1f}"}
+        shown = {
+            f"Mean return of {name}": f"{number(own.mean_return)} ({interval_text(*own.interval)})"
+            for name, own in self._several_groups().items()
+        }
+        shown |= {"Standard deviation": number(self.std_return), "Mean length": f"{self.mean_length:,.1f}"}
         shown |= {"Cut off, unfinished": str(self.unfinished)} if self.unfinished else {}
         shown |= {f"Final {name}": number(value) for name, value in self.info.items()}
         return pages.fragment(pages.tag("p.lead", self._headline().capitalize()), pages.facts(shown))
@@ -111,7 +127,8 @@ def evaluate(
         env: anything that `ww.batch` takes, or a batch.
         policy: a trained policy, any function from an observation to an action, or None for random play. A function
             is called once for each decision, an episode at a time, unless `jax.jit` made it or `env` is a batch.
-            One with two parameters gets `(env, obs)`.
+            One with two parameters gets `(env, obs)`. Where there are groups, it may be a dict of those by group:
+            each then acts for one agent at a time, and a list gives each agent of a group its own.
         episodes: how many to play. With a list of environments it is rounded up, so that each plays as many.
         seed: the same seed gives the same episodes.
         sample: draw the policy's actions instead of taking the greedy ones.
@@ -170,13 +187,14 @@ class Match:
         source = source.indexed(sees_index(self.policy))
         if self.options and (source.rows or source.batch is not None):
             raise UsageError("options are for one environment, and not for a list or a batch.")
-        compilable = is_traceable(self.policy) and is_traceable(self.opponent) and not (self.options or one_by_one)
+        compilable = is_compilable([self.policy, self.opponent]) and not (self.options or one_by_one)
         with host_errors():
             spec, scores = (
                 self._in_a_batch(source) if compilable or source.batch is not None else self._one_by_one(source)
             )
         tasks = len(source.rows) or (source.batch.num_envs if getattr(source.batch, "rows_differ", False) else 1)
         result = _summarised(scores, episode_seeds(self.seed, len(scores)), spec.turns, tasks)
+        result = dataclasses.replace(result, groups={g: _of_group(result, scores, g) for g in spec.groups or {}})
         if result.unfinished and self.max_steps is None:
             warnings.warn(
                 f"{result.unfinished} of {len(scores)} episodes had not ended after {episode_limit(spec):,} steps, "
@@ -216,7 +234,7 @@ class Match:
             return spec, scores
 
     def _seatings(self, spec: EnvSpec) -> list[Sequence[Actor]]:
-        actor = as_actor(self.policy, spec)
+        actor = actor_for(self.policy, spec, self.sample)
         if spec.turns:
             rival = as_actor(self.opponent, spec)
             return [(actor, rival), (rival, actor)]
@@ -228,6 +246,11 @@ class Match:
         """int[rounds, rows, sides]"""
         rounds = math.ceil(self.episodes / (rows * sides))
         return episode_seeds(self.seed, rounds * rows * sides).reshape(rounds, rows, sides)
+
+
+def _of_group(whole: Evaluation, scores: list[Score], group: str) -> Evaluation:
+    by_agent, actions = np.array([score.by_agent[group] for score in scores]), whole._actions and whole._actions[group]
+    return dataclasses.replace(whole, returns=by_agent.mean(axis=1), agent_returns=by_agent, _actions=actions)
 
 
 def _summarised(scores: list[Score], seeds: np.ndarray, game: bool, tasks: int) -> Evaluation:

@@ -9,8 +9,9 @@ from typing import Any
 import numpy as np
 
 from worldwright.drawing.animation import MOST_FRAMES, save_gif
-from worldwright.playing.actors import as_actor, sees_index
+from worldwright.playing.actors import sees_index
 from worldwright.playing.episode import Score, Turn, episode_limit, play
+from worldwright.playing.lineup import actor_for
 from worldwright.playing.players import Picture, Player, open_player
 from worldwright.playing.rollout import episode_of, gif_fps
 from worldwright.sources.source import Source
@@ -58,7 +59,7 @@ def _filmed(player: Player, policy: Any, obs: Any, seed: int, sample: bool, limi
     score, every, fps = Score(), 1, player.spec.render_fps
     pictures: list[Picture] = [player.picture()] if draws else []
     plotted: list[Turn] = []
-    for turn in play(player, obs, [as_actor(policy, player.spec)], seed, sample, limit):
+    for turn in play(player, obs, [actor_for(policy, player.spec, sample)], seed, sample, limit):
         score.add(turn)
         if not draws:
             plotted += [turn] if score.length <= _MOST_PLOTTED_STEPS else []

@@ -19,8 +19,9 @@ from worldwright.core.values import whole_number
 from worldwright.drawing import pages
 from worldwright.drawing.animation import MOST_FRAMES, Window, save_gif
 from worldwright.drawing.traces import trace_frames
-from worldwright.playing.actors import Function, as_actor, sees_index
+from worldwright.playing.actors import Function, sees_index
 from worldwright.playing.episode import Stop, Turn, episode_limit, play
+from worldwright.playing.lineup import actor_for
 from worldwright.playing.players import Picture, open_player
 from worldwright.sources.source import resolve
 from worldwright.sources.spec import EnvSpec
@@ -103,7 +104,7 @@ def rollout(
     Args:
         env: an environment, a function that builds one, or anything that `ww.make` takes.
         policy: a trained policy, any function from an observation to an action, or None for random play.
-            In a game it plays both sides.
+            In a game it plays both sides. Where there are groups, it may be a dict of those by group.
         seed: the episode starts from `env.reset(jax.random.key(seed))`, or Gymnasium's `reset(seed=seed)`.
         actions: actions to replay in place of a policy. The episode stops when they run out.
         sample: draw the policy's actions instead of taking the greedy ones.
@@ -116,7 +117,7 @@ def rollout(
     seed = whole_number(seed, "seed", 0, 2**32 - 1)
     with users_frames_first(), open_player(resolve(env).indexed(sees_index(policy)), jit) as player:
         spec = player.spec
-        actor = as_actor(policy, spec) if actions is None else _replaying(iter(actions))
+        actor = actor_for(policy, spec, sample) if actions is None else _replaying(iter(actions))
         obs = player.reset(seed, options)
         opener, turns = player.mover() if spec.turns else None, []
         states, pictures = [player.state], [player.picture()] if player.draws else []

@@ -2,6 +2,7 @@
 
 import contextlib
 import dataclasses
+import functools
 import math
 from collections.abc import Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
@@ -28,6 +29,7 @@ from worldwright.runs.reports.outcome import BASELINE, RANDOM, Outcome
 from worldwright.runs.store.checkpoints import Checkpoint, checkpoint_paths, write_checkpoint
 from worldwright.runs.store.folder import Description, RunFolder
 from worldwright.runs.store.format import writing_to
+from worldwright.runs.teams.results import Teams
 
 _EVALUATIONS_PER_RUN = 10
 _SHARE_OF_STEPS = 0.15  # for evaluations that nobody asked for. Steps, and not the clock, so that runs repeat
@@ -42,8 +44,10 @@ class Evaluator:
     def __init__(self, config: RunConfig, envs: Batch, training: Batch, stack: contextlib.ExitStack) -> None:
         self._config, self._envs, self._training, self._stack = config, envs, training, stack
         self._episodes, spec = config.eval_episodes, training.spec
-        self._asked = config.eval_source is not None or spec.turns
-        self._chooses = not spec.turns and sum((spec.groups or {}).values()) <= 1  # no opponent learns too
+        self._teams = Teams(config.agent, envs.spec)
+        self._has_rivals = spec.turns or self._teams.compete
+        self._asked = config.eval_source is not None or self._has_rivals
+        self._chooses = not spec.turns and self._teams.has_one_goal
         self._precompiling: Future[None] | None = None
 
     def start(self, folder: RunFolder, run: Description, total: int, policy: Policy) -> None:
@@ -59,14 +63,15 @@ class Evaluator:
 
     def on_record(self, record: Record) -> None:
         """Log an evaluation, if one is due."""
-        rows, game = [*self._folder.metrics(), record.metrics], self._training.spec.turns
+        rows, game = [*self._folder.metrics(), record.metrics], self._has_rivals
         if not self._is_due(rows, "versus/random" if game else "eval/length"):
             return
         if game:
             record.log(**self._matches(record))
             return
         result = self._contend(record.policy, record.steps, rows)
-        found = {"return": result.mean_return, "length": result.mean_length} | result.info
+        found = {"return": result.mean_return, "length": result.mean_length} | self._teams.returns(result)
+        found |= result.info
         record.log(**{f"eval/{name}": value for name, value in found.items()})
 
     def conclude(self, last: Policy, steps: int) -> Outcome:
@@ -89,7 +94,8 @@ class Evaluator:
         rivals = {} if game else {RANDOM: self._evaluate(None, rows, seed=self._config.seed)}
         if self._config.baseline is not None:
             rivals[BASELINE] = self._alone(self._config.baseline, len(greedy.returns), limit)
-        return Outcome(policy, steps, greedy, self._sampled(policy, greedy, rows), limit, rivals, game)
+        outcome = Outcome(policy, steps, greedy, self._sampled(policy, greedy, rows), limit, rivals, game)
+        return self._teams.with_groups(outcome, lambda actor: self._evaluate(actor, rows, seed=self._config.seed))
 
     def _alone(self, policy: Any, episodes: int, limit: int) -> Evaluation:
         """The final episodes, one after another, as a function with a memory of its own needs."""
@@ -137,10 +143,10 @@ class Evaluator:
         result = self._evaluate(policy, rows, seed=seed)
         if not self._chooses:
             return result
-        score, record = result.mean_return, best.progress["return"] if best else -math.inf
+        score, record = self._teams.score(result), best.progress["return"] if best else -math.inf
         if best and best.progress["contest"] != self._contest:  # its score is of another task, or other episodes
             rival = jax.device_put(best.read("policy", policy))
-            if (again := self._evaluate(rival, rows, seed=seed).mean_return) > score:
+            if (again := self._teams.score(self._evaluate(rival, rows, seed=seed))) > score:
                 policy, steps, score = rival, best.progress["steps"], again
             record = -math.inf
         if score >= record:
@@ -153,7 +159,7 @@ class Evaluator:
         """The same episodes with drawn actions, if those do clearly better. Training's returns say when they may."""
         lately = [row["return"] for row in rows if "return" in row][-3:]
         promising = self._config.eval_source or (lately and np.mean(lately) > greedy.interval[1])
-        if not promising or self._training.spec.turns:
+        if not promising or self._has_rivals:
             return None
         drawn = self._evaluate(policy, rows, seed=self._config.seed, sample=True)
         least, _ = mean_interval(drawn.returns - greedy.returns)
@@ -172,10 +178,10 @@ class Evaluator:
 
     def _matches(self, record: Record) -> dict[str, float]:
         """Mean results against fixed opponents, since a game against itself tells nothing of progress."""
-        from worldwright.agents.search.tree_search import TreeSearch  # mctx is slow to import
-
         opponents: dict[str, Any] = {"random": None}
-        if self._envs.spec.can_look_ahead:
+        if self._envs.spec.turns and self._envs.spec.can_look_ahead:
+            from worldwright.agents.search.tree_search import TreeSearch  # mctx is slow to import
+
             opponents["search"] = TreeSearch(_OPPONENTS_SIMULATIONS)
         saved = {int(path.name[5:]): path for path in checkpoint_paths(self._folder.rivals)}
         if earlier := [steps for steps in saved if steps < record.steps]:
@@ -183,6 +189,9 @@ class Evaluator:
         if record.steps not in saved:
             with writing_to(self._folder.path):
                 write_checkpoint(self._folder.rivals, record.steps, {"policy": record.policy}, {})
+        if self._teams.compete:
+            play = functools.partial(self._evaluate, rows=self._folder.metrics(), seed=self._config.seed)
+            return self._teams.matches(record.policy, opponents.get("earlier"), play)
         return {
             # Two greedy players would play one game over and over.
             f"versus/{name}": self._evaluate(

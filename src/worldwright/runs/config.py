@@ -4,31 +4,39 @@ import contextlib
 import dataclasses
 import json
 import math
-import os
-import sys
 from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any, Self
 
 from worldwright.agents.agent import Agent, agent_class, make_agent
 from worldwright.agents.policy import Policy, spaces_of
+from worldwright.agents.teams.members import GroupAgents
 from worldwright.batching.hosted.choice import checked_option
 from worldwright.batching.protocol import Batch
-from worldwright.core.errors import UsageError, WorldwrightError
+from worldwright.core.errors import UsageError
 from worldwright.core.files import read_arrays
 from worldwright.core.values import whole_number
 from worldwright.playing.actors import Actor
 from worldwright.runs import imitation
 from worldwright.runs.labels import agent_of, spaces_to_json
-from worldwright.runs.load import policy_named
+from worldwright.runs.load import can_open, name_of_policy, policy_named
 from worldwright.runs.monitor import require_tensorboard
 from worldwright.runs.store.folder import Description, Edit, RunFolder, describe_machine
 from worldwright.runs.task import home_of, task_of, true_recipe, working_in
+from worldwright.runs.teams.choices import with_stored_choices, with_team_choices
+from worldwright.runs.teams.given import (
+    group_agents,
+    inherited_agents,
+    parsed_agents,
+    require_agents_fit,
+    resumed_agents,
+    try_functions,
+    with_settings,
+)
 from worldwright.runs.warm_start import inherited_settings
 from worldwright.sources.adapters.base import Recipe
-from worldwright.sources.local import is_local
-from worldwright.sources.make import absolute, builder, file_of, import_from
-from worldwright.sources.requirements import choose_agent, require_fit
+from worldwright.sources.make import builder, file_of, import_from
+from worldwright.sources.requirements import choose_agent
 from worldwright.sources.source import Source, resolve
 from worldwright.sources.spec import EnvSpec
 
@@ -115,7 +123,7 @@ class RunConfig:
 def resolve_run(
     env: Any = None,
     *,
-    agent: str | Agent | None = None,
+    agent: str | Agent | Mapping[str, Any] | None = None,
     settings: Mapping[str, Any] | None = None,
     steps: float | None = None,
     seed: int | None = None,
@@ -162,12 +170,15 @@ def resolve_run(
         source, eval_source = source.indexed(agent.sees_index), eval_source and eval_source.indexed(agent.sees_index)
         if init is not None and not isinstance(init, Policy) and agent.name != "ppo":
             raise UsageError(f"Only ppo can start from a function or recorded pairs, and not {agent.name}.")
-        require_fit(agent.name, source.spec)
+        require_agents_fit(agent, source.spec)
+        try_functions(agent, source)
+        agent = with_stored_choices(agent, before.settings, source.spec) if before else agent
+        agent, chosen = with_team_choices(agent, source, workers, init)
     return RunConfig(
         source=source,
         eval_source=eval_source,
         agent=agent,
-        agent_reason=reason,
+        agent_reason=f"{reason} {chosen}".strip(),
         steps=steps or agent.default_steps(source.spec),
         seed=seed,
         folder=RunFolder(folder.path.absolute()) if folder and home else folder,
@@ -188,51 +199,31 @@ def resolve_run(
 
 def _init(init: Any, agent: Any, begun: bool, before: Description | None) -> tuple[Any, str | None]:
     """What to start from, and its name. A run that has begun needs it no more, but its other seeds may."""
-    if init is None and before and _can_open(before.init):
+    if init is None and before and can_open(before.init):
         init = before.init
     if isinstance(init, tuple | list) and len(init) == 2:
         return imitation.Pairs(*init), "recorded pairs"
-    if isinstance(init, str | Path) and begun and not _can_open(_name_of(init)):
+    if isinstance(init, str | Path) and begun and not can_open(name_of_policy(init)):
         return None, None
     if isinstance(init, str | Path) and str(init).lower().endswith(".npz"):
         arrays = read_arrays(init)
         if not isinstance(arrays, dict) or not {"observations", "actions"} <= set(arrays):
             raise UsageError(f"{init} must hold the arrays `observations` and `actions`, as numpy.savez writes them.")
-        return imitation.Pairs(arrays["observations"], arrays["actions"]), _name_of(init)
+        return imitation.Pairs(arrays["observations"], arrays["actions"]), name_of_policy(init)
     if not (init is None or isinstance(init, str | Path) or callable(init)):
         raise UsageError(
             f"init must be a policy, a run's folder, a function or (observations, actions), but is {init!r:.80}."
         )
     like = agent.own_network if isinstance(agent, Agent) else None
-    return policy_named(init, like) if isinstance(init, str | Path) else init, _name_of(init)
+    return policy_named(init, like) if isinstance(init, str | Path) else init, name_of_policy(init)
 
 
 def _baseline(baseline: Any, before: Description | None) -> tuple[Any, str | None]:
-    if baseline is None and before and _can_open(before.baseline):
+    if baseline is None and before and can_open(before.baseline):
         baseline = before.baseline
     if not (baseline is None or isinstance(baseline, str | Path | Actor) or callable(baseline)):
         raise UsageError(f"baseline must be a function, a policy or a run's folder, but is {baseline!r:.80}.")
-    return policy_named(baseline) if isinstance(baseline, str | Path) else baseline, _name_of(baseline)
-
-
-def _name_of(policy: Any) -> str | None:
-    """What opens it again from any working directory, if anything does; otherwise a name for people."""
-    if isinstance(policy, str | Path):
-        return os.path.abspath(policy) if os.path.exists(policy) else absolute(policy)
-    if policy is None or isinstance(policy, Actor):
-        return None if policy is None else "a policy"
-    module, name = sys.modules.get(getattr(policy, "__module__", "")), getattr(policy, "__name__", "a function")
-    if module and module.__name__ != "__main__" and getattr(module, name, None) is policy and is_local(module.__file__):
-        return f"{module.__name__ if '.' in module.__name__ else module.__file__}:{name}"
-    return name
-
-
-def _can_open(name: str | None) -> bool:
-    if not name or os.path.isabs(name):
-        return bool(name and os.path.exists(file_of(name) or name))
-    with contextlib.suppress(ImportError, WorldwrightError):
-        return ":" in name and callable(builder(name))
-    return False
+    return policy_named(baseline) if isinstance(baseline, str | Path) else baseline, name_of_policy(baseline)
 
 
 def _earlier_run(out: str | Path | None, resume: bool) -> tuple[RunFolder | None, Description | None]:
@@ -303,8 +294,15 @@ def _same_maker(one: Source, other: Source) -> bool:
 
 
 def _agent(
-    agent: str | Agent | None, settings: Mapping[str, Any], source: Source, before: Description | None, init: object
+    agent: Any, settings: Mapping[str, Any], source: Source, before: Description | None, init: object
 ) -> tuple[Agent, str]:
+    if isinstance(agent := parsed_agents(agent) if isinstance(agent, str) else agent, Mapping):
+        stored = before.settings.get("groups", {}) if before else {}
+        return group_agents(agent, settings, source.spec, init, stored), ""
+    if agent is None and before and before.agent == GroupAgents.name:
+        return with_settings(resumed_agents(before.settings), settings), ""
+    if agent is None and not before and isinstance(earlier := agent_of(init), GroupAgents):
+        return with_settings(inherited_agents(earlier, init), settings), ""
     if isinstance(agent, Agent):
         return dataclasses.replace(agent, **settings), ""
     if agent is not None and not isinstance(agent, str):

@@ -2,14 +2,18 @@
 
 import copy
 import dataclasses
+import hashlib
 import json
 from pathlib import Path
 from typing import Any
 
 from worldwright.agents.agent import Agent
-from worldwright.agents.groups import GroupPolicy
 from worldwright.agents.policy import Label, Policy, Spaces
+from worldwright.agents.teams.members import GroupAgents, Player
+from worldwright.agents.teams.policies import GroupPolicy, IndexedPolicy, ScriptedPolicy
+from worldwright.core.errors import UsageError
 from worldwright.core.spaces.stored import space_to_json
+from worldwright.runs.store.checkpoints import named_arrays
 from worldwright.runs.store.policy_file import Design, write_policy
 from worldwright.sources.adapters.base import Recipe
 from worldwright.sources.registry import registered
@@ -23,19 +27,40 @@ class _RunLabel(Label):
         self.agent, self.recipe = agent, recipe
 
     def save(self, policy: Policy, path: Path) -> None:
+        write_policy(path, policy, self.design(policy))
+
+    def design(self, policy: Policy) -> Design:
         settings, own_network = json.loads(json.dumps(self.agent.settings())), self.agent.own_network is not None
-        write_policy(
-            path, policy, Design(self.agent.name, settings, own_network, spaces_to_json(self.value), *self.recipe)
-        )
+        for member in settings.get("groups", {}).values():
+            if "function" in member:  # a file that is passed on holds no path
+                member["function"] = member["function"].rpartition(":")[2]
+        spaces = spaces_to_json(self.value) | ({"agents": policy.agents} if isinstance(policy, IndexedPolicy) else {})
+        return Design(self.agent.name, settings, own_network, spaces, *self.recipe)
 
 
 def labelled(policy: Policy, agent: Agent, recipe: Recipe | None = None) -> Policy:
     """`policy`, remembering the agent that trained it, and its environment if that has an id."""
     if isinstance(policy, GroupPolicy):
-        policy = dataclasses.replace(policy, policies={g: labelled(own, agent) for g, own in policy.policies.items()})
+        members = agent.members if isinstance(agent, GroupAgents) else dict.fromkeys(policy.policies, agent)
+        parts = {group: _labelled_part(own, members[group]) for group, own in policy.policies.items()}
+        policy = dataclasses.replace(policy, policies=parts)
     recipe = recipe if recipe and recipe.target and recipe.target in registered() else Recipe(None, {})
     object.__setattr__(policy := copy.copy(policy), "_spaces", _RunLabel(policy._spaces.value, agent, recipe))
     return policy
+
+
+def _labelled_part(policy: Policy, member: Agent | Player) -> Policy:
+    agent = agent_of(member.plays) if isinstance(member, Player) else member
+    return policy if agent is None or isinstance(policy, ScriptedPolicy) else labelled(policy, agent)
+
+
+def described_player(policy: Policy) -> dict[str, Any]:
+    """How a run stores a frozen policy: its design, and a digest of the weights that its checkpoints hold."""
+    if not isinstance(policy._spaces, _RunLabel):
+        raise UsageError("Only a policy from ww.train, ww.load or a callback's record can be frozen.")
+    weights = hashlib.sha256(b"".join(array.tobytes() for _, array in sorted(named_arrays(policy).items())))
+    design = dataclasses.replace(policy._spaces.design(policy), env=None, env_args={})
+    return {"weights": weights.hexdigest()[:16], "policy": dataclasses.asdict(design)}
 
 
 def agent_of(policy: object) -> Agent | None:

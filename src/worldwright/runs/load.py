@@ -6,20 +6,25 @@ import json
 import os
 import re
 import shlex
+import sys
 import warnings
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
 import jax
+import numpy as np
 
 from worldwright import agents
 from worldwright.agents.agent import Agent, make_agent
 from worldwright.agents.groups import new_policy
 from worldwright.agents.policy import Policy
-from worldwright.core.errors import UsageError
+from worldwright.agents.teams.members import CHANCE, GroupAgents, Player, new_member_policy
+from worldwright.agents.teams.policies import GroupPolicy, ScriptedPolicy
+from worldwright.core.errors import UsageError, WorldwrightError
 from worldwright.core.spaces.stored import space_from_json
 from worldwright.core.values import choice
+from worldwright.playing.actors import Actor
 from worldwright.runs.labels import labelled
 from worldwright.runs.store.checkpoints import MANIFEST, Checkpoint
 from worldwright.runs.store.folder import Description, RunFolder
@@ -27,7 +32,8 @@ from worldwright.runs.store.format import read_versioned
 from worldwright.runs.store.policy_file import Design, PolicyFile
 from worldwright.runs.task import checksum, home_of, working_in
 from worldwright.sources.adapters.base import Recipe
-from worldwright.sources.make import builder, file_of, import_from, make
+from worldwright.sources.local import is_local
+from worldwright.sources.make import absolute, builder, file_of, import_from, make
 from worldwright.sources.registry import registered
 from worldwright.sources.source import Source, resolve
 from worldwright.sources.spec import EnvSpec
@@ -38,7 +44,7 @@ def load(path: str | Path, *, checkpoint: str = "best", like: Any = None) -> Pol
 
     `path` may also be one checkpoint of a run, or a file from `policy.save`. If the run trained your own network, pass
     one of the same design (or the function that builds it, or the agent that held it) as `like`; its weights are
-    replaced.
+    replaced. Where groups had different networks, `like` is a dict of those by group.
     """
     choice(checkpoint, "checkpoint", ("best", "last"))
     given = Path(path).expanduser()
@@ -63,22 +69,83 @@ def _blank(run: Description | Design, path: Path, like: Any) -> Policy:
         spec = EnvSpec(observations, actions, run.spaces["groups"], masked=run.spaces.get("masked", False))
     except (KeyError, TypeError, ValueError, AssertionError) as error:
         raise UsageError(f"The spaces in {path} are damaged ({error!r}).") from None
-    own = {"network": like.own_network if isinstance(like, Agent) else like}
-    agent = make_agent(run.agent, run.settings | (own if run.own_network else {}))
+    agent = stored_agent(
+        run.agent, run.settings, like if run.own_network or run.agent == GroupAgents.name else None, path
+    )
+    if "agents" in run.spaces:
+        return labelled(new_member_policy(agent, spec, run.spaces["agents"], np.random.default_rng(0)), agent)
     # An id runs only code that is installed.
     game = make(run.env, **run.env_args) if agent.searches_rules and run.env and run.env in registered() else None
     return labelled(new_policy(agent, spec, 0, game), agent, Recipe(run.env, run.env_args))
 
 
+def stored_agent(name: str, settings: dict[str, Any], like: Any, path: Path) -> Agent:
+    """The agent that a run describes, with the network of `like`. Its frozen policies are untrained."""
+    if name != GroupAgents.name:
+        network = like.own_network if isinstance(like, Agent) else like
+        return make_agent(name, settings | ({} if like is None else {"network": network}))
+
+    def member(group: str, stored: dict[str, Any]) -> Agent | Player:
+        own = like.get(group) if isinstance(like, Mapping) else like
+        if "function" in stored:
+            return CHANCE if stored == CHANCE.described else Player(stored["function"], stored)
+        if "policy" in stored:
+            return Player(
+                _blank(Design(**stored["policy"]), path, own if stored["policy"]["own_network"] else None), stored
+            )
+        return stored_agent(stored["agent"], stored["settings"], own if stored["own_network"] else None, path)
+
+    try:
+        members = {group: member(group, stored) for group, stored in settings["groups"].items()}
+        return GroupAgents(**{key: x for key, x in settings.items() if key != "groups"}, members=members)
+    except (KeyError, TypeError, AttributeError) as error:
+        raise UsageError(f"The groups in {path} are damaged ({error!r}).") from None
+
+
+def load_to_play(path: str | Path, checkpoint: str = "best") -> Policy:
+    """As `load`, with the functions that played in the run opened again. Commands run a task's code anyway."""
+    policy = load(path, checkpoint=checkpoint)
+    if not isinstance(policy, GroupPolicy) or Path(path).expanduser().is_file():
+        return policy
+    scripted = {group: own for group, own in policy.policies.items() if isinstance(own, ScriptedPolicy)}
+    opened = {
+        group: ScriptedPolicy.of(own._spaces, builder(name), group)
+        for group, own in scripted.items()
+        if can_open(name := own.function.value)
+    }
+    return dataclasses.replace(policy, policies=policy.policies | opened)
+
+
 def policy_named(name: str | Path, like: Any = None) -> Any:
     """What a command names: "random", a function as FILE.py:name or package.module:name, or what `load` opens."""
     if os.path.exists(os.path.expanduser(name)) and not str(name).endswith(".py"):
-        return load(name, like=like)
+        return load(name, like=like) if like else load_to_play(name)
     if name == "random":
         return None
     if not re.search(r":[^\W\d]\w*$", str(name)):
         raise UsageError(f"{name} holds no run, and is no saved policy, FILE.py:function or random.")
     return builder(str(name))
+
+
+def name_of_policy(policy: Any) -> str | None:
+    """What opens it again from any working directory, if anything does; otherwise a name for people."""
+    if isinstance(policy, str | Path):
+        return os.path.abspath(policy) if os.path.exists(policy) else absolute(policy)
+    if policy is None or isinstance(policy, Actor):
+        return None if policy is None else "a policy"
+    module, name = sys.modules.get(getattr(policy, "__module__", "")), getattr(policy, "__name__", "a function")
+    if module and module.__name__ != "__main__" and getattr(module, name, None) is policy and is_local(module.__file__):
+        return f"{module.__name__ if '.' in module.__name__ else module.__file__}:{name}"
+    return name
+
+
+def can_open(name: str | None) -> bool:
+    """Whether `policy_named` would find what has this name."""
+    if not name or os.path.isabs(name):
+        return bool(name and os.path.exists(file_of(name) or name))
+    with contextlib.suppress(ImportError, WorldwrightError):
+        return ":" in name and callable(builder(name))
+    return False
 
 
 def run_folder(path: str | Path) -> RunFolder:

@@ -43,8 +43,10 @@ class Display:
             yield
 
     def update(self, metrics: dict[str, float]) -> None:
-        if (mean := metrics.get("return")) is not None:
-            self._return = f"return {mean:,.4g}" if abs(mean) < 1e3 else f"return {mean:,.0f}"
+        by_group = {name.partition("/")[2]: x for name, x in metrics.items() if name.startswith("return/")}
+        if "return" in metrics:
+            shown = list((by_group or {"return": metrics["return"]}).items())[:3]
+            self._return = "  ".join(f"{name} {x:,.4g}" if abs(x) < 1e3 else f"{name} {x:,.0f}" for name, x in shown)
         text = f"{metrics['steps']:,} steps  {self._return}  {metrics['steps_per_second']:,.0f} steps/s"
         if self._cell:
             if metrics["steps"] >= self._total or time.monotonic() - self._last_line > _SECONDS_BETWEEN_UPDATES:

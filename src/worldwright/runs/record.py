@@ -1,5 +1,6 @@
 """What a training callback receives."""
 
+import dataclasses
 import math
 from typing import Any
 
@@ -7,7 +8,9 @@ import numpy as np
 
 from worldwright.agents.loop import Loop
 from worldwright.agents.policy import Policy
+from worldwright.agents.teams.learner import FROZEN, RELEASED
 from worldwright.core.errors import UsageError
+from worldwright.playing.lineup import require_group
 from worldwright.runs.labels import labelled
 
 
@@ -44,6 +47,29 @@ class Record:
         """Change the environment's traced attributes from the next step on, as for a curriculum."""
         self._live().update_env(attributes)
         self._changes |= attributes
+
+    @property
+    def frozen(self) -> set[str]:
+        """The groups that a callback has frozen."""
+        return {group for group, phase in getattr(self._live().learner, "phases", {}).items() if phase == FROZEN}
+
+    def freeze(self, group: str) -> None:
+        """Stop this group's learning, until it is released. It plays on, and explores as before."""
+        self._set_phase(group, FROZEN)
+
+    def release(self, group: str) -> None:
+        """Let a frozen group learn again."""
+        self._set_phase(group, RELEASED)
+
+    def _set_phase(self, group: str, phase: Any) -> None:
+        loop = self._live()
+        require_group(group, loop.envs.groups)
+        learner: Any = loop.learner
+        if group not in learner.phases:
+            which = f"here they are {', '.join(learner.phases)}" if learner.phases else "here only one does"
+            raise UsageError(f"Groups can be frozen and released only among several that learn, and {which}.")
+        if (group in self.frozen) != (phase == FROZEN):
+            loop.learner = dataclasses.replace(learner, phases=learner.phases | {group: loop.placed(phase)})
 
     def stop(self) -> None:
         """End training here, with a checkpoint and a report as usual."""

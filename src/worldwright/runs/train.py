@@ -2,9 +2,10 @@
 
 import contextlib
 import dataclasses
+import math
 import threading
 import warnings
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Any
 
@@ -12,6 +13,7 @@ from worldwright.agents.agent import Agent
 from worldwright.agents.groups import learned_spec, new_policy
 from worldwright.agents.loop import Loop
 from worldwright.agents.policy import Policy
+from worldwright.agents.teams.members import shares_a_critic
 from worldwright.batching.batch import open_batch
 from worldwright.batching.hosted.choice import ENDLESS, Work, for_work
 from worldwright.batching.protocol import Batch
@@ -54,6 +56,8 @@ class Run:
     sampled_evaluation: Evaluation | None = dataclasses.field(default=None, repr=False)  # where that is clearly better
     _verdict: str = dataclasses.field(default="", repr=False)  # the top of its report, as HTML
     compilation: str = dataclasses.field(default="", repr=False)  # as on a batch
+    score: float = dataclasses.field(default=math.nan, repr=False)  # the mean return, or the mean of `group_scores`
+    group_scores: dict[str, float] = dataclasses.field(default_factory=dict, repr=False)  # as its report gives them
 
     @property
     def report(self) -> Path:
@@ -65,7 +69,7 @@ class Run:
 
 def train(
     env: Any,
-    agent: str | Agent | None = None,
+    agent: str | Agent | Mapping[str, Any] | None = None,
     steps: int | None = None,
     seed: int | None = None,
     out: str | Path | None = None,
@@ -89,6 +93,7 @@ def train(
     Args:
         env: anything that `ww.batch` takes, or a batch. A list or a batch sets the number of rows.
         agent: a name, or a configured instance from `worldwright.agents`. By default, one that suits `env`.
+            Where there are groups, it may be a dict by group; a policy, a function or "random" in that is frozen.
         steps: environment steps in all, rounded up to whole rollouts. By default, the agent's own figure.
         seed: 0 by default. The same seed repeats a run exactly.
         out: the run's folder. By default, a new one under ./runs.
@@ -148,7 +153,8 @@ def run_training(config: RunConfig, callback: Callback | None = None) -> Run:
         stack.enter_context(host_errors())
         checkpoint = config.folder.latest_checkpoint() if config.folder else None
         compile = for_work(config.compile, ENDLESS if holds_objects(checkpoint) else Work(config.steps))
-        envs = stack.enter_context(open_batch(config.source, config.agent.num_envs, config.workers, compile))
+        states = bool(shares_a_critic(config.agent, config.source.spec))
+        envs = stack.enter_context(open_batch(config.source, config.agent.num_envs, config.workers, compile, states))
         if envs.compilation and config.source.batch is None:
             display.say(envs.compilation)
         config = config.for_batch(envs)
@@ -228,5 +234,14 @@ def _concluded(
         display.say(line)
     policy = labelled(outcome.policy, config.agent, Recipe(run.env, run.env_args))
     return Run(
-        folder.path, policy, loop.steps, metrics, outcome.greedy, outcome.sampled, verdict, loop.envs.compilation
+        folder.path,
+        policy,
+        loop.steps,
+        metrics,
+        outcome.greedy,
+        outcome.sampled,
+        verdict,
+        loop.envs.compilation,
+        outcome.score,
+        outcome.scores,
     )

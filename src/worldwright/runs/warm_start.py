@@ -9,6 +9,8 @@ import jax
 from worldwright.agents.agent import Agent
 from worldwright.agents.groups import new_policy
 from worldwright.agents.policy import Policy
+from worldwright.agents.teams.members import learners_of
+from worldwright.agents.teams.policies import GroupPolicy, IndexedPolicy, ScriptedPolicy
 from worldwright.core.errors import UsageError
 from worldwright.core.fingerprint import fingerprint
 from worldwright.runs.labels import agent_of
@@ -29,6 +31,16 @@ def inherited_settings(init: object, cls: type[Agent]) -> Mapping[str, Any]:
 
 def warm_started(policy: Policy, init: Policy, agent: Agent, spec: EnvSpec) -> Policy:
     """The new `policy` with the weights of `init`. Refuses a setting under which they would mean something else."""
+    if isinstance(policy, GroupPolicy) and isinstance(init, GroupPolicy):
+        parts = {
+            group: warm_started(policy[group], init[group], own, spec.by_group()[group])
+            for group, own in learners_of(agent, spec).items()
+            if not isinstance(init[group], ScriptedPolicy)
+        }
+        return dataclasses.replace(policy, policies=policy.policies | parts)
+    if isinstance(policy, IndexedPolicy) != isinstance(init, IndexedPolicy):
+        indexed = isinstance(init, IndexedPolicy)
+        raise UsageError(f"The policy given as init was trained with agent_index = {indexed}. Give that again.")
 
     def blank(**settings: Any) -> Any:
         leaves, structure = jax.tree.flatten(new_policy(dataclasses.replace(agent, **settings), spec, 0))

@@ -1,5 +1,6 @@
 """A stateful environment as a batch shows it: in arrays, with its mask in each observation. It imports no JAX."""
 
+import contextlib
 from collections.abc import Callable, Mapping
 from typing import Any
 
@@ -7,13 +8,14 @@ import gymnasium
 import numpy as np
 from gymnasium import spaces
 
+from worldwright.core.errors import ContractError
 from worldwright.core.hooks import hook
 from worldwright.core.spaces.mapping import array_space, encoded, needs_encoding
 from worldwright.core.spaces.masks import checked_mask, mask_size, with_mask
 from worldwright.core.spaces.plain import MASK
 from worldwright.core.stateful import required_arguments
 from worldwright.core.types import GymEnv, PyTree
-from worldwright.sources.spec import EnvSpec
+from worldwright.sources.spec import GLOBAL_STATES, EnvSpec
 
 
 class MaskReader:
@@ -105,6 +107,39 @@ class Masked(gymnasium.Wrapper[Any, Any, Any, Any]):
             return result  # the caller says what is wrong with it
         obs, *between, info = result
         return with_mask(obs, self.reader(info), self._groups), *between, info
+
+
+class WithStates(gymnasium.Wrapper[Any, Any, Any, Any]):
+    """Puts PettingZoo's `state()` from before and after each step beside a team's observations."""
+
+    def __init__(self, env: GymEnv, parallel: Any) -> None:
+        super().__init__(env)
+        self.parallel = parallel
+
+    def reset(self, *, seed: int | None = None, options: dict[str, Any] | None = None) -> Any:
+        obs, info = self.env.reset(seed=seed)
+        self.before = self._state()
+        return self._joined(obs, self.before), info
+
+    def step(self, action: PyTree) -> Any:
+        obs, reward, terminated, truncated, info = self.env.step(action)
+        return self._joined(obs, self._state()), reward, terminated, truncated, info
+
+    def _state(self) -> np.ndarray:
+        return np.array(self.parallel.state(), np.float32).ravel()
+
+    def _joined(self, obs: PyTree, after: np.ndarray) -> PyTree:
+        if after.size != self.before.size:
+            raise ContractError("state() changed its size. Pad it to one size, or train with shared_critic=False.")
+        obs[GLOBAL_STATES], self.before = np.stack([self.before, after]), after
+        return obs
+
+
+def state_size(parallel: Any) -> int:
+    """The numbers in a PettingZoo environment's `state()`, or 0 if it gives no array."""
+    with contextlib.suppress(AttributeError, NotImplementedError, TypeError, ValueError):
+        return np.size(state) if np.isfinite(state := np.asarray(parallel.state(), np.float32)).all() else 0
+    return 0
 
 
 def _remapping_wrappers(env: Any, by_method: bool) -> list[Any]:

@@ -2,6 +2,7 @@
 
 import dataclasses
 import functools
+import math
 from typing import Any
 
 from gymnasium import spaces
@@ -11,6 +12,8 @@ from worldwright.core.spaces.mapping import array_space, decoded
 from worldwright.core.spaces.masks import as_declared, mask_size, masked_space
 from worldwright.core.spaces.plain import stacked, to_numpy
 from worldwright.core.types import Groups, PyTree
+
+GLOBAL_STATES = "global_states"  # in a batch's info: float[B, 2, size], the whole world before the step and after it
 
 
 @dataclasses.dataclass(frozen=True)
@@ -30,6 +33,7 @@ class EnvSpec:
     masked: bool = False  # whether it gives a mask in `info` or `action_masks`, which only play reveals
     lost: str = ""  # what to tell the user, if a trial showed a feature whose changes float32 would lose
     indexed: "EnvSpec | None" = None  # as tabular agents see it, where it can also give its state's number
+    state_size: int = 0  # of PettingZoo's `state()`, in a hosted batch that reads it
 
     @property
     def turns(self) -> bool:
@@ -46,7 +50,10 @@ class EnvSpec:
     @functools.cached_property
     def stacked_spaces(self) -> tuple[Any, Any]:
         """The spaces of a row's whole observation and action, which have an agent axis where there are groups."""
-        return stacked(self.observation_space, self.groups), stacked(self.action_space, self.groups)
+        observation = stacked(self.observation_space, self.groups)
+        if self.state_size:
+            observation[GLOBAL_STATES] = spaces.Box(-math.inf, math.inf, (2, self.state_size))
+        return observation, stacked(self.action_space, self.groups)
 
     def batched(self, masked: bool) -> "EnvSpec":
         """As a batch shows it: its observations as arrays, which a mask from outside them has joined if `masked`."""

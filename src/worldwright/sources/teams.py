@@ -58,11 +58,16 @@ def by_group(values: Any, groups: Mapping[str, int]) -> dict[str, Any]:
     return {group: values[..., start:stop] for group, start, stop in zip(groups, edges, edges[1:], strict=False)}
 
 
+def agent_rewards(reward: PyTree, acted: PyTree, alive: PyTree, xp: Any = np) -> dict[str, Any]:
+    """A step's rewards by group, and none for a lone agent. One that was out all along earns 0."""
+    return {g: xp.where(acted[g] | alive[g], r, 0) for g, r in reward.items()} if isinstance(reward, dict) else {}
+
+
 def team_reward(reward: PyTree, acted: PyTree, alive: PyTree, xp: Any = np) -> Any:
-    """The mean of a step's rewards over all agents, or a lone agent's own. One that was out all along earns 0."""
+    """The mean of a step's rewards over all agents, or a lone agent's own."""
     if not isinstance(reward, dict):
         return reward
-    return xp.concatenate([xp.where(acted[g] | alive[g], r, 0) for g, r in reward.items()], axis=-1).mean(axis=-1)
+    return xp.concatenate(list(agent_rewards(reward, acted, alive, xp).values()), axis=-1).mean(axis=-1)
 
 
 class Team(Forwarding, gymnasium.Env[Any, Any]):

@@ -168,6 +168,8 @@ class PPO(Agent):
     """The size of each GRU's hidden state."""
     sequence_steps: int = setting(32, 1, 2**16)
     """The length of backpropagation through time. It must divide rollout_steps, or exceed it."""
+    shared_critic: bool | None = None
+    """With several agents: learn from a critic that sees the whole world (MAPPO). By default, where that is small."""
     network: OwnNetwork | None = code()
     """Your own Equinox module, or a function from a key to one, in place of the hidden layers."""
 
@@ -235,7 +237,7 @@ class PPO(Agent):
         if policy.return_stats is not None:
             stats = policy.return_stats.updated(rollout.discounted_return.ravel(), rollout.step.active.ravel())
             policy = dataclasses.replace(policy, return_stats=stats)
-        samples = self._samples(policy, rollout)
+        samples = self._samples(policy, rollout, context.values)
         flat, unflatten = ravel_pytree(policy.weights)  # one vector is also quicker to carry through the scan
         rate = self.learning_rate * context.annealing(self.anneal_learning_rate)
         clip = self.clip * context.annealing(self.anneal_clip)
@@ -259,7 +261,7 @@ class PPO(Agent):
         means = dict(zip(_METRICS, metrics.mean(0), strict=True)) | {"explained_variance": 1 - missed / total}
         return learner._replace(policy=policy, optimizer=optimizer), means
 
-    def _samples(self, policy: PPOPolicy, rollout: Rollout) -> Sample:
+    def _samples(self, policy: PPOPolicy, rollout: Rollout, shared: PyTree = None) -> Sample:
         """The rollout's [T, B] steps with their targets, as T * B samples, or as sequences of them where recurrent."""
 
         def value(features: Features, memory: jax.Array | None) -> jax.Array:
@@ -270,6 +272,8 @@ class PPO(Agent):
         before, after = (extras.features, extras.memories.critic), (rollout.next_features, rollout.next_memory)
         both = jax.tree.map(lambda *pair: jnp.concatenate(pair), before, after)
         values, next_values = jnp.split(jax.vmap(jax.vmap(value))(*both), 2)
+        if shared is not None:
+            values, next_values = (x / policy._reward_scale() for x in shared)
         rewards = step.reward / policy._reward_scale()
         advantages = gae(rewards, values, next_values, step.terminated, step.truncated, self.gamma, self.gae_lambda)
         samples = Sample(extras, advantages, advantages + values, step.active, step.done)

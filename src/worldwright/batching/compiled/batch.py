@@ -15,7 +15,7 @@ from worldwright.batching.compiled.stacking import Attributes, Blueprint, bluepr
 from worldwright.batching.goals import GoalSteps
 from worldwright.batching.lookahead import Lookahead, over_states
 from worldwright.batching.protocol import Batch, Step, relabel_step, static_spec
-from worldwright.core.advance import advance, begin, first_mask
+from worldwright.core.advance import advance, begin, first_mask, global_states
 from worldwright.core.env import Env
 from worldwright.core.errors import UsageError
 from worldwright.core.fingerprint import Static
@@ -31,7 +31,7 @@ from worldwright.core.trees import like, select
 from worldwright.core.types import PyTree
 from worldwright.core.validate import validate
 from worldwright.sources.adapters import spec_of
-from worldwright.sources.spec import EnvSpec
+from worldwright.sources.spec import GLOBAL_STATES, EnvSpec
 
 _ROWS = "rows"
 
@@ -265,7 +265,9 @@ def _step(plan: _Plan, state: CompiledState, actions: PyTree) -> tuple[CompiledS
         over_rows = functools.partial(_map_envs, plan.blueprint, attributes)
         states, outcome = over_rows(advance, old.states, actions)
         done = outcome.terminated | outcome.truncated
-        groups = plan.blueprint.build(attributes.shared | attributes.per_row).groups
+        groups = (example := plan.blueprint.build(attributes.shared | attributes.per_row)).groups
+        if groups and hook(example, "global_state"):
+            outcome.info[GLOBAL_STATES] = over_rows(global_states, old.states, states)
         going_on = Start(with_mask(outcome.obs, outcome.mask, groups), states)
 
         def next_start(env: Env, key: jax.Array, episode: jax.Array, *previous: PyTree) -> Start:

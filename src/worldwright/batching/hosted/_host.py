@@ -28,7 +28,12 @@ class Host:
     """The rows of one hosted batch, in this process or in workers."""
 
     def __init__(
-        self, factories: Sequence[Callable[[], Any]], workers: int | None, trial: Probe | None, compile: Compile = False
+        self,
+        factories: Sequence[Callable[[], Any]],
+        workers: int | None,
+        trial: Probe | None,
+        compile: Compile = False,
+        states: bool = False,
     ) -> None:
         self.number, self._calls = next(_numbers), 0
         self._shards: list[Local | Worker] = []
@@ -37,7 +42,7 @@ class Host:
         self.rows_differ = any(factory is not factories[0] for factory in factories)
         self.env = as_one(factories[0]())
         # With workers asked for, an environment that may crash is never stepped in this process.
-        trial = None if workers else trial or probe(self.env)
+        trial = None if workers else trial or probe(self.env, states)
         self.native: Any = None  # the `NativeShard` of rows that were compiled
         self.compilation = ""
         if trial:
@@ -59,7 +64,7 @@ class Host:
                 _close_all(self._shards)  # nobody asked for workers, and this environment cannot travel to one
                 self._spread(factories, 1, first_here=True)
         if trial is None:
-            self._shards[0].request("probe")
+            self._shards[0].request("probe", states)
             trial = self._shards[0].reply()
         self.specs: list[EnvSpec] = [spec for specs in self._ask("specs", lambda rows: (trial,)) for spec in specs]
         self.info_absent: dict[str, float] = trial.info_absent

@@ -26,7 +26,7 @@ from worldwright.core.types import PyTree
 from worldwright.native.host import call_host, host_errors
 from worldwright.sources.adapters import adapted
 from worldwright.sources.infos import Numbers, Totals
-from worldwright.sources.spec import EnvSpec
+from worldwright.sources.spec import GLOBAL_STATES, EnvSpec
 from worldwright.sources.teams import CUT, Standing, by_group
 
 _TICKET = jax.ShapeDtypeStruct((2,), np.uint32)
@@ -54,7 +54,14 @@ class _Plan:
         return self.described.value
 
     def observations(self) -> PyTree:
-        return shapes_of(self.spec.observation_space, (self.rows,), self.spec.groups)
+        """As the shards give them: with the global states, if they read those."""
+        obs = shapes_of(self.spec.observation_space, (self.rows,), self.spec.groups)
+        states = jax.ShapeDtypeStruct((self.rows, 2, self.spec.state_size), np.float32)
+        return obs | {GLOBAL_STATES: states} if self.spec.state_size else obs
+
+    def observed(self, obs: PyTree) -> PyTree:
+        """Those without the global states."""
+        return {group: obs[group] for group in self.spec.groups or {}} if self.spec.state_size else obs
 
 
 @jax.tree_util.register_pytree_node_class
@@ -67,9 +74,10 @@ class HostedBatch(Batch):
         workers: int | None = None,
         trial: Probe | None = None,
         compile: Compile = False,
+        states: bool = False,
     ) -> None:
         """`workers` is the number of processes; None chooses from a short trial, unless its result is given."""
-        self._host = host = Host(factories, workers, trial, compile)
+        self._host = host = Host(factories, workers, trial, compile, states)
         forms = [[shapes_of(getattr(spec, name), groups=spec.groups) for name in SPACES] for spec in host.specs]
         for row, form in enumerate(forms):
             if form != forms[0]:
@@ -121,7 +129,7 @@ class HostedBatch(Batch):
             return _started(Host.reset_rows, self._plan, self._number, bits)
         ticket, *obs = find_host(self._number).reset_rows(np.asarray(bits))
         shapes, structure = jax.tree.flatten(self._plan.observations())
-        return jax.tree.unflatten(structure, _narrowed(obs, shapes)), HostedState(ticket)
+        return self._plan.observed(jax.tree.unflatten(structure, _narrowed(obs, shapes))), HostedState(ticket)
 
     def step(self, state: HostedState, actions: PyTree) -> tuple[HostedState, Step]:
         if not isinstance(state, HostedState):
@@ -213,7 +221,7 @@ def _reset(plan: _Plan, number: jax.Array, key: jax.Array) -> tuple[PyTree, Host
 def _started(reset: Callable[..., Any], plan: _Plan, number: jax.Array, bits: jax.Array) -> tuple[PyTree, HostedState]:
     obs, structure = jax.tree.flatten(plan.observations())
     ticket, *obs = _call(reset, [_TICKET, obs], number, [bits])
-    return jax.tree.unflatten(structure, obs), HostedState(ticket)
+    return plan.observed(jax.tree.unflatten(structure, obs)), HostedState(ticket)
 
 
 @functools.lru_cache(maxsize=64)
@@ -249,7 +257,10 @@ def _as_step(
     reward, terminated, truncated, *readings = numbers.T
     passed = readings.pop() != 0 if plan.spec.turns else None
     info = dict(zip(plan.info_names, readings, strict=True))
-    step = Step(obs, reward, terminated != 0, truncated != 0, final_obs, info, passed=passed)
+    info |= {GLOBAL_STATES: final_obs[GLOBAL_STATES]} if plan.spec.state_size else {}
+    step = Step(
+        plan.observed(obs), reward, terminated != 0, truncated != 0, plan.observed(final_obs), info, passed=passed
+    )
     if groups := plan.spec.groups:
         reward, *flags = standing.swapaxes(0, 1)
         own = Standing(by_group(reward, groups), *(by_group(flag != 0, groups) for flag in flags))

@@ -18,7 +18,7 @@ from worldwright.core.spaces.plain import elements, leaf_spaces, write_row
 from worldwright.core.stateful import authored, vector_reward
 from worldwright.core.types import GymEnv, PyTree
 from worldwright.sources.adapters import spec_of
-from worldwright.sources.batched import Masked, MaskReader, as_batched
+from worldwright.sources.batched import Masked, MaskReader, WithStates, as_batched, state_size
 from worldwright.sources.infos import Counter, Numbers, Tally, is_flag, numbers_in
 from worldwright.sources.precision import Parts, coarse_parts, lost_feature
 from worldwright.sources.spec import EnvSpec
@@ -38,14 +38,16 @@ class Probe(NamedTuple):
     goals_agree: bool = True  # false if `compute_reward` does not give its steps' rewards, as under some wrappers
     lost: str = ""  # as on `EnvSpec`
     episode_steps: int = 0  # of its first episode, or as many as it played of that
+    state_size: int = 0  # of PettingZoo's `state()`, where that is wanted and given
 
 
-def probe(env: GymEnv) -> Probe:
+def probe(env: GymEnv, states: bool = False) -> Probe:
     """Play briefly at random, to time a step and to see which numbers `info` holds."""
     absent: dict[str, float] = {}
     times: list[float] = []
     rng, spec, goals_agree = np.random.default_rng(0), spec_of(env), True
     judge = hook(env, "compute_reward") if spec.goals and env is not env.unwrapped else None
+    parallel, sizes = env.env if states and spec.groups else None, set()  # type: ignore[attr-defined]
     env, shown = as_batched(env, spec, maskable := bool(MaskReader(env, spec))), spec.batched(maskable)
     seen: list[Parts] = []
     with contextlib.suppress(Exception):  # the real steps will report it, with their row
@@ -58,6 +60,7 @@ def probe(env: GymEnv) -> Probe:
             obs, reward, terminated, truncated, info = env.step(action)
             times.append(time.perf_counter() - began)
             absent |= {name: 0.0 if is_flag(name, value) else np.nan for name, value in numbers_in(info).items()}
+            sizes.add(state_size(parallel))
             seen.append(coarse_parts(shown, obs))
             if judge:
                 goals_agree &= bool(
@@ -68,9 +71,8 @@ def probe(env: GymEnv) -> Probe:
                     break
                 obs, _ = env.reset()
     seconds, masked = np.quantile(times or [0.0], 0.25, method="lower"), isinstance(env, Masked) and env.reader.given
-    return Probe(
-        dict(sorted(absent.items())), float(seconds), masked, goals_agree, lost_feature(shown, seen), len(times)
-    )
+    lost, size = lost_feature(shown, seen), sizes.pop() if len(sizes) == 1 else 0
+    return Probe(dict(sorted(absent.items())), float(seconds), masked, goals_agree, lost, len(times), size)
 
 
 class Row(NamedTuple):
@@ -82,9 +84,10 @@ class Row(NamedTuple):
     positions: Any  # its `Positions`, if moves can be tried in it
 
 
-def row_of(env: GymEnv, spec: EnvSpec, masked: bool) -> Row:
+def row_of(env: GymEnv, spec: EnvSpec, trial: Probe) -> Row:
     """`spec` is `env`'s own."""
-    batched = as_batched(env, spec, masked)
+    batched = as_batched(env, spec, trial.masked)
+    batched = WithStates(batched, env.env) if trial.state_size else batched  # type: ignore[attr-defined]
     positions = Positions(batched) if spec.can_look_ahead else None
     return Row(batched, env if spec.groups else None, hook(env, "current_player") if spec.turns else None, positions)
 
@@ -121,13 +124,13 @@ class Shard:
     def ready(self) -> None:
         """Answered once the rows are built."""
 
-    def probe(self) -> Probe:
-        return probe(self.envs[0])
+    def probe(self, states: bool) -> Probe:
+        return probe(self.envs[0], states)
 
     def specs(self, trial: Probe) -> list[EnvSpec]:
         """Take on what the trial found, and describe each row as it is now stepped."""
-        rows = [row_of(env, spec, trial.masked) for env, spec in zip(self.envs, self._specs, strict=True)]
-        self._specs = [spec.batched(trial.masked) for spec in self._specs]
+        rows = [row_of(env, spec, trial) for env, spec in zip(self.envs, self._specs, strict=True)]
+        self._specs = [dataclasses.replace(x.batched(trial.masked), state_size=trial.state_size) for x in self._specs]
         self._take(rows, self._specs[0])
         hidden = set() if trial.goals_agree else set(GOAL_HOOKS)
         return [dataclasses.replace(spec, hooks=spec.hooks - hidden, lost=trial.lost) for spec in self._specs]

@@ -1,5 +1,6 @@
 """Plots of a run's metrics."""
 
+import itertools
 from collections.abc import Mapping
 from typing import TYPE_CHECKING, NamedTuple
 
@@ -13,7 +14,7 @@ if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
 Rows = list[dict[str, float]]
-_MOST_POINTS, _MOST_BARS = 300, 25
+_MOST_POINTS, _MOST_BARS, _MOST_GROUPS = 300, 25, 4
 _OPPONENTS = {
     "versus/random": ("against random play", BLUE),
     "versus/search": ("against plain tree search", ORANGE),
@@ -36,6 +37,22 @@ def matches(metrics: Rows) -> list[str]:
     return [name for name in _OPPONENTS if any(name in line for line in metrics)]
 
 
+def groups_in(metrics: Rows, prefix: str = "return/") -> list[str]:
+    """The groups that have a metric with this prefix."""
+    names = dict.fromkeys(name for line in metrics for name in line if name.startswith(prefix))
+    return [name.removeprefix(prefix) for name in names]
+
+
+def of_group(metrics: Rows, group: str) -> Rows:
+    """The rows as one group sees them: its own metrics in the place of those of all agents."""
+    shared, suffix = ("steps", "seconds"), f"/{group}"
+    if not groups_in(metrics):  # it is the only one
+        return [{name.removesuffix(suffix): x for name, x in line.items()} for line in metrics]
+    return [
+        {k.removesuffix(suffix): x for k, x in line.items() if k in shared or k.endswith(suffix)} for line in metrics
+    ]
+
+
 def new_axes(title: str) -> "Axes":
     """Axes for returns against steps, on a figure of their own."""
     from matplotlib.ticker import EngFormatter  # slow to import
@@ -51,11 +68,13 @@ def learning_curve(metrics: Rows, title: str, levels: Mapping[str, float] | None
     """A PNG of the training episodes' returns, any evaluations, and named levels. A game shows its matches instead."""
     axes = new_axes(title)
     axes.set_xlim(0, max([line["steps"] for line in metrics], default=1) * 1.01)
+    if groups := groups_in(metrics):
+        return _group_curves(axes, metrics, groups)
     if matches(metrics):
         for name in matches(metrics):
             label, color = _OPPONENTS[name]
             axes.plot(*series(metrics, name), marker="o", label=label, color=color)
-        axes.set_ylabel("mean result, both seats")
+        axes.set_ylabel("mean result, over the seats")
         axes.legend(frameon=False)
         return as_png(axes)
     steps, returns = series(metrics, "return")
@@ -68,6 +87,17 @@ def learning_curve(metrics: Rows, title: str, levels: Mapping[str, float] | None
         axes.axhline(level, color=color, linestyle=dashes, linewidth=1.2, label=name)
     if evaluations.steps.size or levels:
         axes.figure.legend(frameon=False, loc="outside lower center", ncols=2, fontsize=9)
+    return as_png(axes)
+
+
+def _group_curves(axes: "Axes", metrics: Rows, groups: list[str]) -> bytes:
+    for group, color in zip(groups[:_MOST_GROUPS], itertools.cycle((BLUE, ORANGE, GREEN, INK)), strict=False):
+        name = group.replace("$", r"\$").lstrip("_")  # as text, and not as a formula or a hidden label
+        axes.plot(*series(metrics, f"return/{group}"), color=color, linewidth=1, label=f"{name}, in training")
+        for prefix, label in (("versus/random", "against random rivals"), ("eval/return", "greedy evaluation")):
+            if (points := series(metrics, f"{prefix}/{group}")).steps.size:
+                axes.plot(*points, color=color, marker="o", markersize=4, linestyle="--", label=f"{name}, {label}")
+    axes.figure.legend(frameon=False, loc="outside lower center", ncols=2, fontsize=8)
     return as_png(axes)
 
 

@@ -10,7 +10,7 @@ from gymnasium import spaces
 
 from worldwright.core.spaces.plain import map_space
 from worldwright.playing.compare import difference_of
-from worldwright.runs.reports.charts import Rows, series
+from worldwright.runs.reports.charts import Rows, matches, series
 from worldwright.runs.reports.outcome import RANDOM, Outcome
 
 _FEWEST_ROWS = 10
@@ -72,7 +72,7 @@ def faults(rows: Rows, outcome: Outcome) -> Iterator[str]:
     solved = bool(greedy and random and greedy.std_return == 0 and difference_of(greedy, random).low > 0)
     if len(rows) >= _FEWEST_ROWS and not len(returns):
         yield "No training episode ended, so no return was measured. Give the environment a step limit."
-    if len(returns) >= _FEWEST_ROWS and not np.ptp(returns) and not solved:
+    if len(returns) >= _FEWEST_ROWS and not np.ptp(returns) and not solved and not matches(rows):
         yield (
             f"Every training episode earned {returns[0]:g}, so there was nothing to learn from. Reward progress too, "
             "or start from a heuristic with init=."
@@ -85,7 +85,7 @@ def faults(rows: Rows, outcome: Outcome) -> Iterator[str]:
         )
     if not solved and len(rows) >= _FEWEST_ROWS:
         yield from _entropy(rows, parts)
-        yield from _critic(rows)
+        yield from () if matches(rows) else _critic(rows)  # between equal rivals, the result is mostly luck
     if (kl := series(rows, "kl").values).size and np.median(kl) > 0.1:
         yield f"Updates are too large: their KL divergence was {np.median(kl):.2g}. Lower learning_rate or epochs."
 

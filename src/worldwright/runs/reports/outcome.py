@@ -1,6 +1,7 @@
 """What a finished run achieved."""
 
 import dataclasses
+import math
 from typing import Any
 
 from worldwright.agents.policy import Policy
@@ -20,12 +21,28 @@ class Outcome:
     limit: int = 0  # the steps after which an episode was cut off
     rivals: dict[str, Evaluation] = dataclasses.field(default_factory=dict)  # on the same episodes
     game: bool = False
+    groups: dict[str, "Outcome"] = dataclasses.field(default_factory=dict)  # of those that learn, among several
+    episodes: str = "greedy episodes"  # what `greedy` is of
+
+    @property
+    def scores(self) -> dict[str, float]:
+        """Each group's mean return, of those in `groups`."""
+        return {group: own.greedy.mean_return for group, own in self.groups.items() if own.greedy}
+
+    @property
+    def score(self) -> float:
+        """The run in one number, by which to rank it: the mean return, or the mean of the groups' `scores`."""
+        if self.groups:
+            return sum(self.scores.values()) / len(self.scores)
+        return self.greedy.mean_return if self.greedy else math.nan
 
     def headline(self) -> str:
         """The result with its interval, and how it stands beside its rivals."""
+        if self.groups:
+            return "\n".join(f"{group}: {own.headline()}" for group, own in self.groups.items())
         if (result := self.greedy) is None:
             return "This run was not evaluated."
-        episodes = "games against random play" if self.game else "greedy episodes"
+        episodes = "games against random play" if self.game else self.episodes
         text = (
             f"Mean return {result.mean_return:,.2f}"
             if abs(result.mean_return) >= 1
@@ -61,4 +78,5 @@ class Outcome:
         """What `evaluation.json` holds."""
         results = {"greedy": self.greedy, "sampled": self.sampled}
         results |= {"random": self.rivals.get(RANDOM), "baseline": self.rivals.get(BASELINE)}
-        return {"steps": self.steps, "max_steps": self.limit} | {k: x and x.to_dict() for k, x in results.items()}
+        found = {"steps": self.steps, "max_steps": self.limit} | {k: x and x.to_dict() for k, x in results.items()}
+        return found | ({"groups": {group: own.to_dict() for group, own in self.groups.items()}} if self.groups else {})

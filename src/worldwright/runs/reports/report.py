@@ -11,7 +11,7 @@ from worldwright.drawing import pages
 from worldwright.drawing.pages import Html, joined, tag
 from worldwright.playing.film import film
 from worldwright.runs.reports import diagnosis, sections
-from worldwright.runs.reports.charts import Rows, learning_curve, matches
+from worldwright.runs.reports.charts import Rows, learning_curve, matches, of_group
 from worldwright.runs.reports.outcome import Outcome
 from worldwright.runs.store.folder import Description, RunFolder
 from worldwright.runs.store.format import write_versioned, writing_to
@@ -66,15 +66,22 @@ def write_report(
 ) -> tuple[Html, list[str]]:
     """Write the result, the learning curve and the page. Give the page's verdict, and the faults that it names."""
     levels = {name: rival.mean_return for name, rival in outcome.rivals.items()}
-    curve, faults = learning_curve(rows, _title(run), levels), list(diagnosis.faults(rows, outcome))
+    parts = {f"{group}: ": (of_group(rows, group), own) for group, own in outcome.groups.items()} or {
+        "": (rows, outcome)
+    }
+    faults = [name + fault for name, part in parts.items() for fault in diagnosis.faults(*part)]
+    curve = learning_curve(rows, _title(run), levels)
     commands = sections.Commands(
         trial_folder or folder.path.absolute(), run, outcome, int(rows[-1]["steps"]) if rows else 0
     )
     gif = pages.image(folder.gif.read_bytes(), "gif", "An episode") if outcome.greedy and folder.gif.exists() else None
     verdict = joined(
-        tag("p.lead", outcome.headline(), " ", diagnosis.progress(rows, (matches(rows) or ["return"])[0])),
+        (
+            tag("p.lead", name, own.headline(), " ", diagnosis.progress(seen, (matches(seen) or ["return"])[0]))
+            for name, (seen, own) in parts.items()
+        ),
         (tag("p.alert", text) for text in (*remarks, *map(str, run.edits), *faults) if text),
-        sections.standings(outcome),
+        (joined(name and tag("h2", name[:-2]), sections.standings(own)) for name, (_, own) in parts.items()),
         tag("div.row", pages.image(curve, "png", "The learning curve"), gif),
         sections.next_steps(commands),
     )

@@ -24,10 +24,15 @@ class Commands:
 
     def __init__(self, path: Path, run: Description, outcome: Outcome, steps: int) -> None:
         self._path, self._steps, self._sampled = path, steps, outcome.sampled is not None
-        self._trains = run.env is not None and not run.own_network and (not run.eval_env or bool(run.eval_env.target))
-        self._plays = bool(run.eval_env.target if run.eval_env else run.env) and not run.own_network
+        functions = {g: x["function"] for g, x in run.settings.get("groups", {}).items() if "function" in x}
+        lost = [group for group, name in functions.items() if name != "random" and ":" not in name]
+        whole = not run.own_network and not lost
+        self._trains = run.env is not None and whole and (not run.eval_env or bool(run.eval_env.target))
+        self._plays = bool(run.eval_env.target if run.eval_env else run.env) and whole
         self._flags = ["--eval-env"] * bool(run.eval_env)
         self._policy = f"ww.load({str(path)!r}{', like=network' * run.own_network})"
+        if lost:
+            self._policy = f"{{**{self._policy}, {', '.join(f'{group!r}: {functions[group]}' for group in lost)}}}"
 
     def evaluate(self) -> str:
         return self._command("eval", *self._flags) if self._plays else f"ww.evaluate(env, {self._policy})"
@@ -169,9 +174,19 @@ def configuration(run: Description, rows: Rows) -> Html:
         "seconds": f"{last['seconds']:,.1f}",
     }
     training |= {name: Path(value).name for name, value in (("init", run.init), ("baseline", run.baseline)) if value}
-    tables = {"Environment": environment, "Training": training | run.settings, "Machine": run.machine}
+    groups = {group: _member(stored) for group, stored in run.settings.get("groups", {}).items()}
+    settings = {name: value for name, value in run.settings.items() if name != "groups" and value is not None}
+    tables = {"Environment": environment, "Training": training | settings, **groups, "Machine": run.machine}
     shown = (_section(title, pages.facts({k: _text(x) for k, x in values.items()})) for title, values in tables.items())
     return tag("div.grid.wide", shown)
+
+
+def _member(stored: dict[str, Any]) -> dict[str, Any]:
+    if "agent" in stored:
+        return {"agent": stored["agent"], **stored["settings"]}
+    return {
+        "frozen": Path(stored["function"]).name if "function" in stored else f"a {stored['policy']['agent']} policy"
+    }
 
 
 def _section(title: str, content: Html) -> Html:

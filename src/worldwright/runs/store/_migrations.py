@@ -48,8 +48,15 @@ EARLIER_NAMES: dict[int, dict[str, str]] = {
 
 # By format: the prefix of arrays that may be missing, and then start at zero, or may have no place any more. Hindsight
 # stores the numbers in a stateful environment's `info`, and format 1 chose them otherwise: it left out nested ones.
-OPTIONAL_ARRAYS: dict[int, tuple[str, ...]] = {1: ("replay/steps/info/",)}
+# Nor could a group be frozen then.
+OPTIONAL_ARRAYS: dict[int, tuple[str, ...]] = {1: ("replay/steps/info/", "phases/")}
 _OBSERVATIONS = re.compile(r"(^|/)(obs|next_obs|spare/0)(/|$)")
+
+
+def is_dropped(name: str, wanted: list[str], version: int) -> bool:
+    """Whether an array is of a group that has a single action. Format 1 gave such a group networks."""
+    group = re.match(r"(policies|learners)/[^/]+/", name)
+    return version == 1 and group is not None and not any(other.startswith(group[0]) for other in wanted)
 
 
 def migrated(name: str, wanted: Any, arrays: dict[str, Any], version: int) -> Any:
@@ -58,6 +65,8 @@ def migrated(name: str, wanted: Any, arrays: dict[str, Any], version: int) -> An
     Format 1's observations had no mask from `info` or `action_masks`, so those steps count as having forbidden nothing.
     It held 64-bit integers as int32, where they are now floats.
     """
+    if version == 1 and name.startswith("group_returns/"):  # so the episodes under way are left out of that metric
+        return np.full(wanted.shape, np.nan, wanted.dtype)
     if version > 1 or not _OBSERVATIONS.search(name):
         return arrays.pop(name, None)
     stem, _, last = name.rpartition("/")

@@ -24,7 +24,7 @@ from worldwright.core.files import PARTIAL
 from worldwright.core.naming import array_names
 from worldwright.core.trees import is_key
 from worldwright.core.types import PyTree
-from worldwright.runs.store._migrations import EARLIER_NAMES, OPTIONAL_ARRAYS, migrated
+from worldwright.runs.store._migrations import EARLIER_NAMES, OPTIONAL_ARRAYS, is_dropped, migrated
 from worldwright.runs.store.format import FORMAT, read_versioned, write_versioned
 
 MANIFEST = "manifest.json"
@@ -203,8 +203,8 @@ def filled(
         return array if array.dtype == own.dtype else array.view(own.dtype)[..., 0]
 
     leaves, structure = jax.tree.flatten(like)
-    restored = list(map(restore, array_names(like, EARLIER_NAMES.get(version)), leaves))
-    if spare := [name for name in unused if not name.startswith(optional) and not skip(name)]:
+    restored = list(map(restore, names := array_names(like, EARLIER_NAMES.get(version)), leaves))
+    if spare := [x for x in unused if not (x.startswith(optional) or skip(x) or is_dropped(x, names, version))]:
         raise UsageError(f"{source} has `{min(spare)}`, which has no place here. {_CURE}")
     return jax.tree.unflatten(structure, restored)
 

@@ -23,8 +23,9 @@ from worldwright.core.toml_table import Table
 from worldwright.runs.bundle import files_in, files_of, with_modules
 from worldwright.runs.config import evaluation_source
 from worldwright.runs.task import checksum, task_of
+from worldwright.runs.teams.given import group_agents, require_agents_fit
 from worldwright.sources.make import absolute, file_of
-from worldwright.sources.requirements import AGENTS, require_fit
+from worldwright.sources.requirements import AGENTS
 from worldwright.sources.source import resolve
 
 MOST_TRIALS = 10_000
@@ -37,7 +38,7 @@ class Trial(NamedTuple):
     env: str  # an id, or a path relative to the sweep's file
     env_args: dict[str, Any]
     sources: str  # a digest of the environment's files
-    agent: str
+    agent: str | dict[str, str]  # by group, a frozen one is "random" or a path relative to the sweep's file
     settings: dict[str, Any]
     steps: int | None
     eval_episodes: int
@@ -52,7 +53,7 @@ class Trial(NamedTuple):
         identity += [self.eval_env, self.eval_env_args] if self.eval_env or self.eval_env_args else []
         digest = hashlib.sha256(json.dumps(identity, sort_keys=True).encode()).hexdigest()[:10]
         stem = re.sub(r"[^\w.-]+", "-", Path(self.env).name)[:40]
-        return f"{stem}-{self.agent}-{digest}-seed-{self.seed}"
+        return f"{stem}-{self.agent if isinstance(self.agent, str) else 'by-group'}-{digest}-seed-{self.seed}"
 
 
 class Sweep(NamedTuple):
@@ -75,12 +76,13 @@ def read_sweep(file: Path) -> Sweep:
     """Every trial of a file. Each environment is built once, so that all that can be refused is refused now."""
     table, home = Table(read_toml(file), file), file.expanduser().resolve().parent
     table.allow(*_KEYS, *_EVALUATION_KEYS)
-    agents = [table.among("agents", name, AGENTS, "an agent") for name in _listed(table, "agents", ["ppo"], str)]
+    agents = _agents(table)
     seeds, episodes = _seeds(table), table.whole("eval_episodes", 20, 1, 10**6)
     steps = table.whole("steps", None, 1, 10**12 - 1)
     extra = [Path(os.path.normpath(home / name)) for name in table.texts("files", [])]
     if missing := [path for path in extra if not path.exists()]:
         raise table.error("files", f"names {missing[0]}, which is missing.")
+    extra += _players_files(agents, home)
     entries = [{"env": x} if isinstance(x, str) else x for x in _listed(table, "envs", None, str | dict)]
     most = MOST_TRIALS // (len(entries) * len(seeds))
     configs = [(agent, settings) for agent in agents for settings in _settings(table, agent, agents, most)]
@@ -107,14 +109,42 @@ def read_sweep(file: Path) -> Sweep:
     return Sweep(home, trials, list(dict.fromkeys(files)), checksums)
 
 
+def agent_label(agent: str | dict[str, str]) -> str:
+    """An agent's name, or those by group as --agent takes them."""
+    return agent if isinstance(agent, str) else ",".join(f"{group}={name}" for group, name in agent.items())
+
+
+def _agents(table: Table) -> list[Any]:
+    agents = _listed(table, "agents", ["ppo"], str | dict)
+    for agent in agents:
+        if isinstance(agent, str):
+            table.among("agents", agent, AGENTS, "an agent")
+        elif not all(isinstance(name, str) for name in agent.values()) or not _learning(agent):
+            wanted = 'name an agent for at least one group, as in {hunter = "ppo", hare = "rules.py:flee"}'
+            raise table.error("agents", f"holds {agent!r:.80}, but a table must {wanted}.")
+    if any(agent in agents[:i] for i, agent in enumerate(agents)):
+        raise table.error("agents", "lists one name twice. Remove one.")
+    return agents
+
+
+def _learning(agent: str | dict[str, str]) -> list[str]:
+    """The names of the algorithms in an entry of `agents`."""
+    return [name for name in dict.fromkeys([agent] if isinstance(agent, str) else agent.values()) if name in AGENTS]
+
+
+def _players_files(agents: list[Any], home: Path) -> list[Path]:
+    """The files of the frozen players, which decide the scores too."""
+    names = {name for agent in agents if isinstance(agent, dict) for name in agent.values()} - {*AGENTS, "random"}
+    paths = (Path(os.path.normpath(file_of(str(home / name)) or home / name)) for name in sorted(names))
+    return [path for path in paths if path.exists()]
+
+
 def _listed(table: Table, key: str, default: list[str] | None, kind: type | types.UnionType) -> list[Any]:
     if (values := table.values.get(key, default)) is None:
         raise table.error(key, 'is missing. Add it, as in envs = ["CartPole-v1", "my_env.py"].')
     values = values if isinstance(values, list) else [values]
     if not values or not all(isinstance(value, kind) for value in values):
         raise table.error(key, f"is {values!r:.80}, but must list at least one name, in quotes.")
-    if kind is str and len(set(values)) < len(values):
-        raise table.error(key, "lists one name twice. Remove one.")
     return values
 
 
@@ -128,7 +158,7 @@ def _seeds(table: Table) -> list[int]:
     return listed
 
 
-def _environment(entry: Table, home: Path, agents: list[str]) -> _Environment:
+def _environment(entry: Table, home: Path, agents: list[Any]) -> _Environment:
     entry.allow("env", "args", "name", *_EVALUATION_KEYS)
     other, other_arguments = entry.text("eval_env", "").replace("\\", "/"), dict(entry.table("eval_env_args").values)
     env, arguments = entry.text("env").replace("\\", "/"), dict(entry.table("args").values)
@@ -137,7 +167,8 @@ def _environment(entry: Table, home: Path, agents: list[str]) -> _Environment:
             shown = json.dumps(arguments, ensure_ascii=False)
             with open_batch(source := resolve(env, arguments), 1, workers=0):
                 for agent in agents:
-                    require_fit(agent, source.spec)
+                    made = group_agents(agent, {}, source.spec, None, {}) if isinstance(agent, dict) else None
+                    require_agents_fit(made or make_agent(agent, {}), source.spec)
             sources = [source, *filter(None, [evaluation_source(other or None, other_arguments, source)])]
             if len({repr(shapes_of(one.spec.for_policy().observation_space)) for one in sources}) > 1:
                 raise UsageError("Its eval_env has other observations.")
@@ -151,13 +182,20 @@ def _environment(entry: Table, home: Path, agents: list[str]) -> _Environment:
         return _Environment(label, env, arguments, files_of(source), needed, (other or None, other_arguments or None))
 
 
-def _settings(table: Table, agent: str, agents: list[str], most: int) -> list[dict[str, Any]]:
+def _settings(table: Table, entry: Any, agents: list[Any], most: int) -> list[dict[str, Any]]:
     """The agent's combinations of settings. Those in its own table win over those for all agents."""
-    shared = table.table("settings")
-    if unlisted := [name for name in shared.values if name in AGENTS and name not in agents]:
+    shared, names, listed = table.table("settings"), _learning(entry), {x for one in agents for x in _learning(one)}
+    if unlisted := [name for name in shared.values if name in AGENTS and name not in listed]:
         raise shared.error(unlisted[0], "is for an agent that `agents` does not list.")
-    own, fields = shared.table(agent), {field.name: field for field in plain_fields(agent_class(agent))}
-    tables = {key: shared for key in shared.values if key not in AGENTS} | dict.fromkeys(own.values, own)
+    known = {name: {field.name: field for field in plain_fields(agent_class(name))} for name in names}
+    agent, fields = " or ".join(names), {key: field for own in known.values() for key, field in own.items()}
+    tables = {key: shared for key in shared.values if key not in AGENTS}
+    for name in names:
+        if len(names) > 1 and (
+            both := [k for k in shared.table(name).values if sum(k in x for x in known.values()) > 1]
+        ):
+            raise shared.table(name).error(both[0], f"would reach every agent in {agent_label(entry)}. Move it up.")
+        tables |= dict.fromkeys(shared.table(name).values, shared.table(name))
     at_random = table.choice("search", ("grid", "random"), "a kind of search", "grid") == "random"
     if not at_random and (unused := next((key for key in ("samples", "search_seed") if key in table), None)):
         raise table.error(unused, 'applies only where search = "random".')
@@ -178,7 +216,8 @@ def _settings(table: Table, agent: str, agents: list[str], most: int) -> list[di
     distinct = {}
     for settings in combinations:
         try:
-            checked = make_agent(agent, settings).settings()
+            made = [make_agent(name, {k: x for k, x in settings.items() if k in known[name]}) for name in names]
+            checked = {key: value for one in made for key, value in one.settings().items()}
         except WorldwrightError as error:
             named = next((key for key in settings if re.search(rf"\b{key}\b", str(error))), None)
             raise (tables[named] if named else shared).error(named or "", f"does not suit {agent}. {error}") from None

@@ -13,13 +13,14 @@ from worldwright.drawing import pages
 from worldwright.drawing.pages import Html, number, tag
 from worldwright.runs.store.folder import RunFolder
 from worldwright.runs.store.format import write_versioned
-from worldwright.runs.sweeps._file import Trial
+from worldwright.runs.sweeps._file import Trial, agent_label
 
 OVERALL = "All environments, with each one's returns scaled from 0 (its worst trial) to 1 (its best)"
 _METHOD = "A trial's score is the mean greedy return of its best policy, and links to its page."
+_BY_GROUP = " It is the mean over the groups that learn; where those compete, each is measured against random rivals."
 _RESAMPLES = 2000
 _RANKS_PRINTED = 5
-Result = dict[str, Any]  # as in result.json and sweep.json: "return" and "seconds", or "error" and perhaps "traceback"
+Result = dict[str, Any]  # as in result.json and sweep.json: "return", "seconds" and any "groups"; or "error"
 Ranked = dict[str, Any]  # as in sweep.json: "agent", "settings", "iqm", "interval", "separated" and perhaps "returns"
 
 
@@ -51,10 +52,13 @@ def separated(best: list[list[float]], other: list[list[float]]) -> bool:
 def rankings(trials: list[Trial], results: list[Result]) -> dict[str, list[Ranked]]:
     """Rank the agents and settings on each environment. With several environments, an overall ranking comes first."""
     returns: dict[str, dict[str, dict[str, float]]] = {}  # by environment, by agent and settings, and by trial
+    by_group: dict[str, dict[str, dict[str, float]]] = {}  # the same for each of several groups that learn
     for trial, result in zip(trials, results, strict=True):
         if "return" in result:
-            config = json.dumps([trial.agent, trial.settings])
+            config = json.dumps([agent_label(trial.agent), trial.settings])
             returns.setdefault(trial.label, {}).setdefault(config, {})[trial.name] = result["return"]
+            for group, score in result.get("groups", {}).items() if len(result.get("groups", {})) > 1 else ():
+                by_group.setdefault(f"{trial.label}, the group {group}", {}).setdefault(config, {})[trial.name] = score
 
     def row(config: str, strata: list[list[float]], **more: Any) -> Ranked:
         (agent, settings), (middle, interval) = json.loads(config), interquartile_mean(strata)
@@ -72,6 +76,8 @@ def rankings(trials: list[Trial], results: list[Result]) -> dict[str, list[Ranke
         tables[label] = [row(config, [scores[config]], returns=configs[config]) for config in configs]
         for config, own in scores.items():
             scaled[config].append([(score - low) / (high - low) if high > low else 1.0 for score in own])
+    for label, configs in by_group.items():
+        tables[label] = [row(config, [list(own.values())], returns=own) for config, own in configs.items()]
     if len(returns) > 1:
         tables = {OVERALL: [row(c, strata) for c, strata in scaled.items() if len(strata) == len(returns)]} | tables
     return {title: ranked(rows) for title, rows in tables.items() if rows}
@@ -84,13 +90,15 @@ def write_sweep_report(folder: RunFolder, name: str, trials: list[Trial], result
     failed = [record for record in records if "error" in record]
     write_versioned(folder.path / "sweep.json", {"rankings": tables, "trials": records})
 
-    parts = [tag("p", f"{len(trials) - len(failed)} of {len(trials)} trials finished. ", _METHOD)]
+    method = _METHOD + _BY_GROUP * any("groups" in result for result in results)
+    parts = [tag("p", f"{len(trials) - len(failed)} of {len(trials)} trials finished. ", method)]
     for title, rows in tables.items():
         own = [trial for trial in trials if trial.label == title]
         parts += [tag("h2", title), tag("p.lead", _verdict(rows)), _table(rows), *map(_arguments, own[:1])]
     parts += [tag("h2", "Failed trials")] * bool(failed)
     for record in failed:
-        summary = f"{record['label']}, {record['agent']}, {_settings(record)}, seed {record['seed']}: {record['error']}"
+        who = f"{record['label']}, {agent_label(record['agent'])}, {_settings(record)}"
+        summary = f"{who}, seed {record['seed']}: {record['error']}"
         parts.append(tag("details", tag("summary", summary), tag("pre", record.get("traceback", ""))))
     write_file(folder.report, pages.page(f"Sweep: {name}", parts))
 

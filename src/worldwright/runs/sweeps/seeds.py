@@ -102,7 +102,7 @@ def _train_in_threads(config: RunConfig, seeds: range, folder: Path, display: Di
             raise
         finally:
             compiled.set()
-        display.say(f"Seed {seed}: " + (f"mean return {run.evaluation.mean_return:,.2f}" if run.evaluation else "done"))
+        display.say(f"Seed {seed}: " + (f"mean return {run.score:,.2f}" if run.evaluation else "done"))
         return run
 
     with (
@@ -121,7 +121,7 @@ def _train_in_threads(config: RunConfig, seeds: range, folder: Path, display: Di
 
 def _write_summary(folder: Path, runs: dict[int, Run], display: Display) -> None:
     first = RunFolder(next(iter(runs.values())).path).description()
-    returns = {seed: run.evaluation.mean_return for seed, run in runs.items() if run.evaluation}
+    returns = {seed: run.score for seed, run in runs.items() if run.evaluation}
     median = float(np.median(list(returns.values()))) if returns else None
     picture = seed_spread([run.metrics for run in runs.values()], f"{first.name}, {first.agent}, {len(runs)} seeds")
     with writing_to(folder):

@@ -24,7 +24,7 @@ from worldwright.runs.monitor import Display
 from worldwright.runs.process import persistent_compilations
 from worldwright.runs.store.folder import Description, RunFolder
 from worldwright.runs.store.format import read_versioned, write_versioned, writing_to
-from worldwright.runs.sweeps._file import Sweep, Trial, read_sweep
+from worldwright.runs.sweeps._file import Sweep, Trial, agent_label, read_sweep
 from worldwright.runs.sweeps._report import Result, write_sweep_report
 from worldwright.runs.task import checksum
 from worldwright.runs.train import run_training
@@ -76,7 +76,9 @@ def sweep(
                     told.add(trial.env)
                     display.say(line)
                 outcome = f"FAILED. {result['error']}" if "error" in result else f"return {result['return']:,.4g}"
-                display.say(f"[{done}/{len(due)}] {trial.label}, {trial.agent}, seed {trial.seed}: {outcome}")
+                display.say(
+                    f"[{done}/{len(due)}] {trial.label}, {agent_label(trial.agent)}, seed {trial.seed}: {outcome}"
+                )
         except KeyboardInterrupt:
             raise KeyboardInterrupt("Interrupted. The finished trials are kept; run it again to go on.") from None
         with writing_to(folder.path):
@@ -134,14 +136,15 @@ def _run_trial(trial: Trial, path: Path, home: Path, compile: bool | None, desti
             own |= {name: getattr(trial, name) for name in ("eval_episodes", "eval_env", "eval_env_args")}
             config = resolve_run(**own, out=path, resume=True, workers=0, compile=compile, progress=False, check=False)
             run = run_training(dataclasses.replace(config, trial_folder=destination or path))
-            score = run.evaluation.mean_return if run.evaluation else math.nan
+            score = run.score
         if not math.isfinite(score):
             raise RunError(f"The evaluation's mean return is {score}.")
     except Exception as error:
         return _Outcome({"error": f"{type(error).__name__}: {error}", "traceback": traceback.format_exc()})
     finally:
         sys.path.remove(str(home))
-    return _Outcome({"return": score, "seconds": time.perf_counter() - began}, compilation=run.compilation)
+    result = {"return": score, "seconds": time.perf_counter() - began}
+    return _Outcome(result | ({"groups": run.group_scores} if run.group_scores else {}), compilation=run.compilation)
 
 
 def _run_remotely(trial: Trial, destination: Path, compile: bool | None) -> _Outcome:

@@ -44,7 +44,7 @@ class NativeShard:
 
     def __init__(self, factories: Sequence[Callable[[], Any]], trial: Probe, threads: int, must_pay: bool) -> None:
         def maker(factory: Callable[[], Any]) -> Callable[[], Row]:
-            return lambda: row_of(env := as_one(factory()), spec_of(env), trial.masked)
+            return lambda: row_of(env := as_one(factory()), spec_of(env), trial)
 
         self._makers = [maker(factory) for factory in {id(factory): factory for factory in factories}.values()]
         self._task = Task(Shard(factories[:1], 0).specs(trial)[0], trial.info_absent)
