@@ -89,12 +89,12 @@ class Masked(Bandit):
 
 
 class Pictured(Bandit):
-    observation_space = spaces.Dict(image=spaces.Box(0, 255, (3, 15, 18), np.uint8), hum=spaces.Box(0, 1e4, (1,)))
+    observation_space = spaces.Dict(image=spaces.Box(0, 255, (3, 32, 36), np.uint8), hum=spaces.Box(0, 1e4, (1,)))
     action_space = spaces.Discrete(3)
 
     def observe(self, world):
-        stripe = 255 * (jnp.arange(18) // 6 == world)
-        return {"image": jnp.broadcast_to(stripe, (3, 15, 18)), "hum": jnp.full(1, 5000.0)}
+        stripe = 255 * (jnp.arange(36) // 12 == world)
+        return {"image": jnp.broadcast_to(stripe, (3, 32, 36)), "hum": jnp.full(1, 5000.0)}
 
     def reward(self, world, action, next_world):
         return action == world
@@ -172,9 +172,9 @@ def test_the_queue_example_trains_and_repeats_exactly(learn):
     assert first.policy([30.0, 0]) < first.policy([190.0, 10])
 
 
-def test_what_ppo_cannot_take_is_refused_before_compiling(learn, compilations):
-    with pytest.raises(ValueError, match=r"ppo needs actions that are .* finite bounds"):
-        learn(variant(Slider, action_space=spaces.Box(-np.inf, np.inf, (1,))))
+def test_what_an_agent_cannot_take_is_refused_before_compiling(tmp_path, compilations):
+    with pytest.raises(ValueError, match=r"sac needs continuous actions .* finite bounds"):
+        ww.train(variant(Slider, action_space=spaces.Box(-np.inf, np.inf, (1,))), "sac", out=tmp_path, check=False)
     assert compilations == []
     for settings, message in [
         ({"gamma": 1.5}, "gamma must be a number from 0 to 1, but is 1.5"),

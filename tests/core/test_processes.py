@@ -21,7 +21,7 @@ import worldwright as ww
 from worldwright.agents import PPO
 from worldwright.batching.hosted import _lifeline
 from worldwright.native.cores import cpu_quota
-from worldwright.runs.store import _large_arrays
+from worldwright.runs.store import checkpoints
 from worldwright.runs.store.checkpoints import Checkpoint, checkpoint_paths, write_checkpoint
 
 
@@ -153,7 +153,7 @@ def test_a_constant_table_is_copied_neither_by_steps_nor_into_checkpoints(tmp_pa
 
 
 def test_a_large_array_is_read_into_the_memory_that_it_replaces(tmp_path, monkeypatch):
-    monkeypatch.setattr(_large_arrays, "PIECE_BYTES", 100)
+    monkeypatch.setattr(checkpoints, "_PIECE_BYTES", 100)
     saved, fresh = {"buffer": jnp.arange(70.0).reshape(35, 2)}, {"buffer": jnp.zeros((35, 2)) + 0}
     write_checkpoint(tmp_path, 1, {"learner": saved}, {})
     place = fresh["buffer"].unsafe_buffer_pointer()

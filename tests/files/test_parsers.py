@@ -134,7 +134,8 @@ def test_sweeps(tmp_path, monkeypatch):
         "files": [],
         "settings": {"gamma": {"low": 0.1, "high": 0.9, "log": True}, "ppo": {"hidden": [[4], [8]], "epochs": [1, 2]}},
     }
-    monkeypatch.setattr(_sweep_file, "_environment", lambda *_: ("a", "a", {}, []))  # building one is slow
+    built = _sweep_file._Environment("a", "a", {}, [], [], (None, None))
+    monkeypatch.setattr(_sweep_file, "_environment", lambda *_: built)  # building one is slow
     chance, outcomes = random.Random(0), []
     for data in [sound, *(damaged(sound, chance) for _ in range(400))]:
         monkeypatch.setattr(_sweep_file, "read_toml", lambda _, data=data: data)
