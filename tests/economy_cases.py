@@ -1,23 +1,26 @@
 """Foundation's recorded episodes, and the small economies that the tests share."""
 
+import copy
+import gzip
 import json
 from pathlib import Path
 
 import numpy as np
-import pytest
 
 from worldwright.envs import economy
 
-REFERENCE = Path(__file__).parents[1].parent / "shared" / "reference" / "economy"
-CASES = sorted(path.stem for path in REFERENCE.glob("cases/*.json")) or ["absent"]
+_RECORDED = json.loads(gzip.decompress((Path(__file__).parent / "recorded" / "foundation.json.gz").read_bytes()))
+_MORE = (
+    Path(__file__).parents[1].parent / "shared" / "reference" / "economy"
+)  # further episodes, where they are at hand
+_RECORDED |= {f"cases/{file.stem}": json.loads(file.read_bytes()) for file in sorted(_MORE.glob("cases/*.json"))}
+CASES = [name.removeprefix("cases/") for name in _RECORDED if name.startswith("cases/")]
 NEARLY_BLIND = {"planner_gets_spatial_info": False, "mobile_agent_observation_range": 0}  # quick, for random play
 FROM_FILE = "layout_from_file/simple_wood_and_stone"
 
 
 def recorded(name):
-    if not REFERENCE.exists():
-        pytest.skip("needs the reference data")
-    return json.loads((REFERENCE / f"{name}.json").read_text())
+    return copy.deepcopy(_RECORDED[name])
 
 
 def options_of(record, folder):

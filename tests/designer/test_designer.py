@@ -10,13 +10,13 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+from evogym_reference import RECORDED
 
 from worldwright.cli import main
 from worldwright.designer._drafts import draft_from, file_of, first_draft
 from worldwright.designer.server import LARGEST_REQUEST, Designer
-from worldwright.envs.soft import EvoWorld
+from worldwright.envs.soft import EvoWorld, data_path
 
-REFERENCE = Path(__file__).parents[2].parent / "shared" / "reference" / "evogym" / "worlds"
 OFFLINE = ["--disable-gpu", "--disable-quic", "--no-first-run", "--disable-background-networking"]
 OFFLINE += ["--disable-component-update", "--disable-sync"]
 RING = {"body": [[3, 1], [2, 4]], "connections": [[0, 0, 1], [1, 2, 3]]}  # the bottom two are not joined
@@ -399,10 +399,9 @@ def test_an_export_trains_and_the_runs_own_copy_outlives_an_edit(browser, tmp_pa
         page.wait_for_selector("#message:has-text('in 500 steps')")
 
 
-def test_every_reference_world_keeps_its_meaning(tmp_path):
-    if not REFERENCE.exists():
-        pytest.skip("the reference worlds are not here")
-    files = list(REFERENCE.glob("*.json"))
+def test_every_world_of_evolution_gym_keeps_its_meaning(tmp_path):
+    with np.load(RECORDED) as recorded:
+        files = [Path(data_path(name)) for name, _ in recorded["worlds"].tolist()]
     assert len(files) == 33
     for file in files:
         text, remark = file_of(json.loads(json.dumps(draft_from(file.read_bytes(), file.name))))

@@ -3,9 +3,9 @@
 import jax
 import numpy as np
 import pytest
-from evogym_reference import EXTRAS, TASKS, angle_columns, load_trace, needs_reference, replay
+from evogym_reference import MECHANISMS, TASKS, angle_columns, load_trace, replay
 
-pytestmark = [needs_reference, pytest.mark.usefixtures("_optimised")]
+pytestmark = pytest.mark.usefixtures("_optimised")
 FULL_TURN = 2 * 3.1415926  # Evolution Gym's digits
 
 
@@ -16,10 +16,15 @@ def float64():
 
 
 def is_sign_noise(points):
-    """By step: whether the sum that signs the orientation is rounding noise, as for a mirror-symmetric object."""
+    """By step: whether rounding decides the sum that signs the orientation.
+
+    It does for a mirror-symmetric object. So does a point that starts at the centre, whose term may be up to 1.
+    """
     arms = points - points.mean(axis=1, keepdims=True)
-    arms /= np.maximum(np.linalg.norm(arms, axis=2, keepdims=True), 1e-12)
-    return np.abs((arms[..., 0] * arms[:1, :, 1] - arms[..., 1] * arms[:1, :, 0]).sum(axis=1)) < 1e-9
+    lengths = np.linalg.norm(arms, axis=2, keepdims=True)
+    arms /= np.maximum(lengths, 1e-6)
+    total = (arms[..., 0] * arms[:1, :, 1] - arms[..., 1] * arms[:1, :, 0]).sum(axis=1)
+    return np.abs(total) < 1e-9 + (lengths[0] < 1e-12).sum()
 
 
 def assert_rewards_follow_the_angle(rewards, angles):
@@ -33,10 +38,10 @@ def assert_rewards_follow_the_angle(rewards, angles):
     assert abs(at_reset) <= np.arccos(0.99999)
 
 
-def assert_matches(trace, env, found):
+def assert_matches(trace, env, found, points):
     for column in angle_columns(env):
         ours, theirs = found["obs"][:, column], trace["obs"][:, column]
-        noisy = is_sign_noise(trace.get("object_positions", trace["positions"]))
+        noisy = is_sign_noise(points)
         error = np.abs((ours - theirs + np.pi) % (2 * np.pi) - np.pi)
         unsigned = np.abs(np.minimum(ours, FULL_TURN - ours) - np.minimum(theirs, FULL_TURN - theirs))
         assert error[~noisy].max(initial=0) < 1e-8
@@ -52,15 +57,15 @@ def assert_matches(trace, env, found):
         np.testing.assert_allclose(values, trace[name], rtol=0, atol=1e-8, err_msg=name)
 
 
-@pytest.mark.parametrize("name", EXTRAS + TASKS)
+@pytest.mark.parametrize("name", MECHANISMS + TASKS)
 def test_the_kernel_reproduces_the_trace(name, float64):
     trace = load_trace(name)
-    env, found = replay(trace)
+    env, found, points = replay(trace)
     assert found["obs"].shape[1:] == env.observation_space.shape
-    assert_matches(trace, env, found)
+    assert_matches(trace, env, found, points)
 
 
-@pytest.mark.parametrize("name", ["BridgeWalker-v0", "Carrier-v1", "extra_ground_plane"])
+@pytest.mark.parametrize("name", ["BridgeWalker-v0", "Carrier-v1", "ground_plane"])
 def test_the_twin_reproduces_the_trace(name, float64):
     trace = load_trace(name)
     assert_matches(trace, *replay(trace, engine="jax"))

@@ -5,7 +5,8 @@ import time
 
 import numpy as np
 import pytest
-from evogym_reference import FOLDER, needs_reference
+from evogym_reference import RECORDED
+from recorded.world_sums import world_sum
 
 import worldwright as ww
 from worldwright.envs import soft
@@ -24,31 +25,11 @@ def build(world, **options):
     return soft.instantiate_world(soft.compile_world_template(world), **options)
 
 
-@needs_reference
 def test_the_terrains_equal_evolution_gyms():
-    def canonical(path):
-        with open(path, "rb") as file:
-            data = json.load(file)
-        return (
-            data["grid_width"],
-            data["grid_height"],
-            {
-                name: (
-                    sorted(zip(o["indices"], o["types"], strict=True)),
-                    {k: sorted(v) for k, v in o["neighbors"].items()},
-                )
-                for name, o in data["objects"].items()
-            },
-        )
-
-    files = sorted((FOLDER / "worlds").glob("*.json"))
-    assert len(files) == 33
-    for file in files:
-        assert canonical(soft.data_path(file.name)) == canonical(file), file.name
-        assert (
-            soft.EvoWorld.from_json(file).to_json_dict()
-            == soft.EvoWorld.from_json(soft.data_path(file.name)).to_json_dict()
-        )
+    with np.load(RECORDED) as file:
+        sums = dict(file["worlds"].tolist())
+    assert len(sums) == 33
+    assert {name: world_sum(soft.data_path(name)) for name in sums} == sums
 
 
 def test_data_path_works_without_a_cache_folder(tmp_path, monkeypatch):
