@@ -6,7 +6,7 @@ Some draw through OpenGL, so run it on a display, or under xvfb-run.
 from harness import HERE, peer, print_table, run_once, work
 
 SOURCES = {
-    "minigrid==3.3.0": ["gym:MiniGrid-DoorKey-5x5-v0", "gym:MiniGrid-Fetch-5x5-N2-v0", "gym:BabyAI-GoToLocal-v0"],
+    "minigrid==3.3.0": ["gym:MiniGrid-DoorKey-5x5-v0", "gym:MiniGrid-Fetch-5x5-N2-v0"],
     "minatar==1.0.15": ["gym:MinAtar/Breakout-v1", "gym:MinAtar/Asterix-v1"],
     "popgym==1.0.7": [f"gym:popgym-{name}Easy-v0" for name in ("RepeatPrevious", "MineSweeper", "Autoencode")],
     "highway-env==1.12.2": ["gym:highway-fast-v0", "gym:parking-v0"],
@@ -20,7 +20,7 @@ SOURCES = {
     "rware==2.0.0": ["gym:rware-tiny-2ag-v2"],
     "gym-anytrading==2.0.0": ["gym:stocks-v0", "gym:forex-v0"],
     "gymnax==1.1.0": ["gymnax:CartPole-v1", "gymnax:Breakout-MinAtar", "gymnax:FourRooms-misc"],
-    "ale-py==0.12.1": ["gym:ALE/Pong-v5", "gym:ALE/Breakout-v5"],
+    "ale-py==0.12.1": ["gym:ALE/Pong-v5"],
 }
 HELPERS = "Box2D mujoco==3.3.7 pygame-ce rlcard"  # Gymnasium-Robotics fails on MuJoCo 4
 

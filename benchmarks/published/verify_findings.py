@@ -4,6 +4,7 @@ Usage: verify_findings.py SOURCE KIND...
 """
 
 import collections
+import functools
 import importlib
 import itertools
 import json
@@ -94,6 +95,7 @@ def play(env, seed, change=lambda action: action, limit=LONGEST):
     return Episode([flat(obs) for obs in seen], actions, rewards, bool(ending[0]))
 
 
+@functools.cache
 def episodes(source):
     env, began = build(source), time.process_time()
     seeds = itertools.takewhile(lambda seed: seed < 5 or time.process_time() < began + SECONDS, range(3000))
