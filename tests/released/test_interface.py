@@ -1,4 +1,4 @@
-"""A program written against a release keeps working."""
+"""A program that follows a release's manual keeps working."""
 
 import inspect
 import json
@@ -17,7 +17,7 @@ def test_every_released_name_still_takes_the_same_calls():
 
 def test_nothing_is_public_by_accident():
     unrecorded = {name: takes for name, takes in interface().items() if RECORDED.get(name, "") != takes}
-    assert unrecorded == {}, "If these are meant to be kept for ever, run `python tests/public_names.py`."
+    assert unrecorded == {}, "If these are meant to be public, run `python tests/public_names.py`."
     assert REFERENCE.read_text("utf-8") == reference(), "Run `python tests/public_names.py`."
 
 
