@@ -135,6 +135,21 @@ def test_a_batch_shows_the_mask_and_a_function_sees_the_plain_observation(source
     assert ww.evaluate(envs, jax.jit(lambda obs: obs), 4).mean_return == 5
 
 
+def test_a_mask_that_first_comes_in_a_later_episode_binds():
+    class Late(InInfo):
+        steps = 0
+
+        def _info(self):
+            self.steps += 1
+            return {"action_mask": LEGAL[self.sign]} if self.steps > 600 else {}
+
+    envs = ww.batch(Late, 1, workers=0)
+    _, state = envs.reset(jax.random.key(0))
+    for _ in range(600):
+        state, step = envs.step(state, np.zeros(1, int))
+    assert step.obs["action_mask"].tolist() == LEGAL[step.obs["observation"]].tolist()
+
+
 def test_the_vector_export_keeps_the_mask_in_info():
     envs = ww.to_gymnasium_vector(FunctionalByMethod, 4)
     obs, info = envs.reset(seed=0)

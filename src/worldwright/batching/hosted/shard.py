@@ -13,8 +13,8 @@ from gymnasium import spaces
 from worldwright.batching.hosted.snapshots import OVER, Positions
 from worldwright.core.errors import ContractError, UsageError
 from worldwright.core.hooks import GOAL_HOOKS, GOAL_KEYS, hook
-from worldwright.core.reflection.code import may_read, unread_error
-from worldwright.core.spaces.plain import elements, leaf_spaces, write_row
+from worldwright.core.reflection.code import may_read, mentions, unread_error
+from worldwright.core.spaces.plain import MASK, elements, leaf_spaces, write_row
 from worldwright.core.stateful import authored, vector_reward
 from worldwright.core.types import GymEnv, PyTree
 from worldwright.sources.adapters import spec_of
@@ -26,6 +26,7 @@ from worldwright.sources.teams import as_one, random_actions
 
 _PROBE_SECONDS = 0.05
 _PROBE_STEPS = 300
+_MASK_SEARCH_SECONDS, _MASK_SEARCH_STEPS = 2.0, 20_000
 Objects: TypeAlias = dict[str, np.ndarray]  # compiled rows, for a checkpoint
 
 
@@ -70,9 +71,22 @@ def probe(env: GymEnv, states: bool = False) -> Probe:
                 if len(times) >= 3:  # the first steps are slow, whatever the environment
                     break
                 obs, _ = env.reset()
+        if isinstance(env, Masked) and not env.reader.given and mentions(type(authored(env)), MASK):
+            _play_until_masked(env, shown, rng)
     seconds, masked = np.quantile(times or [0.0], 0.25, method="lower"), isinstance(env, Masked) and env.reader.given
     lost, size = lost_feature(shown, seen), sizes.pop() if len(sizes) == 1 else 0
     return Probe(dict(sorted(absent.items())), float(seconds), masked, goals_agree, lost, len(times), size)
+
+
+def _play_until_masked(env: Masked, spec: EnvSpec, rng: np.random.Generator) -> None:
+    """Some environments give a mask only once it forbids something, which may be late in a rare episode."""
+    obs, deadline = env.reset()[0], time.process_time() + _MASK_SEARCH_SECONDS
+    for _ in range(_MASK_SEARCH_STEPS):
+        if env.reader.given or time.process_time() > deadline:
+            return
+        obs, _, terminated, truncated, _ = env.step(random_actions(spec, obs, rng))
+        if terminated or truncated:
+            obs, _ = env.reset()
 
 
 class Row(NamedTuple):

@@ -129,6 +129,20 @@ def may_read(name: str, classes: Iterable[type], through: Iterable[str] | None =
     return False
 
 
+def mentions(cls: type, text: str) -> bool:
+    """Whether a method of `cls` holds this string, alone or as a key of a dict that it builds."""
+    bases = (base for base in cls.__mro__ if package_of(base) not in (*_FRAMEWORKS, *sys.stdlib_module_names))
+    pending: list[Any] = [f.__code__ for base in bases for member in vars(base).values() for f in functions_of(member)]
+    while pending:
+        if isinstance(constant := pending.pop(), types.CodeType):
+            pending += [*constant.co_consts]
+        elif isinstance(constant, tuple):
+            pending += constant
+        elif isinstance(constant, str) and constant == text:
+            return True
+    return False
+
+
 def unread_error(attribute: str, env_name: str) -> UsageError:
     return UsageError(
         f"Changing `{attribute}` would have no effect: nothing in {env_name} reads it once it is built. If __init__ "
