@@ -111,6 +111,18 @@ def test_recorded_pairs_are_imitated_and_wrong_ones_are_refused_by_name(tmp_path
     assert not (tmp_path / "bad").exists()
 
 
+def test_pairs_from_a_table_may_hold_choices_as_a_column_of_floats(tmp_path, monkeypatch):
+    def stop(policy, examples, *_):
+        raise InterruptedError(examples.actions.tolist())
+
+    monkeypatch.setattr("worldwright.runs.imitation.imitated", stop)
+    seen, options = np.zeros((3, 4)), {"out": tmp_path} | QUIET
+    with pytest.raises(InterruptedError, match=r"\[1, 0, 1\]"):
+        ww.train("CartPole-v1", "ppo", 8, init=(seen, np.array([[1.0], [0.0], [1.0]])), **options)
+    with pytest.raises(ValueError, match="needs integers"):
+        ww.train("CartPole-v1", "ppo", 8, init=(seen, np.array([1.0, 0.5, 1.0])), **options)
+
+
 def test_actions_come_back_from_the_agents_units():
     parts = [Steer.action_space, spaces.MultiBinary(2), spaces.Box(1, 4, (2,), int), spaces.Box(3, np.inf, (2,))]
     space = spaces.Tuple([*parts, spaces.MultiDiscrete([2, 5], start=[4, -2])], seed=0)

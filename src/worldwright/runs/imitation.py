@@ -50,6 +50,7 @@ def from_pairs(policy: Policy, pairs: Pairs, seed: int) -> Policy:
         raise UsageError("A recurrent policy cannot learn from pairs, which have no episodes. Give init a function.")
     groups, spaces = policy._groups, (policy.observation_space, policy.action_space)
     obs, actions = _stacked(pairs.observations, spaces[0]), _stacked(pairs.actions, spaces[1])
+    obs, actions = _from_table(obs, spaces[0]), _from_table(actions, spaces[1])
     counts = [_length(part) for part in (obs, actions)]
     if counts[0] != counts[1] or not counts[0]:
         raise UsageError(f"init has {counts[0]:,} observations and {counts[1]:,} actions. Give one action for each.")
@@ -190,6 +191,18 @@ def _stacked(values: Any, space: Any) -> PyTree:
         with contextlib.suppress(ContractError, ValueError):
             return map_space(lambda _, *steps: np.stack(steps), space, *values)
     return values
+
+
+def _from_table(values: Any, space: Any) -> Any:
+    """A CSV file or a DataFrame gives choices as floats, and one number a step with or without an axis of its own."""
+    if not isinstance(values, np.ndarray) and not hasattr(values, "to_numpy"):
+        return values
+    if (array := np.asarray(values)).dtype.kind not in "biuf" or getattr(space, "shape", None) is None:
+        return values
+    if space.shape in ((), (1,)) and array.ndim and array.shape[1:] in ((), (1,)):
+        array = array.reshape(len(array), *space.shape)
+    whole = array.dtype.kind == "f" and space.dtype.kind in "iu" and (np.abs(array) < 2**31).all()
+    return array.astype(np.int64) if whole and (array % 1 == 0).all() else array
 
 
 def _length(values: PyTree) -> int:

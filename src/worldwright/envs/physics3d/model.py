@@ -82,8 +82,9 @@ def read_spec(source: str | Path, folder: Path = Path()) -> tuple[mujoco.MjSpec,
         return mujoco.MjSpec.from_file(str(path), {str(path): text}), name
     except ValueError as error:
         language = "URDF" if _URDF.match(text) else "MJCF"
+        cause = _one_line(error).replace(str(path), name)
         raise UsageError(
-            f"{name} is not valid {language}: {_one_line(error)}.{_inertia_cure(error, language == 'URDF')}"
+            f"{name} is not valid {language}: {cause}.{_inertia_cure(error, language == 'URDF')}"
         ) from None
 
 
