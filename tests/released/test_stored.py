@@ -17,11 +17,11 @@ from worlds import same_tree
 
 import worldwright as ww
 from worldwright.agents import loop
-from worldwright.agents.agent import make_agent
+from worldwright.agents.agent import TracedAgent, make_agent
+from worldwright.agents.defaults import TaskProfile
 from worldwright.agents.groups import new_policy
 from worldwright.agents.teams.learner import for_groups
 from worldwright.cli import main
-from worldwright.core.fingerprint import Static
 from worldwright.core.naming import array_fields, array_names, stored_names
 from worldwright.core.naming import stored as stored_as
 from worldwright.envs import economy, soft
@@ -104,9 +104,9 @@ def training_state(case):
 
 def traced_start(envs, agent):
     policy = new_policy(agent, envs.spec, 0)
-    agent = for_groups(agent._specialized(envs.spec), envs.spec)
+    agent = for_groups(agent.for_task(TaskProfile(envs.spec))._specialized(envs.spec), envs.spec)
     clock = loop._Clock(np.zeros(2, np.uint32), np.float32(0), np.float32(1))
-    return jax.eval_shape(functools.partial(loop._start, Static(agent)), envs, policy, clock)
+    return jax.eval_shape(loop._start, TracedAgent.of(agent), envs, policy, clock)
 
 
 def unpacked(case, folder):

@@ -1,18 +1,23 @@
 """What the collect-and-update loop asks of an algorithm."""
 
+import copy
 import dataclasses
 import pkgutil
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
+from types import ModuleType
 from typing import Any, ClassVar, Literal, NamedTuple, Protocol, Self
 
 import jax
+import jax.numpy as jnp
 import numpy as np
 
+from worldwright.agents.defaults import TaskProfile
 from worldwright.agents.policy import Policy
-from worldwright.agents.settings import check_settings, plain_fields, setting
-from worldwright.agents.types import Metrics, OwnNetwork
+from worldwright.agents.settings import check_settings, open_settings, plain_fields, setting
+from worldwright.agents.types import Array, Metrics, OwnNetwork
 from worldwright.batching.protocol import Batch
 from worldwright.core.errors import UsageError, suggest
+from worldwright.core.fingerprint import Static
 from worldwright.core.types import PyTree
 from worldwright.core.xla_options import QUICKLY
 from worldwright.sources.requirements import agent_entry
@@ -30,9 +35,9 @@ class StepContext(NamedTuple):
     env_state: PyTree
     values: tuple[jax.Array, jax.Array] | None = None  # float[T, B]: a shared critic's, before and after each step
 
-    def annealing(self, enabled: bool = True) -> jax.Array:
-        """A factor that falls linearly from 1 to 0 over the run, or stays at 1."""
-        return 1 - self.progress * enabled
+    def annealing(self, enabled: bool = True, share: float = 1.0) -> jax.Array:
+        """A factor that falls linearly from 1 to 0 over the last `share` of the run, or stays at 1."""
+        return jnp.minimum((1 - self.progress * enabled) / share, 1)
 
 
 class Transition(NamedTuple):
@@ -62,6 +67,23 @@ class Learner(Protocol):
     def policy(self) -> Policy: ...
 
 
+@jax.tree_util.register_dataclass
+@dataclasses.dataclass(frozen=True)
+class Forked:
+    """A learner with the rest of its update still to do, as independent jobs.
+
+    XLA runs one program's small operations on one core, so the loop makes each job a program, with a thread.
+    """
+
+    learner: PyTree
+    jobs: tuple[Any, ...]  # each is a `jax.tree_util.Partial` that takes no further argument
+    join: Callable[..., tuple[Learner, Metrics]] = dataclasses.field(metadata={"static": True})  # (learner, *results)
+
+    def finished(self) -> tuple[Learner, Metrics]:
+        """Do the jobs here, one after another."""
+        return self.join(self.learner, *(job() for job in self.jobs))
+
+
 @dataclasses.dataclass(frozen=True, kw_only=True)
 class Agent:
     """An algorithm's settings, with its steps as pure functions of a learner.
@@ -74,6 +96,7 @@ class Agent:
     _default_steps: ClassVar[int]
     searches_rules: ClassVar[bool] = False  # its policy searches by the environment's own rules
     sees_index: ClassVar[bool] = False  # as on `Actor`
+    _traced: ClassVar[tuple[str, ...]] = ("learning_rate", "gamma")  # floats whose change compiles nothing
     _collect_options: ClassVar[dict[str, Any]] = QUICKLY  # for XLA, when it compiles `_act` and `_after_step`
     _update_options: ClassVar[dict[str, Any] | None] = None  # for XLA, when it compiles `_after_rollout`
 
@@ -102,6 +125,36 @@ class Agent:
         """The default number of training steps."""
         return self._default_steps
 
+    def for_task(self, task: TaskProfile) -> Self:
+        """This agent, with the settings that were not given chosen for `task`."""
+        if not (names := open_settings(self)):
+            return self
+        chosen = self._defaults(task)
+        return dataclasses.replace(self, **{name: chosen[name] for name in names})
+
+    def following(self, settings: Mapping[str, Any]) -> Self:
+        """This agent, with the settings that were not given taken from an earlier one's."""
+        return dataclasses.replace(self, **{name: settings[name] for name in open_settings(self) if name in settings})
+
+    @property
+    def is_open(self) -> bool:
+        """Whether any setting is still to be chosen."""
+        return bool(open_settings(self))
+
+    def _defaults(self, task: TaskProfile) -> dict[str, Any]:
+        """A value for each setting that is declared `by_task`."""
+        raise NotImplementedError
+
+    @property
+    def held_share(self) -> float:
+        """The first share of a run, in which nothing depends on its length, so that this can be decided later."""
+        return 0.0
+
+    @property
+    def lags(self) -> bool:
+        """Whether its `Forked` jobs may run while the next rollout is collected."""
+        return False
+
     def _specialized(self, spec: EnvSpec) -> Self:
         """This agent, with the settings that depend on the environment resolved."""
         return self
@@ -129,6 +182,52 @@ class Agent:
     def _after_rollout(self, learner: PyTree, kept: PyTree, context: StepContext) -> tuple[Learner, Metrics]:
         """Learn from what `_after_step` returned, stacked over time: `(learner, metrics)`."""
         raise NotImplementedError
+
+    def _fork(self, learner: PyTree, kept: PyTree, context: StepContext) -> tuple[Learner | Forked, Metrics]:
+        """As `_after_rollout`, but it may leave jobs for the loop to do side by side."""
+        return self._after_rollout(learner, kept, context)
+
+
+@jax.tree_util.register_pytree_node_class
+class TracedAgent:
+    """An agent as an argument of a compiled function: its `_traced` settings are an array, and the rest is static."""
+
+    def __init__(self, static: Static, floats: Array) -> None:
+        self._static, self._floats = static, floats
+
+    @classmethod
+    def of(cls, agents: PyTree, xp: ModuleType = np) -> Self:
+        """From an agent, or a record that holds some. `xp` is `jax.numpy` where their settings are traced already."""
+        floats: list[float] = []
+
+        def blank(value: float) -> None:
+            floats.append(value)
+
+        return cls(Static(_map_traced(blank, agents)), xp.array(floats, np.float32))
+
+    @property
+    def value(self) -> Any:
+        floats = iter(jnp.unstack(jnp.asarray(self._floats)))
+        return _map_traced(lambda _: next(floats), self._static.value)
+
+    def tree_flatten(self) -> tuple[tuple[Array], Static]:
+        return (self._floats,), self._static
+
+    @classmethod
+    def tree_unflatten(cls, static: Static, leaves: tuple[Array]) -> Self:
+        return cls(static, *leaves)
+
+
+def _map_traced(function: Callable[[Any], Any], node: Any) -> Any:
+    """`node` with `function` applied to each traced setting of the agents in it. Dicts keep their order."""
+    if isinstance(node, dict):
+        return {key: _map_traced(function, part) for key, part in node.items()}
+    if isinstance(node, tuple) and hasattr(node, "_make"):
+        return node._make(_map_traced(function, part) for part in node)
+    if isinstance(node, Agent):
+        node = copy.copy(node)
+        vars(node).update({name: function(vars(node)[name]) for name in node._traced if name in vars(node)})
+    return node
 
 
 def agent_class(name: str) -> type[Agent]:

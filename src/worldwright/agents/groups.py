@@ -6,6 +6,7 @@ import jax
 import numpy as np
 
 from worldwright.agents.agent import Agent
+from worldwright.agents.defaults import TaskProfile
 from worldwright.agents.networks.grids import with_flat_grids, with_marks_of
 from worldwright.agents.policy import Policy
 from worldwright.agents.teams.members import new_group_policy
@@ -32,6 +33,6 @@ def learned_spec(envs: Batch, agent: Agent, earlier: Space | None = None) -> Env
 
 def new_policy(agent: Agent, spec: EnvSpec, seed: int, env: Env | None = None) -> Policy:
     """An untrained policy for `spec`. `env` is the game, for an agent that `searches_rules`."""
-    spec, rng = spec.for_policy(), np.random.default_rng(seed)
+    agent, spec, rng = agent.for_task(TaskProfile(spec)), spec.for_policy(), np.random.default_rng(seed)
     policy = new_group_policy(agent, spec, rng) if spec.groups else agent._new_policy(spec, rng)
     return policy if env is None or spec.stateful else policy._with_rules(env)

@@ -24,5 +24,8 @@ QUICKLY: dict[str, Any] = {"xla_cpu_use_fusion_emitters": False} if FOR_CPU and 
 # Spreading each small elementwise operation over threads makes a network's update three times slower on a CPU.
 ONE_THREAD_EACH: dict[str, Any] = {"xla_disable_hlo_passes": "cpu-parallel-task-assigner"} if FOR_CPU else {}
 
+# For a network's update. XLA otherwise leaves half of each vector unused where the CPU has AVX-512.
+WIDE_VECTORS: dict[str, Any] = {"xla_cpu_prefer_vector_width": 512} if FOR_CPU else {}
+
 # For a program that runs once, or on a few rows: it compiles in half the time again.
 UNOPTIMISED: dict[str, Any] = QUICKLY | {"xla_backend_optimization_level": 0} if FOR_CPU else {}

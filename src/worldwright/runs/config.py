@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Any, Self
 
 from worldwright.agents.agent import Agent, agent_class, make_agent
+from worldwright.agents.defaults import TaskProfile
 from worldwright.agents.policy import Policy, spaces_of
 from worldwright.agents.teams.members import GroupAgents
 from worldwright.batching.hosted.choice import checked_option
@@ -172,12 +173,13 @@ def resolve_run(
             raise UsageError(f"Only ppo can start from a function or recorded pairs, and not {agent.name}.")
         require_agents_fit(agent, source.spec)
         try_functions(agent, source)
-        agent = with_stored_choices(agent, before.settings, source.spec) if before else agent
+        if before and before.agent == agent.name:
+            agent = with_stored_choices(agent.following(before.settings), before.settings, source.spec)
         agent, chosen = with_team_choices(agent, source, workers, init)
     return RunConfig(
         source=source,
         eval_source=eval_source,
-        agent=agent,
+        agent=agent.for_task(TaskProfile(source.spec)),
         agent_reason=f"{reason} {chosen}".strip(),
         steps=steps or agent.default_steps(source.spec),
         seed=seed,
@@ -304,7 +306,9 @@ def _agent(
     if agent is None and not before and isinstance(earlier := agent_of(init), GroupAgents):
         return with_settings(inherited_agents(earlier, init), settings), ""
     if isinstance(agent, Agent):
-        return dataclasses.replace(agent, **settings), ""
+        return dataclasses.replace(agent, **settings).following(
+            {} if before else inherited_settings(init, type(agent))
+        ), ""
     if agent is not None and not isinstance(agent, str):
         raise UsageError(f"agent must be a name or an instance, such as 'ppo' or PPO(gamma=0.9), but is {agent!r}.")
     if before and agent in (None, before.agent):

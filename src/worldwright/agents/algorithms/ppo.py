@@ -4,39 +4,50 @@ import dataclasses
 from collections.abc import Callable
 from typing import Any, Literal, NamedTuple
 
+import equinox as eqx
 import jax
 import jax.numpy as jnp
 import numpy as np
 from jax.flatten_util import ravel_pytree
+from jax.tree_util import Partial
 
-from worldwright.agents.agent import Agent, StepContext, Transition
-from worldwright.agents.algorithms._inputs import NormalizingPolicy, new_observation_stats
+from worldwright.agents.agent import Agent, Forked, Learner, StepContext, TracedAgent, Transition
+from worldwright.agents.algorithms._inputs import NormalizingPolicy
+from worldwright.agents.defaults import TaskProfile, ppo_settings
 from worldwright.agents.networks.distributions import amounts_of, distribution_of, output_size, to_environment
 from worldwright.agents.networks.features import Features, feature_shapes
+from worldwright.agents.networks.items import ItemLayout, ItemNetwork, ItemTorso, item_layout
 from worldwright.agents.networks.layers import Network, new_torso
 from worldwright.agents.networks.recurrent import RecurrentNetwork
+from worldwright.agents.noise import permutations
 from worldwright.agents.normalizer import RunningMeanStd
-from worldwright.agents.optimizer import AdamState, adam_step, new_optimizer
+from worldwright.agents.novelty import novelty_rewards
+from worldwright.agents.optimizer import AdamState, adam_step, muon_step, new_optimizer
 from worldwright.agents.policy import spaces_of
-from worldwright.agents.settings import code, setting
+from worldwright.agents.settings import by_task, code, setting
 from worldwright.agents.targets import gae
 from worldwright.agents.types import Array, Metrics, OwnNetwork
 from worldwright.core.errors import UsageError
+from worldwright.core.fingerprint import Static
 from worldwright.core.keys import split
 from worldwright.core.naming import stored
+from worldwright.core.spaces.traced import shapes_of
 from worldwright.core.trees import select
 from worldwright.core.types import PyTree
+from worldwright.core.xla_options import ONE_THREAD_EACH, QUICKLY, WIDE_VECTORS
 from worldwright.sources.spec import EnvSpec
 
 _ADAM_EPSILON = 1e-5
-_METRICS = ("policy_loss", "value_loss", "entropy", "kl")
+_SETTLED_COUNT = 2000  # until a normaliser has seen so many observations, each step changes their features
+_MANY_ROWS = 64
+_MOST_IMPORTANCE = 2.0  # of a step that the policy before the last update took
 
 
 @stored("actor", "critic", "log_std")
 class Weights(NamedTuple):
     """The trained parameters."""
 
-    actor: Any  # a Network, or a RecurrentNetwork
+    actor: Any  # a Network, a RecurrentNetwork or an ItemNetwork
     critic: Any
     log_std: Array | None  # float[dimensions] for Box actions, else None
 
@@ -52,6 +63,7 @@ class PPOPolicy(NormalizingPolicy):
 
     weights: Weights
     return_stats: RunningMeanStd | None  # of the discounted return; rewards and values are divided by its scale
+    layout: ItemLayout | None = eqx.field(static=True, default=None)
 
     def value(self, obs: PyTree) -> jax.Array:
         """The discounted return that the critic expects from one observation, in the environment's units."""
@@ -70,6 +82,13 @@ class PPOPolicy(NormalizingPolicy):
         action = distribution.mode() if key is None else distribution.sample(key)
         return to_environment(self.action_space, action), memory
 
+    def _features(self, obs: PyTree) -> Features:
+        return self.layout.features(self.observation_space, self._seen(obs)) if self.layout else super()._features(obs)
+
+    def _normalizer(self) -> RunningMeanStd | None:
+        stats = self.observation_stats
+        return self.layout.pooled(stats) if self.layout and stats else stats
+
     def _reward_scale(self) -> jax.Array | float:
         if (stats := self.return_stats) is None:
             return 1.0
@@ -84,12 +103,13 @@ class HiddenStates(NamedTuple):
     critic: PyTree = None
 
 
-@stored("policy", "discounted_return", "memories", optimizer="actor_critic_optimizer")
+@stored("policy", "discounted_return", "memories", "rewards_found", optimizer="actor_critic_optimizer")
 class PPOLearner(NamedTuple):
     policy: PPOPolicy
-    optimizer: AdamState
+    optimizer: AdamState  # of all its weights as one vector
     discounted_return: jax.Array  # float[B]: of each row's episode so far
     memories: HiddenStates  # [B, ...]
+    rewards_found: jax.Array | None = None  # float[]: as `novelty_rewards` counts them, if it seeks novelty
 
 
 class PolicyExtras(NamedTuple):
@@ -112,62 +132,90 @@ class Rollout(NamedTuple):
 
 
 class Sample(NamedTuple):
-    extras: PolicyExtras
-    advantage: jax.Array
-    value_target: jax.Array
+    """Steps for one network to learn from: [N, ...], or where it is recurrent [sequences, steps, ...]."""
+
+    features: Features
+    memory: jax.Array | None  # from before each step
+    done: jax.Array | None  # only where it is recurrent
     active: jax.Array
-    done: jax.Array
+    target: jax.Array  # the critic's value, or the actor's advantage
+    taken: tuple[jax.Array | None, PyTree, jax.Array] | None = None  # the actor's mask, action and log-probability
+
+
+class Fit(NamedTuple):
+    """One job's part of an update, before it or after."""
+
+    weights: Weights  # with None for what another job trains
+    optimizer: AdamState
+    metrics: Metrics
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
 class PPO(Agent):
-    """Proximal policy optimisation, for discrete, continuous and mixed actions."""
+    """Proximal policy optimisation, for discrete, continuous and mixed actions. None means: chosen for the task."""
 
     name = "ppo"
     _default_steps = 300_000
+    _traced = (
+        *("learning_rate", "anneal_share", "gamma", "gae_lambda", "clip"),
+        *("entropy_weight", "value_weight", "max_grad_norm", "initial_log_std"),
+    )
+    _update_options = ONE_THREAD_EACH | WIDE_VECTORS
 
-    num_envs: int = setting(16, 1, 2**20)
+    num_envs: int = by_task(1, 2**20)
     """The number of environments stepped in parallel."""
-    rollout_steps: int = setting(128, 1, 2**16)
+    rollout_steps: int = by_task(1, 2**16)
     """Steps of each environment between updates."""
-    epochs: int = setting(10, 1, 1000)
+    epochs: int = by_task(1, 1000)
     """Passes over each rollout."""
-    minibatches: int = setting(8, 1, 2**16)
+    minibatches: int = by_task(1, 2**16)
     """Minibatches, and so gradient steps, in each epoch."""
-    learning_rate: float = setting(1e-3)
-    """Adam's initial learning rate."""
+    optimizer: Literal["adam", "muon"] = by_task()
+    """Muon orthogonalises the steps of the hidden layers. Where learning_rate is given, the default is adam."""
+    learning_rate: float = by_task()
+    """The initial learning rate."""
     anneal_learning_rate: bool = True
-    """Decay the learning rate linearly to zero over the run."""
-    gamma: float = setting(0.99, 0, 1)
+    """Decay the learning rate linearly to zero."""
+    anneal_share: float = by_task(0.01, 1)
+    """The last part of the run, over which it decays."""
+    gamma: float = by_task(0, 1)
     """The discount factor."""
-    gae_lambda: float = setting(0.95, 0, 1)
+    gae_lambda: float = by_task(0, 1)
     """The lambda of generalised advantage estimation: 0 uses one-step TD errors, and 1 whole returns."""
     clip: float = setting(0.2)
     """The surrogate objective clips the probability ratio to within this of 1."""
     anneal_clip: bool = False
-    """Decay the clip range linearly to zero over the run."""
-    entropy_weight: float = setting(0.0)
+    """Decay the clip range likewise."""
+    entropy_weight: float = by_task()
     """The weight of the entropy bonus."""
+    seek_novelty: bool = by_task()
+    """Reward unusual observations, until the environment's own rewards have been found."""
     value_weight: float = setting(0.5)
     """The weight of the critic's squared error."""
     max_grad_norm: float = setting(0.5, 1e-9)
-    """Clip the gradient's global norm to this."""
-    initial_log_std: float = setting(0.0, -20, 5)
+    """Clip the gradient's norm to this."""
+    separate_updates: bool = by_task()
+    """Update the actor and the critic apart, on a core each. The gradient of each is then clipped by itself."""
+    initial_log_std: float = by_task(-20, 5)
     """The initial log standard deviation of Box actions, where a standard deviation of 1 is half their range."""
     normalize_observations: bool = True
     """Normalise Box observations by their running mean and variance."""
     normalize_rewards: bool = True
     """Divide rewards by the running standard deviation of the discounted return."""
-    hidden: tuple[int, ...] = setting((64, 64), 1, 2**14)
+    hidden: tuple[int, ...] = by_task(1, 2**14)
     """The widths of the hidden layers of the actor, and of the critic."""
-    activation: Literal["tanh", "relu"] = "tanh"
+    activation: Literal["tanh", "relu"] = by_task()
     """The hidden layers' nonlinearity."""
-    recurrent: bool = False
+    score_items: bool = by_task()
+    """Where the actions are the items of a set or the cells of a grid, score each with the same weights."""
+    recurrent: bool = by_task()
     """Give the actor and the critic a GRU each, for tasks where one observation is not enough."""
     memory_size: int = setting(32, 1, 2**14)
     """The size of each GRU's hidden state."""
     sequence_steps: int = setting(32, 1, 2**16)
     """The length of backpropagation through time. It must divide rollout_steps, or exceed it."""
+    overlap: bool = by_task()
+    """Collect the next rollout during the update, with the policy from before it."""
     shared_critic: bool | None = None
     """With several agents: learn from a critic that sees the whole world (MAPPO). By default, where that is small."""
     network: OwnNetwork | None = code()
@@ -175,37 +223,59 @@ class PPO(Agent):
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        if self.recurrent and self.rollout_steps % min(self.sequence_steps, self.rollout_steps):
+        if self.recurrent and self.rollout_steps and self.rollout_steps % min(self.sequence_steps, self.rollout_steps):
             raise UsageError(
                 f"Rollouts of {self.rollout_steps} steps cannot be cut into sequences of {self.sequence_steps}. "
                 "Make rollout_steps a multiple of sequence_steps."
             )
 
+    def _defaults(self, task: TaskProfile) -> dict[str, Any]:
+        return ppo_settings(task, self.settings(), self.network is not None)
+
+    @property
+    def _collect_options(self) -> dict[str, Any]:  # type: ignore[override]
+        # From so many rows on, the newer code generator halves a step's time, and repays its slower compiling.
+        return self._update_options if self.num_envs >= _MANY_ROWS else QUICKLY
+
+    @property
+    def held_share(self) -> float:
+        return 1 - self.anneal_share
+
+    @property
+    def lags(self) -> bool:
+        return self.overlap
+
     def _new_policy(self, spec: EnvSpec, rng: np.random.Generator) -> PPOPolicy:
-        shapes, outputs = feature_shapes(spec.observation_space), output_size(spec.action_space)
+        space, outputs, amounts = spec.observation_space, output_size(spec.action_space), amounts_of(spec.action_space)
+        plain = not self.score_items or self.recurrent or self.network is not None
+        if layout := None if plain else item_layout(space, spec.action_space):
+            shapes = jax.eval_shape(lambda obs: layout.features(space, obs), shapes_of(space))
+        else:
+            shapes = feature_shapes(space)
 
-        def network(size: int, gain: float) -> Network | RecurrentNetwork:
+        def network(size: int, gain: float, acts: bool) -> Any:
+            if layout:
+                return (ItemNetwork if acts else Network)(ItemTorso(layout, shapes, self.hidden, rng), size, gain, rng)
             torso = new_torso(shapes, self.hidden, self.activation, self.network, rng)
-            return (
-                RecurrentNetwork(torso, self.memory_size, size, gain, rng)
-                if self.recurrent
-                else Network(torso, size, gain, rng)
-            )
+            if self.recurrent:
+                return RecurrentNetwork(torso, self.memory_size, size, gain, rng)
+            return Network(torso, size, gain, rng)
 
-        actor, critic = network(outputs, 0.01), network(1, 1.0)
-        amounts = amounts_of(spec.action_space)
+        log_std = np.full(amounts, self.initial_log_std, np.float32) if amounts else None
         return PPOPolicy(
             spaces_of(spec),
-            new_observation_stats(spec, self.normalize_observations),
-            Weights(actor, critic, np.full(amounts, self.initial_log_std, np.float32) if amounts else None),
+            RunningMeanStd.empty(shapes.measurements.shape) if self.normalize_observations else None,
+            Weights(network(outputs, 0.01, True), network(1, 1.0, False), log_std),
             RunningMeanStd.empty() if self.normalize_rewards else None,
+            layout,
         )
 
     def _new_learner(self, policy: PPOPolicy, rows: int, info_shapes: Callable[[], PyTree]) -> PPOLearner:
         memories = (
             HiddenStates(*jnp.zeros((2, rows, self.memory_size), jnp.float32)) if self.recurrent else HiddenStates()
         )
-        return PPOLearner(policy, new_optimizer(policy.weights), jnp.zeros(rows), memories)
+        found = jnp.zeros((), jnp.float32) if self.seek_novelty else None
+        return PPOLearner(policy, new_optimizer(policy.weights), jnp.zeros(rows), memories, found)
 
     def _act(self, learner: PPOLearner, obs: PyTree, context: StepContext) -> tuple[PPOLearner, PyTree, PolicyExtras]:
         policy = learner.policy
@@ -213,7 +283,7 @@ class PPO(Agent):
         def act(obs: PyTree, before: HiddenStates, key: jax.Array) -> tuple[PyTree, PolicyExtras, HiddenStates]:
             inputs = policy._inputs(obs)
             outputs, actor_memory = _step(policy.weights.actor, inputs.features, before.actor)
-            _, critic_memory = _step(policy.weights.critic, inputs.features, before.critic)
+            critic_memory = policy.weights.critic.step(inputs.features, before.critic)[1] if self.recurrent else None
             distribution = distribution_of(policy.action_space, outputs, policy.weights.log_std, inputs.mask)
             action: PyTree = distribution.sample(key)
             extras = PolicyExtras(inputs.features, inputs.mask, action, distribution.log_prob(action), before)
@@ -230,81 +300,193 @@ class PPO(Agent):
         kept = Rollout(step._replace(obs=None, next_obs=None, info={}), next_features, learner.memories.critic, so_far)
         carried = (so_far, learner.memories)
         carried = select(step.done, jax.tree.map(jnp.zeros_like, carried), carried)
-        return PPOLearner(policy, learner.optimizer, *carried), kept
+        return PPOLearner(policy, learner.optimizer, *carried, learner.rewards_found), kept
 
-    def _after_rollout(self, learner: PPOLearner, rollout: Rollout, context: StepContext) -> tuple[PPOLearner, Metrics]:
-        policy = learner.policy
+    def _after_rollout(self, learner: PPOLearner, rollout: Rollout, context: StepContext) -> tuple[Learner, Metrics]:
+        forked, metrics = self._fork(learner, rollout, context)
+        updated, more = forked.finished()
+        return updated, metrics | more
+
+    def _fork(self, learner: PPOLearner, rollout: Rollout, context: StepContext) -> tuple[Forked, Metrics]:
+        """Work out the targets, and leave the gradient steps as jobs."""
+        policy, step, found = learner.policy, rollout.step, learner.rewards_found
         if policy.return_stats is not None:
-            stats = policy.return_stats.updated(rollout.discounted_return.ravel(), rollout.step.active.ravel())
+            stats = policy.return_stats.updated(rollout.discounted_return.ravel(), step.active.ravel())
             policy = dataclasses.replace(policy, return_stats=stats)
-        samples = self._samples(policy, rollout, context.values)
-        flat, unflatten = ravel_pytree(policy.weights)  # one vector is also quicker to carry through the scan
-        rate = self.learning_rate * context.annealing(self.anneal_learning_rate)
-        clip = self.clip * context.annealing(self.anneal_clip)
-
-        def update(carry: tuple[jax.Array, AdamState], rows: jax.Array | None) -> tuple[PyTree, jax.Array]:
-            flat, optimizer = carry
-            minibatch = samples if rows is None else jax.tree.map(lambda x: x[rows], samples)
-            gradient, metrics = jax.grad(self._loss, has_aux=True)(unflatten(flat), policy, minibatch, clip)
-            flat_gradient, _ = ravel_pytree(gradient)
-            return adam_step(flat, flat_gradient, optimizer, rate, self.max_grad_norm, _ADAM_EPSILON), metrics
-
-        count = len(samples.advantage)
-        minibatches = min(self.minibatches, count)
-        orders = None  # with one minibatch there is nothing to shuffle
-        if minibatches > 1:
-            orders = jax.vmap(jax.random.permutation, (0, None))(split(context.key, self.epochs), count)
-            orders = orders[:, : count - count % minibatches].reshape(self.epochs * minibatches, -1)
-        (flat, optimizer), metrics = jax.lax.scan(update, (flat, learner.optimizer), orders, self.epochs * minibatches)
-        policy = dataclasses.replace(policy, weights=unflatten(flat))
-        missed, total = (jnp.var(x, where=samples.active) for x in (samples.advantage, samples.value_target))
-        means = dict(zip(_METRICS, metrics.mean(0), strict=True)) | {"explained_variance": 1 - missed / total}
-        return learner._replace(policy=policy, optimizer=optimizer), means
-
-    def _samples(self, policy: PPOPolicy, rollout: Rollout, shared: PyTree = None) -> Sample:
-        """The rollout's [T, B] steps with their targets, as T * B samples, or as sequences of them where recurrent."""
-
-        def value(features: Features, memory: jax.Array | None) -> jax.Array:
-            output, _ = _step(policy.weights.critic, features, memory)
-            return output[0]
-
-        step, extras = rollout.step, rollout.step.policy_extras
-        before, after = (extras.features, extras.memories.critic), (rollout.next_features, rollout.next_memory)
-        both = jax.tree.map(lambda *pair: jnp.concatenate(pair), before, after)
-        values, next_values = jnp.split(jax.vmap(jax.vmap(value))(*both), 2)
-        if shared is not None:
-            values, next_values = (x / policy._reward_scale() for x in shared)
-        rewards = step.reward / policy._reward_scale()
+        rewards = step.reward / (scale := policy._reward_scale())
+        if found is not None:
+            bonus, found = novelty_rewards(rollout.next_features, step, found, self.gamma)
+            rewards += bonus
+        values, next_values = [x / scale for x in context.values] if context.values else _values(policy, rollout)
         advantages = gae(rewards, values, next_values, step.terminated, step.truncated, self.gamma, self.gae_lambda)
-        samples = Sample(extras, advantages, advantages + values, step.active, step.done)
+        missed, total = (_variance(x, step.active) for x in (advantages, advantages + values))
+        standardized = (advantages - _mean(advantages, step.active)) / (jnp.sqrt(missed) + 1e-8)
+
+        extras, done = step.policy_extras, step.done if self.recurrent else None
+        taken = (extras.mask, extras.action, extras.log_prob)
+        for_actor = self._as_samples(
+            Sample(extras.features, extras.memories.actor, done, step.active, standardized, taken)
+        )
+        for_critic = self._as_samples(
+            Sample(extras.features, extras.memories.critic, done, step.active, advantages + values)
+        )
+        if self.overlap:
+            for_actor = _reweighted(policy, for_actor)
+        count = len(for_actor.active)
+        minibatches = min(self.minibatches, count)
+        orders = permutations(context.key, self.epochs, count)[:, : count - count % minibatches]
+        shared = (
+            TracedAgent.of(self, jnp),
+            _ActionSpace(Static(policy.action_space)),
+            orders.reshape(self.epochs * minibatches, -1),
+            self.learning_rate * context.annealing(self.anneal_learning_rate, self.anneal_share),
+            self.clip * context.annealing(self.anneal_clip, self.anneal_share),
+        )
+        jobs = [Partial(_fitted, Fit(policy.weights, learner.optimizer, {}), for_actor, for_critic, *shared)]
+        if self.separate_updates:
+            actor, critic = _parted(learner)
+            jobs = [
+                Partial(_fitted, actor, for_actor, None, *shared),
+                Partial(_fitted, critic, None, for_critic, *shared),
+            ]
+        forked = Forked(learner._replace(policy=policy, rewards_found=found), tuple(jobs), _joined)
+        return forked, {"explained_variance": 1 - missed / total}
+
+    def _as_samples(self, steps: Sample) -> Sample:
+        """From [T, B] steps."""
+        count, length = steps.active.size, min(self.sequence_steps, self.rollout_steps)
         if self.recurrent:
-            steps = min(self.sequence_steps, self.rollout_steps)
-            return jax.tree.map(lambda x: x.swapaxes(0, 1).reshape(values.size // steps, steps, *x.shape[2:]), samples)
-        return jax.tree.map(lambda x: x.reshape(values.size, *x.shape[2:]), samples)
+            return jax.tree.map(lambda x: x.swapaxes(0, 1).reshape(count // length, length, *x.shape[2:]), steps)
+        return jax.tree.map(lambda x: x.reshape(count, *x.shape[2:]), steps)
 
-    def _loss(self, weights: Weights, policy: PPOPolicy, batch: Sample, clip: jax.Array) -> tuple[jax.Array, jax.Array]:
-        def log_ratio_and_entropy(extras: PolicyExtras, outputs: jax.Array) -> tuple[jax.Array, jax.Array]:
-            distribution = distribution_of(policy.action_space, outputs, weights.log_std, extras.mask)
-            return distribution.log_prob(extras.action) - extras.log_prob, distribution.entropy()
 
-        def mean(x: jax.Array) -> jax.Array:
-            return jnp.where(batch.active, x, 0).sum(-1) / jnp.maximum(batch.active.sum(), 1)
+@jax.tree_util.register_static
+@dataclasses.dataclass(frozen=True)
+class _ActionSpace:
+    space: Static
 
-        batch, outputs, value = self._outputs(weights, batch)
-        log_ratio, entropy = jax.vmap(log_ratio_and_entropy)(batch.extras, outputs)
-        ratio = jnp.exp(jnp.minimum(log_ratio, 20.0))
-        centred = batch.advantage - mean(batch.advantage)
-        advantage = centred / (jnp.sqrt(mean(centred**2)) + 1e-8)
-        surrogate = jnp.minimum(ratio * advantage, jnp.clip(ratio, 1 - clip, 1 + clip) * advantage)
-        error = (value - batch.value_target) ** 2
-        loss = self.value_weight * error - surrogate - (self.entropy_weight * entropy if self.entropy_weight else 0)
-        return mean(loss), mean(jnp.stack([-surrogate, error, entropy, ratio - 1 - log_ratio]))  # in _METRICS' order
 
-    def _outputs(self, weights: Weights, batch: Sample) -> tuple[Sample, jax.Array, jax.Array]:
-        """A minibatch as single steps, with the actor's outputs and the critic's values for them."""
-        features, memories = batch.extras.features, batch.extras.memories
-        if not self.recurrent:
-            return batch, jax.vmap(weights.actor)(features), jax.vmap(weights.critic)(features)[:, 0]
-        outputs = jax.vmap(weights.actor.unroll)(features, memories.actor[:, 0], batch.done)
-        values = jax.vmap(weights.critic.unroll)(features, memories.critic[:, 0], batch.done)[..., 0]
-        return jax.tree.map(lambda x: x.reshape(values.size, *x.shape[2:]), (batch, outputs, values))
+def _mean(values: jax.Array, active: jax.Array) -> jax.Array:
+    return jnp.where(active, values, 0).sum() / jnp.maximum(active.sum(), 1)
+
+
+def _variance(values: jax.Array, active: jax.Array) -> jax.Array:
+    return _mean(jnp.square(values - _mean(values, active)), active)
+
+
+def _values(policy: PPOPolicy, rollout: Rollout) -> tuple[jax.Array, jax.Array]:
+    """float[T, B] each: the critic's values before each step, and after it."""
+
+    @jax.vmap
+    def value(features: Features, memory: jax.Array | None) -> jax.Array:
+        output, _ = _step(policy.weights.critic, features, memory)
+        return output[0]
+
+    extras, truncated = rollout.step.policy_extras, rollout.step.truncated
+    values = jax.vmap(value)(extras.features, extras.memories.critic)
+    # A step leads to where the next begins, but for the last and those cut off. Each pass values one of them a row.
+    times, rows = np.arange(len(values))[:, None], np.arange(values.shape[1])
+
+    def value_one(carry: tuple[jax.Array, jax.Array]) -> tuple[jax.Array, jax.Array]:
+        next_values, due = carry
+        first = due.argmax(axis=0)
+        after = jax.tree.map(lambda x: x[first, rows], (rollout.next_features, rollout.next_memory))
+        now = due & (times == first)
+        return jnp.where(now, value(*after), next_values), due & ~now
+
+    unsettled = False if (stats := policy.observation_stats) is None else stats.count < _SETTLED_COUNT
+    start = (jnp.roll(values, -1, axis=0), truncated | (times == len(values) - 1) | unsettled)
+    return values, jax.lax.while_loop(lambda carry: carry[1].any(), value_one, start)[0]
+
+
+def _outputs(network: Any, batch: Sample) -> jax.Array:
+    """A network's outputs for each step."""
+    if batch.memory is None:
+        return jax.vmap(network)(batch.features)
+    return jax.vmap(network.unroll)(batch.features, batch.memory[:, 0], batch.done)
+
+
+def _log_probs(weights: Weights, space: Any, batch: Sample) -> tuple[jax.Array, jax.Array]:
+    """The actor's log-probability of each step's action, and its entropy there."""
+    masks, actions, _ = batch.taken or ()
+
+    def one(outputs: jax.Array, mask: jax.Array | None, action: PyTree) -> tuple[jax.Array, jax.Array]:
+        distribution = distribution_of(space, outputs, weights.log_std, mask)
+        return distribution.log_prob(action), distribution.entropy()
+
+    def steps_last(x: jax.Array) -> jax.Array:  # sums over a few actions are slow along the last axis
+        return jnp.moveaxis(x.reshape(batch.active.size, *x.shape[batch.active.ndim :]), 0, -1)
+
+    given = jax.tree.map(steps_last, (_outputs(weights.actor, batch), masks, actions))
+    return jax.tree.map(lambda x: x.reshape(batch.active.shape), jax.vmap(one, in_axes=-1)(*given))
+
+
+def _reweighted(policy: PPOPolicy, batch: Sample) -> Sample:
+    """Steps that an earlier policy took, as if this one had: the decoupled objective of Hilton et al. (2022)."""
+    masks, actions, then = batch.taken or ()
+    now, _ = _log_probs(policy.weights, policy.action_space, batch)
+    importance = jnp.exp(jnp.minimum(now - then, np.log(_MOST_IMPORTANCE)))
+    return batch._replace(target=batch.target * importance, taken=(masks, actions, now))
+
+
+def _fitted(
+    fit: Fit,
+    for_actor: Sample | None,
+    for_critic: Sample | None,
+    given: TracedAgent,
+    actions: _ActionSpace,
+    orders: Array,
+    rate: jax.Array,
+    clip: jax.Array,
+) -> Fit:
+    """The networks that have samples, after a gradient step on each minibatch in `orders`, int[steps, samples]."""
+    agent, (flat, unflatten) = given.value, ravel_pytree(fit.weights)  # one vector is quicker to carry through a scan
+
+    def loss(weights: Weights, acted: Sample | None, valued: Sample | None) -> tuple[jax.Array, Metrics]:
+        total, means = jnp.zeros(()), {}
+        if acted and acted.taken:
+            log_prob, entropy = _log_probs(weights, actions.space.value, acted)
+            ratio = jnp.exp(log_ratio := jnp.minimum(log_prob - acted.taken[2], 20.0))
+            surrogate = jnp.minimum(ratio * acted.target, jnp.clip(ratio, 1 - clip, 1 + clip) * acted.target)
+            terms = {"policy_loss": -surrogate, "entropy": entropy, "kl": ratio - 1 - log_ratio}
+            means = {name: _mean(term, acted.active) for name, term in terms.items()}
+            total += means["policy_loss"] - agent.entropy_weight * means["entropy"]
+        if valued:
+            errors = _outputs(weights.critic, valued)[..., 0] - valued.target
+            means["value_loss"] = _mean(jnp.square(errors), valued.active)
+            total += agent.value_weight * means["value_loss"]
+        return total, means
+
+    def update(carry: tuple[jax.Array, AdamState], rows: jax.Array) -> tuple[PyTree, Metrics]:
+        flat, optimizer = carry
+        batches = jax.tree.map(lambda x: x.at[rows].get(mode="promise_in_bounds"), (for_actor, for_critic))
+        gradient, metrics = jax.grad(loss, has_aux=True)(unflatten(flat), *batches)
+        if agent.optimizer == "muon":
+            return muon_step(flat, gradient, optimizer, rate, agent.max_grad_norm, _ADAM_EPSILON), metrics
+        return adam_step(flat, ravel_pytree(gradient)[0], optimizer, rate, agent.max_grad_norm, _ADAM_EPSILON), metrics
+
+    (flat, optimizer), metrics = jax.lax.scan(update, (flat, fit.optimizer), orders)
+    return Fit(unflatten(flat), optimizer, jax.tree.map(jnp.mean, metrics))
+
+
+def _size(weights: PyTree) -> int:
+    return sum(leaf.size for leaf in jax.tree.leaves(weights))
+
+
+def _parted(learner: PPOLearner) -> tuple[Fit, Fit]:
+    """The actor's and the critic's. The optimiser's vectors run over the actor, the critic and then `log_std`."""
+    (actor, critic, log_std), (count, *moments) = learner.policy.weights, learner.optimizer
+    start, stop = _size(actor), _size((actor, critic))
+    outer = AdamState(count, *(jnp.concatenate([x[:start], x[stop:]]) for x in moments))
+    inner = AdamState(count, *(x[start:stop] for x in moments))
+    return Fit(Weights(actor, None, log_std), outer, {}), Fit(Weights(None, critic, None), inner, {})
+
+
+def _joined(learner: PPOLearner, fit: Fit, critic: Fit | None = None) -> tuple[PPOLearner, Metrics]:
+    """`learner` with the results of its one job, or of the two that `_parted` gave."""
+    weights, optimizer, metrics = fit
+    if critic:
+        start, pairs = _size(weights.actor), zip(optimizer[1:], critic.optimizer[1:], strict=True)
+        optimizer = AdamState(optimizer.count, *(jnp.concatenate([x[:start], y, x[start:]]) for x, y in pairs))
+        weights, metrics = weights._replace(critic=critic.weights.critic), metrics | critic.metrics
+    return learner._replace(policy=dataclasses.replace(learner.policy, weights=weights), optimizer=optimizer), metrics

@@ -105,7 +105,7 @@ class SharedCritic(NamedTuple):
         critic = self._with_statistics(view, targets, active)
         samples = (critic._normalized(view), (targets - critic.target_stats.mean) / _scale(critic.target_stats), active)
         flat, unflatten = ravel_pytree(critic.network)
-        rate = _RATE * context.annealing(agent.anneal_learning_rate)
+        rate = _RATE * context.annealing(agent.anneal_learning_rate, agent.anneal_share)
 
         def loss(flat: jax.Array, view: View, targets: jax.Array, active: jax.Array) -> jax.Array:
             return jnp.where(active, (unflatten(flat)(view) - targets) ** 2, 0).sum() / jnp.maximum(active.sum(), 1)

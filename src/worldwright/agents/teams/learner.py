@@ -138,11 +138,13 @@ class ByGroup(NamedTuple):
             kept[group] = Kept(part, shared)
         return dataclasses.replace(learner, learners=learners, phases=phases, snapshots=snapshots), kept
 
-    def _after_rollout(self, learner: GroupLearner, kept: PyTree, context: StepContext) -> tuple[GroupLearner, Metrics]:
+    def _after_rollout(
+        self, learner: GroupLearner, kept: PyTree, context: StepContext, forks: bool = False
+    ) -> tuple[GroupLearner, Metrics]:
         learners, critics, metrics = {}, dict(learner.critics), Metrics()
         contexts = self._contexts(context)
         for group, own in contexts.items():
-            update = functools.partial(_updated, self.agents[group], kept[group], own)
+            update = functools.partial(_updated, self.agents[group], kept[group], own, forks)
             before = (learner.learners[group], learner.critics.get(group))
             phase = learner.phases.get(group)
             (learners[group], critic), found = (
@@ -156,6 +158,11 @@ class ByGroup(NamedTuple):
             for group, pool in learner.snapshots.items()
         }
         return dataclasses.replace(learner, snapshots=snapshots), metrics
+
+    def _fork(self, learner: GroupLearner, kept: PyTree, context: StepContext) -> tuple[GroupLearner, Metrics]:
+        if learner.phases or learner.snapshots:  # these act on a finished update
+            return self._after_rollout(learner, kept, context)
+        return self._after_rollout(learner, kept, context, forks=True)
 
     def _contexts(self, context: StepContext) -> dict[str, StepContext]:
         return {g: context._replace(key=jax.random.fold_in(context.key, i)) for i, g in enumerate(self.roster.groups)}
@@ -171,7 +178,7 @@ def for_groups(agent: Agent, spec: EnvSpec) -> Agent | ByGroup:
     return ByGroup({group: learners.get(group) or Frozen(count) for group, count in spec.groups.items()}, roster)
 
 
-def _updated(agent: Any, kept: Kept, context: StepContext, state: PyTree) -> tuple[PyTree, Metrics]:
+def _updated(agent: Any, kept: Kept, context: StepContext, forks: bool, state: PyTree) -> tuple[PyTree, Metrics]:
     """One group's update of `state`, which is its learner and its shared critic or None."""
     (learner, critic), found = state, {}
     if kept.shared is not None:
@@ -179,7 +186,9 @@ def _updated(agent: Any, kept: Kept, context: StepContext, state: PyTree) -> tup
         own = context._replace(key=fold_in(context.key, _CRITIC_KEY))
         critic, found = critic.trained(kept.shared, (before, after), agent, own)
         context = context._replace(values=(before.reshape(len(before), -1), after.reshape(len(after), -1)))
-    learner, metrics = agent._after_rollout(learner, kept.own, context)
+    learner, metrics = (agent._fork if forks and isinstance(agent, Agent) else agent._after_rollout)(
+        learner, kept.own, context
+    )
     return (learner, critic), metrics | found
 
 

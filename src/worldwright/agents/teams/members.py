@@ -1,14 +1,15 @@
 """Who plays each group in a run: an agent that learns, or a player that does not."""
 
 import dataclasses
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from typing import Any, Self
 
 import numpy as np
 
 from worldwright.agents.agent import Agent
+from worldwright.agents.defaults import TaskProfile
 from worldwright.agents.policy import Policy, spaces_of
-from worldwright.agents.settings import code
+from worldwright.agents.settings import by_task, code
 from worldwright.agents.teams.policies import GroupPolicy, IndexedPolicy, ScriptedPolicy, has_choice, indexed_spec
 from worldwright.agents.types import OwnNetwork
 from worldwright.sources.spec import EnvSpec
@@ -31,11 +32,14 @@ class GroupAgents(Agent):
 
     name = "by-group"
 
+    num_envs: int = by_task(1, 2**20)
+    rollout_steps: int = by_task(1, 2**16)
     members: dict[str, Agent | Player] = code()
 
     def __post_init__(self) -> None:
         super().__post_init__()
         shared: dict[str, Any] = {"num_envs": self.num_envs, "rollout_steps": self.rollout_steps}
+        shared = {name: value for name, value in shared.items() if value is not None}
         object.__setattr__(self, "members", self._mapped(lambda _, agent: dataclasses.replace(agent, **shared)))
 
     @property
@@ -63,6 +67,28 @@ class GroupAgents(Agent):
             if advice := agent.advice(own):
                 return f"For the group {group!r}: {advice}"
         return None
+
+    def for_task(self, task: TaskProfile) -> Self:
+        team = self
+        for group in self.learners:  # the first that has to choose the rows and the rollouts does so for all
+            if team.learners[group].is_open:
+                own = team.learners[group].for_task(task.of_group(group))
+                shared = {"num_envs": own.num_envs, "rollout_steps": own.rollout_steps}
+                team = dataclasses.replace(team, **shared, members=team.members | {group: own})
+        return team
+
+    def following(self, settings: Mapping[str, Any]) -> Self:
+        stored = settings.get("groups", {})
+        team = super().following(settings)
+        return team.with_learners(lambda group, own: own.following(stored.get(group, {}).get("settings", {})))
+
+    @property
+    def is_open(self) -> bool:
+        return any(agent.is_open for agent in self.learners.values())
+
+    @property
+    def held_share(self) -> float:
+        return min(agent.held_share for agent in self.learners.values())
 
     def _specialized(self, spec: EnvSpec) -> Self:
         return self.with_learners(lambda group, agent: agent._specialized(spec.by_group()[group]))

@@ -141,7 +141,7 @@ def _replay(env: EvoGymBaseEnv, actions: jax.Array, seed: jax.Array) -> tuple[ja
 
 
 def train_policy(config: EvolutionConfig, body: np.ndarray, out: str | Path) -> Run:
-    agent = PPO(rollout_steps=min(PPO.rollout_steps, math.ceil(config.ppo_steps / PPO.num_envs)))
+    agent = PPO(num_envs=16, rollout_steps=min(128, math.ceil(config.ppo_steps / 16)))
     source, steps = config.with_body(body), config.ppo_steps
     return train(source, agent, steps, config.seed, out, resume=True, eval_episodes=0, progress=False, check=False)
 

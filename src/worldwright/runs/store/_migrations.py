@@ -1,4 +1,4 @@
-"""How the arrays in earlier formats' checkpoints differ from today's."""
+"""How the settings and arrays of earlier runs differ from today's."""
 
 import re
 from typing import Any
@@ -57,6 +57,27 @@ def is_dropped(name: str, wanted: list[str], version: int) -> bool:
     """Whether an array is of a group that has a single action. Format 1 gave such a group networks."""
     group = re.match(r"(policies|learners)/[^/]+/", name)
     return version == 1 and group is not None and not any(other.startswith(group[0]) for other in wanted)
+
+
+# By agent: what a run that recorded no value for a setting was trained with.
+_UNRECORDED_SETTINGS: dict[str, dict[str, Any]] = {
+    "ppo": {
+        "optimizer": "adam",
+        "anneal_share": 1.0,
+        "seek_novelty": False,
+        "score_items": False,
+        "overlap": False,
+        "separate_updates": False,
+    },
+}
+
+
+def with_all_settings(data: dict[str, Any]) -> dict[str, Any]:
+    """A run's or a saved policy's description, with the settings that its agent has gained since."""
+    gained = {
+        name: x for name, x in _UNRECORDED_SETTINGS.get(data["agent"], {}).items() if name not in data["settings"]
+    }
+    return data | {"settings": data["settings"] | gained}
 
 
 def migrated(name: str, wanted: Any, arrays: dict[str, Any], version: int) -> Any:

@@ -17,6 +17,7 @@ import jax
 
 from worldwright.core.errors import UsageError
 from worldwright.native.cores import usable_cores
+from worldwright.runs.store._migrations import with_all_settings
 from worldwright.runs.store.checkpoints import Checkpoint, checkpoint_paths
 from worldwright.runs.store.format import read_versioned, write_versioned, writing_to
 from worldwright.runs.task import Task
@@ -153,6 +154,7 @@ class RunFolder:
             data["eval_env"] = data.get("eval_env") and Recipe(**data["eval_env"])
             data |= {name: Task(**data[name]) for name in ("task", "eval_task") if data.get(name)}
             data["edits"] = [Edit(**edit) for edit in data.get("edits", [])]
+            data = with_all_settings(data)
             then = data.pop(_PLACE, None)
             return _moved(Description(**data), then, self.path.resolve()) if then else Description(**data)
         except (TypeError, KeyError, AttributeError) as error:

@@ -12,6 +12,7 @@ import safetensors
 from worldwright.core.errors import UsageError
 from worldwright.core.files import PARTIAL
 from worldwright.core.types import PyTree
+from worldwright.runs.store._migrations import with_all_settings
 from worldwright.runs.store.checkpoints import Arrays, Tree, filled, named_arrays, stored_arrays, write_arrays
 from worldwright.runs.store.format import FORMAT, parse_versioned
 
@@ -46,7 +47,7 @@ class PolicyFile:
         self._version, data = parse_versioned(text, path, cure)
         if data.pop("sha256", None) != _digest(data, self._arrays):
             raise UsageError(f"{path} is damaged: it does not match its checksum. {cure}")
-        self.design = Design(**data)
+        self.design = Design(**with_all_settings(data))
 
     def read(self, like: Tree) -> Tree:
         return filled(like, self._arrays, str(self.path), self._version)
