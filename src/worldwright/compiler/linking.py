@@ -11,6 +11,7 @@ from worldwright.compiler import layout
 from worldwright.compiler.front.function import CONTEXT, FIRST_ALIAS, PRELUDE, TOO_LONG, register_types
 from worldwright.compiler.instances import Declined, Instance, Solver
 from worldwright.compiler.models import Unsupported, address_of
+from worldwright.native import machine_code
 
 _HOLE = re.compile(r"<(function|static|size|catches) (\d+)>")
 _ALWAYS = """declare void @llvm.assume(i1)
@@ -113,19 +114,8 @@ def symbols_in(text: str) -> list[str]:
     return re.findall(r'^@"(.+)" = external', text, re.MULTILINE)
 
 
-def processor() -> tuple[str, str, str]:
-    return llvm.get_process_triple(), llvm.get_host_cpu_name(), llvm.get_host_cpu_features().flatten()
-
-
-def _target() -> Any:
-    llvm.initialize_native_target()
-    llvm.initialize_native_asmprinter()
-    triple, cpu, features = processor()
-    return llvm.Target.from_triple(triple).create_target_machine(cpu, features, opt=1, jit=True)
-
-
 def object_code(text: str) -> bytes:
-    target, module = _target(), llvm.parse_assembly(text, llvm.create_context())
+    target, module = machine_code.target(opt=1), llvm.parse_assembly(text, llvm.create_context())
     module.triple, module.data_layout = target.triple, str(target.target_data)
     module.verify()
     options = llvm.create_pipeline_tuning_options(speed_level=1)
@@ -142,9 +132,7 @@ def loaded(code: bytes, symbols: Sequence[str], integers: int) -> Callable[..., 
             llvm.add_symbol(name, address_of(name))
         except Unsupported as error:
             raise Declined(None, str(error)) from None
-    engine = llvm.create_mcjit_compiler(llvm.parse_assembly("", llvm.create_context()), _target())
-    engine.add_object_file(llvm.ObjectFileRef.from_data(code))
-    engine.finalize_object()
+    engine = machine_code.engine_for(object_file=code)
     address = engine.get_function_address("entry")
     function: Any = ctypes.CFUNCTYPE(ctypes.c_int64, *[ctypes.c_int64] * (integers + 1))(address)
     function.engine, function.address = engine, address  # the engine owns the code's memory

@@ -28,6 +28,7 @@ from worldwright.compiler.reads import Stale
 from worldwright.compiler.types import Atom, Form, Kind, Type, signature
 from worldwright.core.files import write_file
 from worldwright.native.cache import cache_folder
+from worldwright.native.machine_code import processor
 
 GLOBAL_GENERATORS = ("python_random", "numpy_random")
 
@@ -247,4 +248,4 @@ def _file_digest(file: str) -> str:
 @functools.cache
 def _version() -> list[Any]:
     sources = [_file_digest(str(path)) for path in sorted(Path(__file__).parent.rglob("*.py"))]
-    return [sources, sys.version, __debug__, np.__version__, llvmlite.__version__, linking.processor()]
+    return [sources, sys.version, __debug__, np.__version__, llvmlite.__version__, processor()]

@@ -1,8 +1,7 @@
 """Rows of state in memory that machine code steps, on as many threads as pay."""
 
-import concurrent.futures
 import ctypes
-import os
+import functools
 import weakref
 from typing import Any
 
@@ -11,6 +10,8 @@ import numpy as np
 from worldwright.compiler import layout, runtime
 from worldwright.compiler.heap import Image, reserved
 from worldwright.compiler.program import Program, runtime_command
+from worldwright.native.machine_code import engine_for
+from worldwright.native.threads import team
 
 
 class _Context:
@@ -48,14 +49,17 @@ class Rows:
         }
         job[list(buffers)] = [buffer.ctypes.data for buffer in buffers.values()]
         self._counters, self._address, self._function = job[runtime.COUNTERS :: 16], job.ctypes.data, runtime_command()
-        self._pool: tuple[int, concurrent.futures.ThreadPoolExecutor] | None = None
+        job[runtime.COUNTERS + 1 :: 16] = [context.address for context in self._contexts]
+        self._team, self._share = team(), _share().get_function_address("share")
+        if threads > 1:
+            self._team.grow()
         self.release = weakref.finalize(self, _release, self._function, job, self._records, self._contexts)
 
     def direct_outputs(self, address: int) -> None:
         self._job[runtime.OUTPUTS] = address
 
-    def _command(self, what: int, first: int, second: int = 0, third: int = 0, thread: int = 0) -> int:
-        context = self._contexts[thread].address
+    def _command(self, what: int, first: int, second: int = 0, third: int = 0) -> int:
+        context = self._contexts[0].address
         if (
             result := self._function(context, what, self._address, context, first, second, third)
         ) == runtime.OUT_OF_MEMORY:
@@ -96,16 +100,19 @@ class Rows:
     def run(self, threads: int = 1) -> bool:
         """Advance every row whose status is pending. It says whether all got through."""
         self._job[runtime.THREADS], self._counters[:] = threads, 0
-        if threads == 1:
-            return not self._command(runtime.RUN, 0)
-        if self._pool is None or self._pool[0] != os.getpid():  # a forked child has none of its parent's threads
-            self._pool = os.getpid(), concurrent.futures.ThreadPoolExecutor(len(self._contexts) - 1)
-        others = [self._pool[1].submit(self._command, runtime.RUN, t, thread=t) for t in range(1, threads)]
-        try:
-            failed = self._command(runtime.RUN, 0)
-        finally:
-            concurrent.futures.wait(others)
-        return not failed + sum(other.result() for other in others)
+        return not self._team.run(self._team.address, self._share, self._address, threads)
+
+
+@functools.cache
+def _share() -> Any:
+    """A job for the team of threads: the runtime's RUN, in the thread's own context."""
+    command = runtime_command().address  # type: ignore[attr-defined]
+    return engine_for(f"""define i64 @share(ptr %job, i64 %thread) {{
+%at = getelementptr [16 x i64], ptr %job, i64 %thread, i64 {runtime.COUNTERS + 1}
+%own = load i64, ptr %at
+%failed = call i64 inttoptr (i64 {command} to ptr)(i64 %own, i64 {runtime.RUN}, ptr %job, i64 %own, i64 %thread, i64 0, i64 0)
+ret i64 %failed
+}}""")
 
 
 def _release(function: Any, job: np.ndarray, records: np.ndarray, contexts: list[_Context]) -> None:

@@ -16,6 +16,7 @@ _ALLOCATE, _FREE = Symbol("c:malloc"), Symbol("c:free")
 REGION, TOP, SOFT_END, END, SNAPSHOT, SNAPSHOT_SIZE, SNAPSHOT_ROOM, LOGGED = range(8)
 ROW_WORDS = 8
 # A job, by word. Thread t's counter of rows is word COUNTERS + 16 * t, so that each has a cache line.
+# The word after it is the address of the thread's context.
 PROGRAM, ROWS, COUNT, STATUSES, ACTIONS, ACTION_BYTES, LOGS, OUTPUTS, THREADS, FATAL, STATICS_END = range(11)
 COUNTERS = 16
 # A thread's context, by word, after those in `layout`.

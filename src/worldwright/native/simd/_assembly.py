@@ -9,7 +9,7 @@ import struct
 from collections.abc import Callable, Sequence
 from typing import Any
 
-import llvmlite.binding as llvm
+from worldwright.native.machine_code import engine_for
 
 from worldwright.native.simd.vectors import ARITHMETIC, COMPARISONS, LANES, intrinsic_name
 
@@ -143,13 +143,7 @@ class Code:
         source = "\n".join(
             [_INTRINSICS, *tables, f"define void @run({arguments}) nounwind {{", *self.lines, "ret void }"]
         )
-        llvm.initialize_native_target()
-        llvm.initialize_native_asmprinter()
-        target = llvm.Target.from_triple(llvm.get_process_triple()).create_target_machine(
-            llvm.get_host_cpu_name(), llvm.get_host_cpu_features().flatten(), jit=True
-        )
-        engine = llvm.create_mcjit_compiler(llvm.parse_assembly(source, llvm.create_context()), target)
-        engine.finalize_object()
+        engine = engine_for(source)
         signature = ctypes.CFUNCTYPE(None, *[ctypes.c_int64] * len(integers), *[ctypes.c_void_p] * len(pointers))
         function: Any = signature(engine.get_function_address("run"))
         function.engine = engine  # it owns the code's memory

@@ -25,13 +25,13 @@ from worldwright.compiler.rows import Rows
 from worldwright.compiler.runtime import PENDING
 from worldwright.core.errors import UsageError
 from worldwright.core.stateful import authored
+from worldwright.native.threads import SECONDS_WORTH_A_THREAD
 from worldwright.sources.adapters import spec_of
 from worldwright.sources.infos import Numbers, Tally
 from worldwright.sources.spec import EnvSpec
 from worldwright.sources.teams import as_one
 
 SAMPLED_SHARE = 0.01  # of the time that passes, which goes to replaying rows in the interpreter
-_SECONDS_WORTH_A_THREAD = 40e-6
 _SECONDS_WORTH_A_BUILD = 1.0  # of steps in the interpreter that another build would take itself
 _MOST_REBUILDS = 6
 
@@ -231,7 +231,7 @@ class NativeShard:
         self._statuses[:] = PENDING if idle is None else np.where(idle, 0, PENDING)
         while self._roots is None:
             threads, began = (
-                max(1, min(self._most_threads, int(self._seconds / _SECONDS_WORTH_A_THREAD))),
+                max(1, min(self._most_threads, int(self._seconds / SECONDS_WORTH_A_THREAD))),
                 time.perf_counter(),
             )
             through = self._rows.run(threads)
