@@ -1,8 +1,10 @@
 """Each function of the library against the real one. To add a function, add a line to the table for its arguments."""
 
 import bisect
+import cmath
 import collections
 import copy
+import datetime
 import functools
 import heapq
 import inspect
@@ -16,7 +18,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from compiler_harness import disagreements
-from scipy import signal, special
+from scipy import integrate, interpolate, signal, special, stats
 from scipy.spatial import distance
 
 NAN, INF = math.nan, math.inf
@@ -914,6 +916,142 @@ table(
         df.iloc[i, :1].values,
         df.price.head(4).std(),
         np.array(df.iloc[i], np.float32),
+    ),
+)
+table(
+    "lists that are kept",
+    lone(2),
+    lambda n: (
+        dict(a=[n]),
+        sum([[n], [1]], []),
+        dict.fromkeys([1], []),
+        bin(-n),
+        hex(255 * n),
+        f"{n:06b}",
+        "a\n\nb\n".splitlines(),
+    ),
+)
+table(
+    "rearranging",
+    lone(*_matrices[:3]),
+    lambda m: (
+        np.kron(m, [1, 2]),
+        np.block([[m, m], [m, m]]),
+        np.ediff1d(m),
+        np.roll(m, 1, len(m) % 2),
+        m[np.s_[:1, 1]],
+        m.flat[2],
+    ),
+    lambda m: (
+        np.take_along_axis(m, m.argsort(), 1),
+        np.lib.stride_tricks.sliding_window_view(m, (1, 2)).max((2, 3)),
+        np.vectorize(abs)(m),
+    ),
+    lambda m: (
+        np.divide(1, m, out=np.zeros_like(m), where=m > 0),
+        np.put(m, [1], 7),
+        np.putmask(m, m < 0, 0),
+        np.stack([m[0]] * len(m), out=m),
+    ),
+)
+table(
+    "more to rounding",
+    lone(*_matrices[:2]),
+    lambda m: (
+        np.einsum("ij,kj->ik", m, m),
+        np.einsum("ii", m[:, : len(m)]),
+        np.cov(m),
+        np.cov(m[0], m[1]),
+        np.corrcoef(m, rowvar=False),
+    ),
+    lambda m: (
+        signal.convolve2d(m, m[:2, :3], "same"),
+        signal.convolve2d(m, m[:3, :3], boundary="wrap"),
+        special.erf(m),
+        stats.norm.cdf(m, 1, 2),
+        stats.norm.pdf(m[0, 0]),
+    ),
+    lambda m: (
+        z := m + 1j * m[::-1],
+        abs(z * z / (z[0] - 2j)),
+        np.exp(z).sum(0),
+        z @ z.T.conj(),
+        np.angle(z[0, 1]),
+        cmath.polar(complex(m[0, 0], 1) * 3),
+    ),
+    lambda m: integrate.solve_ivp(
+        lambda t, y, k: [y[1], -k * math.sin(y[0]) + t], (0, 3), m[0, :2], args=(9,), rtol=1e-6
+    ).y[:, -1],
+    lambda m: (
+        np.random.default_rng(1).multivariate_normal(m[:, 0], m @ m.T, 2),
+        np.random.RandomState(1).multivariate_normal(m[:, 0], m @ m.T),
+    ),
+    tolerance=1e-10,
+)
+table(
+    "calls to the interpreter",
+    [(a, interpolate.interp1d([-9, 9], [0, 1]), stats.poisson(3)) for a in _vectors[:1] + _vectors[2:5]],
+    lambda a, f, d: (
+        np.argpartition(a, 2),
+        np.unique(a, return_inverse=True),
+        np.linalg.eigh(np.outer(a[:3], a[:3])).eigenvalues,
+        np.modf(a),
+        math.lgamma(len(a)),
+    ),
+    lambda a, f, d: (
+        f(a),
+        float(f(a[0])),
+        d.pmf(len(a)),
+        stats.expon.cdf(a, scale=2),
+        np.polyfit(a, a, len(a) % 2 + 1),
+    ),
+    tolerance=1e-10,
+)
+table(
+    "dates",
+    [
+        (datetime.datetime(2024, 2, 28, 23, 30), 0.75),
+        (datetime.datetime(1969, 12, 31), -400),
+        (datetime.datetime.max, 1),
+    ],
+    lambda t, n: (
+        d := datetime.timedelta(days=n, minutes=45),
+        u := t + d,
+        u.year,
+        u.month,
+        u.day,
+        u.hour,
+        u.minute,
+        u.weekday(),
+        u - t,
+        u < t,
+    ),
+    lambda t, n: (
+        d := datetime.timedelta(hours=n),
+        t.date() - d,
+        t.time() < datetime.time(8),
+        t.timetuple().tm_yday,
+        d.days,
+        d.seconds,
+        2 * d / d,
+        datetime.date(2023, 2, t.day),
+    ),
+)
+table(
+    "aligned tables",
+    [(_numeric.set_index(_times), at) for at in (7, 0)],
+    lambda df, i: (
+        (df.iloc[i + 1] / df.iloc[1] - 1).sum(),
+        df.price * df.units,
+        np.log(df.units + 1),
+        df[df.units > i].price.max(),
+        df.iloc[:9].mean(),
+    ),
+    lambda df, i: (
+        t := pd.Timestamp(year=2024, month=1, day=i + 1),
+        t - pd.Timedelta(hours=i),
+        t + datetime.timedelta(1),
+        t + pd.Timedelta("1h"),
     ),
 )
 

@@ -64,11 +64,11 @@ def _parts(value: Any) -> dict[str, Any] | None:
 
 
 def _equal(a: Any, b: Any, tolerance: float) -> bool:
-    if isinstance(a, np.ndarray | np.number | float):
+    if isinstance(a, np.ndarray | np.number | float | complex):
         x, y = np.asarray(a), np.asarray(b)
         if x.shape != y.shape or (x.dtype != y.dtype and x.dtype.kind + y.dtype.kind != "UU"):
             return False
-        if x.dtype.kind != "f" or x.tobytes() == y.tobytes():
+        if x.dtype.kind not in "fc" or x.tobytes() == y.tobytes():
             return x.tolist() == y.tolist() if x.dtype.kind == "O" else x.tobytes() == y.astype(x.dtype).tobytes()
         margin = max(tolerance, 100 * float(np.finfo(x.dtype).eps)) if tolerance else 0
         return bool(np.allclose(x, y, margin, margin, equal_nan=True))

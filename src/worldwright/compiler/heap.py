@@ -44,7 +44,7 @@ class Image(NamedTuple):
     """A row's state, which can be loaded anywhere."""
 
     words: np.ndarray  # int64[]
-    handles: list[Any]  # the objects that compiled code only passes along
+    handles: dict[int, Any]  # by payload: the objects that compiled code only passes along
 
 
 class Table(NamedTuple):
@@ -225,7 +225,7 @@ class Packer:
     def __init__(self, heap: Heap, start: int | None = None, constant: bool = False, shared: Any = None) -> None:
         self._heap, self._kinds, self._constant = heap, heap.kinds, constant
         self._static, self.start = start is not None, start or 0
-        self.words, self.pointers, self.handles = array.array("q"), list[int](), list[Any]()
+        self.words, self.pointers, self.handles = array.array("q"), list[int](), dict[int, Any]()
         self.memo: dict[int, tuple[int, Any]] = {}  # by key: the pointer, and the object, which must stay alive
         self.shared: dict[int, tuple[int, Any]] = shared or {}  # likewise, for the parts of tables
         self.mutable: dict[int, Any] = {}
@@ -240,8 +240,8 @@ class Packer:
         if form is Form.STRING:
             return kind.tag, self._heap.strings.get(obj) or self._strings.get(obj) or self._string(str(obj))
         if not kind.tag & 1:
-            self.handles += [obj] if form is Form.OPAQUE else []
-            return kind.tag, len(self.handles) - 1 if form is Form.OPAQUE else 0
+            self.handles |= {id(obj): obj} if form is Form.OPAQUE else {}
+            return kind.tag, id(obj) if form is Form.OPAQUE else 0
         key = _key(obj)
         if known := self.memo.get(key) or self._heap.constants.get(key) or self.shared.get(key):
             return kind.tag, known[0]
@@ -268,7 +268,7 @@ class Packer:
         return kind.tag, pointer
 
     def _find_tables(self, obj: Any, kind: Kind, values: list[Any]) -> None:
-        for (cls, name), table in self._heap.tables.items() if not self._static else ():
+        for (cls, name), table in self._heap.tables.items() if self._heap.address and not self._static else ():
             if cls is type(obj) and id(value := values[kind.slots[name]]) not in self.shared:
                 found = {id(value): (table.offset, value)} if table.dump and _dump(value) == table.dump else {}
                 if found or self._heap.matches(value, table.tag, table.offset, found, False):

@@ -11,7 +11,8 @@ from typing import Any
 
 import numpy as np
 
-from worldwright.compiler.models import EMPTY, MODELS, Block, Container, Raw, Record, Slots, Symbol
+from worldwright.compiler.models import EMPTY, EXAMPLES, MODELS, Block, Container, Raw, Record, Slots, Symbol
+from worldwright.compiler.purity import is_pure_class
 from worldwright.compiler.source import Definition, NoSource, definition_of
 from worldwright.compiler.types import POINTERS, Atom, Const, Contents, Form, Kind, Many, Type, join_all, widen
 
@@ -28,6 +29,7 @@ _SINGLES += (
     Symbol,
     type(np.sum),
     type(np.r_),
+    type(np.s_),
     type(np.c_),
     type(np.mgrid),
     type(np.ogrid),
@@ -37,6 +39,7 @@ _SINGLES += (
     types.MethodDescriptorType,
 )  # type: ignore[assignment]
 _FOREIGN = {"numpy", "scipy", "pandas", "matplotlib", "torch", "jax", "jaxlib", "pygame", "mujoco", "numba", "PIL"}
+_FOREIGN |= {"sklearn"}
 _HEAP_TYPE = 1 << 9
 
 
@@ -81,7 +84,8 @@ def attributes_of(obj: Any) -> Iterator[tuple[str, Any]]:
 
 @functools.lru_cache(maxsize=1024)
 def _slot_members(cls: Any) -> list[tuple[str, Any]]:
-    return [item for base in cls.__mro__ for item in vars(base).items() if type(item[1]) is types.MemberDescriptorType]
+    members = [item for base in cls.__mro__ for item in vars(base).items() if item[0] != "__dict__"]
+    return [item for item in members if type(item[1]) is types.MemberDescriptorType]
 
 
 def is_plain_class(cls: type) -> bool:
@@ -240,6 +244,8 @@ class Kinds:
         return self._unknown(obj, constant)
 
     def _unknown(self, obj: Any, constant: bool) -> Kind:
+        if is_pure_class(type(obj)):
+            EXAMPLES[type(obj)] = obj
         return self.single(obj) if constant else self._kind(("opaque", type(obj)), Form.OPAQUE, type(obj), object)
 
     def fields_of(self, obj: Any, kind: Kind) -> list[Any]:

@@ -19,7 +19,7 @@ from worldwright.compiler.library.numpy.arrays import Array, array_class
 from worldwright.compiler.models import MODELS, Raw, Slots, is_model
 from worldwright.compiler.types import Form, Kind
 
-_NO_IMAGE = Image(np.zeros(0, np.int64), [])
+_NO_IMAGE = Image(np.zeros(0, np.int64), {})
 
 
 def describe(kind: Kind) -> list[str]:
@@ -44,7 +44,7 @@ class Legend:
             "kinds": [[tag, describe(kind), list(kind.slots)] for tag, kind in heap.kinds.by_tag.items()],
             "strings": [[pointer, text] for text, pointer in heap.strings.items()],
             "constants": [[pointer, digest] for pointer, (digest, _) in self._statics().items()],
-            "handles": [[type(handle).__qualname__ for handle in image.handles] for image in images],
+            "handles": [[[at, type(x).__qualname__] for at, x in image.handles.items()] for image in images],
         }
 
     def read(self, legend: dict[str, Any], images: list[Image], root: type) -> list[Any]:
@@ -136,10 +136,10 @@ def _digest(obj: Any, kinds: Kinds, known: dict[int, tuple[str, Any]]) -> str:
     return digest
 
 
-def _matched(handles: list[Any], names: list[str]) -> list[Any]:
-    """For each name, the next of `handles` whose class has it."""
-    left = list(handles)
+def _matched(handles: dict[int, Any], saved: list[Any]) -> dict[int, Any]:
+    """For each saved payload, the next of `handles` whose class has the saved name."""
+    left = list(handles.values())
     try:
-        return [left.pop([type(handle).__qualname__ for handle in left].index(name)) for name in names]
+        return {at: left.pop([type(handle).__qualname__ for handle in left].index(name)) for at, name in saved}
     except ValueError:
-        raise Unfit(f"held objects that cannot be saved ({', '.join(sorted(set(names)))})") from None
+        raise Unfit(f"held objects that cannot be saved ({', '.join(sorted({name for _, name in saved}))})") from None

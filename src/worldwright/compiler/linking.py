@@ -115,14 +115,14 @@ def symbols_in(text: str) -> list[str]:
 
 
 def object_code(text: str) -> bytes:
-    target, module = machine_code.target(opt=1), llvm.parse_assembly(text, llvm.create_context())
-    module.triple, module.data_layout = target.triple, str(target.target_data)
-    module.verify()
-    options = llvm.create_pipeline_tuning_options(speed_level=1)
+    target, options = machine_code.target(opt=1), llvm.create_pipeline_tuning_options(speed_level=1)
     options.loop_unrolling = options.loop_vectorization = options.slp_vectorization = False
-    builder = llvm.create_pass_builder(target, options)
-    builder.getModulePassManager().run(module, builder)
-    return bytes(target.emit_object(module))
+    with llvm.create_context() as context, llvm.parse_assembly(text, context) as module:
+        module.triple, module.data_layout = target.triple, str(target.target_data)
+        module.verify()
+        with llvm.create_pass_builder(target, options) as builder, builder.getModulePassManager() as passes:
+            passes.run(module, builder)
+        return bytes(target.emit_object(module))
 
 
 def loaded(code: bytes, symbols: Sequence[str], integers: int) -> Callable[..., int]:

@@ -25,8 +25,11 @@ ROW_COPIES: dict[int, str] = {}  # by the id of a global generator: the attribut
 OUTSIDE_MODULES = {"io", "os", "posix", "nt", "socket", "subprocess", "pathlib", "shutil", "threading", "requests"}
 OUTSIDE_MODULES |= {"urllib", "http", "sqlite3", "time", "queue", "multiprocessing"}
 RARELY = "meets a rare case: "
+CALLS_PYTHON = "python:call"  # the symbol through which compiled code calls the interpreter
+EXAMPLES: dict[type, Any] = {}  # an instance of each class whose methods may be called there
 REPLACEMENTS: dict[int, Callable[..., Any]] = {}  # by the id of a function or class
 BY_NAME: dict[str, Callable[..., Any]] = {}  # for those of packages that may not be imported, by "package.name"
+DECORATED: dict[Any, Callable[..., Any]] = {}  # by the code of the wrappers that a decorator makes
 MODELS: dict[type | str, type] = {}  # by the class, or its "package.name"
 _RESOLVERS: dict[str, Callable[[str], int]] = {}
 _ORIGINALS: list[object] = []  # kept alive, so that their ids are never reused
@@ -42,6 +45,16 @@ def replaces(*originals: object) -> Callable[[F], F]:
             else:
                 REPLACEMENTS[id(original)] = function
                 _ORIGINALS.append(original)
+        return function
+
+    return register
+
+
+def replaces_wrappers(decorator: Callable[..., Any]) -> Callable[[F], F]:
+    """Compile this function wherever one that `decorator` has made is called. That comes as its first argument."""
+
+    def register(function: F) -> F:
+        DECORATED[decorator(lambda: None).__code__] = function
         return function
 
     return register
@@ -64,7 +77,7 @@ def folded(*functions: object) -> None:
 
 
 def consumes(function: F) -> F:
-    """It only iterates over its arguments, once. So a list's display can be passed as a tuple."""
+    """It only iterates over its first argument, once. So a list's display can be passed as a tuple."""
     function.consumes = True  # type: ignore[attr-defined]
     return function
 
@@ -435,6 +448,11 @@ def is_instance(value: Any) -> bool:
 
 def is_mutable(value: Any) -> bool:
     """Whether it is such an instance, or a container."""
+    _intrinsic()
+
+
+def is_opaque(value: Any) -> bool:
+    """Whether it is a Python object that compiled code can only pass along. Its payload is its address."""
     _intrinsic()
 
 

@@ -23,7 +23,7 @@ from worldwright.compiler.instances import FIRST_REASON, Declined, Instance, Pla
 from worldwright.compiler.kinds import Closure
 from worldwright.compiler.legend import describe
 from worldwright.compiler.library.numpy.legacy_random import unseeded
-from worldwright.compiler.models import RARELY
+from worldwright.compiler.models import CALLS_PYTHON, RARELY
 from worldwright.compiler.reads import Stale
 from worldwright.compiler.types import Atom, Form, Kind, Type, signature
 from worldwright.core.files import write_file
@@ -100,6 +100,7 @@ class Program:
                     write_file(path, zlib.compress(json.dumps(self._facts).encode() + b"\0" + self._code, 1))
         self.function = linking.loaded(self._code, self._facts["symbols"], self._integers)
         self.uses: list[str] = self._facts["uses"]  # the attributes of the root that compiled code reads
+        self.calls_python = CALLS_PYTHON in self._facts["symbols"]
 
     def _start(self) -> None:
         self.solver = solver = Solver(generate)

@@ -10,7 +10,7 @@ import importlib.util
 import sys
 import types
 from collections.abc import Callable
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -26,6 +26,10 @@ _BINDINGS = ("variable", "attribute", "lookup")
 
 class Stale(Exception):
     """A question has another answer than when it was logged."""
+
+
+class _Raised(NamedTuple):
+    error: Exception
 
 
 def lookup(cls: type, name: str, after: type | None = None) -> Any:
@@ -92,16 +96,18 @@ class Reads:
                 names = [self.name(argument) for argument in arguments]
             except LookupError:
                 names, self.log = [], None
-            answer, mark = self._answer(question, arguments)
+            answer, mark = self._outcome(question, arguments)
             self._answers[key] = answer, arguments  # the arguments stay alive, so their ids are not reused
             if self.log is not None:
                 self.log.append([question, names, mark])
-        return self._answers[key][0]
+        if type(answer := self._answers[key][0]) is _Raised:
+            raise answer.error
+        return answer
 
     def replay(self, log: list[Any]) -> None:
         for question, names, mark in log:
             try:
-                same = self._answer(question, tuple(map(self.named, names)))[1] == mark
+                same = self._outcome(question, tuple(map(self.named, names)))[1] == mark
             except Exception as error:
                 raise Stale from error
             if not same:
@@ -113,6 +119,12 @@ class Reads:
             if not _is_same(question(*arguments), answer):
                 return str(arguments[1])
         return None
+
+    def _outcome(self, question: str, arguments: tuple[Any, ...]) -> tuple[Any, Any]:
+        try:
+            return self._answer(question, arguments)
+        except Exception as error:  # the code that is compiled depends on that too
+            return _Raised(error), ["raises", type(error).__name__]
 
     def _answer(self, question: str, arguments: tuple[Any, ...]) -> tuple[Any, Any]:
         answer = self._questions[question](*arguments)
@@ -145,7 +157,7 @@ class Reads:
         cls = type(obj)
         if cls in _PLAIN:
             return obj
-        if cls is float or isinstance(obj, np.number | np.bool_):
+        if cls in (float, complex) or isinstance(obj, np.number | np.bool_):
             return ["number", cls.__name__, np.array(obj).tobytes().hex()]
         if isinstance(obj, np.dtype) and obj.kind != "V":
             return ["dtype", obj.str]
@@ -169,7 +181,7 @@ class Reads:
         match name:
             case ["number", cls, digits]:
                 number = np.frombuffer(bytes.fromhex(digits), cls)[0]
-                return float(number) if cls == "float" else number
+                return number.item() if cls in ("float", "complex") else number
             case ["dtype", code]:
                 return np.dtype(code)
             case ["bytes", digits]:

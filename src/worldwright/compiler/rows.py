@@ -35,7 +35,7 @@ class Rows:
         self.statuses = np.zeros(count + 1, np.int64)
         self._records = np.zeros((count + 1, runtime.ROW_WORDS), np.int64)
         self._logs = np.zeros((count + 1, runtime.LOG_STEPS, action_words), np.int64)
-        self._handles: list[list[Any]] = [[] for _ in range(count + 1)]
+        self._handles: list[dict[int, Any]] = [{} for _ in range(count + 1)]
         self._contexts = [_Context(program.heap.address) for _ in range(threads)]
         self._job = job = np.zeros(runtime.COUNTERS + 16 * threads, np.int64)
         job[runtime.PROGRAM], job[runtime.FATAL] = program.function.address, program.endless  # type: ignore[attr-defined]
@@ -54,6 +54,7 @@ class Rows:
         if threads > 1:
             self._team.grow()
         self.release = weakref.finalize(self, _release, self._function, job, self._records, self._contexts)
+        self.release.atexit = False  # their owner may yet read them, as it closes
 
     def direct_outputs(self, address: int) -> None:
         self._job[runtime.OUTPUTS] = address
@@ -110,7 +111,8 @@ def _share() -> Any:
     return engine_for(f"""define i64 @share(ptr %job, i64 %thread) {{
 %at = getelementptr [16 x i64], ptr %job, i64 %thread, i64 {runtime.COUNTERS + 1}
 %own = load i64, ptr %at
-%failed = call i64 inttoptr (i64 {command} to ptr)(i64 %own, i64 {runtime.RUN}, ptr %job, i64 %own, i64 %thread, i64 0, i64 0)
+%command = inttoptr i64 {command} to ptr
+%failed = call i64 %command(i64 %own, i64 {runtime.RUN}, ptr %job, i64 %own, i64 %thread, i64 0, i64 0)
 ret i64 %failed
 }}""")
 

@@ -94,7 +94,7 @@ class Sharing:
     def refuse_stale_handles(root: Any, heap: Heap) -> None:
         """An object that is only passed along must not refer to the row's own, since those are made anew."""
         image, own = heap.pack(root)
-        for handle in image.handles:
+        for handle in image.handles.values():
             reached, seen = [handle], set[int]()
             while reached and len(seen) < 2000:
                 if id(obj := reached.pop()) in own:

@@ -20,7 +20,7 @@ class Form(enum.Enum):
     UNSET = "no value: an empty slot, or a variable that may be unbound"
     SINGLE = "the kind's only value, such as None, a function or a class"
     NUMBER = "an i64 or a double"
-    OPAQUE = "the number of a Python object that compiled code can only pass along"
+    OPAQUE = "the address of a Python object that compiled code can only pass along"
     STRING = "a block of characters"
     RECORD = "immutable fields, in registers until it is stored: a tuple, an array's header, a closure"
     OBJECT = "a block with a slot for each attribute; the attributes' types belong to the class"

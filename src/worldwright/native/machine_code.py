@@ -18,7 +18,8 @@ def target(opt: int = 2) -> Any:
 
 def engine_for(text: str = "", object_file: bytes | None = None) -> Any:
     """It owns the code's memory, and has `get_function_address`."""
-    engine = llvm.create_mcjit_compiler(llvm.parse_assembly(text, llvm.create_context()), target())
+    # In the global context: the garbage collector could free a context of its own first, and LLVM would crash.
+    engine = llvm.create_mcjit_compiler(llvm.parse_assembly(text), target())
     if object_file:
         engine.add_object_file(llvm.ObjectFileRef.from_data(object_file))
     engine.finalize_object()

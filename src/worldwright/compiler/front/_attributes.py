@@ -9,7 +9,8 @@ from worldwright.compiler.front._builder import Val
 from worldwright.compiler.front._memory import UNFORESEEN
 from worldwright.compiler.front._numbers import Numbers
 from worldwright.compiler.kinds import BoundMethod, fields_in, full_name
-from worldwright.compiler.models import MODELS, Block
+from worldwright.compiler.models import MODELS, Block, is_model
+from worldwright.compiler.purity import is_pure_method
 from worldwright.compiler.reads import MISSING
 from worldwright.compiler.types import Atom, Form, Kind, Type, join, widen
 
@@ -65,8 +66,10 @@ class Attributes(Numbers):
         if kind.form is Form.OBJECT:
             return self._of_object(value, name, default)
         # The user's code sees no more of a model than the real class has.
-        visible = not self.frame.definition.has_place or hasattr(
-            kind.value if kind.form is Form.SINGLE else kind.python, name
+        visible = (
+            not self.frame.definition.has_place
+            or is_model(kind.python)
+            or hasattr(kind.value if kind.form is Form.SINGLE else kind.python, name)
         )
         if name in kind.slots and visible:
             return self.field(value, name)
@@ -78,6 +81,8 @@ class Attributes(Numbers):
             return self.bound(found, value)
         if kind.form is Form.SINGLE:
             return self._of_single(kind.value, name, default)
+        if kind.form is Form.OPAQUE and is_pure_method(kind.python, name):
+            return self.helper("python_method", value, self.constant(name))
         if (base := self.decayed(value)) is not value:
             return self.attribute(base, name, default)
         if not hasattr(kind.python, name):

@@ -25,7 +25,17 @@ from worldwright.compiler.kinds import (
     is_plain_class,
     is_scalar_subclass,
 )
-from worldwright.compiler.models import BY_NAME, FOLDED, MODELS, OUTSIDE_MODULES, REPLACEMENTS, ROW_COPIES
+from worldwright.compiler.models import (
+    BY_NAME,
+    DECORATED,
+    FOLDED,
+    HELPERS,
+    MODELS,
+    OUTSIDE_MODULES,
+    REPLACEMENTS,
+    ROW_COPIES,
+)
+from worldwright.compiler.purity import is_pure_function, is_pure_method
 from worldwright.compiler.reads import MISSING
 from worldwright.compiler.source import Definition, NoSource, is_library
 from worldwright.compiler.types import Atom, Form, Kind, Type, plain, widen
@@ -63,6 +73,8 @@ class Calls(Attributes):
             return self._bind(kind.value, fields[:count], arguments, keywords, defaults.__getitem__)
         if kind.form is Form.SINGLE:
             return self.call_function(kind.value, arguments, keywords)
+        if kind.form is Form.OPAQUE and is_pure_method(kind.python):
+            return self._call_python(callee, arguments, keywords)
         if (method := self.member(kind, "__call__")) is MISSING:
             self.leave(f"calls {self.describe(callee)}, which is not compiled")
         return self.call_function(method, [callee, *arguments], keywords)
@@ -80,7 +92,11 @@ class Calls(Attributes):
                 if folded := self.try_fold(function, arguments):
                     return folded
             if replacement := REPLACEMENTS.get(id(function)) or BY_NAME.get(full_name(function)):
+                if keywords and is_pure_function(function) and not _takes(replacement, keywords):
+                    return self._call_python(self.constant(function), arguments, keywords)
                 function = replacement
+            elif helper := DECORATED.get(getattr(function, "__code__", None)):
+                function, arguments = helper, [self.constant(function), *arguments]
             elif type(function) is not types.FunctionType or is_foreign(function):
                 return self._spread(arguments, lambda given: self._call_other(function, given, keywords))
             elif arguments and not isinstance(arguments[0], Star) and self._is_generated(function, arguments[0]):
@@ -126,7 +142,12 @@ class Calls(Attributes):
             return self.call(self.attribute(arguments[0], function.__name__), arguments[1:], keywords)
         if (model := MODELS.get(type(function))) and "__call__" in vars(model):
             return self.call_function(vars(model)["__call__"], [self.constant(function), *arguments], keywords)
+        if is_pure_function(function) or is_pure_method(type(function)):
+            return self._call_python(self.constant(function), arguments, keywords)
         return self._refuse(function)
+
+    def _call_python(self, function: Val, arguments: list[Any], keywords: dict[str, Val]) -> Val:
+        return self.call_function(HELPERS["call_python"], [function, *arguments], keywords)
 
     def _refuse(self, function: Any) -> Any:
         package, _, name = full_name(function).partition(".")
@@ -322,14 +343,16 @@ class Calls(Attributes):
                 return tuple(Atom(atom.kind, None, self.solver.any_contents) for atom in type_)
         return widen(type_, keep=() if definition.is_library else (bool,))
 
-    def inlined(self, definition: Definition, values: list[Val], consumer: tuple[Any, Any] = (None, [])) -> Label:
+    def inlined(
+        self, definition: Definition, values: list[Val], consumer: tuple[Any, Any, bool] = (None, [], False)
+    ) -> Label:
         """Compile a function's body here. It gives the paths on which it returns."""
         caller, path, place = self.frame, self.path, self.place
         if caller.depth > DEEPEST_INLINING or (not definition.is_library and definition in _definitions(caller)):
             self.leave("uses a generator within itself. Return a list instead")
         self.path += (definition,)
         self.frame = frame = Frame(definition, caller, self.instance.paths[self.path], caller.handler)
-        frame.on_yield, frame.consumer_assigns = consumer
+        frame.on_yield, frame.consumer_assigns, frame.always_resumed = consumer
         self.enter(values)
         self.frame, self.path, self.place = caller, path, place
         own = {frame.key(name) for name in (*definition.locals, *definition.captured)}
@@ -367,7 +390,9 @@ class Calls(Attributes):
 
         return self.split(value, marked)
 
-    def run_generator(self, generator: Val, body: Callable[[Val], None], assigns: list[Hashable]) -> None:
+    def run_generator(
+        self, generator: Val, body: Callable[[Val], None], assigns: list[Hashable], always_resumed: bool = False
+    ) -> None:
         """Compile a generator here, with `body` in place of each `yield`."""
         token, *values = self.fields(generator)
         if token.regs:
@@ -380,7 +405,12 @@ class Calls(Attributes):
             body(item)
             self.frame, self.place = producer, inner_place
 
-        self.land(self.inlined(generator.atom.kind.value, values, (on_yield, assigns)))
+        self.land(self.inlined(generator.atom.kind.value, values, (on_yield, assigns, always_resumed)))
+
+
+def _takes(replacement: Any, keywords: dict[str, Val]) -> bool:
+    parameters = inspect.signature(replacement).parameters
+    return keywords.keys() <= parameters.keys() or any(each.kind is each.VAR_KEYWORD for each in parameters.values())
 
 
 def _definitions(frame: Frame | None) -> list[Definition]:

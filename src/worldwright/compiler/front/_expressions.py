@@ -387,8 +387,9 @@ class Expressions(Operators):
     def _Call(self, node: ast.Call, token: bool = True) -> Val:
         callee = self.evaluate(node.func)
         evaluate = self._way_to_pass(callee)
-        arguments = self._items(node.args, evaluate)
-        given = [(each.arg, (evaluate if each.arg else self.evaluate)(each.value)) for each in node.keywords]
+        others = self.evaluate if evaluate == self.iterable else evaluate
+        arguments = [*self._items(node.args[:1], evaluate), *self._items(node.args[1:], others)]
+        given = [(each.arg, (others if each.arg else self.evaluate)(each.value)) for each in node.keywords]
         result = self._call_with(callee, arguments, {k: x for k, x in given if k}, [x for k, x in given if not k])
         return self.with_token(result) if token and not self.frame.definition.is_library else result
 

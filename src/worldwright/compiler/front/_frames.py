@@ -27,6 +27,7 @@ class Frame:
     renamed: dict[str, Hashable] = dataclasses.field(default_factory=dict)  # the variables of comprehensions
     on_yield: Callable[[Val], None] | None = None  # compiles the body of the loop that consumes this generator
     consumer_assigns: list[Hashable] = dataclasses.field(default_factory=list)  # the variables that it changes
+    always_resumed: bool = False  # whether its consumer never breaks off
     caught: Val | None = None  # the status in an `except` block
 
     def __post_init__(self) -> None:

@@ -557,6 +557,7 @@ def _test_of_kind(function: Any, holds: Callable[[Kind], bool]) -> None:
 
 _test_of_kind(models.is_instance, lambda kind: kind.form is Form.OBJECT)
 _test_of_kind(models.is_mutable, lambda kind: kind.form in (Form.OBJECT, Form.CONTAINER))
+_test_of_kind(models.is_opaque, lambda kind: kind.form is Form.OPAQUE)
 _test_of_kind(models.is_generator, lambda kind: kind.methods is Generator)
 
 

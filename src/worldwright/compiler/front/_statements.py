@@ -1,6 +1,7 @@
 """Statements."""
 
 import ast
+import contextlib
 import operator
 from collections.abc import Callable
 from typing import Any
@@ -9,6 +10,7 @@ from worldwright.compiler.front._builder import Label, Val
 from worldwright.compiler.front._expressions import OPERATORS, Expressions
 from worldwright.compiler.front._memory import NOT_CONSTANT
 from worldwright.compiler.instances import Place
+from worldwright.compiler.models import MODELS
 
 
 class Statements(Expressions):
@@ -241,7 +243,11 @@ class Statements(Expressions):
     ) -> None:
         """`cleanup` on every way out of `body`. Unless it `raises`, an exception leaves instead."""
         frame = self.frame
-        if frame.on_yield and any(isinstance(part, ast.Yield | ast.YieldFrom) for part in ast.walk(node)):
+        if (
+            frame.on_yield
+            and not frame.always_resumed
+            and any(isinstance(part, ast.Yield | ast.YieldFrom) for part in ast.walk(node))
+        ):
             self.leave("yields within `with` or `finally`, which is not compiled")
         returns, loops, handler = frame.returns, frame.loops, frame.handler
         frame.returns, frame.loops, frame.handler = Label(), [(Label(), Label())], Label()
@@ -267,7 +273,19 @@ class Statements(Expressions):
         if first == len(node.items):
             return self.run(node.body)
         item, nothing = node.items[first], self.constant(None)
+        if (
+            isinstance(call := item.context_expr, ast.Call)
+            and self.known(self.evaluate(call.func)) is contextlib.suppress
+        ):
+            rest = (
+                [ast.copy_location(ast.With(node.items[first + 1 :], node.body), node)]
+                if node.items[first + 1 :]
+                else node.body
+            )
+            return self._try(ast.Try(rest, [ast.ExceptHandler(cls, None, []) for cls in call.args], [], []))
         manager = self.evaluate(item.context_expr)
+        if all(atom.kind.methods is MODELS["generator context"] for atom in manager.type):
+            return self._around(self.attribute(manager, "generator"), node, first)
         entered = self.within(item, self.call_method, manager, "__enter__")
         if item.optional_vars:
             self.assign(item.optional_vars, entered)
@@ -277,6 +295,24 @@ class Statements(Expressions):
             node,
             raises=False,
         )
+
+    def _around(self, generator: Val, node: ast.With, first: int) -> None:
+        """The rest of a `with`, in place of the `yield` of a function under `contextmanager`."""
+        if any(isinstance(part, ast.Return | ast.Break | ast.Continue | ast.Yield) for part in ast.walk(node)):
+            self.leave("jumps out of a `with` whose manager is a generator, which is not compiled")
+
+        def body(entered: Val) -> None:
+            frame, target = self.frame, node.items[first].optional_vars
+            handler, frame.handler = frame.handler, Label()
+            self.attempt(self.assign, target, entered) if target else None
+            self.attempt(self._do_With, node, first + 1)
+            self.jump(done := Label())
+            self.land(frame.handler)
+            self.attempt(self.leave, "raises an exception in `with`")
+            frame.handler = handler
+            self.land(done)
+
+        self.within(node.items[first], self.run_generator, generator, body, self.changed_by(node), True)
 
     # Pattern matching
 

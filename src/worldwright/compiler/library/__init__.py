@@ -8,6 +8,7 @@ from worldwright.compiler.library import (  # noqa: F401
     deques,
     dicts,
     formatting,
+    integration,
     iterators,
     lists,
     mathematics,
@@ -20,5 +21,6 @@ from worldwright.compiler.library import (  # noqa: F401
     sets,
     standard,
     strings,
+    times,
     tuples,
 )

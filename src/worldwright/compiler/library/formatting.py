@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from worldwright.compiler.library.numbers import FLOATS, INTEGERS, is_finite
+from worldwright.compiler.library.numbers import FLOATS, INTEGERS, as_index, is_finite
 from worldwright.compiler.library.strings import String, blank, concatenated, put
 from worldwright.compiler.models import (
     Plain,
@@ -38,7 +38,7 @@ from worldwright.compiler.models import (
 
 TRUSTED_BY_COMPILER = WRAPS_INTEGERS = True
 _PRINT, _READ = Symbol("c:snprintf", fixed=3), Symbol("c:strtod")
-_SPEC = re.compile(r"(?:(.)?([<>^]))?([+-]?)(0?)(\d*)(?:\.(\d+))?([dfegs%]?)")
+_SPEC = re.compile(r"(?:(.)?([<>^]))?([+-]?)(0?)(\d*)(?:\.(\d+))?([bdfegosx%]?)")
 _PERCENT = re.compile(r"%([-+]?0?\d*(?:\.\d+)?)(.)")
 _ROOM = 256
 
@@ -108,6 +108,20 @@ def _string(value: Value) -> str:
     return _representation(value)
 
 
+def _in_base(prefix: str, bits: int, function: Any) -> None:
+    @replaces(function)
+    def written(number: Value) -> str:
+        rest, digits = abs(value := as_index(number)), []
+        while rest or not digits:
+            digits.append("0123456789abcdef"[rest & (1 << bits) - 1])
+            rest >>= bits
+        return "-" * (value < 0) + prefix + "".join(digits[::-1])
+
+
+for _prefix, _bits, _function in (("0b", 1, bin), ("0o", 3, oct), ("0x", 4, hex)):
+    _in_base(_prefix, _bits, _function)
+
+
 @replaces(repr)
 @specialised
 def _representation(value: Plain) -> str:
@@ -158,6 +172,8 @@ def _by_spec(
         text += "%" if style == "%" else ""
     elif is_number and precision < 0 and (style == "" or (style == "d" and isinstance(value, INTEGERS))):
         text = str(+value if type(value) is bool else value.item())
+    elif isinstance(value, INTEGERS) and precision < 0 and style in ("b", "o", "x"):
+        text = (bin if style == "b" else oct if style == "o" else hex)(value).replace("0" + style, "", 1)
     elif type(value) is str and style in ("", "s") and not sign and align != "=":
         text = value if precision < 0 else value[:precision]
     else:

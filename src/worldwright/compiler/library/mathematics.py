@@ -31,7 +31,9 @@ def _from_c(name: str, count: int) -> Any:
     symbol = f"llvm.{name}.f64" if name in ("sqrt", "fabs", "copysign") else Symbol(f"c:{name}", pure=True)
 
     def of_one(x: Value) -> float:
-        return _finite(call_c(symbol, float, float(x)))
+        if (result := call_c(symbol, float, given := float(x))) != result and given == given:
+            raise ValueError
+        return _finite(result)
 
     def of_two(x: Value, y: Value) -> float:
         return _finite(call_c(symbol, float, float(x), float(y)))
@@ -65,7 +67,7 @@ for _name in [
     "erfc",
 ]:
     _from_c(_name, 1)
-for _name in ["atan2", "pow", "fmod", "copysign"]:
+for _name in ["atan2", "pow", "fmod", "remainder", "copysign"]:
     _from_c(_name, 2)
 _natural_log = _from_c("log", 1)
 

@@ -3,6 +3,7 @@
 import copy
 import dataclasses
 import enum
+import functools
 import operator
 import types
 from collections.abc import Iterator
@@ -166,7 +167,7 @@ def spend_token(token: Value) -> None:
 
 
 def _members(cls: Any) -> tuple[Any, ...]:
-    if not issubclass(cls, enum.Enum) or issubclass(cls, enum.Flag):
+    if not issubclass(cls, enum.Enum):
         raise Unsupported(f"iterates over or indexes the class {cls.__name__}")
     return tuple(cls)
 
@@ -201,12 +202,39 @@ class Class:
 def enum_member(cls: Static, value: Value) -> Value:
     if type(value) is cls:
         return value
+    if issubclass(cls, enum.Flag):
+        return (
+            combinations[value] if 0 <= value < len(combinations := fold(_combinations, cls)) else leave("makes a flag")
+        )
     for member in cls:
         if member.value == value:
             return member
     if cls._missing_.__func__ is not enum.Enum._missing_.__func__:
         leave("asks an enum for a value that it lacks")
     raise ValueError
+
+
+def _combinations(cls: Any) -> tuple[Any, ...]:
+    """Every value of a class of flags."""
+    every = functools.reduce(operator.or_, (member.value for member in cls), 0)
+    if every > 255 or every & (every + 1) or issubclass(cls, int):
+        raise Unsupported(f"combines the flags of {cls.__name__}, which are more than eight, have gaps or are integers")
+    return tuple(map(cls, range(every + 1)))
+
+
+def _of_flags(op: Any) -> None:
+    @replaces(getattr(enum.Flag, f"__{op.__name__.strip('_')}__"))
+    def combined(self: Value, other: Value) -> Value:
+        return type(self)(op(self.value, other.value)) if type(other) is type(self) else NotImplemented
+
+
+for _op in (operator.or_, operator.and_, operator.xor):
+    _of_flags(_op)
+
+
+@replaces(enum.Flag.__invert__)
+def other_flags(self: Value) -> Value:
+    return type(self)(len(fold(_combinations, type(self))) - 1 - self.value)
 
 
 def _field_names(cls: Any, purpose: str = "") -> tuple[str, ...]:

@@ -3,6 +3,7 @@
 pandas is never imported here: an object of its classes shows that the user has done so.
 """
 
+import datetime
 import functools
 import operator
 import sys
@@ -11,12 +12,14 @@ from typing import Any
 
 import numpy as np
 
-from worldwright.compiler.library.numbers import INTEGERS, NUMBERS, as_index
+from worldwright.compiler.library.numbers import INTEGERS, NUMBERS, as_index, checked_product
 from worldwright.compiler.library.numpy.arrays import INT, Array
+from worldwright.compiler.library.times import Duration, calendar_field, clock_field
 from worldwright.compiler.library.tuples import indices, position
 from worldwright.compiler.models import (
     Record,
     Static,
+    Unsupported,
     Value,
     each,
     fields,
@@ -27,6 +30,7 @@ from worldwright.compiler.models import (
     make,
     model_of,
     models,
+    replaces,
     specialised,
 )
 
@@ -45,31 +49,6 @@ def _subclass(base: type, **constants: Any) -> type:
 
 
 # Times, without a zone.
-
-
-def _calendar(days: Value) -> Value:
-    """The year, month, day and day of the year, by Hinnant's arithmetic on eras of 400 years that begin in March."""
-    era, day_of_era = divmod(days + 719468, 146097)
-    year = (day_of_era - day_of_era // 1460 + day_of_era // 36524 - day_of_era // 146096) // 365
-    day = day_of_era - (365 * year + year // 4 - year // 100)
-    month = (5 * day + 2) // 153
-    is_leap = year % 4 == 0 and (year % 100 != 0 or year == 0)
-    of_year = day - 305 if month >= 10 else day + 60 + is_leap
-    return year + 400 * era + (month >= 10), (month + 2) % 12 + 1, day - (153 * month + 2) // 5 + 1, of_year
-
-
-def _clock(period: int, count: int, shift: int = 0) -> property:
-    def read(self: Value) -> int:
-        return (self.ticks // (self.per_second * period) + shift) % count
-
-    return property(read)
-
-
-def _date(part: int) -> property:
-    def read(self: Value) -> int:
-        return _calendar(self.ticks // (self.per_second * 86400))[part]
-
-    return property(read)
 
 
 def _time_class(base: type, unit: str) -> type:
@@ -92,17 +71,87 @@ class Timestamp(Record):
     def unpack(cls, *fields: Any) -> Any:
         return _pandas().Timestamp(np.datetime64(fields[0], cls.unit))
 
-    second, minute, hour = _clock(1, 60), _clock(60, 60), _clock(3600, 24)
-    dayofweek = day_of_week = _clock(86400, 7, 3)
-    year, month, day, dayofyear = map(_date, range(4))
+    second, minute, hour = clock_field(1, 60), clock_field(60, 60), clock_field(3600, 24)
+    dayofweek = day_of_week = clock_field(86400, 7, 3)
+    year, month, day, dayofyear = map(calendar_field, range(4))
     day_of_year = dayofyear
 
     def weekday(self: Value) -> int:
         return self.dayofweek
 
+    def __add__(self: Value, other: Value) -> Value:
+        if not isinstance(other, (Duration, Timedelta)):
+            return NotImplemented
+        cls = fold(_finer, self.unit, other.unit)
+        ticks = self.ticks * (cls.per_second // self.per_second) + other.ticks * (cls.per_second // other.per_second)
+        return make(cls, ticks)
+
+    __radd__ = __add__
+
+    def __sub__(self: Value, other: Value) -> Value:
+        return (
+            self + make(model_of(other), -other.ticks) if isinstance(other, (Duration, Timedelta)) else NotImplemented
+        )
+
     @property
     def quarter(self: Value) -> int:
         return (self.month + 2) // 3
+
+
+def _finer(*units: str) -> type:
+    return _time_class(Timestamp, max(units, key=_PER_SECOND.__getitem__))
+
+
+@models("pandas.Timedelta")
+class Timedelta(Record):
+    """It can only be added to a Timestamp."""
+
+    ticks: int
+
+    @classmethod
+    def model_for(cls, obj: Any) -> "type[Record] | None":
+        return _time_class(cls, obj.unit)
+
+    pack = staticmethod(Timestamp.pack)
+
+    @classmethod
+    def unpack(cls, *fields: Any) -> Any:
+        return _pandas().Timedelta(np.timedelta64(fields[0], cls.unit))
+
+
+@replaces("pandas.Timedelta")
+@inline
+def new_timedelta(*value: Static, **parts: Value) -> Value:
+    if value:
+        return fold(_made, "Timedelta", value, parts.keys(), parts.values())
+    cls = model_of(fold(_made, "Timedelta", (), parts.keys(), (1,) * len(parts)))
+    return _of_microseconds(cls, datetime.timedelta(**parts).ticks)
+
+
+@replaces("pandas.Timestamp")
+@inline
+def new_timestamp(*value: Value, **parts: Value) -> Value:
+    if len(value) == 1:
+        return fold(_made, "Timestamp", value, parts.keys(), parts.values())
+    cls = model_of(fold(_made, "Timestamp", (2000, 1, 1), (), ()))
+    return _of_microseconds(cls, datetime.datetime(*value, **parts).ticks)
+
+
+def _of_microseconds(cls: Static, count: int) -> Value:
+    if cls.per_second < 10**6 and count % (10**6 // cls.per_second):
+        leave("makes a time with a part of a second")
+    return make(
+        cls,
+        count // (10**6 // cls.per_second)
+        if cls.per_second < 10**6
+        else checked_product(count, cls.per_second // 10**6),
+    )
+
+
+def _made(name: str, given: tuple[Any, ...], names: tuple[str, ...], values: tuple[Any, ...]) -> Any:
+    if any(value in ("now", "today") for value in given):
+        raise Unsupported("reads the clock")
+    return getattr(_pandas(), name)(*given, **dict(zip(names, values, strict=True)))
 
 
 def _comparison(op: Any) -> Any:
@@ -217,6 +266,12 @@ def _part(index: Value, rows: Value) -> Value:
     return np.array(index)[rows] if isinstance(index, range) and not isinstance(rows, slice) else index[rows]
 
 
+def _mask(table: Value, key: Value) -> Value:
+    if (chosen := np.asarray(key)).dtype != bool or (isinstance(key, Series) and not _aligned(table, key)):
+        leave("indexes a table with an array or a Series that is not a mask of its rows")
+    return chosen
+
+
 class Locator(Record):
     """`loc`, `iloc`, `at` or `iat`."""
 
@@ -225,6 +280,8 @@ class Locator(Record):
 
     @inline
     def __getitem__(self: Value, key: Value) -> Value:
+        if isinstance(key, Series):
+            return self.table.iloc[_mask(self.table, key)]
         return self.table._locate(key, self.by_label)
 
 
@@ -319,6 +376,8 @@ class Series(Table):
 
     @inline
     def __getitem__(self: Value, key: Value) -> Value:
+        if isinstance(key, (Series, np.ndarray)):
+            return self.iloc[_mask(self, key)]
         return self._locate(key, not isinstance(key, slice))
 
     def head(self: Value, n: Value = 5) -> Value:
@@ -345,6 +404,19 @@ class Series(Table):
     def _like(self: Value, values: Value) -> Value:
         return make(fold(_series_class, self.name, values.dtype.name, self.index_name), values, self.index)
 
+    @inline
+    def _unnamed(self: Value) -> Value:
+        return make(fold(_series_class, None, self.held, self.index_name), self.column, self.index)
+
+    @inline
+    def apply_ufunc(self: Value, ufunc: Static) -> Value:
+        return self._like(ufunc(self.__array__()))
+
+    def abs(self: Value) -> Value:
+        return np.abs(self)
+
+    __abs__ = abs
+
 
 def _series_class(name: Any, held: str, index_name: Any) -> type:
     return _subclass(Series, name=name, held=held, index_name=index_name)
@@ -357,10 +429,34 @@ def _reduction(name: str) -> Any:
     return reduce
 
 
+def _aligned(a: Value, b: Value) -> bool:
+    if isinstance(a, Row) or isinstance(b, Row):
+        return isinstance(a, Row) and isinstance(b, Row) and a.names == b.names
+    x, y = (a.index.ticks, b.index.ticks) if isinstance(a.index, Times) else (a.index, b.index)
+    return a.index_name == b.index_name and np.array_equal(x, y)
+
+
+def _by_column(name: str) -> Any:
+    def reduce(self: Value) -> Value:
+        return _as_row(self.columns, None, np.array(each(lambda column: getattr(self[column], name)(), self.columns)))
+
+    return reduce
+
+
+@inline
+def _as_row(names: Static, name: Value, values: Value) -> Value:
+    cls = fold(_row_class, names, (values.dtype.name,))
+    return make(cls, name, *each(lambda at: values[at], indices(len(names))))
+
+
 def _arithmetic(op: Any, reflected: bool) -> Any:
     def operate(self: Value, other: Value) -> Value:
+        if isinstance(other, (Series, Row)):
+            if not _aligned(self, other):
+                leave("combines two Series whose labels differ, which pandas aligns. Take their .to_numpy() first")
+            return (self if self.name == other.name else self._unnamed())._like(op(self.__array__(), other.__array__()))
         if not isinstance(other, (*NUMBERS, np.ndarray)):
-            leave("combines two columns, which pandas aligns. Take their .to_numpy() first")
+            leave("combines a Series with something that is not compiled")
         return self._like(op(other, self.__array__()) if reflected else op(self.__array__(), other))
 
     return operate
@@ -415,7 +511,7 @@ class Frame(Table):
             return self.iloc[key]
         if isinstance(key, str):
             return _named(key, self.columns, self._series)
-        return _chosen_columns(self, key)
+        return self.iloc[_mask(self, key)] if isinstance(key, (Series, np.ndarray)) else _chosen_columns(self, key)
 
     @inline
     def __getattr__(self: Value, name: Static) -> Value:
@@ -489,6 +585,9 @@ class Selection(Table):
     @inline
     def __array__(self: Value) -> Value:
         return self.array
+
+    def checked(self: Value) -> Value:
+        return Series.checked(self)
 
 
 class Columns(Table):
@@ -575,6 +674,16 @@ class Row(Table):
     def checked(self: Value) -> Value:
         return Series.checked(self)
 
+    std, apply_ufunc, abs, __abs__ = Series.std, Series.apply_ufunc, Series.abs, Series.abs
+
+    @inline
+    def _like(self: Value, values: Value) -> Value:
+        return _as_row(self.names, self.name, values)
+
+    @inline
+    def _unnamed(self: Value) -> Value:
+        return make(model_of(self), None, *fields(self)[1:])
+
 
 class Mixed(Selection):
     """Numbers from a row of mixed values. pandas keeps them as objects, so they can only be converted."""
@@ -594,9 +703,12 @@ class Mixed(Selection):
 
 
 for _name in ("sum", "mean", "min", "max", "median", "argmax", "argmin"):
-    for _cls in (Series, Row):
+    for _cls in (Series, Row, Selection):
         setattr(_cls, _name, _reduction(_name))
-for _name in ("add", "sub", "mul", "truediv", "lt", "le", "gt", "ge", "eq", "ne"):
-    setattr(Series, f"__{_name}__", _arithmetic(getattr(operator, _name), False))
-for _name in ("add", "sub", "mul", "truediv"):
-    setattr(Series, f"__r{_name}__", _arithmetic(getattr(operator, _name), True))
+for _name in ("sum", "mean", "min", "max", "median", "std"):
+    setattr(Frame, _name, _by_column(_name))
+for _cls in (Series, Row):
+    for _name in ("add", "sub", "mul", "truediv", "and", "or", "lt", "le", "gt", "ge", "eq", "ne"):
+        setattr(_cls, f"__{_name}__", _arithmetic(getattr(operator, f"__{_name}__"), False))
+    for _name in ("add", "sub", "mul", "truediv"):
+        setattr(_cls, f"__r{_name}__", _arithmetic(getattr(operator, _name), True))

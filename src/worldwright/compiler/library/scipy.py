@@ -1,12 +1,15 @@
-"""The few functions of SciPy that environments call at every step."""
+"""The few functions of SciPy that environments often call at every step. Others are called in the interpreter."""
 
 import math
+import sys
+from typing import Any
 
 import numpy as np
 
 from worldwright.compiler.library.numpy.arrays import FLOAT, blank
+from worldwright.compiler.library.numpy.calling_out import call_python, python_method
 from worldwright.compiler.library.numpy.conversion import as_array
-from worldwright.compiler.models import Static, Value, leave, replaces
+from worldwright.compiler.models import Static, Value, fold, inline, leave, replaces
 
 TRUSTED_BY_COMPILER = WRAPS_INTEGERS = TAKES_ARRAY_LIKES = True
 
@@ -54,12 +57,55 @@ def lfilter(b: Value, a: Value, x: Value) -> Value:
     return made
 
 
+@replaces("scipy.convolve2d")
+def convolve2d(in1: Value, in2: Value, mode: Static = "full", boundary: Static = "fill") -> Value:
+    image, kernel = as_array(in1), as_array(in2)[::-1, ::-1]
+    (height, width), (rows, columns) = image.shape, kernel.shape
+    if mode not in ("full", "same") or boundary not in ("fill", "wrap") or not (image.size and kernel.size):
+        return call_python(fold(_named, "signal", "convolve2d"), image, as_array(in2), mode, boundary)
+    margins = ((rows - 1,) * 2, (columns - 1,) * 2)
+    padded = np.pad(image, margins, "wrap" if boundary == "wrap" else "constant")
+    top, left = ((rows - 1) // 2, (columns - 1) // 2) if mode == "same" else (0, 0)
+    height, width = (height, width) if mode == "same" else (height + rows - 1, width + columns - 1)
+    made = np.zeros((height, width), fold(np.promote_types, image.dtype, kernel.dtype))
+    for i in range(rows):
+        for j in range(columns):
+            made += padded[top + i : top + i + height, left + j : left + j + width] * kernel[i, j]
+    return made
+
+
+def _named(module: str, name: str) -> Any:
+    return getattr(sys.modules[f"scipy.{module}"], name)
+
+
+def _of_normal(name: str, function: Any) -> None:
+    @replaces(f"scipy.{name}")
+    @inline
+    def method(self: Static, x: Value, *given: Value, **named: Value) -> Value:
+        if self is fold(_named, "stats", "norm"):
+            return _standardised(function, x, *given, **named)
+        return python_method(self, name)(x, *given, **named)
+
+
+def _standardised(function: Value, x: Value, loc: Value = 0, scale: Value = 1) -> Value:
+    if not np.all(np.greater(scale, 0)):
+        leave("gives a normal distribution a scale that is not positive")
+    return function((as_array(x, FLOAT) - loc) / scale, scale)
+
+
+def _probability(z: Value, scale: Value) -> Value:
+    return fold(_named, "special", "ndtr")(z)
+
+
+def _density(z: Value, scale: Value) -> Value:
+    return np.exp(-(z**2) / 2) / math.sqrt(math.tau) / scale
+
+
+_of_normal("cdf", _probability)
+_of_normal("pdf", _density)
+
+
 @replaces("scipy.softmax")
 def softmax(x: Value, axis: Static = None) -> Value:
     powers = np.exp(as_array(x) - np.max(x, axis, keepdims=True))
     return powers / powers.sum(axis, keepdims=True)
-
-
-@replaces(".expit")  # a ufunc does not say which package it is from
-def expit(x: Value) -> Value:
-    return 1 / (1 + np.exp(np.negative(x * 1.0)))

@@ -1,12 +1,14 @@
-"""`heapq`, `bisect`, `operator`, `functools`, `statistics` and `logging`."""
+"""`heapq`, `bisect`, `operator`, `functools`, `contextlib`, `statistics`, `textwrap` and `logging`."""
 
 import bisect
+import contextlib
 import functools
 import heapq
 import logging
 import math
 import operator
 import statistics
+import textwrap
 import warnings
 from typing import Any
 
@@ -25,6 +27,7 @@ from worldwright.compiler.models import (
     make,
     models,
     replaces,
+    replaces_wrappers,
     writable,
 )
 
@@ -165,6 +168,29 @@ class Partial(Record):
 @inline
 def partial(function: Value, /, *arguments: Value, **keywords: Value) -> Value:
     return make(Partial, function, arguments, keywords.keys(), keywords.values())
+
+
+@models("generator context")
+class GeneratorContext(Record):
+    generator: Value
+
+
+@replaces_wrappers(contextlib.contextmanager)
+@inline
+def generator_context(function: Static, /, *arguments: Value, **keywords: Value) -> Value:
+    return make(GeneratorContext, function.__wrapped__(*arguments, **keywords))
+
+
+@replaces_wrappers(functools.singledispatch)
+@inline
+def single_dispatch(function: Static, first: Value, /, *arguments: Value, **keywords: Value) -> Value:
+    return fold(function.dispatch, type(first))(first, *arguments, **keywords)
+
+
+@replaces(textwrap.dedent)
+@inline
+def dedent(text: Static) -> str:
+    return fold(textwrap.dedent, text)
 
 
 @replaces(operator.itemgetter)

@@ -312,6 +312,12 @@ class String:
     def strip(self: Plain, characters: Plain = None) -> str:
         return self.lstrip(characters).rstrip(characters)
 
+    def splitlines(self: Plain) -> Value:
+        if any((character < " " and character not in "\t\n") or character > "~" for character in self):
+            leave("splits lines that may end in something else than a newline")
+        lines = self.split("\n")
+        return lines if lines[-1] else lines[:-1]
+
     def split(self: Plain, sep: Plain = None, maxsplit: Value = -1) -> Value:
         parts, rest = [], self.lstrip() if sep is None else self
         if sep is not None and not sep:
@@ -395,5 +401,7 @@ class Bytes(Record):
 
 
 @replaces(bytes)
-def to_bytes(value: Plain) -> Value:
+def to_bytes(value: Plain, encoding: Static = None) -> Value:
+    if encoding is not None:
+        return value.encode(encoding)
     return value if isinstance(value, bytes) else leave("makes bytes of something else")

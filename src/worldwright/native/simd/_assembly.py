@@ -10,7 +10,6 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 from worldwright.native.machine_code import engine_for
-
 from worldwright.native.simd.vectors import ARITHMETIC, COMPARISONS, LANES, intrinsic_name
 
 NUMBERS, FLAGS, INTEGER = f"<{LANES} x float>", f"<{LANES} x i1>", "i64"

@@ -138,8 +138,6 @@ def _action(space: Static, record: int) -> Value:
     kind, offset, dtype, shape = space
     if kind == "int":
         return cast(int, load(dtype.type, record, offset))
-    if len(shape) == 0:
-        return load(dtype.type, record, offset)
     made: Value = np.empty(shape, dtype)
     copy_bytes(made.block, 0, record, offset, product(shape) * dtype.itemsize)
     return made

@@ -22,7 +22,7 @@ from worldwright.compiler.instances import Declined
 from worldwright.compiler.legend import Legend
 from worldwright.compiler.program import Root, is_mendable
 from worldwright.compiler.rows import Rows
-from worldwright.compiler.runtime import PENDING
+from worldwright.compiler.runtime import OUT_OF_MEMORY, PENDING
 from worldwright.core.errors import UsageError
 from worldwright.core.stateful import authored
 from worldwright.native.threads import SECONDS_WORTH_A_THREAD
@@ -230,10 +230,8 @@ class NativeShard:
             )
         self._statuses[:] = PENDING if idle is None else np.where(idle, 0, PENDING)
         while self._roots is None:
-            threads, began = (
-                max(1, min(self._most_threads, int(self._seconds / SECONDS_WORTH_A_THREAD))),
-                time.perf_counter(),
-            )
+            most = 1 if self._program.calls_python else self._most_threads  # others would only wait for its lock
+            threads, began = max(1, min(most, int(self._seconds / SECONDS_WORTH_A_THREAD))), time.perf_counter()
             through = self._rows.run(threads)
             now = time.perf_counter()
             self._seconds += 0.1 * ((now - began) * threads - self._seconds)
@@ -246,6 +244,8 @@ class NativeShard:
 
     def _take_over(self) -> bool:
         """Deal with the rows that left. It says whether every row is now through."""
+        if OUT_OF_MEMORY in self._statuses:
+            raise MemoryError(f"{self._name}'s state does not fit in memory. Does it grow in every episode?")
         lefts = {
             row: self._program.explained(int(self._statuses[row]))
             for row in np.flatnonzero(self._statuses > 0).tolist()

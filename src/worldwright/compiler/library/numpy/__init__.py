@@ -2,6 +2,8 @@
 
 from worldwright.compiler.library.numpy import (  # noqa: F401
     algebra,
+    calling_out,
+    complexes,
     conversion,
     creation,
     elementwise,

@@ -1,25 +1,39 @@
-"""Products and linear algebra. Products are NumPy's own; `solve`, `inv` and `det` agree with it to rounding."""
+"""Products and linear algebra. Matrix products are NumPy's own, and the rest agrees with it to rounding."""
+
+from typing import Any
 
 import numpy as np
 
 from worldwright.compiler.library.numbers import INFINITY
 from worldwright.compiler.library.numpy import native
-from worldwright.compiler.library.numpy.arrays import FLOAT, as_dtype, blank, common_shape, method, stretched, walk_two
+from worldwright.compiler.library.numpy.arrays import (
+    FLOAT,
+    as_dtype,
+    blank,
+    common_shape,
+    method,
+    stretched,
+    view,
+    walk_two,
+)
 from worldwright.compiler.library.numpy.conversion import array_function, as_array
 from worldwright.compiler.library.numpy.elementwise import call_loop
 from worldwright.compiler.library.numpy.reductions import fractional
 from worldwright.compiler.models import (
     REPLACEMENTS,
     Static,
+    Unsupported,
     Value,
     address,
     call_c,
     cast,
+    each,
     fold,
     inline,
     leave,
     load,
     raw,
+    replaces,
     specialised,
 )
 
@@ -98,6 +112,58 @@ def cross(a: Value, b: Value) -> Value:
 @method()
 def trace(a: Value) -> Value:
     return a.diagonal().sum()
+
+
+def _contraction(subscripts: str, *ndims: int) -> tuple[Any, ...]:
+    """For each operand, its axes that bear each letter; and how many letters, the first, the result keeps."""
+    given, arrow, kept = subscripts.replace(" ", "").partition("->")
+    kept = kept if arrow else "".join(sorted(x for x in given if x != "," and given.count(x) == 1))
+    if "." in subscripts or tuple(map(len, given.split(","))) != ndims or not set(kept) <= set(given):
+        raise Unsupported("calls einsum with an ellipsis, or with subscripts that do not fit")
+    letters = dict.fromkeys(kept + given.replace(",", ""))
+    axes = (tuple(tuple(at for at, x in enumerate(own) if x == y) for y in letters) for own in given.split(","))
+    return tuple(axes), tuple(range(len(kept), len(letters)))
+
+
+@inline
+def _by_letters(a: Value, axes: Static) -> Value:
+    for own in axes:
+        if len(own) > 1 and len(set(each(lambda at: a.shape[at], own))) > 1:
+            raise ValueError
+    shape = each(lambda own: a.shape[own[0]] if own else 1, axes)
+    return view(a, a.offset, shape, each(lambda own: sum(each(lambda at: a.strides[at], own)), axes))
+
+
+@replaces(np.einsum)
+@inline
+def einsum(subscripts: Static, *operands: Value) -> Value:
+    arrays = each(np.asarray, operands)
+    axes, summed = fold(_contraction, subscripts, *each(np.ndim, arrays))
+    if len(arrays) == 1 and not summed:
+        leave("takes a view with einsum. Use transpose or diagonal")
+    terms = _product(each(_by_letters, arrays, axes))
+    return terms.sum(summed, terms.dtype) if summed else terms
+
+
+def _product(factors: Value) -> Value:
+    return factors[0] if len(factors) == 1 else _product(factors[:-1]) * factors[-1]
+
+
+@array_function(np.cov)
+def cov(m: Value, y: Value = None, *, rowvar: Value = True, ddof: Value = 1) -> Value:
+    if m.ndim == 1 and y is None:
+        return np.array(m.astype(FLOAT).var(ddof=ddof))
+    table = (np.vstack((m, y)) if m.ndim == 1 else m if rowvar else m.T).astype(FLOAT)
+    if (m.ndim > 1 and y is not None) or len(table) == 1 or table.shape[1] <= max(ddof, 1):
+        leave("takes the covariance of two tables, or of too few values")
+    table -= table.mean(1, keepdims=True)
+    return table @ table.T * (1 / (table.shape[1] - ddof))
+
+
+@array_function(np.corrcoef)
+def corrcoef(x: Value, y: Value = None, *, rowvar: Value = True) -> Value:
+    spread = np.sqrt(np.diag(covariance := cov(x, y, rowvar=rowvar)))
+    return (covariance / spread[:, None] / spread).clip(-1, 1)
 
 
 @array_function(np.convolve, count=2)

@@ -9,7 +9,7 @@ import numpy as np
 from worldwright.compiler.kinds import SAME_NUMBERS
 from worldwright.compiler.library.numbers import NUMBERS, as_index, checked_product
 from worldwright.compiler.library.strings import Bytes
-from worldwright.compiler.library.tuples import fixed
+from worldwright.compiler.library.tuples import fixed, indices
 from worldwright.compiler.models import (
     Block,
     Raw,
@@ -72,7 +72,7 @@ class Array(Record):
     @classmethod
     def model_for(cls, obj: Any) -> "type[Record] | None":
         try:
-            return array_class(obj.dtype, obj.ndim)
+            return cls.complex_model if obj.dtype == complex else array_class(obj.dtype, obj.ndim)
         except Unsupported:
             return None
 
@@ -132,9 +132,9 @@ class Array(Record):
             yield along_first(self, at)
 
     @property
-    def flat(self: Value) -> Iterator[Value]:
-        for at in walk(self.shape, self.offset, self.strides):
-            yield element(self, at)
+    @inline
+    def flat(self: Value) -> Value:
+        return make(Flat, self)
 
     def item(self: Value, *index: Value) -> Value:
         if len(index) == 0 and self.size != 1:
@@ -174,6 +174,25 @@ class Array(Record):
     def astype(self: Value, dtype: Static, *, copy: Static = True) -> Value:
         wanted = fold(dtype_of, dtype)
         return converted(self, wanted) if copy else as_dtype(self, wanted)
+
+
+class Flat(Record):
+    base: Value
+
+    def __iter__(self: Value) -> Iterator[Value]:
+        for at in walk(self.base.shape, self.base.offset, self.base.strides):
+            yield element(self.base, at)
+
+    def __array__(self: Value) -> Value:
+        return self.base.ravel()
+
+    def __getitem__(self: Value, index: Value) -> Value:
+        return self.base.ravel()[index].copy()
+
+    def __setitem__(self: Value, index: Value, value: Value) -> None:
+        if self.base.ndim > 1 and not is_dense(self.base.shape, self.base.strides, self.base.step):
+            leave("assigns to `flat` of an array with gaps")
+        self.base.reshape(-1)[index] = value
 
 
 _CONVERTS_ONE = np.lib.NumpyVersion(np.__version__) < "2.4.0"  # `float` took any array of one element until then
@@ -379,6 +398,15 @@ def axis_of(axis: Static, ndim: Static) -> int:
     if is_constant(axis):
         return fold(_axis, axis, ndim)
     leave("names an axis by a variable. Write it as a number")
+
+
+@inline
+def for_axis(axis: Value, ndim: Static, function: Value) -> Value:
+    """`function` of an axis that varies, compiled for each that it can be."""
+    for at in indices(ndim):
+        if range(ndim)[axis] == at:
+            return function(at)
+    raise IndexError
 
 
 @inline

@@ -1,6 +1,7 @@
 """From numbers and nested sequences to arrays."""
 
 import functools
+import inspect
 import itertools
 from typing import Any
 
@@ -316,7 +317,7 @@ def array_function(*originals: object, count: int = 1) -> Any:
         def of_two(a: Value, b: Value, /, *rest: Value, **named: Value) -> Value:
             return function(asarray(a), asarray(b), *rest, **named)
 
-        replaces(*originals)(of_one if count == 1 else of_two)
+        replaces(*originals)(of_one if count == 1 else of_two).__signature__ = inspect.signature(function)
         return function
 
     return register

@@ -21,6 +21,7 @@ from worldwright.compiler.library.numpy.arrays import (
     walk,
     walk_two,
 )
+from worldwright.compiler.library.numpy.calling_out import call_python
 from worldwright.compiler.library.numpy.conversion import array_function, as_array, assign, wanted
 from worldwright.compiler.models import (
     Record,
@@ -259,9 +260,17 @@ def deliver(result: Value, out: Value) -> Value:
 @models(np.ufunc)
 class Ufunc:
     @inline
-    def __call__(self: Static, a: Value, *rest: Value, out: Value = None, dtype: Static = None) -> Value:
+    def __call__(
+        self: Static, a: Value, *rest: Value, out: Value = None, dtype: Static = None, where: Value = None
+    ) -> Value:
+        if where is not None:
+            return deliver(np.where(where, self(a, *rest, dtype=dtype), out), out)
+        if defines(a, "apply_ufunc") and self.nin == 1 and out is None and dtype is None:
+            return a.apply_ufunc(self, *rest)
         if self is np.matmul:
             return deliver(as_array(a) @ rest[0], out)
+        if (self.nin > 2 or self.nout > 1 or self.signature) and out is None and dtype is None:
+            return call_python(self, a, *rest)
         inputs = each(lambda x: operand(x) if dtype is None else as_array(x, wanted(dtype)), (a, *rest[: self.nin - 1]))
         result = unary(self, *inputs) if len(inputs) == 1 else binary(self, *inputs)
         return deliver(result, rest[-1] if len(rest) == self.nin else out)
@@ -466,6 +475,17 @@ def polyval(p: Value, x: Value) -> Value:
     for coefficient in as_array(p):
         total = total * at + coefficient
     return total
+
+
+@replaces(np.vectorize)
+@inline
+def vectorize(pyfunc: Value, otypes: Static = None) -> Value:
+    def applied(values: Value) -> Value:
+        a = as_array(values)
+        dtype = np.asarray(pyfunc(a.flat[0])).dtype if otypes is None else wanted(otypes[0])  # NumPy calls it so too
+        return as_array(mapped(a, dtype, lambda x: pyfunc(x.item())))
+
+    return applied
 
 
 class ErrorState(Record):

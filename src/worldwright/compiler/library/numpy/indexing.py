@@ -15,6 +15,7 @@ from worldwright.compiler.library.numpy.arrays import (
     blank,
     element,
     method,
+    shape_from,
     stored,
     view,
     walk,
@@ -23,6 +24,7 @@ from worldwright.compiler.library.numpy.arrays import (
 from worldwright.compiler.library.numpy.conversion import array_function, as_array, assign, candidates
 from worldwright.compiler.library.numpy.elementwise import Ufunc, finished
 from worldwright.compiler.library.tuples import fixed, position, span
+from worldwright.compiler.library.tuples import indices as axes_up_to
 from worldwright.compiler.models import (
     Static,
     Unsupported,
@@ -34,6 +36,7 @@ from worldwright.compiler.models import (
     is_fixed,
     leave,
     load,
+    models,
     replaces,
     specialised,
     store,
@@ -234,6 +237,55 @@ def along(a: Value, axis: Static, index: Value) -> Value:
 def take(a: Value, indices: Value, axis: Static = None) -> Value:
     chosen = as_array(indices, INT)
     return (a.ravel()[chosen] if axis is None else a[along(a, axis, chosen)]).copy()
+
+
+@inline
+def _index_along(a: Value, chosen: Value, axis: Static) -> Value:
+    if chosen.ndim != a.ndim or chosen.dtype.kind not in "iu":
+        raise ValueError
+    return each(
+        lambda at: (
+            chosen if at == axis_of(axis, a.ndim) else np.arange(a.shape[at]).reshape((-1,) + (1,) * (a.ndim - 1 - at))
+        ),
+        axes_up_to(a.ndim),
+    )
+
+
+@array_function(np.take_along_axis, count=2)
+def take_along_axis(arr: Value, indices: Value, axis: Static = -1) -> Value:
+    return arr[_index_along(arr, indices, axis)]
+
+
+@replaces(np.put_along_axis)
+def put_along_axis(arr: Value, indices: Value, values: Value, axis: Static) -> None:
+    arr[_index_along(arr, indices, axis)] = values
+
+
+@replaces(np.putmask, np.place)
+def putmask(a: Value, mask: Value, values: Value) -> None:
+    a[as_array(mask, BOOL).reshape(a.shape)] = values if np.isscalar(values) else leave("puts several values by a mask")
+
+
+@replaces(np.put)
+@method("put")
+def put_flat(a: Value, ind: Value, v: Value) -> None:
+    a.flat[as_array(ind, INT)] = v
+
+
+@models(type(np.s_))
+class IndexExpression:
+    @inline
+    def __getitem__(self: Static, item: Value) -> Value:
+        return (item,) if self.maketuple and not isinstance(item, tuple) else item
+
+
+@array_function(np.lib.stride_tricks.sliding_window_view)
+def sliding_window_view(x: Value, window_shape: Value) -> Value:
+    window = shape_from(window_shape)
+    places = each(lambda length, size: length - size + 1, x.shape, window)
+    if min(places) < 1 or min(window) < 1:
+        raise ValueError
+    return view(x, x.offset, places + window, x.strides * 2)
 
 
 @array_function(np.flatnonzero)

@@ -5,6 +5,7 @@ The structures that are read here are those of NumPy's public C interface.
 
 import ctypes
 import functools
+import sys
 from typing import Any
 
 import numpy as np
@@ -12,6 +13,7 @@ import numpy as np
 from worldwright.compiler.models import Symbol, Unsupported, resolves
 
 _ARRAY_FUNCTIONS = 365  # `PyDataType_GetArrFuncs`, in the table of the C interface
+_HOMES = ("numpy", "scipy.special")  # of ufuncs whose loops need no interpreter
 _PLACES = {"dot": 27, "sort": 33, "argsort": 36}  # words of `PyArray_ArrFuncs`
 
 
@@ -26,15 +28,17 @@ class _Ufunc(ctypes.Structure):
 
 def loop(ufunc: np.ufunc, *dtypes: np.dtype[Any]) -> tuple[Symbol, Symbol]:
     """A ufunc's inner loop for these dtypes of its inputs and its output, and one more than its last argument."""
-    name = f"{ufunc.__name__} {''.join(dtype.char for dtype in dtypes[:-1])}->{dtypes[-1].char}"
-    if getattr(np, ufunc.__name__, None) is not ufunc or name.split()[1] not in ufunc.types or not _from_ufunc(name):
+    home = next((name for name in _HOMES if getattr(sys.modules.get(name), ufunc.__name__, None) is ufunc), None)
+    name = f"{home} {ufunc.__name__} {''.join(dtype.char for dtype in dtypes[:-1])}->{dtypes[-1].char}"
+    if not home or name.split()[2] not in ufunc.types or not _from_ufunc(name):
         raise Unsupported(f"applies {ufunc.__name__} to {dtypes[0]}, which is not compiled")
     return Symbol(f"loop:{name}"), Symbol(f"loop data:{name}")
 
 
 @resolves("loop")
 def _from_ufunc(name: str, field: str = "functions") -> int:
-    ufunc, types = getattr(np, name.split()[0]), name.split()[1]
+    home, own, types = name.split()
+    ufunc = getattr(sys.modules[home], own)
     table = getattr(_Ufunc.from_address(id(ufunc) + object.__basicsize__), field)
     return int(table[ufunc.types.index(types)]) if table else 0
 

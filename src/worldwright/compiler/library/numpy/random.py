@@ -109,6 +109,14 @@ class Draws:
         return self._each(size, dtype, _between, first, operand(end) - int(not endpoint))
 
     @specialised
+    def multivariate_normal(self: Value, mean: Value, cov: Value, size: Value = None) -> Value:
+        left, spread, right = np.linalg.svd(as_array(cov, FLOAT))
+        shape = (*(() if size is None else shape_from(size)), len(mean))
+        factor = (
+            (left * np.sqrt(spread)).T if isinstance(self, np.random.Generator) else np.sqrt(spread)[:, None] * right
+        )
+        return (as_array(mean) + self.standard_normal(shape).reshape(-1, len(mean)) @ factor).reshape(shape)
+
     def shuffle(self: Value, x: Value) -> None:
         if type(x) is not list and not isinstance(x, np.ndarray):
             leave("shuffles something that is neither a list nor an array")

@@ -312,6 +312,11 @@ for _pair in [(np.nansum, np.sum), (np.nanmean, np.mean), (np.nanmax, np.max), (
     _add_without_nan(*_pair)
 
 
+@array_function(np.ediff1d)
+def ediff1d(ary: Value) -> Value:
+    return (flat := ary.ravel())[1:] - flat[:-1]
+
+
 @array_function(np.diff)
 def diff(a: Value, n: Static = 1, axis: Static = -1, prepend: Value = None, append: Value = None) -> Value:
     if prepend is not None or append is not None:

@@ -1,5 +1,6 @@
 """Reshaping, joining and rearranging arrays."""
 
+import functools
 import itertools
 from typing import Any
 
@@ -13,6 +14,7 @@ from worldwright.compiler.library.numpy.arrays import (
     blank,
     dense,
     dense_strides,
+    for_axis,
     method,
     replaced,
     shape_from,
@@ -31,6 +33,7 @@ from worldwright.compiler.library.numpy.conversion import (
     shape_of,
     wanted,
 )
+from worldwright.compiler.library.numpy.elementwise import deliver
 from worldwright.compiler.library.numpy.indexing import along
 from worldwright.compiler.library.tuples import fixed, indices
 from worldwright.compiler.models import (
@@ -41,6 +44,7 @@ from worldwright.compiler.models import (
     fold,
     from_type,
     inline,
+    is_constant,
     is_fixed,
     leave,
     models,
@@ -181,7 +185,9 @@ def _axes_of_items(outline: tuple[Any, ...]) -> int:
 
 @replaces(np.concatenate, np.concat)
 @inline
-def concatenate(arrays: Value, axis: Static = 0, *, dtype: Static = None) -> Value:
+def concatenate(arrays: Value, axis: Static = 0, out: Value = None, *, dtype: Static = None) -> Value:
+    if out is not None:
+        return _exactly(concatenate(arrays, axis, dtype=dtype), out)
     if axis is None:
         return concatenate(_converted(np.ravel, arrays), dtype=dtype)
     parts = (
@@ -191,6 +197,13 @@ def concatenate(arrays: Value, axis: Static = 0, *, dtype: Static = None) -> Val
     )
     ndim = from_type(_axes_of_items, parts)
     return _joined(parts, axis_of(axis, ndim), ndim, found_dtype(parts) if dtype is None else wanted(dtype))
+
+
+@inline
+def _exactly(result: Value, out: Value) -> Value:
+    if out is not None and out.shape != result.shape:
+        raise ValueError
+    return deliver(result, out)
 
 
 @specialised
@@ -212,11 +225,11 @@ def _joined(parts: Value, axis: Static, ndim: Static, dtype: Static) -> Value:
 
 @replaces(np.stack)
 @inline
-def stack(arrays: Value, axis: Static = 0, *, dtype: Static = None) -> Value:
+def stack(arrays: Value, axis: Static = 0, out: Value = None, *, dtype: Static = None) -> Value:
     if len(arrays) == 0:
         raise ValueError
     stacked = np.array(arrays, dtype)
-    return stacked if axis == 0 else moveaxis(stacked, 0, axis).copy()
+    return _exactly(stacked if axis == 0 else moveaxis(stacked, 0, axis).copy(), out)
 
 
 @replaces(np.vstack)
@@ -250,6 +263,15 @@ def dstack(tup: Value) -> Value:
 @specialised
 def _deep(a: Value) -> Value:
     return a if a.ndim > 2 else at_least(a, 2)[:, :, None]
+
+
+@replaces(np.block)
+def block(arrays: Value) -> Value:
+    if not isinstance(arrays[0], list | tuple):
+        return concatenate(_converted(np.atleast_1d, arrays), -1)
+    if isinstance(arrays[0][0], list | tuple):
+        leave("joins blocks that are nested more than twice")
+    return concatenate(_converted(lambda row: concatenate(_converted(np.atleast_2d, row), -1), arrays), -2)
 
 
 def _weak_result(outline: tuple[Any, ...]) -> Any:
@@ -320,6 +342,8 @@ def roll(a: Value, shift: Value, axis: Static = None) -> Value:
     if isinstance(axis, tuple):
         shifts = (shift,) * len(axis) if isinstance(shift, NUMBERS) else fixed(shift, len(axis))
         return roll(roll(a, shifts[0], axis[0]), shifts[1:], axis[1:]) if axis else a
+    if not is_constant(axis):
+        return for_axis(axis, a.ndim, functools.partial(roll, a, shift))
     length = a.shape[axis_of(axis, a.ndim)]
     cut = length - as_index(shift) % (length or 1)
     return concatenate((a[along(a, axis, slice(cut, None))], a[along(a, axis, slice(None, cut))]), axis)
@@ -330,6 +354,8 @@ def flip(m: Value, axis: Static = None) -> Value:
     if axis is None or isinstance(axis, tuple):
         axes_ = indices(m.ndim) if axis is None else axis
         return flip(flip(m, axes_[0]), axes_[1:]) if axes_ else m
+    if not is_constant(axis):
+        return for_axis(axis, m.ndim, functools.partial(flip, m))
     return m[along(m, axis, slice(None, None, -1))]
 
 
@@ -376,6 +402,14 @@ def _tiled(made: Value, source: Value, axis: Static) -> Value:
         for start in range(0, made.shape[axis], length):
             _tiled(made[along(made, axis, slice(start, start + length))], source, axis + 1)
     return made
+
+
+@array_function(np.kron, count=2)
+def kron(a: Value, b: Value) -> Value:
+    x, y = at_least(a, b.ndim), at_least(b, a.ndim)
+    for axis in indices(x.ndim):
+        x = repeat(x, y.shape[axis], axis)
+    return x * tile(y, at_least(a, b.ndim).shape)
 
 
 @array_function(np.pad)

@@ -21,6 +21,12 @@ class Task(gym.Env):
     def action_masks(self):
         return self.board[0] == 0
 
+    def save_state(self):
+        return self.board.copy(), self.player
+
+    def load_state(self, state):
+        self.board, self.player = state[0].copy(), state[1]
+
     def observe(self):
         return np.dstack([self.board == self.player, self.board == -self.player]).astype(np.float32)
 
