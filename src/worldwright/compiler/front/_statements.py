@@ -277,7 +277,7 @@ class Statements(Expressions):
             isinstance(call := item.context_expr, ast.Call)
             and self.known(self.evaluate(call.func)) is contextlib.suppress
         ):
-            rest = (
+            rest: list[Any] = (
                 [ast.copy_location(ast.With(node.items[first + 1 :], node.body), node)]
                 if node.items[first + 1 :]
                 else node.body
