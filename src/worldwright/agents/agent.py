@@ -151,6 +151,11 @@ class Agent:
         return 0.0
 
     @property
+    def patience(self) -> int:
+        """The steps before which a lull in its returns says nothing, where it has a `held_share`."""
+        return round(self._default_steps * self.held_share)
+
+    @property
     def lags(self) -> bool:
         """Whether its `Forked` jobs may run while the next rollout is collected."""
         return False

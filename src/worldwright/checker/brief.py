@@ -1,10 +1,11 @@
 """The cheap checks that `ww.train` runs first."""
 
 import contextlib
+import math
 import warnings
 from typing import Any
 
-from worldwright.checker.checks import tracing
+from worldwright.checker.checks import memory, tracing
 from worldwright.checker.collect import play_randomly
 from worldwright.checker.context import CheckContext
 from worldwright.checker.instances import run_checks
@@ -17,6 +18,19 @@ _LEFT_TO_TRAINING = (
     *("not-jittable", "state-drift", "agent-keys-missing"),
     *("obs-dtype", "dtype-drift", "obs-aliased", "info-aliased", "action-mutated"),  # a hosted batch copies and casts
 )
+
+
+def needs_memory(source: Source) -> bool:
+    """Whether random play shows that the history foretells what one observation cannot. It reads no clock."""
+
+    def checks(context: CheckContext, built: object, env: Any) -> None:
+        with contextlib.closing(Runner(context, env)) as runner:
+            memory.check_memory_alone(context, runner)
+
+    run_checks(
+        context := CheckContext(source.first.copied(), seed=0, effort=1.0, seconds=math.inf, timeout=60.0), checks
+    )
+    return any(finding.kind == "needs-memory" for finding in context.final_report(()).findings)
 
 
 def check_briefly(source: Source, in_process: bool = True) -> None:

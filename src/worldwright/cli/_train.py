@@ -27,9 +27,11 @@ class Options:
     """The algorithm; by default, one that suits the environment. Each of its settings is a flag too.
     For groups: hunter=ppo,hare=FILE.py:function. A function, a run, a saved policy or random is frozen."""
     steps: Annotated[float | None, tyro.conf.arg(metavar="N")] = None
-    """Environment steps in all, such as 500000 or 5e5."""
+    """Environment steps in all, such as 500000 or 5e5. By default it trains while it improves, for five minutes at most."""
+    minutes: Annotated[float | None, tyro.conf.arg(metavar="N")] = None
+    """A budget in time, compiling included."""
     seed: int | None = None
-    """The same seed repeats a run exactly."""
+    """The same seed, steps and settings repeat a run exactly."""
     seeds: Annotated[int | None, tyro.conf.arg(metavar="N")] = None
     """Train so many seeds together, from --seed upwards, and plot their spread."""
     out: str | None = None
@@ -66,6 +68,8 @@ def run(args: list[str]) -> int:
     options, flagged = _parsed(args)
     filed, settings = _read_config(options.config) if options.config else ({}, {})
     given = {name: value for name, value in vars(options).items() if value not in (None, "") and value is not False}
+    if {"steps", "minutes"} & set(given):  # a budget on the command line replaces the file's whole
+        filed = {name: value for name, value in filed.items() if name not in ("steps", "minutes")}
     chosen: dict[str, Any] = filed | given | ({} if options.compile is None else {"compile": options.compile})
     for name in ("env_args", "eval_env_args"):
         chosen[name] = filed.get(name, {}) | env_arguments(getattr(options, name), f"--{name.replace('_', '-')}")
@@ -116,7 +120,11 @@ def _documented(name: str) -> type:
 def _read_config(path: Path) -> tuple[dict[str, Any], dict[str, Any]]:
     """The file's options for the run, and its settings for the agent."""
     settings, options = read_toml(path), {}
-    kinds: dict[str, Any] = typing.get_type_hints(Options) | {"env": str | None, "steps": int | float}
+    kinds: dict[str, Any] = typing.get_type_hints(Options) | {
+        "env": str | None,
+        "steps": int | float,
+        "minutes": int | float,
+    }
     kinds |= {"env_args": dict, "eval_env_args": dict, "agent": str | dict}
     for name in [name for name in settings if name in kinds and name != "config"]:
         options[name] = settings.pop(name)

@@ -21,6 +21,7 @@ from worldwright.playing.episode import UNLIMITED_EPISODE_STEPS, episode_limit
 from worldwright.playing.evaluate import Evaluation, Match, evaluate
 from worldwright.playing.intervals import mean_interval
 from worldwright.playing.rollout import rollout
+from worldwright.runs.budget import Schedule
 from worldwright.runs.config import RunConfig
 from worldwright.runs.process import yielding_often
 from worldwright.runs.record import Record
@@ -34,6 +35,7 @@ from worldwright.runs.teams.results import Teams
 _EVALUATIONS_PER_RUN = 10
 _SHARE_OF_STEPS = 0.15  # for evaluations that nobody asked for. Steps, and not the clock, so that runs repeat
 _MOST_ROWS = 64
+_FEWEST_EPISODES_TO_DOUBT = 10
 _OPPONENTS_SIMULATIONS = 100
 _CHOOSING = 0x5EED5EED  # turns a run's seed into that of the episodes that choose its best policy
 
@@ -50,9 +52,9 @@ class Evaluator:
         self._chooses = not spec.turns and self._teams.has_one_goal
         self._precompiling: Future[None] | None = None
 
-    def start(self, folder: RunFolder, run: Description, total: int, policy: Policy) -> None:
-        """Begin a run of `total` steps. What its report needs is compiled on the core that training leaves idle."""
-        self._folder, self._contest, self._total = folder, run.contest, total
+    def start(self, folder: RunFolder, run: Description, schedule: Schedule, policy: Policy) -> None:
+        """Begin a run. What its report needs is compiled meanwhile."""
+        self._folder, self._contest, self._schedule = folder, run.contest, schedule
         self._since = run.edits[-1].steps if run.edits else 0
         self._precompiling = self._stack.enter_context(ThreadPoolExecutor(1)).submit(self._precompile, policy)
 
@@ -69,7 +71,7 @@ class Evaluator:
         if game:
             record.log(**self._matches(record))
             return
-        result = self._contend(record.policy, record.steps, rows)
+        result = self._contend(record.policy, record.steps, rows, self._schedule.is_over)
         found = {"return": result.mean_return, "length": result.mean_length} | self._teams.returns(result)
         found |= result.info
         record.log(**{f"eval/{name}": value for name, value in found.items()})
@@ -82,7 +84,7 @@ class Evaluator:
         rows, policy = self._folder.metrics(), last
         if self._chooses and (best := self._folder.best_checkpoint()):
             if best.progress["contest"] != self._contest or not (rows and "eval/length" in rows[-1]):
-                self._contend(last, steps, rows)
+                self._contend(last, steps, rows, last=True)
                 best = self._folder.best_checkpoint() or best
             policy, steps = jax.device_put(best.read("policy", last)), best.progress["steps"]
         limit = self._limit(rows)
@@ -114,31 +116,34 @@ class Evaluator:
         """Where to cut an episode off. With no step limit, it is in proportion to the run and its episodes."""
         if (spec := self._envs.spec).step_limit or spec.turns:
             return episode_limit(spec)
-        share = self._total // self._episodes
+        share = self._schedule.known_length(rows[-1]["steps"] if rows else 1) // self._episodes
         longest = max((row.get("length", 0) for row in rows), default=0)
         return max(100, min(10 * share, 1000), min(share, UNLIMITED_EPISODE_STEPS), math.ceil(4 * longest))
 
     def _is_due(self, rows: Rows, marker: str) -> bool:
-        def tenth(row: dict[str, float]) -> int:
-            return math.floor(row["steps"] * _EVALUATIONS_PER_RUN / self._total)
+        def stage(row: dict[str, float]) -> int:
+            return self._schedule.stage(row["steps"])
 
         now, earlier = rows[-1], [row for row in rows if marker in row and row["steps"] > self._since]
-        if not self._episodes or any(tenth(row) >= tenth(now) for row in earlier):
+        if not self._episodes or any(stage(row) >= stage(now) for row in earlier):
             return False
         if self._asked:
             return True
         given = self._config.source.batch is not None
-        if not self._chooses or (given and not self._training.reentrant) or not tenth(now):
+        if not self._chooses or (given and not self._training.reentrant) or not stage(now):
             return False
-        if now["steps"] >= self._total:
+        if self._schedule.is_over:
             return bool(earlier) or self._folder.best.is_dir()  # the last policy needs a score only if it has a rival
         episodes = max(self._episodes, self._training.num_envs * (given or bool(self._config.source.rows)))
         lengths = [row["eval/length"] for row in earlier]
         known = [row["length"] for row in rows if "length" in row][-1:] or [self._training.spec.step_limit or math.inf]
         return episodes * (sum(lengths) + known[0]) <= _SHARE_OF_STEPS * (now["steps"] - self._since)
 
-    def _contend(self, policy: Policy, steps: int, rows: Rows) -> Evaluation:
-        """Score `policy`, and keep it if no earlier one scored higher on the same episodes."""
+    def _contend(self, policy: Policy, steps: int, rows: Rows, last: bool = False) -> Evaluation:
+        """Score `policy`, and keep it if no earlier one scored higher on the same episodes.
+
+        The `last` has trained most, and the best of several scores is partly luck, so only a clear lead beats it.
+        """
         seed, best = self._config.seed ^ _CHOOSING, self._folder.best_checkpoint()
         result = self._evaluate(policy, rows, seed=seed)
         if not self._chooses:
@@ -149,6 +154,10 @@ class Evaluator:
             if (again := self._teams.score(self._evaluate(rival, rows, seed=seed))) > score:
                 policy, steps, score = rival, best.progress["steps"], again
             record = -math.inf
+        if last and best and score < record:
+            rival = self._evaluate(jax.device_put(best.read("policy", policy)), rows, seed=seed)
+            lead, _ = mean_interval(self._teams.own(rival).returns - self._teams.own(result).returns)
+            record = record if lead > 0 or len(result.returns) < _FEWEST_EPISODES_TO_DOUBT else score
         if score >= record:
             progress = {"steps": steps, "return": score, "contest": self._contest}
             with writing_to(self._folder.path):

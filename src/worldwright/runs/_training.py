@@ -11,6 +11,7 @@ from typing import Any
 from worldwright.agents.imitation import with_actor_of
 from worldwright.agents.loop import Loop, NonFiniteError
 from worldwright.runs._env_changes import CompiledRows, HostedRows
+from worldwright.runs.budget import Schedule
 from worldwright.runs.process import deferred_interrupt
 from worldwright.runs.record import Record
 from worldwright.runs.store.checkpoints import Checkpoint, write_checkpoint
@@ -18,8 +19,6 @@ from worldwright.runs.store.folder import Description, RunFolder
 from worldwright.runs.store.format import writing_to
 from worldwright.sources.infos import Totals
 
-_ROWS_PER_RUN = 100
-_MOST_STEPS_PER_ROW = 200_000
 _CHECKPOINTS_PER_RUN = 10
 _SECONDS_BETWEEN_CHECKPOINTS = 30.0
 _EXPERIENCE = re.compile(r"(learners/.*/)?(replay|recent)/")  # a learner's stored steps, which an edit outdates
@@ -28,10 +27,11 @@ _EXPERIENCE = re.compile(r"(learners/.*/)?(replay|recent)/")  # a learner's stor
 class Training:
     """Runs a loop to its end. Rows fall at fixed steps, never by the clock, so that callbacks repeat."""
 
-    def __init__(self, loop: Loop, folder: RunFolder, checkpoint: Checkpoint | None, run: Description) -> None:
-        self.loop, self.folder, edits = loop, folder, run.edits
+    def __init__(
+        self, loop: Loop, folder: RunFolder, checkpoint: Checkpoint | None, run: Description, schedule: Schedule
+    ) -> None:
+        self.loop, self.folder, self.schedule, self._run, edits = loop, folder, schedule, run, run.edits
         self._critic_warm_up = run.critic_warm_up
-        self.total_steps = loop.iterations * loop.steps_per_iteration
         self._rows = HostedRows(loop) if loop.envs.spec.stateful else CompiledRows(loop)
         progress, self._edits = checkpoint.progress if checkpoint else {}, len(edits)
         since = [edit for edit in edits[progress.get("edits", 0) :] if edit.in_training]
@@ -48,18 +48,24 @@ class Training:
 
     def run(self, callbacks: list[Callable[[Record], Any]], sinks: list[Callable[[dict[str, float]], None]]) -> None:
         """Train until done or stopped. After a Ctrl-C it saves, then raises KeyboardInterrupt."""
-        loop = self.loop
-        per_row = max(1, min(loop.iterations // _ROWS_PER_RUN, _MOST_STEPS_PER_ROW // loop.steps_per_iteration))
-        per_checkpoint = max(1, loop.iterations // _CHECKPOINTS_PER_RUN)
+        loop, schedule = self.loop, self.schedule
         with deferred_interrupt() as interrupted:
             self.folder.rewind_metrics(loop.steps)
             self._save()
-            self._since = (loop.steps, self._seconds)
+            self._since, rows = (loop.steps, self._seconds), self.folder.metrics()
             while loop.iteration < loop.iterations and not self.stopped and not interrupted.is_set():
                 self._iterate()
-                if loop.iteration % per_row == 0 or loop.iteration == loop.iterations:
-                    self._write_row(callbacks, sinks)
-                if loop.iteration % per_checkpoint == 0 or time.monotonic() > self._save_by:
+                late = schedule.has_overrun()
+                if is_row := late or schedule.is_row():
+                    rows.append(self._write_row(callbacks, sinks))
+                if late:
+                    break
+                if schedule.after_iteration(rows if is_row else None):
+                    self.folder.write_description(schedule.recorded(self._run))
+                if (
+                    loop.iteration % max(1, loop.iterations // _CHECKPOINTS_PER_RUN) == 0
+                    or time.monotonic() > self._save_by
+                ):
                     self._save()
             self._save()
         if interrupted.is_set():
@@ -85,7 +91,9 @@ class Training:
         loop.learner = loop.placed(with_actor_of(loop.learner, before))
         return totals
 
-    def _write_row(self, callbacks: list[Callable[[Record], Any]], sinks: list[Callable[..., None]]) -> None:
+    def _write_row(
+        self, callbacks: list[Callable[[Record], Any]], sinks: list[Callable[..., None]]
+    ) -> dict[str, float]:
         steps = self.loop.steps
         totals, episodes = self._totals | self.loop.envs.info_totals(), int(self._totals["return"][1])
         means = {name: total / n for name, (total, n) in totals.items() if n and math.isfinite(total)}
@@ -118,6 +126,7 @@ class Training:
         if not self._advised and (advice := self.loop.agent.advice(row)):
             self._advised = True
             warnings.warn(advice, stacklevel=4)
+        return row
 
     def _save(self) -> None:
         loop = self.loop

@@ -12,17 +12,19 @@ from worldwright.agents.agent import Agent, agent_class, make_agent
 from worldwright.agents.defaults import TaskProfile
 from worldwright.agents.policy import Policy, spaces_of
 from worldwright.agents.teams.members import GroupAgents
-from worldwright.batching.hosted.choice import checked_option
+from worldwright.batching.hosted.choice import ENDLESS, Compile, Work, checked_option, for_work
 from worldwright.batching.protocol import Batch
 from worldwright.core.errors import UsageError
 from worldwright.core.files import read_arrays
-from worldwright.core.values import whole_number
+from worldwright.core.values import positive_number, whole_number
 from worldwright.playing.actors import Actor
 from worldwright.runs import imitation
+from worldwright.runs.budget import DEFAULT_MINUTES, Budget
 from worldwright.runs.labels import agent_of, spaces_to_json
 from worldwright.runs.load import can_open, name_of_policy, policy_named
 from worldwright.runs.monitor import require_tensorboard
 from worldwright.runs.store.folder import Description, Edit, RunFolder, describe_machine
+from worldwright.runs.survey import choices_text, surveyed
 from worldwright.runs.task import home_of, task_of, true_recipe, working_in
 from worldwright.runs.teams.choices import with_stored_choices, with_team_choices
 from worldwright.runs.teams.given import (
@@ -42,6 +44,7 @@ from worldwright.sources.source import Source, resolve
 from worldwright.sources.spec import EnvSpec
 
 _MOST_WARM_UP_ITERATIONS = 10
+_MOST_MINUTES = 10**6
 
 
 @dataclasses.dataclass(frozen=True)
@@ -52,7 +55,7 @@ class RunConfig:
     eval_source: Source | None  # None where the run is evaluated on its own environment
     agent: Agent
     agent_reason: str  # why this agent was chosen, or "" if it was given
-    steps: int
+    budget: Budget
     seed: int
     folder: RunFolder | None  # None for a new one under ./runs
     before: Description | None  # of the run that this one resumes
@@ -69,6 +72,28 @@ class RunConfig:
     check: bool
     trial_folder: Path | None = None  # for a sweep's trial, which has no GIF: where it will lie
 
+    @property
+    def rough_steps(self) -> int:
+        """The run's steps, or a stand-in for them where the clock decides."""
+        return self.budget.steps or self.agent.default_steps(self.source.spec)
+
+    def compiling(self, endless: bool = False) -> Compile:
+        """Whether a Python environment is to be compiled."""
+        return for_work(self.compile, Work(self.budget.steps) if self.budget.steps and not endless else ENDLESS)
+
+    def with_chosen_settings(self) -> Self:
+        """With the settings that were not given chosen for the task, which may take a trial of it."""
+        if not (agent := self.agent).is_open:
+            return self
+        if rows := len(self.source.rows) or (self.source.batch is not None and self.source.batch.num_envs):
+            agent = dataclasses.replace(agent, num_envs=rows)
+        task = TaskProfile(self.source.spec, self.budget.steps, 60 * (self.budget.minutes or 0), imitates=self.imitates)
+        task = surveyed(task, self.source, self.workers, self.compiling(), getattr(agent, "recurrent", False) is None)
+        agent = agent.for_task(task)
+        return dataclasses.replace(
+            self, agent=agent, agent_reason=f"{self.agent_reason}\n{choices_text(self.agent, agent)}".strip()
+        )
+
     def for_batch(self, envs: Batch) -> Self:
         """With the number of rows that the batch has: a list, or a batch of the user's, sets its own."""
         return dataclasses.replace(self, agent=dataclasses.replace(self.agent, num_envs=envs.num_envs))
@@ -84,7 +109,9 @@ class RunConfig:
             agent=self.agent.name,
             settings=json.loads(json.dumps(self.agent.settings())),
             own_network=self.agent.own_network is not None,
-            steps=self.steps,
+            steps=self.budget.steps,
+            minutes=self.budget.minutes,
+            while_improving=self.budget.while_improving,
             seed=self.seed,
             machine=describe_machine(),
             eval_env=true_recipe(self.eval_source) if self.eval_source else None,
@@ -108,7 +135,7 @@ class RunConfig:
         return self.init is not None and not isinstance(self.init, Policy)
 
     def _critic_warm_up(self) -> int:
-        iterations = self.steps // (self.agent.num_envs * self.agent.rollout_steps)
+        iterations = self.rough_steps // (self.agent.num_envs * self.agent.rollout_steps)
         return min(_MOST_WARM_UP_ITERATIONS, math.ceil(iterations / 5)) if self.imitates else 0
 
     @contextlib.contextmanager
@@ -127,6 +154,7 @@ def resolve_run(
     agent: str | Agent | Mapping[str, Any] | None = None,
     settings: Mapping[str, Any] | None = None,
     steps: float | None = None,
+    minutes: float | None = None,
     seed: int | None = None,
     out: str | Path | None = None,
     resume: bool = False,
@@ -148,11 +176,12 @@ def resolve_run(
     """
     folder, before = _earlier_run(out, resume)
     if before:
-        steps, seed = before.steps if steps is None else steps, before.seed if seed is None else seed
+        seed = before.seed if seed is None else seed
         eval_episodes = before.eval_episodes if eval_episodes is None else eval_episodes
         workers, tensorboard = before.workers if workers is None else workers, tensorboard or before.tensorboard
         compile = before.compile if compile is None else compile
     steps = None if steps is None else whole_number(steps, "steps", 1, 10**12 - 1)
+    minutes = None if minutes is None else positive_number(minutes, "minutes", _MOST_MINUTES)
     seed = whole_number(0 if seed is None else seed, "seed", 0, 2**32 - 1)
     eval_episodes = whole_number(20 if eval_episodes is None else eval_episodes, "eval_episodes", 0, 10**7)
     init, init_name = _init(init, agent, bool(folder and folder.latest_checkpoint()), before)
@@ -179,9 +208,9 @@ def resolve_run(
     return RunConfig(
         source=source,
         eval_source=eval_source,
-        agent=agent.for_task(TaskProfile(source.spec)),
+        agent=agent,
         agent_reason=f"{reason} {chosen}".strip(),
-        steps=steps or agent.default_steps(source.spec),
+        budget=_budget(steps, minutes, before, agent, source.spec),
         seed=seed,
         folder=RunFolder(folder.path.absolute()) if folder and home else folder,
         before=before,
@@ -197,6 +226,18 @@ def resolve_run(
         progress=progress,
         check=check,
     )
+
+
+def _budget(
+    steps: int | None, minutes: float | None, before: Description | None, agent: Agent, spec: EnvSpec
+) -> Budget:
+    if steps or minutes:
+        return Budget(steps, minutes)
+    if before:
+        return Budget.of(before)
+    if agent.for_task(TaskProfile(spec, None)).held_share:
+        return Budget(None, DEFAULT_MINUTES, while_improving=True)
+    return Budget(agent.default_steps(spec), None)  # its schedules need their length from the start
 
 
 def _init(init: Any, agent: Any, begun: bool, before: Description | None) -> tuple[Any, str | None]:
@@ -314,7 +355,7 @@ def _agent(
     if before and agent in (None, before.agent):
         return make_agent(before.agent, {**before.settings, **settings}), ""
     if init is not None and not isinstance(init, Policy) and agent in (None, "ppo"):
-        return make_agent("ppo", {**imitation.SETTINGS, **settings}), ""
+        return make_agent("ppo", dict(settings)), ""
     if agent is None and (earlier := agent_of(init)):
         agent = earlier.name
     name, reason = (agent, "") if agent else choose_agent(source.spec)
@@ -333,7 +374,7 @@ def _require_same_run(folder: RunFolder, before: Description, now: Description) 
             known["eval_env_args"] = run.eval_task.arguments
         return known | run.spaces | run.settings
 
-    if now.steps < before.steps:
+    if now.steps and before.steps and now.steps < before.steps:
         raise UsageError(f"{folder.path} was started for {before.steps:,} steps. Resuming can only make it longer.")
     for name, old in fixed(before).items():
         if (new := fixed(now).get(name)) != old:

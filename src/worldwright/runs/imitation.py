@@ -20,9 +20,6 @@ from worldwright.playing.episode import Score, Turn, act, episode_limit
 from worldwright.playing.players import Player, open_player
 from worldwright.sources.source import Source
 
-# An imitation starts nearer its goal than a new policy, so it explores less and takes smaller steps. It discounts
-# less too, or it would trade the heuristic's return for an earlier, smaller one.
-SETTINGS = {"learning_rate": 3e-4, "initial_log_std": -1.2, "gamma": 0.998}
 _ROUNDS = 3
 _FEWEST_STEPS, _MOST_STEPS = 1_500, 30_000
 _MOST_BYTES = 2**28

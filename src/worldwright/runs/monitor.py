@@ -2,7 +2,7 @@
 
 import contextlib
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any
 
@@ -30,16 +30,16 @@ class Display:
         self._console.print(text, soft_wrap=True)
 
     @contextlib.contextmanager
-    def bar(self, steps: int, total: int) -> Iterator[None]:
-        self._total, self._return = total, "no episode yet"
+    def bar(self, share_done: Callable[[], float]) -> Iterator[None]:
+        self._share_done, self._return = share_done, "no episode yet"
         if self._notebook:  # rich's own bar would need ipywidgets
-            self._cell = self._notebook.display(self._as_html(steps, ""), raw=True, display_id=True)
+            self._cell = self._notebook.display(self._as_html(""), raw=True, display_id=True)
         if self._console.quiet or self._notebook or not self._console.is_terminal:
             yield
             return
         columns = (BarColumn(24), TaskProgressColumn(), TextColumn("{task.description}"), TimeRemainingColumn())
         with Progress(*columns, console=self._console, refresh_per_second=4) as self._bar:
-            self._task = self._bar.add_task("", total=total, completed=steps)
+            self._task = self._bar.add_task("", total=1, completed=share_done())
             yield
 
     def update(self, metrics: dict[str, float]) -> None:
@@ -48,19 +48,20 @@ class Display:
             shown = list((by_group or {"return": metrics["return"]}).items())[:3]
             self._return = "  ".join(f"{name} {x:,.4g}" if abs(x) < 1e3 else f"{name} {x:,.0f}" for name, x in shown)
         text = f"{metrics['steps']:,} steps  {self._return}  {metrics['steps_per_second']:,.0f} steps/s"
+        share = self._share_done()
         if self._cell:
-            if metrics["steps"] >= self._total or time.monotonic() - self._last_line > _SECONDS_BETWEEN_UPDATES:
+            if share >= 1 or time.monotonic() - self._last_line > _SECONDS_BETWEEN_UPDATES:
                 self._last_line = time.monotonic()
-                self._cell.update(self._as_html(metrics["steps"], text), raw=True)
+                self._cell.update(self._as_html(text), raw=True)
         elif self._bar:
-            self._bar.update(self._task, completed=metrics["steps"], description=text)
-        elif metrics["steps"] >= self._total or time.monotonic() - self._last_line > _SECONDS_BETWEEN_LINES:
+            self._bar.update(self._task, completed=share, description=text)
+        elif share >= 1 or time.monotonic() - self._last_line > _SECONDS_BETWEEN_LINES:
             self._last_line = time.monotonic()
-            self.say(f"{metrics['steps'] / self._total:4.0%}  {text}")
+            self.say(f"{share:4.0%}  {text}")
 
-    def _as_html(self, steps: float, text: str) -> dict[str, str]:
-        bar = pages.joined(pages.tag("progress", value=steps, max=self._total), " ", text)
-        return {"text/html": str(bar), "text/plain": f"{steps / self._total:.0%}  {text}"}
+    def _as_html(self, text: str) -> dict[str, str]:
+        bar = pages.joined(pages.tag("progress", value=(share := self._share_done()), max=1), " ", text)
+        return {"text/html": str(bar), "text/plain": f"{share:.0%}  {text}"}
 
 
 def require_tensorboard() -> None:

@@ -4,6 +4,7 @@ import contextlib
 import dataclasses
 import math
 import threading
+import time
 import warnings
 from collections.abc import Callable, Mapping
 from pathlib import Path
@@ -15,7 +16,6 @@ from worldwright.agents.loop import Loop
 from worldwright.agents.policy import Policy
 from worldwright.agents.teams.members import shares_a_critic
 from worldwright.batching.batch import open_batch
-from worldwright.batching.hosted.choice import ENDLESS, Work, for_work
 from worldwright.batching.protocol import Batch
 from worldwright.checker.brief import check_briefly
 from worldwright.core.errors import UsageError, users_frames_first
@@ -26,6 +26,7 @@ from worldwright.playing.evaluate import Evaluation
 from worldwright.runs._env_changes import holds_objects
 from worldwright.runs._evaluator import open_evaluator
 from worldwright.runs._training import Training
+from worldwright.runs.budget import UNDECIDED, Schedule
 from worldwright.runs.config import RunConfig, resolve_run
 from worldwright.runs.imitation import Pairs, from_function, from_pairs
 from worldwright.runs.labels import labelled
@@ -58,6 +59,7 @@ class Run:
     compilation: str = dataclasses.field(default="", repr=False)  # as on a batch
     score: float = dataclasses.field(default=math.nan, repr=False)  # the mean return, or the mean of `group_scores`
     group_scores: dict[str, float] = dataclasses.field(default_factory=dict, repr=False)  # as its report gives them
+    agent: Agent | None = dataclasses.field(default=None, repr=False)  # with every setting, as chosen or given
 
     @property
     def report(self) -> Path:
@@ -74,6 +76,7 @@ def train(
     seed: int | None = None,
     out: str | Path | None = None,
     *,
+    minutes: float | None = None,
     resume: bool = False,
     init: Any = None,
     baseline: Any = None,
@@ -94,9 +97,11 @@ def train(
         env: anything that `ww.batch` takes, or a batch. A list or a batch sets the number of rows.
         agent: a name, or a configured instance from `worldwright.agents`. By default, one that suits `env`.
             Where there are groups, it may be a dict by group; a policy, a function or "random" in that is frozen.
-        steps: environment steps in all, rounded up to whole rollouts. By default, the agent's own figure.
-        seed: 0 by default. The same seed repeats a run exactly.
+        steps: environment steps in all, rounded up to whole rollouts. With neither this nor `minutes`, PPO, SAC, TD3
+            and DDPG train while they improve, for at most five minutes; other agents have a number of their own.
+        seed: 0 by default. The same seed, steps and settings repeat a run exactly.
         out: the run's folder. By default, a new one under ./runs.
+        minutes: a budget in time, compiling included. With `steps` too, whichever ends first.
         resume: go on from the latest checkpoint in `out`, with all that run's arguments unless they are
             given. If there is none, start.
         init: a policy or a run's folder to start from, whose agent and settings are then the defaults; or a
@@ -119,6 +124,7 @@ def train(
         env,
         agent=agent,
         steps=steps,
+        minutes=minutes,
         seed=seed,
         out=out,
         resume=resume,
@@ -140,19 +146,19 @@ def train(
 
 def run_training(config: RunConfig, callback: Callback | None = None) -> Run:
     """Carry out a run whose configuration is resolved."""
-    display = Display(config.progress)
+    display, began = Display(config.progress), time.monotonic()
     with contextlib.ExitStack() as stack:
         if callback and config.home:
             callback = _called_in(Path.cwd(), callback)
         stack.enter_context(working_in(config.home))
         if config.check:
             check_briefly(config.source, in_process=not config.workers)
-        if config.agent_reason:
-            display.say(config.agent_reason)
         stack.enter_context(persistent_compilations())
         stack.enter_context(host_errors())
+        if (config := config.with_chosen_settings()).agent_reason:
+            display.say(config.agent_reason)
         checkpoint = config.folder.latest_checkpoint() if config.folder else None
-        compile = for_work(config.compile, ENDLESS if holds_objects(checkpoint) else Work(config.steps))
+        compile = config.compiling(endless=holds_objects(checkpoint))
         states = bool(shares_a_critic(config.agent, config.source.spec))
         envs = stack.enter_context(open_batch(config.source, config.agent.num_envs, config.workers, compile, states))
         if envs.compilation and config.source.batch is None:
@@ -163,21 +169,23 @@ def run_training(config: RunConfig, callback: Callback | None = None) -> Run:
 
         display.say(f"Compiling {config.agent.name} for {envs.num_envs} copies of {description.name} ...")
         iteration = checkpoint.progress["iteration"] if checkpoint else 0
-        loop = Loop(envs, config.agent, policy, config.seed, config.steps, iteration)
+        loop = Loop(envs, config.agent, policy, config.seed, config.budget.steps or UNDECIDED, iteration)
+        schedule = Schedule(loop, config.budget, began, checkpoint.progress.get("seconds", 0.0) if checkpoint else 0.0)
+        description = schedule.recorded(description)
         folder = stack.enter_context(config.claimed_folder())
-        training = Training(loop, folder, checkpoint, description)
+        training = Training(loop, folder, checkpoint, description, schedule)
         for edit in description.edits[len(config.before.edits) :] if config.before else ():
             warnings.warn(f"{folder.path}: {edit}", stacklevel=3)
         folder.write_description(description)
 
-        display.say(f"{'Resuming' if checkpoint else 'Training'} in {folder.path}")
+        display.say(f"{'Resuming' if checkpoint else 'Training'} in {folder.path}, {config.budget}")
         with reporting_failure(folder, description):
-            evaluator.start(folder, description, training.total_steps, policy)
+            evaluator.start(folder, description, schedule, policy)
             if config.init is not None and not iteration:
                 evaluator.admit(loop.policy())
             _iterate(config, training, display, [evaluator.on_record, *filter(None, [callback])])
             outcome = evaluator.conclude(loop.policy(), loop.steps)
-        return _concluded(config, folder, description, loop, outcome, display)
+        return _concluded(config, folder, schedule.recorded(description), loop, outcome, schedule, display)
 
 
 def _first_policy(
@@ -195,7 +203,7 @@ def _first_policy(
     display.say(f"Imitating {Path(config.init_name or '').name} ...")
     if isinstance(init, Pairs):
         return description, from_pairs(policy, init, config.seed)
-    return description, from_function(policy, config.source, init, config.seed, config.steps)
+    return description, from_function(policy, config.source, init, config.seed, config.rough_steps)
 
 
 def _called_in(folder: Path, callback: Callback) -> Callback:
@@ -212,7 +220,7 @@ def _iterate(config: RunConfig, training: Training, display: Display, callbacks:
     with contextlib.ExitStack() as stack:
         if config.tensorboard:
             sinks.append(stack.enter_context(contextlib.closing(Board(folder / "tensorboard", steps))).write)
-        stack.enter_context(display.bar(steps, training.total_steps))
+        stack.enter_context(display.bar(training.schedule.share_done))
         try:
             training.run(callbacks, sinks)
         except KeyboardInterrupt:
@@ -220,17 +228,24 @@ def _iterate(config: RunConfig, training: Training, display: Display, callbacks:
 
 
 def _concluded(
-    config: RunConfig, folder: RunFolder, run: Description, loop: Loop, outcome: Outcome, display: Display
+    config: RunConfig,
+    folder: RunFolder,
+    run: Description,
+    loop: Loop,
+    outcome: Outcome,
+    schedule: Schedule,
+    display: Display,
 ) -> Run:
     """Film the best policy, unless there are to be no episodes, and write the report."""
-    remarks, metrics = outcome.remarks(loop.steps), folder.metrics()
-    if outcome.greedy:
-        if not config.trial_folder:
-            with _DRAWING:
-                remarks.append(write_episode(folder, config.eval_source or config.source, outcome, run.seed))
-        display.say(" ".join([outcome.headline(), *remarks]).strip())
-    verdict, faults = write_report(folder, run, metrics, outcome, remarks, config.trial_folder)
-    for line in (*faults, f"Report: {folder.report}"):
+    remarks, metrics = outcome.remarks(loop.steps) + schedule.remarks(), folder.metrics()
+    outcome = dataclasses.replace(outcome, plateaued=schedule.ending == "plateau")
+    if outcome.greedy and not config.trial_folder:
+        with _DRAWING:
+            remarks.append(write_episode(folder, config.eval_source or config.source, outcome, run.seed))
+    if result := " ".join([outcome.headline()] * bool(outcome.greedy) + remarks).strip():
+        display.say(result)
+    verdict, last_lines = write_report(folder, run, metrics, outcome, remarks, config.trial_folder)
+    for line in (*last_lines, f"Report: {folder.report}"):
         display.say(line)
     policy = labelled(outcome.policy, config.agent, Recipe(run.env, run.env_args))
     return Run(
@@ -244,4 +259,5 @@ def _concluded(
         loop.envs.compilation,
         outcome.score,
         outcome.scores,
+        config.agent,
     )

@@ -4,7 +4,7 @@ import dataclasses
 import functools
 import itertools
 from collections.abc import Sequence
-from typing import ClassVar, Self
+from typing import Any, ClassVar, Self
 
 import equinox as eqx
 import jax
@@ -14,13 +14,14 @@ import numpy as np
 from worldwright.agents.agent import StepContext
 from worldwright.agents.algorithms._inputs import Inputs, NormalizingPolicy
 from worldwright.agents.algorithms._off_policy import OffPolicy, T
+from worldwright.agents.defaults import TaskProfile, actor_critic_settings
 from worldwright.agents.networks.distributions import output_size, to_environment
 from worldwright.agents.networks.features import Features, feature_shapes
 from worldwright.agents.networks.layers import Dense, Network, OwnTorso, Torso, new_torso
 from worldwright.agents.noise import normal
 from worldwright.agents.optimizer import AdamState, adam_step
 from worldwright.agents.replay.buffer import Experience, Hindsight, Sample
-from worldwright.agents.settings import setting
+from worldwright.agents.settings import by_task, setting
 from worldwright.agents.types import Metrics
 from worldwright.core.naming import stored
 from worldwright.core.types import PyTree
@@ -34,16 +35,23 @@ class Critic(eqx.Module):
     torso: Torso | OwnTorso
     layers: tuple[Dense, ...]
     head: Dense
+    residual: bool = eqx.field(static=True)
 
-    def __init__(self, torso: Torso | OwnTorso, actions: int, hidden: Sequence[int], rng: np.random.Generator) -> None:
-        sizes = [torso.size + actions, *hidden]
+    def __init__(
+        self, torso: Torso | OwnTorso, actions: int, hidden: Sequence[int], residual: bool, rng: np.random.Generator
+    ) -> None:
+        sizes, self.residual = [torso.size + actions, *hidden], residual
         self.torso, self.layers = torso, tuple(Dense(*pair, rng) for pair in itertools.pairwise(sizes))
         self.head = Dense(sizes[-1], 1, rng, 0.1)
 
     def __call__(self, features: Features, action: jax.Array) -> jax.Array:
         x = jnp.concatenate([self.torso(features), action])
         for layer in self.layers:
-            x = jax.nn.relu(layer(x))
+            if not self.residual:
+                x = jax.nn.relu(layer(x))
+            else:  # normalising keeps the values of unseen actions bounded
+                change = jax.nn.relu(jax.nn.standardize(layer(x)))
+                x = x + change if layer is not self.layers[0] and x.shape == change.shape else change
         return self.head(x)[0]
 
 
@@ -81,29 +89,43 @@ class ActorCriticPolicy(NormalizingPolicy):
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
 class ActorCritic(OffPolicy[ActorCriticPolicy, T]):
-    """An off-policy agent for bounded Box actions. Its actions are scaled to [-1, 1]."""
+    """An off-policy agent for bounded Box actions, which it scales to [-1, 1]. None means: chosen for the task."""
 
     _default_steps = 20_000
     _critic_count: ClassVar[int] = 2
 
-    num_envs: int = setting(4, 1, 2**20)
+    num_envs: int = by_task(1, 2**20)
     """The number of environments stepped in parallel."""
-    updates_per_step: float = setting(0.5, 1e-6, 1000)
+    updates_per_step: float = by_task(1e-6, 1000)
     """Gradient steps for each environment step collected, whatever the number of environments."""
-    buffer_size: int = setting(300_000, 1, 2**30)
+    buffer_size: int = by_task(1, 2**30)
     """The replay buffer's capacity in transitions, rounded up to whole rollouts."""
-    warm_up: int = setting(500)
+    warm_up: int = by_task()
     """Steps of random play before learning starts."""
-    learning_rate: float = setting(2e-3)
+    learning_rate: float = by_task()
     """Adam's initial learning rate."""
+    anneal_share: float = by_task(0.01, 1)
+    """The last part of the run, over which the learning rate decays."""
+    residual_critic: bool = by_task()
+    """Build each critic of residual blocks with layer normalisation."""
     n_step: int = setting(1, 1, 1000)
     """The number of rewards in each n-step return."""
-    tau: float = setting(0.02, 0, 1)
+    tau: float = by_task(0, 1)
     """The Polyak coefficient: the fraction by which each update moves the target networks to the trained ones."""
     hindsight: bool = True
     """On a goal environment, use hindsight experience replay: relabel goals with ones that were reached later."""
     hindsight_share: float = setting(0.8, 0, 1)
     """The fraction of each minibatch that is relabelled."""
+
+    def _defaults(self, task: TaskProfile) -> dict[str, Any]:
+        return actor_critic_settings(task)
+
+    @property
+    def held_share(self) -> float:
+        return 0.0 if self.prioritized else 1 - self.anneal_share  # priorities have a schedule of their own
+
+    def _annealing(self, context: StepContext) -> jax.Array:
+        return context.annealing(self.anneal_learning_rate, self.anneal_share)
 
     def _specialized(self, spec: EnvSpec) -> Self:
         return dataclasses.replace(self, hindsight=self.hindsight and spec.goals)
@@ -112,7 +134,7 @@ class ActorCritic(OffPolicy[ActorCriticPolicy, T]):
         shapes, actions = feature_shapes(spec.observation_space), output_size(spec.action_space)
         actor = Network(new_torso(shapes, self.hidden, "relu", self.network, rng), outputs, 0.01, rng)
         torsos = [new_torso(shapes, (), "relu", self.network, rng) for _ in range(self._critic_count)]
-        return actor, tuple(Critic(torso, actions, self.hidden, rng) for torso in torsos)
+        return actor, tuple(Critic(torso, actions, self.hidden, self.residual_critic, rng) for torso in torsos)
 
     def _explore(self, policy: ActorCriticPolicy, inputs: Inputs, rows: int, context: StepContext) -> jax.Array:
         noise = normal(context.key, rows, output_size(policy.action_space))

@@ -114,7 +114,7 @@ class OffPolicy(Agent, Generic[P, T]):
         count = max(1, round(self.updates_per_step * collected))
         keys = split(context.key, 2 * count + 2).reshape(count + 1, 2)
         noise = self._noise(state.policy, keys[count, 0], count)
-        rate = self.learning_rate * context.annealing(self.anneal_learning_rate)
+        rate = self.learning_rate * self._annealing(context)
 
         def update(i: jax.Array, carry: tuple[TrainState[P, T], Priorities | None, jax.Array]) -> PyTree:
             (state, priorities, totals), (sample_key, update_key) = carry, keys[i]
@@ -147,6 +147,9 @@ class OffPolicy(Agent, Generic[P, T]):
             weights = importance_weights(priorities, exponent)
         sample = replay.sample(slots, self.n_step, self.gamma, self._hindsight(goal_draws, context))
         return slots, sample._replace(weight=sample.weight * weights)
+
+    def _annealing(self, context: StepContext) -> jax.Array:
+        return context.annealing(self.anneal_learning_rate)
 
     def _update_normalizer(self, policy: P, steps: Experience) -> P:
         return policy._with_observations(steps.obs, steps.active)

@@ -39,6 +39,7 @@ from worldwright.sources.spec import EnvSpec
 
 _ADAM_EPSILON = 1e-5
 _SETTLED_COUNT = 2000  # until a normaliser has seen so many observations, each step changes their features
+_PATIENCE = 150  # rollouts. A memory takes longer to find its use
 _MANY_ROWS = 64
 _MOST_IMPORTANCE = 2.0  # of a step that the policy before the last update took
 
@@ -240,6 +241,10 @@ class PPO(Agent):
     @property
     def held_share(self) -> float:
         return 1 - self.anneal_share
+
+    @property
+    def patience(self) -> int:
+        return _PATIENCE * (2 if self.recurrent else 1) * self.num_envs * self.rollout_steps
 
     @property
     def lags(self) -> bool:

@@ -90,6 +90,10 @@ class GroupAgents(Agent):
     def held_share(self) -> float:
         return min(agent.held_share for agent in self.learners.values())
 
+    @property
+    def patience(self) -> int:
+        return max(agent.patience for agent in self.learners.values())
+
     def _specialized(self, spec: EnvSpec) -> Self:
         return self.with_learners(lambda group, agent: agent._specialized(spec.by_group()[group]))
 

@@ -10,9 +10,11 @@ import numpy as np
 
 from worldwright.checker.context import CheckContext
 from worldwright.checker.episode import Episode, Trajectory, trajectories_of
+from worldwright.checker.policies import sampling, uniform
 from worldwright.checker.runner import Runner
 
 _MOST_STEPS, _MORE_STEPS = 12_000, 30_000
+_STEPS_COUNTED, _LONGEST_PLAYED = 8000, 200
 _ENOUGH_CASES = 300
 _MOST_LEVELS = 32  # a column with more values is continuous
 _LAGS = (1, 2, 3, 4)
@@ -52,6 +54,22 @@ def check_memory(context: CheckContext, runner: Runner, episodes: list[Episode])
     if found := found or _by_fitting(trajs):
         seen, step = found
         context.report("needs-memory", seen, step.traj.episode, step.time + 1)
+
+
+def check_memory_alone(context: CheckContext, runner: Runner) -> None:
+    """`check_memory` on episodes of its own, with many of them only where observations recur."""
+    episodes: list[Episode] = []
+
+    def play(steps: int) -> None:
+        while sum(map(len, episodes)) < steps and not (episodes and episodes[-1].error):
+            episodes.append(runner.play(context.new_seed(), sampling(uniform, context.rng), _LONGEST_PLAYED))
+
+    play(2 * _FEWEST_STEPS_FITTED)
+    if (trajs := _sound(episodes)) and trajs[0].agent.actions.integer.all():
+        columns, seen = _informative_columns(trajs), np.concatenate([traj.obs for traj in trajs])
+        if columns is not None and len(np.unique(seen[:, columns], axis=0)) < len(seen) / 2:
+            play(_STEPS_COUNTED)
+    check_memory(context, runner, episodes)
 
 
 def _sound(episodes: list[Episode]) -> list[Trajectory]:

@@ -15,6 +15,7 @@ from worldwright.runs.reports.outcome import RANDOM, Outcome
 
 _FEWEST_ROWS = 10
 _SATURATED = 0.9
+_FEW_STEPS, _FEW_EPISODES = 50_000, 200
 
 
 class Component(NamedTuple):
@@ -47,6 +48,44 @@ def components(outcome: Outcome) -> list[Component]:
             name = f"action{jax.tree_util.keystr(path)}{index}"
             found.append(Component(name, values.astype(float), low[column], high[column], space.dtype.kind != "f"))
     return found
+
+
+def conclusion(rows: Rows, outcome: Outcome, marker: str) -> str:
+    """Whether it was still improving; or that it learned nothing, with the likeliest reason."""
+    if len(rows) >= _FEWEST_ROWS and _learned_nothing(rows, outcome):
+        return f"It learned nothing that beats random play. {_likeliest_reason(rows)}"
+    return "It had stopped improving." if outcome.plateaued and _has_risen(rows) else progress(rows, marker)
+
+
+def _learned_nothing(rows: Rows, outcome: Outcome) -> bool:
+    played, random = outcome.sampled or outcome.greedy, outcome.rivals.get(RANDOM)
+    if not played or not random or outcome.groups:
+        return False
+    return not (difference_of(played, random).low > 0 or _has_risen(rows))
+
+
+def _has_risen(rows: Rows) -> bool:
+    """Whether the training return ended clearly above its start, which its many episodes show sooner than a few do."""
+    returns = series(rows, "return").values
+    if (size := len(returns) // 4) < 2:
+        return False
+    first, last = returns[:size], returns[-size:]
+    return bool(last.mean() - first.mean() > 3 * math.sqrt((first.var(ddof=1) + last.var(ddof=1)) / size))
+
+
+def _likeliest_reason(rows: Rows) -> str:
+    returns, explained = series(rows, "return").values, series(rows, "explained_variance").values
+    if not len(returns):
+        return "Most likely that is because no episode ended."
+    if not np.ptp(returns):
+        return "Most likely the reward is too rare to be found by chance, or does not depend on the actions."
+    if rows[-1]["steps"] < _FEW_STEPS or sum(row["episodes"] for row in rows) < _FEW_EPISODES:
+        return "Most likely the run was too short."
+    if (kl := series(rows, "kl").values).size and not 1e-6 < np.median(kl) < 0.1:
+        return f"Most likely the learning rate is too {'high' if np.median(kl) > 1e-6 else 'low'}."
+    if explained.size and np.median(explained[-len(explained) // 4 :]) < 0.1:
+        return "Most likely the rewards are luck, or depend on something that the observation lacks: try ww.check."
+    return "Most likely the actions have little effect on the reward: try ww.check."
 
 
 def progress(rows: Rows, marker: str = "return") -> str:

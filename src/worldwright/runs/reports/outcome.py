@@ -21,6 +21,9 @@ class Outcome:
     limit: int = 0  # the steps after which an episode was cut off
     rivals: dict[str, Evaluation] = dataclasses.field(default_factory=dict)  # on the same episodes
     game: bool = False
+    plateaued: bool = dataclasses.field(
+        default=False, kw_only=True
+    )  # the run ended since its return had stopped rising
     groups: dict[str, "Outcome"] = dataclasses.field(default_factory=dict)  # of those that learn, among several
     episodes: str = "greedy episodes"  # what `greedy` is of
 

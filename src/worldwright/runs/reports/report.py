@@ -64,7 +64,7 @@ def reporting_failure(folder: RunFolder, run: Description) -> Iterator[None]:
 def write_report(
     folder: RunFolder, run: Description, rows: Rows, outcome: Outcome, remarks: list[str], trial_folder: Path | None
 ) -> tuple[Html, list[str]]:
-    """Write the result, the learning curve and the page. Give the page's verdict, and the faults that it names."""
+    """Write the result, the learning curve and the page. Give the page's verdict, and the run's last lines."""
     levels = {name: rival.mean_return for name, rival in outcome.rivals.items()}
     parts = {f"{group}: ": (of_group(rows, group), own) for group, own in outcome.groups.items()} or {
         "": (rows, outcome)
@@ -75,11 +75,11 @@ def write_report(
         trial_folder or folder.path.absolute(), run, outcome, int(rows[-1]["steps"]) if rows else 0
     )
     gif = pages.image(folder.gif.read_bytes(), "gif", "An episode") if outcome.greedy and folder.gif.exists() else None
+    ends = {
+        name: diagnosis.conclusion(seen, own, (matches(seen) or ["return"])[0]) for name, (seen, own) in parts.items()
+    }
     verdict = joined(
-        (
-            tag("p.lead", name, own.headline(), " ", diagnosis.progress(seen, (matches(seen) or ["return"])[0]))
-            for name, (seen, own) in parts.items()
-        ),
+        (tag("p.lead", name, own.headline(), " ", ends[name]) for name, (_, own) in parts.items()),
         (tag("p.alert", text) for text in (*remarks, *map(str, run.edits), *faults) if text),
         (joined(name and tag("h2", name[:-2]), sections.standings(own)) for name, (_, own) in parts.items()),
         tag("div.row", pages.image(curve, "png", "The learning curve"), gif),
@@ -100,7 +100,7 @@ def write_report(
         write_versioned(folder.evaluation, outcome.to_dict() | {"faults": faults})
         write_file(folder.curve, curve)
         write_file(folder.report, page)
-    return verdict, faults
+    return verdict, [*faults, *(name + text for name, text in ends.items()), f"To go on: {commands.go_on()}"]
 
 
 def _title(run: Description) -> str:

@@ -61,6 +61,7 @@ def is_dropped(name: str, wanted: list[str], version: int) -> bool:
 
 # By agent: what a run that recorded no value for a setting was trained with.
 _UNRECORDED_SETTINGS: dict[str, dict[str, Any]] = {
+    **{name: {"anneal_share": 1.0, "residual_critic": False} for name in ("ddpg", "td3", "sac")},
     "ppo": {
         "optimizer": "adam",
         "anneal_share": 1.0,

@@ -56,7 +56,7 @@ class Description:
     agent: str
     settings: dict[str, Any]
     own_network: bool
-    steps: int
+    steps: int | None  # None until a run that goes by the clock has decided on its length
     seed: int
     machine: dict[str, Any]
     eval_env: Recipe | None = None  # None where the run is evaluated on its own environment
@@ -67,6 +67,8 @@ class Description:
     init: str | None = None  # what it started from, for people
     baseline: str | None = None
     critic_warm_up: int = 0  # iterations in which only the critic learns, after an imitation
+    minutes: float | None = None
+    while_improving: bool = False  # whether it may end before its minutes do
     workers: int | None = None
     compile: bool | None = None
     tensorboard: bool = False

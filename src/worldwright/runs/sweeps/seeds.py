@@ -64,6 +64,8 @@ def train_seeds(
     config = resolve_run(seed=seed, out=begun[min(begun)].path if begun else out, **options)
     numbers = range(config.seed, whole_number(config.seed + count - 1, "seed", 0, 2**32 - 1) + 1)
     display = Display(config.progress)
+    with working_in(config.home), persistent_compilations():
+        config = config.with_chosen_settings()  # once, so that the seeds share them
     if config.agent_reason:
         display.say(config.agent_reason)
     folder = (RunFolder.unused(config.source.name) if out is None else RunFolder(out)).path
@@ -96,7 +98,10 @@ def _train_in_threads(config: RunConfig, seeds: range, folder: Path, display: Di
                 raise _Halted
             own = RunFolder(folder / f"seed-{seed}")
             before = own.description() if own.holds_run() else None
-            run = run_training(dataclasses.replace(config, seed=seed, folder=own, before=before), on_record)
+            run = run_training(
+                dataclasses.replace(config, seed=seed, folder=own, before=before, budget=config.budget.for_run(before)),
+                on_record,
+            )
         except BaseException:
             halt.set()
             raise

@@ -18,6 +18,7 @@ from worldwright.core.errors import RunError, UsageError
 from worldwright.core.values import whole_number
 from worldwright.native.cores import usable_cores
 from worldwright.runs.bundle import Files, packed, unpack
+from worldwright.runs.budget import Budget
 from worldwright.runs.config import resolve_run
 from worldwright.runs.jobs import ProcessExecutor, RayExecutor, cause_of, run_jobs
 from worldwright.runs.monitor import Display
@@ -135,7 +136,8 @@ def _run_trial(trial: Trial, path: Path, home: Path, compile: bool | None, desti
             own = {name: getattr(trial, name) for name in ("env", "env_args", "agent", "settings", "steps", "seed")}
             own |= {name: getattr(trial, name) for name in ("eval_episodes", "eval_env", "eval_env_args")}
             config = resolve_run(**own, out=path, resume=True, workers=0, compile=compile, progress=False, check=False)
-            run = run_training(dataclasses.replace(config, trial_folder=destination or path))
+            budget = Budget(config.rough_steps, None)  # trials that are compared need equal steps
+            run = run_training(dataclasses.replace(config, budget=budget, trial_folder=destination or path))
             score = run.score
         if not math.isfinite(score):
             raise RunError(f"The evaluation's mean return is {score}.")

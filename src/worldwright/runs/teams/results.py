@@ -40,7 +40,11 @@ class Teams:
 
     def score(self, result: Evaluation) -> float:
         """The mean return of the only group that learns, or else of all agents."""
-        return (result.groups[self._learning[0]] if len(self._learning) == 1 else result).mean_return
+        return self.own(result).mean_return
+
+    def own(self, result: Evaluation) -> Evaluation:
+        """The part of `result` that `score` is of."""
+        return result.groups[self._learning[0]] if len(self._learning) == 1 else result
 
     def returns(self, result: Evaluation) -> dict[str, float]:
         """Each group's mean return, as metrics, where there are several."""
