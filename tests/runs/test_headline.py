@@ -130,7 +130,7 @@ def test_a_warm_start_takes_the_settings_that_give_the_weights_their_meaning(tmp
         assert RunFolder(run.path).description().settings == RunFolder(first.path).description().settings
         assert same_tree(run.policy.weights, first.policy.weights)
     with pytest.raises(ValueError, match=r"trained with activation = 'relu'.*under 'tanh'"):
-        ww.train(Slider(), PPO(hidden=(8,)), out=tmp_path / "other", init=first.policy, **options)
+        ww.train(Slider(), PPO(activation="tanh"), out=tmp_path / "other", init=first.policy, **options)
 
 
 def test_a_warm_start_refuses_another_support(tmp_path):

@@ -103,7 +103,7 @@ def test_a_warm_start_begins_from_the_given_policy(finished, tmp_path):
             train(tmp_path / name, agent=frozen, init=init, seed=1).policy.weights, finished.policy.weights
         )
     with pytest.raises(ValueError, match=r"given as init was trained with hidden = \(8,\)"):
-        train(tmp_path / "wider", agent=PPO(), init=finished.policy)
+        train(tmp_path / "wider", agent=PPO(hidden=(64, 64)), init=finished.policy)
     with pytest.raises(ValueError, match=r"given as init has .* float32\[1\], where float32\[4\]"):
         train(tmp_path / "other", "CartPole-v1", init=finished.policy)
 

@@ -27,7 +27,7 @@ class Options:
     """The algorithm; by default, one that suits the environment. Each of its settings is a flag too.
     For groups: hunter=ppo,hare=FILE.py:function. A function, a run, a saved policy or random is frozen."""
     steps: Annotated[float | None, tyro.conf.arg(metavar="N")] = None
-    """Environment steps in all, such as 500000 or 5e5. By default it trains while it improves, for five minutes at most."""
+    """Environment steps in all, such as 5e5. By default it trains while it improves, for five minutes at most."""
     minutes: Annotated[float | None, tyro.conf.arg(metavar="N")] = None
     """A budget in time, compiling included."""
     seed: int | None = None

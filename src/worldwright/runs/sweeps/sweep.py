@@ -17,8 +17,8 @@ from typing import NamedTuple
 from worldwright.core.errors import RunError, UsageError
 from worldwright.core.values import whole_number
 from worldwright.native.cores import usable_cores
-from worldwright.runs.bundle import Files, packed, unpack
 from worldwright.runs.budget import Budget
+from worldwright.runs.bundle import Files, packed, unpack
 from worldwright.runs.config import resolve_run
 from worldwright.runs.jobs import ProcessExecutor, RayExecutor, cause_of, run_jobs
 from worldwright.runs.monitor import Display
