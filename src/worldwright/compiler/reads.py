@@ -77,7 +77,7 @@ class Reads:
         self._objects: list[Any] = []
         self._numbers: dict[int, int] = {}
         self._answers: dict[Any, tuple[Any, Any]] = {}
-        self._bindings: list[tuple[Callable[..., Any], tuple[Any, ...], Any]] = []
+        self._bindings: dict[Any, tuple[Callable[..., Any], tuple[Any, ...], Any]] = {}
         kinds.on_new = observer.on_constant = self.know
         self.know(MISSING)
 
@@ -115,8 +115,8 @@ class Reads:
 
     def changed(self) -> str | None:
         """The name of a global or a class attribute that now has another value than was compiled in."""
-        for question, arguments, answer in self._bindings:
-            if not _is_same(question(*arguments), answer):
+        for question, arguments, answer in self._bindings.values():
+            if (now := question(*arguments)) is not answer and not _is_same(now, answer):
                 return str(arguments[1])
         return None
 
@@ -135,7 +135,10 @@ class Reads:
         is_data = not (callable(answer) or isinstance(answer, types.ModuleType) or hasattr(answer, "__get__"))
         watched = question in _BINDINGS and is_data and answer is not MISSING and not _is_ours(arguments[0])
         if watched and _is_same(self._questions[question](*arguments), answer):
-            self._bindings.append((self._questions[question], arguments, answer))
+            read = self._questions[question]
+            if question == "variable" and arguments[1] in arguments[0].__globals__ and not arguments[0].__closure__:
+                read, arguments = dict.get, (arguments[0].__globals__, arguments[1])  # it is asked at every step
+            self._bindings[id(arguments[0]), arguments[1]] = read, arguments, answer
         return answer, mark
 
     def _fingerprint(self, answer: Any) -> Any:
@@ -222,9 +225,9 @@ def _is_same(a: Any, b: Any) -> bool:
 
 
 def _is_ours(obj: Any) -> bool:
-    """Whether it belongs to the compiler or to NumPy, whose constants nobody changes."""
+    """Whether it belongs to this package or to NumPy, whose constants nobody changes."""
     home = obj.__name__ if isinstance(obj, types.ModuleType) else _home(obj)[0]
-    return home.startswith(("worldwright.compiler", "numpy")) or home in sys.stdlib_module_names
+    return home.partition(".")[0] in ("worldwright", "numpy", "gymnasium") or home in sys.stdlib_module_names
 
 
 @functools.lru_cache(maxsize=256)

@@ -88,6 +88,7 @@ def _fetch_ahead(job: int, number: int) -> None:
     for at in range(region, top if top - region < _MOST_FETCHED else region + _MOST_FETCHED, 64):
         prefetch(at)
     prefetch(top)
+    prefetch(_get(job, LOGS) + (number * LOG_STEPS + _get(row, LOGGED)) * _get(job, ACTION_BYTES))
 
 
 @inline
