@@ -41,6 +41,8 @@ INTERNAL = {
         "mesh",
         "reentrant",
         "relabel",
+        "restore_objects",
+        "saved_objects",
         "reset_rows",
         "rows_differ",
         "spec",

@@ -1,4 +1,4 @@
-"""Tasks' speeds through `Batch.step`: in Python, compiled on one thread, and compiled on all. They take turns."""
+"""One measurement of a task, in Python and compiled: speeds, memory or search, and then the task."""
 
 import json
 import sys
@@ -6,6 +6,7 @@ import time
 
 import jax
 import numpy as np
+import psutil
 from gymnasium import spaces
 from gymnasium.vector.utils import batch_space
 
@@ -45,20 +46,47 @@ def play(envs, seconds):
         yield steps, wall, cpu
 
 
+def build_seconds(task):
+    began = time.perf_counter()
+    ww.batch(task, 1, compile=True).close()
+    return time.perf_counter() - began
+
+
 def speeds(task):
-    options = {"python": dict(workers=0), "one": dict(compile=True, workers=0), "all": dict(compile=True)}
-    batches = {name: ww.batch(task, ROWS, **own) for name, own in options.items()}
+    """Three batches take turns: in Python, compiled on one thread, and compiled on all."""
+    batches = {"python": ww.batch(task, ROWS, workers=0)}
+    cold, cached = build_seconds(task), build_seconds(task)
+    batches |= {"one": ww.batch(task, ROWS, compile=True, workers=0), "all": ww.batch(task, ROWS, compile=True)}
     players = {name: play(envs, SECONDS_A_TURN) for name, envs in batches.items()}
     turns = [{name: next(player) for name, player in players.items()} for _ in range(1 + TURNS)][1:]
     steps, wall, cpu = ({name: sum(turn[name][i] for turn in turns) for name in batches} for i in range(3))
-    assert batches["one"].compiled and batches["all"].compiled
-    return {
-        "python": steps["python"] / cpu["python"],
-        "compiled": steps["one"] / cpu["one"],
-        "cores": steps["all"] / wall["all"] / (steps["one"] / wall["one"]),
-    }
+    assert all(batches[name].compiled for name in ("one", "all"))
+    python, compiled = (1e6 * cpu[name] / steps[name] for name in ("python", "one"))
+    cores = steps["all"] / wall["all"] / (steps["one"] / wall["one"])
+    figures = {"python_us": python, "compiled_us": compiled, "ratio": python / compiled, "cores": cores}
+    return figures | {"cold": cold, "cached": cached}
+
+
+def memory(task):
+    total, used = 0, {}
+    for steps, _, _ in play(envs := ww.batch(task, ROWS, compile=True), 0.01):
+        if (total := total + steps) >= 10**6:
+            used["last"] = psutil.Process().memory_info().rss / 2**20
+            used.setdefault("first", used["last"])
+        if total >= 10**7:
+            assert envs.compiled
+            return used
+    return None
+
+
+def search(task):
+    """The speed of self-play, with so few updates that nearly all the time is the search's."""
+    agent, speed = ww.agents.AlphaZero(updates_per_step=1 / 1024), {}
+    for name, compile in {"python": False, "compiled": True}.items():
+        run = ww.train(task, agent, 3072, compile=compile, eval_episodes=0, check=False, progress=False)
+        speed[name] = agent.simulations * run.metrics[-1]["steps_per_second"]
+    return speed | {"ratio": speed["compiled"] / speed["python"]}
 
 
 if __name__ == "__main__":
-    for task in sys.argv[1:]:
-        print(json.dumps(speeds(task)), flush=True)
+    print(json.dumps({"speeds": speeds, "memory": memory, "search": search}[sys.argv[1]](sys.argv[2])))

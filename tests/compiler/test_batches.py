@@ -84,7 +84,7 @@ def agree(env, steps, rows=3, between=lambda step, envs, state: state):
 @pytest.mark.parametrize(
     "env",
     [
-        "gym:Taxi-v4",
+        "gym:FrozenLake-v1",
         *(str(TASKS / "corpus" / f"{name}.py") for name in ("job_shop", "price_table", "warehouse_robots")),
         str(TASKS / "styles" / "first" / "elevators.py"),
     ],
@@ -195,7 +195,7 @@ def test_the_cache_is_used_only_while_everything_read_is_the_same(task):
     module = task()
     cached = []
     for module.SPEED in (11, 11, 12):
-        cached.append(agree(module.Task, 5)._host.native._program.from_cache)
+        cached.append(agree(module.Task, 5).native._program.from_cache)
     assert cached == [False, True, False]
 
 
@@ -288,6 +288,21 @@ def test_search_in_a_compiled_game_is_the_same_as_in_python():
     results = [ww.evaluate(game, TreeSearch(8), 4, compile=compile) for compile in (True, False)]
     np.testing.assert_array_equal(results[0].lengths, results[1].lengths)
     np.testing.assert_array_equal(results[0].returns, results[1].returns)
+
+
+@pytest.mark.parametrize("mode", ["NextStep", "SameStep"])
+def test_the_vector_export_gives_gymnasiums_own_steps(task, mode):
+    module = task("info['x'] = self.x; self.t += int(self.t < 15 and action == 2)")
+    ours, theirs = (ww.to_gymnasium_vector(module.Task, 3, autoreset_mode=mode, compile=x) for x in (True, False))
+    assert type(ours) is not type(theirs)
+    np.testing.assert_array_equal(ours.reset(seed=5)[0], theirs.reset(seed=5)[0])
+    for step, actions in enumerate(np.random.default_rng(0).integers(3, size=(60, 3))):
+        (*got, info), (*wanted, same) = ours.step(actions), theirs.step(actions)
+        np.testing.assert_equal(got, wanted)
+        np.testing.assert_equal(info["x"][info["_x"]], same["x"][same["_x"]] if "x" in same else [])
+        if step == 30:
+            mask = np.array([True, False, False])
+            np.testing.assert_equal(*(x.reset(seed=9, options={"reset_mask": mask})[0] for x in (ours, theirs)))
 
 
 def test_the_checker_reports_compiling(task):

@@ -30,6 +30,7 @@ from worldwright.compiler.models import EMPTY, Raw, Slots
 from worldwright.compiler.types import Form, Kind
 
 SMALLEST_TABLE = 1024  # bytes. A smaller constant is not worth sharing.
+SMALLEST_IDLE = 256
 _SPARE = 2**24  # bytes of the static heap, for the constants that turn up later
 _DOUBLE, _WORD = struct.Struct("d"), struct.Struct("q")
 _FLOATS = (float, np.float64, np.float32)
@@ -54,6 +55,7 @@ class Table(NamedTuple):
     offset: int
     size: int
     dump: bytes | None  # equal for an equal value, where that is quicker to find than by comparing
+    idle: bool
 
 
 @contextlib.contextmanager
@@ -116,22 +118,29 @@ class Heap:
             self._roots.append((obj, tag, pointer))
         return pointer - 1
 
-    def add_table(self, cls: type, name: str, value: Any, aliased: bool) -> None:
-        """Share a value, if it is large and holds only data. It is `aliased` if its parts are held elsewhere too."""
+    def add_table(self, cls: type, name: str, value: Any, aliased: bool, idle: bool) -> None:
+        """Share a value that is large and holds only data, or one that is `idle`: steps only read it, as a space.
+
+        It is `aliased` if its parts are held elsewhere too.
+        """
         trial = Packer(self)
         trial.value(value)
-        if trial.handles or trial.has_objects or 8 * len(trial.words) < SMALLEST_TABLE:
+        if (
+            trial.handles
+            or (trial.has_objects and not idle)
+            or 8 * len(trial.words) < (SMALLEST_IDLE if idle else SMALLEST_TABLE)
+        ):
             return
         packer = Packer(self, self.size)
         tag, pointer = packer.value(value)
         self._append(packer)
-        self.tables[cls, name] = Table(tag, pointer, len(packer.words), None if aliased else _dump(value))
+        self.tables[cls, name] = Table(tag, pointer, len(packer.words), None if aliased else _dump(value), idle)
         self.laid_tables.append(self.tables[cls, name])
 
     def unshare_a_table(self) -> None:
         """Some table was written to after all. Rows that are packed from now on get their own copy of the smallest."""
         if self.tables:
-            del self.tables[min(self.tables, key=lambda name: self.tables[name].size)]
+            del self.tables[min(self.tables, key=lambda name: (self.tables[name].idle, self.tables[name].size))]
 
     def _append(self, packer: "Packer") -> None:
         self.size += 8 * len(packer.words)

@@ -34,7 +34,7 @@ class Rows:
         self.actions = np.zeros((count + 1, action_words), np.int64)
         self.statuses = np.zeros(count + 1, np.int64)
         self._records = np.zeros((count + 1, runtime.ROW_WORDS), np.int64)
-        self._logs = np.zeros((count + 1, runtime.LOG_STEPS, action_words), np.int64)
+        self._logs = np.zeros((runtime.LOG_STEPS, count + 1, action_words), np.int64)
         self._handles: list[dict[int, Any]] = [{} for _ in range(count + 1)]
         self._contexts = [_Context(program.heap.address) for _ in range(threads)]
         self._job = job = np.zeros(runtime.COUNTERS + 16 * threads, np.int64)
@@ -80,7 +80,8 @@ class Rows:
         """A row's snapshot, and the actions that it has got through since."""
         record = self._records[row].tolist()
         words = np.frombuffer(ctypes.string_at(record[runtime.SNAPSHOT], record[runtime.SNAPSHOT_SIZE]), np.int64)
-        return Image(words, self._handles[row]), self._logs[row, : record[runtime.LOGGED]].copy()
+        turns = np.arange(1 - record[runtime.LOGGED], 1) + record[runtime.TURN]
+        return Image(words, self._handles[row]), self._logs[turns, row]
 
     def before_leaving(self, row: int) -> Image:
         """A row's state before the step that left."""

@@ -13,8 +13,8 @@ TRUSTED_BY_COMPILER = WRAPS_INTEGERS = True
 _ALLOCATE, _FREE = Symbol("c:malloc"), Symbol("c:free")
 
 # A row's record, by word.
-REGION, TOP, SOFT_END, END, SNAPSHOT, SNAPSHOT_SIZE, SNAPSHOT_ROOM, LOGGED = range(8)
-ROW_WORDS = 8
+REGION, TOP, SOFT_END, END, SNAPSHOT, SNAPSHOT_SIZE, SNAPSHOT_ROOM, LOGGED, TURN = range(9)
+ROW_WORDS = 9
 # A job, by word. Thread t's counter of rows is word COUNTERS + 16 * t, so that each has a cache line.
 # The word after it is the address of the thread's context.
 PROGRAM, ROWS, COUNT, STATUSES, ACTIONS, ACTION_BYTES, LOGS, OUTPUTS, THREADS, FATAL, STATICS_END = range(11)
@@ -24,9 +24,12 @@ SPARE, SPARE_ROOM = 10, 11
 
 RUN, RUN_ONE, LOAD, COLLECT, RELEASE = range(5)  # commands
 PENDING, OUT_OF_MEMORY = -1, -2  # statuses
-LOG_STEPS = 128
+LOG_STEPS = 128  # The log is a ring, by turn and then by row, so that rows in step write side by side.
 _CHUNK = 8
-_MOST_FETCHED = 12288  # bytes
+_MOST_FETCHED, _LATEST_FETCHED = (
+    12288,
+    512,
+)  # bytes: of what was alive at the last full collection, and of what is newer
 
 
 @inline
@@ -84,11 +87,11 @@ def _run(job: int, context: int, thread: int) -> int:
 def _fetch_ahead(job: int, number: int) -> None:
     """A thousand rows do not fit in a core's cache, and following pointers would wait for each line in turn."""
     row = _get(job, ROWS) + 8 * ROW_WORDS * number
-    region, top = _get(row, REGION), _get(row, TOP)
-    for at in range(region, top if top - region < _MOST_FETCHED else region + _MOST_FETCHED, 64):
+    region, size, top = _get(row, REGION), _get(row, SNAPSHOT_SIZE), _get(row, TOP)
+    for at in range(region, region + (size if size < _MOST_FETCHED else _MOST_FETCHED), 64):
         prefetch(at)
-    prefetch(top)
-    prefetch(_get(job, LOGS) + (number * LOG_STEPS + _get(row, LOGGED)) * _get(job, ACTION_BYTES))
+    for at in range(top - _LATEST_FETCHED, top + 128, 64):
+        prefetch(at)
 
 
 @inline
@@ -107,10 +110,11 @@ def _advance(job: int, context: int, number: int, action: int) -> int:
     if status := call_c(_get(job, PROGRAM), int, context, _get(job, OUTPUTS), number, action):
         return status
     logged, size = _get(row, LOGGED), _get(job, ACTION_BYTES)
+    _set(row, TURN, turn := _get(row, TURN) + 1 & LOG_STEPS - 1)
     used, top = _get(context, layout.TOP) - _get(context, layout.NURSERY), _get(row, TOP)
     if logged == LOG_STEPS or top > _get(row, SOFT_END) or used > _get(row, END) - top:
         return _collect_all(job, context, row)
-    entry = _get(job, LOGS) + (number * LOG_STEPS + logged) * size
+    entry = _get(job, LOGS) + (turn * (_get(job, COUNT) + 1) + number) * size
     for at in range(0, size, 8):
         store(entry, at, load(int, action, at))
     _set(row, LOGGED, logged + 1)

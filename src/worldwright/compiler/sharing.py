@@ -5,6 +5,8 @@ import types
 from collections.abc import Iterator
 from typing import Any
 
+import gymnasium
+
 from worldwright.compiler.comparing import difference
 from worldwright.compiler.heap import Heap, Unfit
 from worldwright.compiler.kinds import Kinds, attributes_of
@@ -16,7 +18,7 @@ class Sharing:
     def __init__(self, kinds: Kinds) -> None:
         self._kinds = kinds
         self._shared: dict[int, Any] = {}
-        self._tables: dict[tuple[type, str], tuple[Any, bool]] = {}
+        self._tables: dict[tuple[type, str], tuple[Any, bool]] | None = None
 
     def _parts(self, obj: Any) -> Iterator[Any]:
         if type(obj) is Slots:
@@ -48,47 +50,39 @@ class Sharing:
         return found
 
     def compare(self, played: Any, fresh: Any) -> None:
-        """Note the attributes that are the same in a row that has played as in a fresh one."""
-        stack, seen = [(played, fresh)], set(self._shared)
+        """Keep, as tables, the attributes that are the same in a row that has played as in a fresh one, every time."""
+        found = {}
+        for owner, name, value, other in self._attributes(played, fresh):
+            key, form = (type(owner), name), self._kinds.of(value, False).form
+            is_data = (form in (Form.RECORD, Form.CONTAINER) and _is_large(value)) or isinstance(value, gymnasium.Space)
+            is_new = key not in found and id(value) not in self._shared and owner is not played
+            if is_data and is_new and (self._tables is None or key in self._tables) and not difference(value, other, 0):
+                inside = self._mutable(value).keys() - {id(value)}
+                found[key] = other, bool(inside and inside & self._mutable(played, {id(value)}).keys())
+        self._tables = found
+
+    def _attributes(self, first: Any, second: Any) -> Iterator[tuple[Any, str, Any, Any]]:
+        """Each object of one row, the name and value of each of its attributes, and the other row's value."""
+        stack, seen = [(first, second)], set(self._shared)
         while stack:
             a, b = stack.pop()
-            if type(a) is not type(b) or id(a) in seen:
+            if type(a) is not type(b) or id(a) in seen or isinstance(a, gymnasium.Space):
                 continue
             seen.add(id(a))
-            if self._kinds.of(a, False).form is not Form.OBJECT:
-                pairs = (
-                    zip(a.values(), b.values(), strict=False)
-                    if type(a) is dict
-                    else zip(a, b, strict=False)
-                    if isinstance(a, list | tuple)
-                    else ()
-                )
+            if self._kinds.of(a, False).form is Form.OBJECT:
+                theirs = dict(attributes_of(b))
+                for name, value in attributes_of(a):
+                    stack.append((value, theirs.get(name)))
+                    yield a, name, value, theirs.get(name)
+            elif isinstance(a, dict | list | tuple):
+                pairs = zip(*((x.values() if isinstance(x, dict) else x) for x in (a, b)), strict=False)
                 stack += [pair for pair in pairs if self._kinds.of(pair[0], False).form is Form.OBJECT]
-                continue
-            theirs = dict(attributes_of(b))
-            for name, value in attributes_of(a):
-                stack.append((value, other := theirs.get(name)))
-                is_data = (
-                    self._kinds.of(value, False).form in (Form.RECORD, Form.CONTAINER) and id(value) not in self._shared
-                )
-                if (
-                    is_data
-                    and a is not played
-                    and (type(a), name) not in self._tables
-                    and _is_large(value)
-                    and not difference(value, other, 0)
-                ):
-                    inside = self._mutable(value).keys() - {id(value)}
-                    self._tables[type(a), name] = (
-                        other,
-                        bool(inside and inside & self._mutable(played, {id(value)}).keys()),
-                    )
 
     def apply(self, heap: Heap) -> None:
         for obj in self._shared.values():
             heap.add_constant(obj)
-        for (cls, name), (value, aliased) in self._tables.items():
-            heap.add_table(cls, name, value, aliased)
+        for (cls, name), (value, aliased) in (self._tables or {}).items():
+            heap.add_table(cls, name, value, aliased, isinstance(value, gymnasium.Space))
 
     @staticmethod
     def refuse_stale_handles(root: Any, heap: Heap) -> None:

@@ -13,8 +13,10 @@ from gymnasium.vector.utils import batch_space
 from worldwright.batching.batch import MOST_HOSTED_ROWS, batch
 from worldwright.batching.compiled.batch import CompiledBatch, CompiledState
 from worldwright.batching.compiled.stepper import seed_bits
+from worldwright.batching.hosted.choice import checked_option
 from worldwright.core.errors import UsageError
-from worldwright.core.spaces.plain import MASK, to_numpy
+from worldwright.core.spaces.mapping import array_space, needs_encoding
+from worldwright.core.spaces.plain import MASK, leaves_of, rebuilt, to_numpy
 from worldwright.core.spaces.traced import conform_action
 from worldwright.core.trees import select
 from worldwright.core.types import PyTree
@@ -29,7 +31,7 @@ from worldwright.sources.source import resolve
 class GymnasiumVectorEnv(VectorEnv):
     """A compiled batch behind Gymnasium's vector interface."""
 
-    def __init__(self, envs: CompiledBatch, mode: AutoresetMode, render_mode: str | None) -> None:
+    def __init__(self, envs: Any, mode: AutoresetMode, render_mode: str | None) -> None:
         self.metadata = describe_rendering(envs.spec, render_mode, ["rgb_array"]) | {"autoreset_mode": mode}
         self.num_envs, self.render_mode = envs.num_envs, render_mode
         self.single_observation_space = copy.deepcopy(envs.spec.declared_space or envs.observation_space)
@@ -49,24 +51,35 @@ class GymnasiumVectorEnv(VectorEnv):
         """
         options = dict(options or {})
         rows = self._rows_to_reset(options.pop("reset_mask", None))
-        bits, starting = self._key_bits(seed), self._envs.with_options(options)
         with host_errors():
-            obs, state = starting.reset_rows(jax.numpy.asarray(bits))
-            varying, _ = starting.split_state(state)
-            if not rows.all():
-                obs, varying = select(rows, (obs, varying), (self._obs, self._envs.split_state(self._state)[0]))
-            self._obs, self._state = obs, self._envs.join_state(varying, self._envs.attributes)
-            # A row that is left alone goes on showing what it showed, which may be the end of its episode.
-            self._shown = select(rows, self._declared(obs), self._shown, np) if not rows.all() else self._declared(obs)
-            self._waiting &= ~rows
-            return self._shown, _flagged(self._masks(obs), rows)
+            self._start(rows, self._key_bits(seed), options)
+            shown = self._declared(self._obs)
+        # A row that is left alone goes on showing what it showed, which may be the end of its episode.
+        self._shown = shown if rows.all() else select(rows, shown, self._shown, np)
+        self._waiting &= ~rows
+        return self._shown, _flagged(self._masks(self._obs), rows)
+
+    def _start(self, rows: np.ndarray, bits: np.ndarray, options: dict[str, Any]) -> None:
+        starting = self._envs.with_options(options)
+        obs, state = starting.reset_rows(jax.numpy.asarray(bits))
+        varying, _ = starting.split_state(state)
+        if not rows.all():
+            obs, varying = select(rows, (obs, varying), (self._obs, self._envs.split_state(self._state)[0]))
+        self._obs, self._state = obs, self._envs.join_state(varying, self._envs.attributes)
+
+    def _advance(self, actions: PyTree) -> tuple[Any, ...]:
+        """Where the step led, reward, terminated, truncated and `info`. A waiting row shows its start, and zeros."""
+        actions = conform_action(actions, self.single_action_space, "batch of actions", (self.num_envs,))
+        varying, self._obs, results = _step(self._envs, self._state, self._obs, self._waiting, actions)
+        self._state = self._envs.join_state(varying, self._state.attributes)
+        return jax.tree.map(np.array, results)
 
     def _rows_to_reset(self, mask: Any) -> np.ndarray:
         if mask is None:
             return np.ones(self.num_envs, bool)
         if not (isinstance(mask, np.ndarray) and mask.shape == (self.num_envs,) and mask.dtype == bool):
             raise UsageError(f"reset_mask must be a bool array of shape ({self.num_envs},), but is {mask!r:.80}.")
-        if self._state is None and not mask.all():
+        if self._obs is None and not mask.all():
             raise gymnasium.error.ResetNeeded("Reset every row before you use reset_mask.")
         return mask
 
@@ -84,14 +97,11 @@ class GymnasiumVectorEnv(VectorEnv):
         return bits
 
     def step(self, actions: PyTree) -> tuple[Any, np.ndarray, np.ndarray, np.ndarray, dict[str, Any]]:
-        if self._state is None:
+        if self._obs is None:
             raise gymnasium.error.ResetNeeded("Call reset before step.")
-        actions = conform_action(actions, self.single_action_space, "batch of actions", (self.num_envs,))
         stepped = ~self._waiting
         with host_errors():
-            varying, self._obs, results = _step(self._envs, self._state, self._obs, self._waiting, actions)
-            self._state = self._envs.join_state(varying, self._state.attributes)
-            final_obs, reward, terminated, truncated, info = jax.tree.map(np.array, results)
+            final_obs, reward, terminated, truncated, info = self._advance(actions)
         done, obs = terminated | truncated, self._declared(final_obs)
         masks = _flagged(self._masks(self._obs if self._same_step else final_obs), np.ones(self.num_envs, bool))
         if not self._same_step:
@@ -120,17 +130,43 @@ class GymnasiumVectorEnv(VectorEnv):
         return tuple(draw(self._envs.env_at(self._state, row), state) for row, state in enumerate(states))
 
 
+class CompiledPythonVectorEnv(GymnasiumVectorEnv):
+    """A stateful environment's compiled rows, in their own precision. `info` has the latest reading of each number."""
+
+    def _start(self, rows: np.ndarray, bits: np.ndarray, options: dict[str, Any]) -> None:
+        if options:
+            raise UsageError(f"A compiled environment takes no options at reset, but got {list(options)}.")
+        seeds = [(high << 32 | low) % 2**63 for high, low in bits.tolist()]
+        self._obs = self._rebuilt(self._envs.native.reset(seeds, ~rows))
+
+    def _advance(self, actions: PyTree) -> tuple[Any, ...]:
+        space, waiting = self.single_action_space, self._waiting
+        conform_action(actions, space, "batch of actions", (self.num_envs,))
+        *leaves, numbers = self._envs.native.step(leaves_of(space, actions), {}, waiting)
+        self._obs, final_obs = self._rebuilt(leaves[: len(leaves) // 2]), self._rebuilt(leaves[len(leaves) // 2 :])
+        reward, terminated, truncated = np.where(waiting, 0, numbers[:, :3].T)
+        final_obs = select(waiting, self._obs, final_obs, np) if waiting.any() else final_obs
+        return final_obs, reward, terminated != 0, truncated != 0, self._envs.native.latest_readings()
+
+    def _rebuilt(self, leaves: list[np.ndarray]) -> PyTree:
+        return rebuilt(self._envs.observation_space, [leaf.copy() for leaf in leaves])
+
+    def close_extras(self, **options: Any) -> None:
+        self._envs.close()
+
+
 def to_gymnasium_vector(
     env: Any,
     n: int | None = None,
     *,
     autoreset_mode: AutoresetMode | str = AutoresetMode.NEXT_STEP,
     render_mode: str | None = None,
+    compile: bool | None = False,
 ) -> VectorEnv:
     """`n` copies of `env`, or a list of environments, as a Gymnasium vector environment.
 
     By default a finished row restarts on the next step, which Gymnasium's wrappers expect;
-    `AutoresetMode.SAME_STEP` spends no step on it.
+    `AutoresetMode.SAME_STEP` spends no step on it. `compile` is as for `ww.batch`.
     """
     modes = {key: mode for mode in (AutoresetMode.NEXT_STEP, AutoresetMode.SAME_STEP) for key in (mode, mode.value)}
     if autoreset_mode not in modes:
@@ -138,6 +174,13 @@ def to_gymnasium_vector(
     source = resolve(env)
     if not (source.spec.stateful or "make_batch" in source.spec.hooks):
         return GymnasiumVectorEnv(batch(source, n), modes[autoreset_mode], render_mode)  # type: ignore[arg-type]
+    if source.spec.stateful and checked_option(compile) is not False and not source.spec.groups:
+        if not (render_mode or needs_encoding(array_space(source.spec.observation_space))):
+            if (envs := batch(source, n, compile=compile)).compiled:
+                return CompiledPythonVectorEnv(envs, modes[autoreset_mode], None)
+            envs.close()
+        elif compile:
+            raise UsageError("A compiled vector environment does not render, and gives no text or sequences.")
     rows = source.rows or [source] * whole_number(n, "The number of environments", 1, MOST_HOSTED_ROWS)
     factories = [functools.partial(to_gymnasium, row.copied(), render_mode) for row in rows]
     return gymnasium.vector.SyncVectorEnv(factories, autoreset_mode=modes[autoreset_mode])

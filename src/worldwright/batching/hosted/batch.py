@@ -101,9 +101,13 @@ class HostedBatch(Batch):
         return find_host(self._number).workers
 
     @property
+    def native(self) -> Any:
+        """The `NativeShard` of rows that were compiled, or None."""
+        return find_host(self._number).native
+
+    @property
     def compiled(self) -> bool:
-        native = find_host(self._number).native
-        return bool(native and not native.stopped)
+        return bool(self.native and not self.native.stopped)
 
     @property
     def compilation(self) -> str:
@@ -129,7 +133,8 @@ class HostedBatch(Batch):
             return _started(Host.reset_rows, self._plan, self._number, bits)
         ticket, *obs = find_host(self._number).reset_rows(np.asarray(bits))
         shapes, structure = jax.tree.flatten(self._plan.observations())
-        return self._plan.observed(jax.tree.unflatten(structure, _narrowed(obs, shapes))), HostedState(ticket)
+        narrowed = [array.astype(shape.dtype) for array, shape in zip(obs, shapes, strict=True)]
+        return self._plan.observed(jax.tree.unflatten(structure, narrowed)), HostedState(ticket)
 
     def step(self, state: HostedState, actions: PyTree) -> tuple[HostedState, Step]:
         if not isinstance(state, HostedState):
@@ -157,10 +162,10 @@ class HostedBatch(Batch):
         return HostedState(jnp.asarray(update(find_host(self._number), *map(np.asarray, inputs))[0]))
 
     def saved_objects(self) -> Objects | None:
-        return find_host(self._number).native.saved() if self.compiled else None
+        return self.native.saved() if self.compiled else None
 
     def restore_objects(self, objects: Objects) -> None:
-        find_host(self._number).native.restore(objects) if self.compiled else super().restore_objects(objects)
+        self.native.restore(objects) if self.compiled else super().restore_objects(objects)
 
     def relabel(self, state: HostedState, rows: jax.Array, steps: GoalSteps) -> tuple[jax.Array, jax.Array]:
         leaves, structure = jax.tree.flatten(steps)
@@ -243,12 +248,11 @@ def _step(plan: _Plan, number: jax.Array, state: HostedState, actions: PyTree) -
 def _step_directly(plan: _Plan, number: Any, *inputs: Any) -> tuple[HostedState, Step]:
     """`_step` for values that are at hand. Going into JAX and out again would cost more than cheap steps do."""
     shapes, structure = _step_shapes(plan, np.dtype(float))  # rewards keep their precision
-    results = find_host(number).step(*map(np.asarray, inputs))
-    return _as_step(plan, *structure.unflatten(_narrowed(results, shapes)))
-
-
-def _narrowed(arrays: list[np.ndarray], shapes: list[jax.ShapeDtypeStruct]) -> list[np.ndarray]:
-    return [array.astype(shape.dtype) for array, shape in zip(arrays, shapes, strict=True)]
+    results, leaves = find_host(number).step(*map(np.asarray, inputs)), (len(shapes) - 2 - bool(plan.spec.groups)) // 2
+    # One allocation for both observations: with two, the C library gives the pages back at every step.
+    pairs = [np.array((results[at], results[at + leaves]), shapes[at].dtype) for at in range(1, 1 + leaves)]
+    numbers = [array.copy() for array in results[1 + 2 * leaves :]]
+    return _as_step(plan, *structure.unflatten([results[0], *(x[0] for x in pairs), *(x[1] for x in pairs), *numbers]))
 
 
 def _as_step(

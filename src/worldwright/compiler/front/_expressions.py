@@ -299,7 +299,9 @@ class Expressions(Operators):
 
     def _comprehension(self, node: Any, maker: str, method: str, parts: list[ast.expr]) -> Val:
         frame, outermost = self.frame, self.iterable(node.generators[0].iter)
-        made, outer, assigns = self.helper(maker, self.constant(4)), frame.renamed, self.changed_by(node)
+        is_whole = maker == "new_list" and not node.generators[0].ifs
+        room = self.within("room", self.helper, "room_for", outermost) if is_whole else self.constant(4)
+        made, outer, assigns = self.helper(maker, room), frame.renamed, self.changed_by(node)
         identity = self.instance.paths[self.path]
         frame.renamed = outer | {name: (identity, name) for c in node.generators for name in assigned(c.target)}
 

@@ -203,6 +203,15 @@ def new_list(room: int) -> Value:
 
 @helper
 @inline
+def room_for(items: Value) -> int:
+    """Of a list that is to get an item for each of these."""
+    if type(items) is list or type(items) is tuple or type(items) is range:
+        return len(items) if len(items) < 2**16 else 4
+    return 8
+
+
+@helper
+@inline
 def list_of(items: Value) -> Value:
     """A list's display, from a tuple of its items."""
     made = new_list(len(items) or 4)

@@ -12,6 +12,7 @@ from worldwright.batching.hosted.machine import _driver as driver
 from worldwright.batching.hosted.machine._outputs import Outputs
 from worldwright.batching.hosted.shard import Row, Shard
 from worldwright.compiler.comparing import difference
+from worldwright.compiler.front.function import SHARED_WRITE
 from worldwright.compiler.heap import Image, Unfit
 from worldwright.compiler.instances import Declined, Solver
 from worldwright.compiler.program import GLOBAL_GENERATORS, Program, Root, is_mendable
@@ -151,6 +152,7 @@ class Build:
                 with root.active():
                     obs = self._played(root, self.task.random_record(obs, rng)).arrays[: len(obs)]
                 solver.observer.state(root) if step & (step + 1) == 0 else None
+            self._sharing.compare(root, twin) if number == 0 else None
             with root.active():
                 self.task.interpret(root, self.task.record(driver.RESET, 1))
             solver.observer.state(root)
@@ -217,7 +219,11 @@ class Build:
                     mendable = left
                 elif changed := program.changed(thoroughly=True):
                     raise Declined(left.place, f"changes {changed}, which all rows share. Keep it on the instance")
-                elif record[driver.MODE] == driver.STEP and len(outcome.arrays) > len(obs):
+                elif (
+                    record[driver.MODE] == driver.STEP
+                    and len(outcome.arrays) > len(obs)
+                    and left.reason != SHARED_WRITE
+                ):
                     lefts, within = [*lefts, left], within + (not outcome.restarted)
                 began = time.perf_counter()
                 rows.load(0, heap.pack(reference)[0])

@@ -9,6 +9,7 @@ from gymnasium import spaces
 from worldwright.compiler.library.numpy.arrays import array_class, dense_strides, product
 from worldwright.compiler.library.numpy.conversion import fill
 from worldwright.compiler.models import (
+    Plain,
     Static,
     Value,
     block_at,
@@ -37,9 +38,8 @@ TRUSTED_BY_COMPILER = WRAPS_INTEGERS = True
 MODE, ARGUMENT, LEAVES = range(3)  # the argument is a seed, or the position to move from
 STEP, RESET, SAVE, MOVE = range(4)
 # The outputs, by word: addresses of arrays with a row each, and sizes. Each observation's leaf then has two blocks.
-NUMBERS_AT, WIDTH, DEFAULTS, STANDING, MOVES, NAMES, NAMES_MASK, LISTED, NAMED, LATEST, LAST, EXTRA, MARKS, COLUMNS = (
-    range(14)
-)
+NUMBERS_AT, WIDTH, DEFAULTS, STANDING, MOVES, NAMES, NAMES_MASK, LISTED, NAMED, LATEST, LAST, EXTRA, MARKS = range(13)
+BY_STEP, BY_EPISODE, EPISODES, COLUMNS = range(13, 17)
 ANY_NUMBER, NOT_BINARY, WAS_READ = 1, 2, 4  # the marks of a name in `info`, by what its readings have been
 NEW_NAME = "gives a name in `info` for the first time"
 NAME_FACTOR = 1000003
@@ -70,7 +70,7 @@ def advance(observation: Static, action: Static, outputs: int, row: int, record:
         if mode == MOVE:
             return _move(observation, outputs, row, parts.positions, seed, chosen)
         if not _step(observation, outputs, row, parts, chosen):
-            return None
+            return _count(outputs, row, False)
     elif mode == SAVE:
         if parts.positions is not None:
             parts.positions.restart()
@@ -83,7 +83,26 @@ def advance(observation: Static, action: Static, outputs: int, row: int, record:
     for at in range(8 * named * row, 8 * named * (row + 1), 8):
         store(_get(outputs, LAST), at, load(float, _get(outputs, LATEST), at))
         store(_get(outputs, LATEST), at, _NAN)
-    return None
+    return _count(outputs, row, True) if mode == STEP else None
+
+
+def _count(outputs: int, row: int, ended: Plain) -> None:
+    """Add a step's readings to the row's sums. It comes last, since a step that leaves is taken again."""
+    first, end = 8 * _get(outputs, NAMED) * row, 8 * _get(outputs, NAMED) * (row + 1)
+    for at in range(first + 8 * _get(outputs, LISTED), end, 8):
+        _add(_get(outputs, BY_STEP), at, load(float, _get(outputs, EXTRA), at))
+        store(_get(outputs, EXTRA), at, _NAN)
+    if ended:
+        store(_get(outputs, EPISODES), 8 * row, load(int, _get(outputs, EPISODES), 8 * row) + 1)
+        for at in range(first, end, 8):
+            _add(_get(outputs, BY_EPISODE), at, load(float, _get(outputs, LAST), at))
+
+
+@inline
+def _add(sums: int, at: int, value: float) -> None:
+    if value == value:
+        store(sums, 2 * at, load(float, sums, 2 * at) + value)
+        store(sums, 2 * at + 8, load(float, sums, 2 * at + 8) + 1.0)
 
 
 @inline

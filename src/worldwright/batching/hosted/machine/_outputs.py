@@ -20,37 +20,6 @@ def _in_block(shape: tuple[int, ...], dtype: np.dtype[Any]) -> np.ndarray:
     return np.ndarray(shape, dtype, words, HEADER)
 
 
-class _Sums:
-    """Readings by name, over some steps or episodes."""
-
-    def __init__(self) -> None:
-        self.periods = 0
-        self._waiting: list[np.ndarray] = []
-        self._sums, self._counts = np.zeros(0), np.zeros(0, int)
-
-    def add(self, readings: np.ndarray) -> None:
-        """float[any, names], with NaN for none."""
-        self._waiting.append(readings)
-        if len(self._waiting) > 256:
-            self._gather(readings.shape[1])
-
-    def _gather(self, width: int) -> None:
-        self._sums, self._counts = (np.pad(x, (0, width - len(x))) for x in (self._sums, self._counts))
-        for own, parts in itertools.groupby(self._waiting, lambda part: part.shape[1]):
-            readings = np.concatenate(list(parts))
-            self._sums[:own] += np.nansum(readings, 0)
-            self._counts[:own] += np.count_nonzero(readings == readings, 0)
-        self._waiting = []
-
-    def drain(self, flags: dict[str, bool], names: list[str]) -> Tally:
-        self._gather(len(names))
-        sums = dict(zip(names, self._sums.tolist(), strict=True))
-        counts = dict(zip(names, self._counts.tolist(), strict=True))
-        tally = Tally(self.periods, sums, counts, flags)
-        self.periods, self._sums, self._counts = 0, 0 * self._sums, 0 * self._counts
-        return tally
-
-
 class Outputs:
     """For `count` rows and a spare one. Every step writes the same arrays again."""
 
@@ -73,7 +42,8 @@ class Outputs:
         self.names: list[str] = []
         self.latest = self.last = self._extra = np.zeros((count + 1, 0))  # float[rows, names], with NaN for no reading
         self._marks = np.zeros(0, np.int64)
-        self._by_step, self._by_episode = _Sums(), _Sums()
+        self._by_step = self._by_episode = np.zeros((count + 1, 0, 2))  # float[rows, names, (sum, count)]
+        self.steps, self._episodes = 0, np.zeros(count + 1, np.int64)  # since the last tallies
         self.learn(list(info_absent))
 
     def _point(self, arrays: dict[int, np.ndarray]) -> None:
@@ -91,6 +61,8 @@ class Outputs:
         )
         self.latest, self.last, self._extra = map(np.ascontiguousarray, grown)
         self._marks = np.pad(self._marks, (0, len(more)))
+        grown = (np.pad(x, ((0, 0), (0, len(more)), (0, 0))) for x in (self._by_step, self._by_episode))
+        self._by_step, self._by_episode = map(np.ascontiguousarray, grown)
         columns = {hashed: column for column, name in enumerate(self.names) for hashed in _hashes(name)}
         self._table = np.full((2 ** (2 * len(columns) + 1).bit_length(), 2), -1, np.int64)
         for hashed, column in columns.items():
@@ -100,38 +72,26 @@ class Outputs:
             self._table[at] = hashed, column
         self._words[driver.NAMED], self._words[driver.NAMES_MASK] = len(self.names), len(self._table) - 1
         self._point({driver.NAMES: self._table, driver.MARKS: self._marks, driver.EXTRA: self._extra})
-        self._point({driver.LATEST: self.latest, driver.LAST: self.last})
+        self._point({driver.LATEST: self.latest, driver.LAST: self.last, driver.EPISODES: self._episodes})
+        self._point({driver.BY_STEP: self._by_step, driver.BY_EPISODE: self._by_episode})
 
-    def record(self, row: int, readings: Numbers) -> None:
-        """The readings of a step that the interpreter took."""
+    def record(self, row: int, readings: Numbers, restarted: bool, counts: bool) -> None:
+        """As the driver does, for a record that the interpreter took. It `counts` if it is a step."""
         self.learn(list(readings))
+        self._extra[row] = np.nan
         for name, value in readings.items():
             self.latest[row, column := self.names.index(name)] = value
-            self._extra[row, column] = value if column >= self._listed else np.nan
+            self._by_step[row, column] += (value, 1) if column >= self._listed and value == value else 0
             is_flag = isinstance(value, bool | np.bool_ | Share)
             self._marks[column] |= driver.WAS_READ | (not is_flag) * (
                 driver.ANY_NUMBER | driver.NOT_BINARY * (value not in (0, 1))
             )
-
-    def restart(self, row: int) -> None:
-        """A row's episode has begun again in the interpreter."""
-        self.last[row], self.latest[row] = self.latest[row], np.nan
-
-    def count_step(self) -> None:
-        """Add up what the rows' latest step gave."""
-        count, numbers = self._count, self.numbers
-        self._by_step.periods += count
-        if len(self.names) > self._listed:
-            extra = self._extra[:count]
-            if len(rows := np.flatnonzero(extra == extra) // len(self.names)):
-                self._by_step.add(extra[rows := np.unique(rows)])
-                extra[rows] = np.nan
-        if self.names:
-            ended = np.flatnonzero(numbers[:count, 1] + numbers[:count, 2])
-            self._by_episode.periods += len(ended)
-            self._by_episode.add(self.last[ended]) if len(ended) else None
-        else:
-            self._by_episode.periods += int(np.count_nonzero(numbers[:count, 1:3]))
+        if restarted:
+            self.last[row], self.latest[row] = self.latest[row], np.nan
+        if restarted and counts:
+            read = ~np.isnan(self.last[row])
+            self._by_episode[row] += np.transpose([np.where(read, self.last[row], 0), read])
+            self._episodes[row] += 1
 
     def _flags(self) -> dict[str, bool]:
         """Whether each name that has been read is a flag, by the rule of `is_flag`."""
@@ -156,7 +116,15 @@ class Outputs:
     def tallies(self) -> tuple[Tally, Tally]:
         flags = self._flags()
         unlisted = {name: flag for name, flag in flags.items() if name not in self.names[: self._listed]}
-        return self._by_step.drain(unlisted, self.names), self._by_episode.drain(flags, self.names)
+        periods = self.steps * self._count, int(self._episodes[: self._count].sum())
+        tallies = self._tally(periods[0], self._by_step, unlisted), self._tally(periods[1], self._by_episode, flags)
+        self.steps = self._episodes[:] = self._by_step[:] = self._by_episode[:] = 0
+        return tallies
+
+    def _tally(self, periods: int, by_row: np.ndarray, flags: dict[str, bool]) -> Tally:
+        sums, counts = by_row[: self._count].sum(0).T
+        by_name = (dict(zip(self.names, x.tolist(), strict=True)) for x in (sums, counts.astype(int)))
+        return Tally(periods, next(by_name), next(by_name), flags)
 
 
 def _hashes(name: str) -> set[int]:

@@ -81,11 +81,15 @@ class NativeShard:
     def specs(self, trial: Probe) -> list[EnvSpec]:
         return self._specs
 
-    def reset(self, seeds: list[int]) -> list[np.ndarray]:
+    def reset(self, seeds: list[int], idle: np.ndarray | None = None) -> list[np.ndarray]:
+        """Rows that are `idle` stay as they are, and so do their results. Likewise in `step`."""
         self._records[:, driver.MODE], self._records[:, driver.ARGUMENT] = driver.RESET, seeds
         if self._roots is not None or self._build.uses or "entropy" in self._program.uses:
-            self._roots = [self._reseeded(row, root, seeds[row]) for row, root in enumerate(self._in_python())]
-        self._advance()
+            self._roots = [
+                root if idle is not None and idle[row] else self._reseeded(row, root, seeds[row])
+                for row, root in enumerate(self._in_python())
+            ]
+        self._advance(idle)
         return self._outputs.of_rows[: len(self._outputs.obs)]
 
     def _reseeded(self, row: int, root: Any, seed: int) -> Any:
@@ -97,14 +101,16 @@ class NativeShard:
             made.numpy_random.set_state(np.random.get_state())
         return made
 
-    def step(self, actions: list[np.ndarray], info_absent: dict[str, float]) -> list[np.ndarray]:
+    def step(
+        self, actions: list[np.ndarray], info_absent: dict[str, float], idle: np.ndarray | None = None
+    ) -> list[np.ndarray]:
         if self._roots is not None and self._steps >= FIRST_STEPS and not self.stopped:
             self._into_memory(self._roots)
         self._records[:, : driver.LEAVES], self._steps = (driver.STEP, 0), self._steps + 1
         for view, leaf in zip(self._leaves, actions, strict=True):
             view[...] = leaf
-        self._advance()
-        self._outputs.count_step()
+        self._advance(idle)
+        self._outputs.steps += 1
         return self._outputs.of_rows
 
     def save(self) -> None:
@@ -122,6 +128,12 @@ class NativeShard:
         for array in results if over.any() else ():
             array[over] = (0, True, False, False, OVER) if array is results[-1] else 0
         return results
+
+    def latest_readings(self) -> dict[str, np.ndarray]:
+        """float[rows] by name in `info`: its last reading in the episode of the latest step, or NaN."""
+        outputs, count = self._outputs, self._count
+        ended = outputs.numbers[:count, 1:3].any(1, keepdims=True)
+        return dict(zip(outputs.names, np.where(ended, outputs.last[:count], outputs.latest[:count]).T, strict=True))
 
     def episode_infos(self, ended: np.ndarray) -> list[Numbers]:
         outputs, count = self._outputs, self._count
@@ -298,9 +310,7 @@ class NativeShard:
             outcome = self._task.interpret(root, record := self._records[row], row)
         for array, own in zip(self._task.written(self._outputs, record), outcome.arrays, strict=True):
             array[row] = own[0]
-        self._outputs.record(row, outcome.readings)
-        if outcome.restarted:
-            self._outputs.restart(row)
+        self._outputs.record(row, outcome.readings, outcome.restarted, record[driver.MODE] == driver.STEP)
         self._statuses[row] = 0
 
     def _sample(self) -> None:
