@@ -54,8 +54,8 @@ Every public name, with its arguments; `help(name)` gives its whole docstring, a
 each flag. Results, such as a `Run`, are for reading, and show no arguments.
 
 A program that follows this page and the manual keeps working in later releases, unless users gain by a break; the
-[changelog](../CHANGELOG.md) then gives the upgrade step. Any other name or module may change. What a release stored (runs,
-checkpoints, saved policies, sweeps, evolutions, logs and worlds) opens in every later one.
+[changelog](../CHANGELOG.md) then gives the upgrade step. Any other name or module may change. What a release stored
+(runs, checkpoints, saved policies, sweeps, evolutions, logs and worlds) opens in every later one.
 
 Errors that you can mend are `ww.WorldwrightError`s. Each is also a `ValueError` if an argument, a file or an
 environment is at fault, or a `RuntimeError` if work that had started could not go on.
