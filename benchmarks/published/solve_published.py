@@ -32,7 +32,7 @@ def result_against_random_play(policy, seed):
 
 if __name__ == "__main__":
     task, seed = sys.argv[1], int(sys.argv[2])
-    run = ww.train(task, seed=seed, out="run", progress=False, check=False)
+    run = ww.train(task, steps=300_000 if task == DOOR_KEY else None, seed=seed, out="run", progress=False, check=False)
     if task == DOOR_KEY:
         figures = {"solved": np.mean([reaches_the_goal(run.policy, 1000 + i) for i in range(200)])}
     else:

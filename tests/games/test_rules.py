@@ -58,16 +58,17 @@ def test_tic_tac_toe_has_5478_positions():
     assert count == 5478
 
 
+@pytest.mark.parametrize(("id", "move"), [("TicTacToe-v0", 9), ("TicTacToe-v0", -1), ("ConnectFour-v0", 7)])
+def test_a_move_off_the_board_is_refused_or_if_traced_loses(id, move):
+    with pytest.raises(ValueError, match="not in Discrete"):
+        ww.rollout(id, actions=[move], jit=True)
+    env = ww.make(id)
+    _, _, reward, done = jax.jit(lambda move: env.step(env.reset(jax.random.key(0))[1], move))(move)
+    assert (reward, done) == (-1, True)
+
+
 @pytest.mark.parametrize(
-    ("id", "moves"),
-    [
-        ("TicTacToe-v0", [4, 4]),
-        ("TicTacToe-v0", [4, 0, 0]),
-        ("TicTacToe-v0", [9]),
-        ("TicTacToe-v0", [-1]),
-        ("ConnectFour-v0", [3] * 7),
-        ("ConnectFour-v0", [0, 7]),
-    ],
+    ("id", "moves"), [("TicTacToe-v0", [4, 4]), ("TicTacToe-v0", [4, 0, 0]), ("ConnectFour-v0", [3] * 7)]
 )
 def test_an_illegal_move_loses(id, moves):
     game = ww.rollout(id, actions=moves, jit=True)

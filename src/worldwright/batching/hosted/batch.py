@@ -20,11 +20,12 @@ from worldwright.core.errors import UsageError
 from worldwright.core.fingerprint import Static
 from worldwright.core.keys import as_key
 from worldwright.core.pytree import SPACES
+from worldwright.core.spaces.masks import mask_size
 from worldwright.core.spaces.plain import covering
 from worldwright.core.spaces.traced import conform_action, shapes_of
 from worldwright.core.types import PyTree
 from worldwright.native.host import call_host, host_errors
-from worldwright.sources.adapters import adapted
+from worldwright.sources.adapters import adapted, spec_of
 from worldwright.sources.infos import Numbers, Totals
 from worldwright.sources.spec import GLOBAL_STATES, EnvSpec
 from worldwright.sources.teams import CUT, Standing, by_group
@@ -213,7 +214,9 @@ class HostedBatch(Batch):
 
 def hosting(game: Any, masked: bool = False) -> HostedBatch:
     """A batch of one row, to look ahead in a stateful game that is its caller's: it is neither reset nor closed."""
-    envs = HostedBatch([lambda: adapted(game)], 0, Probe({}, 0.0, masked))
+    spec = spec_of(env := adapted(game))
+    from_outside = masked and mask_size(spec.observation_space, spec.action_space) > 0
+    envs = HostedBatch([lambda: env], 0, Probe({}, 0.0, from_outside))
     envs._host.disown()
     return envs
 
