@@ -4,6 +4,7 @@ A compiled batch plays, at random and then under a briefly trained policy. Each 
 """
 
 import sys
+import tempfile
 import warnings
 
 import jax
@@ -22,7 +23,9 @@ ROWS, TRAINING_STEPS = 50, 40_000
 
 def trained(task):
     agent = ww.agents.PPO(num_envs=64, rollout_steps=32, epochs=2, learning_rate=2e-3)
-    policy = ww.train(task, agent, TRAINING_STEPS, compile=True, eval_episodes=0, check=False, progress=False).policy
+    with tempfile.TemporaryDirectory() as out:
+        options = {"compile": True, "eval_episodes": 0, "check": False, "progress": False}
+        policy = ww.train(task, agent, TRAINING_STEPS, out=out, **options).policy
     keys = iter(np.random.default_rng(0).integers(2**31, size=10**6))
     act = jax.jit(jax.vmap(lambda obs, seed: policy.act(obs, None, jax.random.key(seed))[0]))
     return lambda envs, obs: jax.tree.map(np.asarray, act(obs, next(keys) + np.arange(ROWS)))

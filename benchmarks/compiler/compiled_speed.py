@@ -1,6 +1,7 @@
 """One measurement of a task, in Python and compiled: speeds, memory or search, and then the task."""
 
 import json
+import random
 import sys
 import time
 
@@ -35,10 +36,12 @@ def play(envs, seconds):
     """Yields the steps, wall seconds and CPU seconds of each turn. Choosing the actions is not timed."""
     (obs, state), rng = envs.reset(0), np.random.default_rng(0)
     obs = jax.tree.map(np.asarray, obs)
+    drawn = [legal_actions(envs.action_space, obs, (ROWS,), rng) for _ in range(100)]
+    masked = "action_mask" in str(jax.tree.structure(obs))
     while True:
         steps = wall = cpu = 0
         while wall < seconds or steps < 4 * ROWS:
-            actions = legal_actions(envs.action_space, obs, (ROWS,), rng)
+            actions = legal_actions(envs.action_space, obs, (ROWS,), rng) if masked else random.choice(drawn)
             began, used = time.perf_counter(), time.process_time()
             state, step = envs.step(state, actions)
             steps, obs = steps + ROWS, step.obs
