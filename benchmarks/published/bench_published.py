@@ -7,14 +7,14 @@ from harness import HERE, peer, print_table, run_once, work
 
 SOURCES = {
     "minigrid==3.3.0": ["gym:MiniGrid-DoorKey-5x5-v0", "gym:MiniGrid-Fetch-5x5-N2-v0"],
-    "minatar==1.0.15": ["gym:MinAtar/Breakout-v1", "gym:MinAtar/Asterix-v1"],
+    "minatar==1.0.15": [f"gym:MinAtar/{name}-v1" for name in ("Breakout", "Asterix", "Freeway")],
     "popgym==1.0.7": [f"gym:popgym-{name}Easy-v0" for name in ("RepeatPrevious", "MineSweeper", "Autoencode")],
-    "highway-env==1.12.2": ["gym:highway-fast-v0", "gym:parking-v0"],
+    "highway-env==1.12.2": ["gym:highway-fast-v0"],
     "gymnasium-robotics==1.4.2": ["gym:FetchReach-v4", "gym:PointMaze_UMaze-v3"],
     "mpe2==1.2.0": ["mpe2.simple_spread_v4:parallel_env", "mpe2.simple_speaker_listener_v4:env"],
     "pettingzoo==1.28.0": [
         *(f"pettingzoo.classic.{name}:env" for name in ("tictactoe_v3", "connect_four_v3", "leduc_holdem_v4")),
-        *(f"pettingzoo.sisl.{name}:parallel_env" for name in ("pursuit_v6", "multiwalker_v10")),
+        "pettingzoo.sisl.multiwalker_v10:parallel_env",
     ],
     "lbforaging==2.0.0": ["gym:Foraging-8x8-2p-2f-v3"],
     "rware==2.0.0": ["gym:rware-tiny-2ag-v2"],
