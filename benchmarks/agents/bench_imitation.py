@@ -16,7 +16,7 @@ DIGITS = 16
 
 
 class Lock(ww.Env):
-    """Press the digit shown, sixteen times in a row. Only that pays."""
+    """Press the digit shown, sixteen times in a row. Only that pays, and nothing shows a slip before the end."""
 
     observation_space, action_space = spaces.MultiDiscrete([4, DIGITS + 1]), spaces.Discrete(4)
     max_steps = DIGITS
@@ -25,7 +25,7 @@ class Lock(ww.Env):
         return jnp.array([jax.random.randint(key, (), 0, 4), 0, 0])
 
     def transition(self, world, action, key):
-        return jnp.array([jax.random.randint(key, (), 0, 4), world[1] + 1, action != world[0]])
+        return jnp.array([jax.random.randint(key, (), 0, 4), world[1] + 1, world[2] | (action != world[0])])
 
     def observe(self, world):
         return world[:2]
@@ -34,7 +34,7 @@ class Lock(ww.Env):
         return 1.0 * ((after[1] == DIGITS) & (after[2] == 0))
 
     def terminal(self, world):
-        return (world[2] == 1) | (world[1] == DIGITS)
+        return world[1] == DIGITS
 
 
 def mediocre(obs):

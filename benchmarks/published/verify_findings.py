@@ -19,10 +19,8 @@ import numpy as np
 
 PACKAGES = {
     "MiniGrid": "minigrid",
-    "BabyAI": "minigrid",
     "popgym": "popgym",
     "highway": "highway_env",
-    "parking": "highway_env",
     "Fetch": "gymnasium_robotics",
     "PointMaze": "gymnasium_robotics",
     "Foraging": "lbforaging",
@@ -31,7 +29,7 @@ PACKAGES = {
     "forex": "gym_anytrading",
     "ALE": "ale_py",
 }
-SECONDS, LONGEST = 8, 3000
+SECONDS, LONGEST, PIECE = 8, 3000, 300
 
 
 class Episode(NamedTuple):
@@ -157,28 +155,8 @@ def dead_action(source):
     return any(np.array_equal(outcome(abs(signs)), outcome(signs)) for signs in 1 - 2 * np.eye(*env.action_space.shape))
 
 
-def goal_reward_mismatch(source):
-    env = build(source)
-    env.reset(seed=0)
-    for _ in range(LONGEST):
-        obs, reward, terminated, truncated, info = env.step(env.action_space.sample())
-        if not np.isclose(env.unwrapped.compute_reward(obs["achieved_goal"], obs["desired_goal"], info), reward):
-            return True
-        if terminated or truncated:
-            env.reset()
-    return False
-
-
 def beyond_support(source):
     return any(abs(np.polyval(episode.rewards[::-1], 0.99)) > 100 for episode in episodes(source))
-
-
-def quitting_pays(source):
-    """The episodes that end early, in a terminal state, earn more than those that go on."""
-    played = sorted(episodes(source), key=lambda episode: len(episode.actions))
-    early, late = played[: len(played) // 4], played[-len(played) // 4 :]
-    earned = [np.mean([sum(episode.rewards) for episode in part]) for part in (early, late)]
-    return all(episode.terminated for episode in early) and earned[0] > earned[1]
 
 
 def constant_reward(source):
@@ -189,7 +167,11 @@ def constant_reward(source):
 
 def needs_memory(source):
     """An earlier observation or action makes the outcomes of held-out steps likelier, by four standard errors."""
-    played = episodes(source)
+    played = [  # long episodes in pieces, since their observations may recur in no other
+        Episode(one.observations[t : t + PIECE + 1], one.actions[t : t + PIECE], one.rewards[t : t + PIECE], False)
+        for one in episodes(source)
+        for t in range(0, len(one.actions), PIECE)
+    ]
 
     def steps(part, lag, cause, effect):
         for episode in part:

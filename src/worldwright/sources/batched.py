@@ -123,7 +123,9 @@ class WithStates(gymnasium.Wrapper[Any, Any, Any, Any]):
 
     def step(self, action: PyTree) -> Any:
         obs, reward, terminated, truncated, info = self.env.step(action)
-        return self._joined(obs, self._state()), reward, terminated, truncated, info
+        # Nothing bootstraps from a terminal state, and some environments cannot describe one, as its agents are gone.
+        after = self.before if terminated else self._state()
+        return self._joined(obs, after), reward, terminated, truncated, info
 
     def _state(self) -> np.ndarray:
         return np.array(self.parallel.state(), np.float32).ravel()
