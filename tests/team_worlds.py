@@ -157,6 +157,8 @@ class HostedSecret(ParallelEnv):
         return self._seen(), dict.fromkeys(everyone, self.coin), *ends, {a: {} for a in everyone}
 
     def state(self):
+        if not self.agents:  # as in PettingZoo's multiwalker
+            raise AttributeError("The agents are gone.")
         return np.array([self.time, self.coin])
 
     def _seen(self):

@@ -54,7 +54,7 @@ def test_a_hosted_state_is_read_before_a_restart_and_only_when_wanted(how):
         obs, state = envs.reset(jax.random.key(0))
         steps = jax.lax.scan(lambda state, _: envs.step(state, actions), state, length=9)[1]
     assert set(obs) == set(steps.obs) == set(steps.final_obs) == set(actions)
-    assert steps.info["global_states"][:3, 0, :, 0].tolist() == [[0, 1], [1, 2], [0, 1]]
+    assert steps.info["global_states"][:3, 0, :, 0].tolist() == [[0, 1], [1, 1], [0, 1]]  # none if terminal
     np.testing.assert_array_equal(steps.info["global_states"][:, :, 1, 1], steps.reward["seer"][..., 0])
     assert ww.batch(HostedSecret, 1).spec.state_size == 0
 

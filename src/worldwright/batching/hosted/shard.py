@@ -55,13 +55,14 @@ def probe(env: GymEnv, states: bool = False) -> Probe:
         if declared := hook(env, "info_names"):  # those that a short trial would not reach
             absent = dict.fromkeys(declared(), np.nan)
         obs, _ = env.reset(seed=0)
+        sizes.add(state_size(parallel))
         while len(times) < _PROBE_STEPS and (len(times) < 3 or sum(times) < _PROBE_SECONDS):
             action = random_actions(shown, obs, rng)
             began = time.perf_counter()
             obs, reward, terminated, truncated, info = env.step(action)
             times.append(time.perf_counter() - began)
             absent |= {name: 0.0 if is_flag(name, value) else np.nan for name, value in numbers_in(info).items()}
-            sizes.add(state_size(parallel))
+            sizes |= set() if terminated else {state_size(parallel)}
             seen.append(coarse_parts(shown, obs))
             if judge:
                 goals_agree &= bool(
