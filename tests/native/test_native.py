@@ -3,17 +3,23 @@
 import dataclasses
 import subprocess
 import sys
+import threading
+import time
+from concurrent.futures import ThreadPoolExecutor
 
 import jax
 import numba
 import numpy as np
+import psutil
 import pytest
 
 from worldwright.native import generators
 from worldwright.native.backend import with_twin
 from worldwright.native.cache import compiled_once
+from worldwright.native.cores import usable_cores
 from worldwright.native.simd.language import Links
 from worldwright.native.simd.program import Program, run
+from worldwright.native.threads import team
 
 
 @pytest.mark.parametrize("trace_both", [True, False])
@@ -66,3 +72,23 @@ def test_a_cached_function_is_renamed_by_a_change_anywhere_in_its_package(tmp_pa
 def test_workers_can_count_cores_and_find_the_cache_without_jax():
     program = "import sys, worldwright.native.cache, worldwright.native.cores; sys.exit('jax' in sys.modules)"
     subprocess.run([sys.executable, "-c", program], check=True)
+
+
+def test_the_team_finishes_every_job_under_several_callers_and_passes_on_errors():
+    def sum_up(count):
+        items, taken = iter(range(count)), []
+        team().share(lambda: taken.extend(item for item in items if not time.sleep(0)), 8)
+        return sorted(taken) == list(range(count))
+
+    with ThreadPoolExecutor(3) as callers:
+        assert all(callers.map(sum_up, [0, 1, 7, 40] * 30))
+    with pytest.raises(ZeroDivisionError):
+        team().share(lambda: 1 / 0, 2)
+
+
+def test_idle_helpers_stop_spinning():
+    team().share(lambda: None, 2)
+    time.sleep(0.1)
+    helpers = {thread.native_id for thread in threading.enumerate() if thread.name == "worldwright-rows"}
+    assert len(helpers) >= usable_cores() - 1
+    assert all(psutil.Process(helper).status() == psutil.STATUS_SLEEPING for helper in helpers)

@@ -3,10 +3,8 @@
 import functools
 import itertools
 import math
-import os
 import time
 from collections.abc import Callable, Sequence
-from concurrent.futures import ThreadPoolExecutor, wait
 
 import jax
 import numpy as np
@@ -14,6 +12,7 @@ from jax.typing import ArrayLike
 
 from worldwright.native.cores import usable_cores
 from worldwright.native.host import call_host
+from worldwright.native.threads import team
 
 # body(start, stop, index, inputs, outputs) must release the GIL and write rows start:stop of every output.
 # Each array is contiguous with one leading axis; row r's argument j is inputs[j][index[j, r]].
@@ -60,19 +59,16 @@ class RowMapper:
         count = min(threads * each, tiles)
         slices = iter(list(itertools.pairwise(min(rows, i * tiles // count * self._tile) for i in range(count + 1))))
 
-        def work() -> float:
+        busy: list[float] = []
+
+        def work() -> None:
             began = time.perf_counter()
             for start, stop in slices:
                 run(start, stop)
-            return time.perf_counter() - began
+            busy.append(time.perf_counter() - began)
 
-        helpers = [_pool(os.getpid()).submit(work) for _ in range(threads - 1)]
-        try:
-            busy = work()
-        finally:
-            if helpers:
-                wait(helpers)  # the buffers are freed as soon as we return
-        self._seconds_per_row = (busy + sum(helper.result() for helper in helpers)) / rows
+        work() if threads == 1 else team().share(work, threads)
+        self._seconds_per_row = sum(busy) / rows
 
 
 def map_rows(
@@ -92,9 +88,3 @@ def _row_index(mapped: tuple[int, ...], leads: tuple[tuple[int, ...], ...]) -> n
     for argument, lead in enumerate(leads):
         index[argument] = np.arange(math.prod(lead)).reshape(lead)
     return index.reshape(len(leads), math.prod(mapped))
-
-
-@functools.cache
-def _pool(process_id: int) -> ThreadPoolExecutor:
-    """One pool per process, so that a fork gets its own. Numba's pools lose exceptions, and abort if entered twice."""
-    return ThreadPoolExecutor(usable_cores(), thread_name_prefix="worldwright-kernel")

@@ -10,12 +10,12 @@ import os
 import platform
 import threading
 import time
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 
 from worldwright.native.cores import usable_cores
-from worldwright.native.machine_code import engine_for
 
 SECONDS_WORTH_A_THREAD = 15e-6
 _SPIN_SECONDS = 150e-6  # before a thread sleeps. It covers the gap between two steps of a batch.
@@ -24,6 +24,7 @@ _LINE = 16  # words. The team has the first line, and each helper one of its own
 _BUSY, _JOB, _ARGUMENT, _SPINS, _SIZE = range(5)  # the team's words
 _STATE, _WAKE, _FINISHED, _RESULT = range(4)  # a helper's. The middle two are locks, which serve as semaphores.
 _IDLE, _ASLEEP, _OFFERED, _WORKING, _AWAITED = range(5)  # its states
+_jobs: dict[int, tuple[Callable[[], None], list[BaseException]]] = {}  # those in Python that are under way
 
 
 def _address(function: Any) -> int:
@@ -186,6 +187,8 @@ class Team:
     """This process's helpers. `run(address, job, argument, threads)` is also a C function, at `run_address`."""
 
     def __init__(self) -> None:
+        from worldwright.native.machine_code import engine_for  # LLVM is slow to import
+
         self._engine, self._growing = engine_for(_source()), threading.Lock()
         self._lines = np.zeros((1 + (os.cpu_count() or 1), _LINE), np.int64)
         self.address, self.run_address = self._lines.ctypes.data, self._engine.get_function_address("run")
@@ -204,6 +207,18 @@ class Team:
                 threading.Thread(target=serve, name="worldwright-rows", daemon=True).start()
                 self._lines[0, _SIZE] = thread + 1
 
+    def share(self, work: Callable[[], None], threads: int) -> None:
+        """A job in Python, which must release the interpreter's lock for nearly all of its time."""
+        self.grow()
+        job = work, (errors := list[BaseException]())
+        _jobs[id(job)] = job
+        try:
+            self.run(self.address, _address(_run_python), id(job), threads)
+        finally:
+            del _jobs[id(job)]
+        if errors:
+            raise errors[0]
+
     def _forget_helpers(self) -> None:
         self._lines[0, [_BUSY, _SIZE]], self._growing = (0, 1), threading.Lock()
 
@@ -217,6 +232,16 @@ class Team:
             wait(line.ctypes.data, _IDLE, _ASLEEP, _WAKE, trial)
             times.append(time.perf_counter() - began)
         return int(trial * seconds / min(times))
+
+
+@ctypes.CFUNCTYPE(*[ctypes.c_int64] * 3)
+def _run_python(number: int, thread: int) -> int:
+    work, errors = _jobs[number]
+    try:
+        work()
+    except BaseException as error:  # it cannot pass through machine code
+        errors.append(error)
+    return 0
 
 
 def _lock(held: bool) -> int:
