@@ -1054,6 +1054,18 @@ table(
         t + pd.Timedelta("1h"),
     ),
 )
+table(
+    "columns in time",
+    [(_numeric.set_index(_times), at) for at in (2, -1)],
+    lambda df, i: (
+        df.price[:5].diff(i),
+        df.units[:5].shift(i).fillna(3),
+        df.price[:9].pct_change().mean(),
+        df.units[:4].cumsum(),
+        df[3:6].reset_index(drop=True),
+        str(df.index[i].date()),
+    ),
+)
 
 
 def source_of(function):

@@ -21,6 +21,8 @@ from worldwright.compiler.types import Kind, signature
 
 MISSING: Any = type("Missing", (), {})()
 _PLAIN = (type(None), bool, int, str)
+_UNEXPORTED = {id(cls): ("types", name) for name, cls in vars(types).items() if isinstance(cls, type)}
+_UNEXPORTED[id(...)] = "builtins", "Ellipsis"
 _BINDINGS = ("variable", "attribute", "lookup")
 
 
@@ -88,6 +90,8 @@ class Reads:
             self._objects.append(obj)
             for part in obj if isinstance(obj, tuple) and len(obj) < 64 else ():
                 self.know(part)
+            if isinstance(obj, Definition):
+                self.know(obj.home)
 
     def ask(self, question: str, *arguments: Any) -> Any:
         key = (question, *map(_key, arguments))
@@ -175,7 +179,7 @@ class Reads:
         for table, functions in enumerate(_library()):  # many are made by factories, and have no name of their own
             if cls is types.FunctionType and obj in functions:
                 return ["library", table, functions.index(obj)]
-        name = ["named", "builtins", "Ellipsis"] if obj is ... else ["named", *_home(obj)]
+        name = ["named", *_UNEXPORTED.get(id(obj), _home(obj))]
         if self.named(name) is not obj:
             raise LookupError
         return name

@@ -1,5 +1,6 @@
 """Values as text: `str`, `repr`, `format`, and both kinds of template. Floats are written by C's `snprintf`."""
 
+import datetime
 import enum
 import re
 import string
@@ -99,7 +100,7 @@ def _string(value: Value) -> str:
         return f"{type(value).__name__}.{value.name}"
     if isinstance(value, enum.Enum) and issubclass(type(value), enum.ReprEnum):
         return str(value.value)
-    if is_instance(value) and defines(value, "__str__"):
+    if (is_instance(value) or isinstance(value, datetime.date)) and defines(value, "__str__"):
         return value.__str__()
     if isinstance(value, str):
         return decayed(value)

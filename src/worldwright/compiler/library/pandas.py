@@ -93,6 +93,9 @@ class Timestamp(Record):
             self + make(model_of(other), -other.ticks) if isinstance(other, (Duration, Timedelta)) else NotImplemented
         )
 
+    def date(self: Value) -> Value:
+        return datetime.date(self.year, self.month, self.day)
+
     @property
     def quarter(self: Value) -> int:
         return (self.month + 2) // 3
@@ -387,11 +390,43 @@ class Series(Table):
         return self.iloc[-n:] if n else self.iloc[:0]
 
     def checked(self: Value) -> Value:
-        """Its values, for a reduction. pandas would pass over NaN."""
+        """Its values, for an operation in which pandas would pass over NaN."""
         values = self.__array__()
         return (
             values if len(values) and np.all(values == values) else leave("reduces a column that is empty or has NaN")
         )
+
+    def reset_index(self: Value, *, drop: Static = False) -> Value:
+        if not drop:
+            leave("makes a column of an index")
+        return make(fold(_series_class, self.name, self.held, None), self.column, range(len(self)))
+
+    def shift(self: Value, periods: Value = 1) -> Value:
+        values, count = self.__array__(), min(abs(periods), len(self))
+        if values.dtype.kind not in "if" or not periods:
+            leave("shifts a column that is not of numbers, or by nothing")
+        made = np.full(len(values), np.nan, values.dtype if values.dtype.kind == "f" else float)
+        if periods > 0:
+            made[count:] = values[: len(made) - count]
+        else:
+            made[: len(made) - count] = values[count:]
+        return self._like(made)
+
+    def diff(self: Value, periods: Value = 1) -> Value:
+        return self - self.shift(periods)
+
+    def pct_change(self: Value, periods: Value = 1) -> Value:
+        return self._like(self.checked()) / self.shift(periods) - 1
+
+    def dropna(self: Value) -> Value:
+        return self.iloc[self.__array__() == self.__array__()]
+
+    def fillna(self: Value, value: Value) -> Value:
+        values = self.__array__()
+        return self._like(np.where(values == values, values, value)) if values.dtype.kind == "f" else self
+
+    def cumsum(self: Value) -> Value:
+        return self._like(self.checked().cumsum())
 
     def std(self: Value, ddof: Value = 1) -> Value:
         return self.checked().std(ddof=ddof) if len(self) > ddof else leave("takes the spread of too few values")
@@ -424,7 +459,8 @@ def _series_class(name: Any, held: str, index_name: Any) -> type:
 
 def _reduction(name: str) -> Any:
     def reduce(self: Value) -> Value:
-        return getattr(np, name)(self.checked())
+        is_gapped = isinstance(self, Series) and not name.startswith("arg") and self.column.dtype.kind == "f"
+        return getattr(np, name)((self.dropna() if is_gapped and np.isnan(self.column).any() else self).checked())
 
     return reduce
 
@@ -498,6 +534,11 @@ class Frame(Table):
     @inline
     def __contains__(self: Value, name: Value) -> bool:
         return name in self.columns
+
+    def reset_index(self: Value, *, drop: Static = False) -> Value:
+        if not drop:
+            leave("makes a column of an index")
+        return make(fold(_frame_class, self.columns, self.held, None), range(len(self)), *fields(self)[1:])
 
     @inline
     def _series(self: Value, at: Static) -> Value:

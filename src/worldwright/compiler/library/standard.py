@@ -1,4 +1,4 @@
-"""`heapq`, `bisect`, `operator`, `functools`, `contextlib`, `statistics`, `textwrap` and `logging`."""
+"""`heapq`, `bisect`, `operator`, `functools`, `contextlib`, `statistics`, `textwrap`, `time` and `logging`."""
 
 import bisect
 import contextlib
@@ -9,6 +9,7 @@ import math
 import operator
 import statistics
 import textwrap
+import time
 import warnings
 from typing import Any
 
@@ -233,6 +234,13 @@ def mean(data: Value) -> Value:
         return whole / len(values) if whole % len(values) else whole // len(values)
     rough = math.fsum(values) / len(values)
     return rough + math.fsum(values + [-rough] * len(values)) / len(values)
+
+
+@replaces(time.time, time.perf_counter, time.monotonic, time.sleep)
+@inline
+def clock(*arguments: Value) -> Value:
+    """Only a step that does so leaves: Gymnasium's `RecordEpisodeStatistics` reads it as an episode ends."""
+    leave("uses the clock. Do that once in an episode, or outside the class")
 
 
 def _logging(level: int) -> Any:

@@ -189,6 +189,11 @@ class Date(_Ticks):
     def weekday(self: Value) -> int:
         return (self.ticks // _DAY + 3) % 7
 
+    def __str__(self: Value) -> str:
+        return f"{self.year:04d}-{self.month:02d}-{self.day:02d}"
+
+    isoformat = __str__
+
     def isoweekday(self: Value) -> int:
         return self.weekday() + 1
 
@@ -222,6 +227,13 @@ class DateTime(Date):
         return _EPOCH + fields[0] * _TICK
 
     second, minute, hour = Time.second, Time.minute, Time.hour
+
+    def isoformat(self: Value, sep: Value = "T") -> str:
+        fraction = f".{self.ticks % _SECOND:06d}" if self.ticks % _SECOND else ""
+        return f"{self.date().isoformat()}{sep}{self.hour:02d}:{self.minute:02d}:{self.second:02d}{fraction}"
+
+    def __str__(self: Value) -> str:
+        return self.isoformat(" ")
 
     def date(self: Value) -> Value:
         return make(Date, self.ticks - self.ticks % _DAY)

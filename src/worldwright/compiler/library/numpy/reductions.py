@@ -46,7 +46,7 @@ TRUSTED_BY_COMPILER = WRAPS_INTEGERS = TAKES_ARRAY_LIKES = True
 
 def lanes(a: Value, axis: Static, dtype: Static, keepdims: Static, function: Value) -> Value:
     """`function` of each line of `a` along an axis, and of whether that axis is the one whose elements lie closest."""
-    if axis is None or (a.ndim == 1 and not keepdims):
+    if axis is None or (a.ndim == 1 and not keepdims and not isinstance(axis, tuple)):
         result = cast(
             dtype.type, function(_in_memory_order(a) if axis is None else a[along(a, axis, slice(None))], True)
         )
