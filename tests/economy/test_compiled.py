@@ -222,6 +222,39 @@ def test_chance_is_alike_in_both_forms(uncompiled):
         assert_same_mean(own, wanted, column)
 
 
+def test_a_split_layout_starts_each_rank_on_its_side_of_the_water_in_both_forms(uncompiled):
+    options = small(
+        ("Build", {"skill_dist": "pareto", "payment_max_skill_multiplier": 3}),
+        "Gather",
+        scenario_name="split_layout/simple_wood_and_stone",
+        env_layout_file="open_15x15.txt",
+        world_size=[15, 15],
+        n_agents=4,
+        water_row=5,
+        skill_rank_of_top_agents=[0, 2],
+    )
+    env, python, starts = economy.GatherTradeBuild(**options), economy.make_env_instance(**options, seed=0), set()
+    for seed in range(20):
+        python.reset()
+        workers = as_records(np.array(env.initial(np.array([0, seed], np.uint32)).workers), WORKER)
+        ours = [(agent.state["build_payment"], agent.loc[0]) for agent in python.world.agents]
+        for payments, rows in (np.transpose(sorted(x)) for x in (ours, workers[["build_payment", "row"]].tolist())):
+            np.testing.assert_allclose(payments, [11.3316, 13.2671, 16.4724, 22.2496], rtol=2e-3)
+            assert np.sign(rows - 5).tolist() == [1, -1, 1, -1]
+        starts.add(tuple(python.world.agents[0].loc))
+    assert len(starts) > 15
+    assert python.world.maps.state[:, 5].sum(axis=1).tolist() == [0, 0, 0, 15, 0, 0]
+    for change, words in [
+        ({"water_row": 14}, "water_row"),
+        ({"skill_rank_of_top_agents": 4}, "skill_rank_of_top_agents"),
+        ({"skill_rank_of_top_agents": [0, 1, 2, 3]}, "somebody on each side"),
+        ({"fixed_four_skill_and_loc": True}, "Leave out fixed_four"),
+        ({"components": [("Build", {})]}, "skill_dist='pareto'"),
+    ]:
+        with pytest.raises(ValueError, match=words):
+            economy.make_env_instance(**options | change)
+
+
 def test_restart_carries_the_warm_up_the_annealing_and_the_saez_history(uncompiled):
     tax = ("PeriodicBracketTax", {"period": 1, "tax_model": "saez", "tax_annealing_schedule": [0, 0.1]})
     options = small(("SimpleLabor", {"mask_first_step": False}), tax, n_agents=20, episode_length=10)

@@ -365,6 +365,13 @@ def test_a_layout_that_cannot_be_used_is_named(content, words, tmp_path):
     assert "island.txt" in str(caught.value)
 
 
+@pytest.mark.parametrize("name", ["quadrant_25x25_20each_30clump.txt", "env-pure_and_mixed-15x15.txt"])
+def test_a_map_of_foundations_is_said_to_be_absent_and_not_misspelt(name):
+    with pytest.raises(ValueError, match="Foundation's maps, which are not included") as caught:
+        sources_of(name)
+    assert "Did you mean" not in str(caught.value)
+
+
 @pytest.mark.parametrize(("name", "side"), [("quadrants_25x25", 25), ("river_25x25", 25), ("open_15x15", 15)])
 def test_our_layouts_load_by_name(name, side):
     wood, stone, _ = sources_of(f"{name}.txt", (side, side))

@@ -3,6 +3,7 @@
 import subprocess
 import sys
 
+import jax
 import numpy as np
 import pytest
 from economy_cases import build_small, legal_actions, small
@@ -11,7 +12,10 @@ from PIL import Image
 
 import worldwright as ww
 from worldwright.agents import PPO
+from worldwright.agents.networks.features import feature_shapes, features_of
+from worldwright.agents.networks.grids import with_marks_of
 from worldwright.cli import main
+from worldwright.core.spaces.stored import space_from_json, space_to_json
 from worldwright.envs import economy
 
 TAX = ("PeriodicBracketTax", {"period": 5})
@@ -76,6 +80,59 @@ def test_workers_and_planner_train_together_and_metrics_reach_the_report(starter
     assert run.metrics[-1]["final/Bank/interest_paid"] > 0
     assert min(run.metrics[-1][f"kl/{group}"] for group in ("worker", "planner")) >= 0
     assert "Bank/interest_paid" in run.report.read_text()
+
+
+class Lottery(economy.BaseComponent):
+    """It draws from `np.random` now and then, as a component written for Foundation may."""
+
+    name, agent_subclasses, required_entities = "Lottery", ("BasicMobileAgent",), ()
+
+    def get_n_actions(self, agent_cls_name):
+        return None
+
+    def get_additional_state_fields(self, agent_cls_name):
+        return {}
+
+    def component_step(self):
+        if self.world.timestep == 29:
+            self.world.agents[0].inventory["Coin"] += np.random.random()
+
+    def generate_observations(self):
+        return {}
+
+
+def test_an_economy_with_components_of_ones_own_compiles_to_the_same_episodes(starter):
+    options = {"episode_length": 30, "components": [("Build", {}), ("Gather", {}), ("Bank", {}), (Lottery, {})]}
+
+    def play(envs):
+        (obs, state), rng, steps = envs.reset(jax.random.key(1)), np.random.default_rng(0), []
+        for _ in range(70):
+            moves = (rng.uniform(1, 2, (2, 3, 8)) * obs["worker"]["action_mask"]).argmax(axis=-1)
+            state, step = envs.step(state, {"worker": moves, "planner": rng.integers(4, size=(2, 1, 1))})
+            obs = step.obs
+            steps.append(jax.tree.leaves((step.obs, step.reward, step.info["Bank/interest_paid"])))
+        assert envs.compiled == bool(envs.compilation)
+        return np.concatenate([np.ravel(leaf) for leaves in steps for leaf in leaves])
+
+    compiled, interpreted = (ww.batch(ww.make(starter, **options), 2, workers=0, compile=x) for x in (True, False))
+    np.testing.assert_allclose(play(compiled), play(interpreted), 1e-6, 1e-9)
+    assert compiled.compiled
+
+
+def test_a_network_takes_maps_by_zones_unless_its_run_did_not():
+    space = ww.to_pettingzoo(build_small("Gather", mobile_agent_observation_range=3)).observation_space("0")
+    things, people = np.zeros(space["world-map"].shape, np.float32), np.zeros(space["world-idx_map"].shape, np.int16)
+    things[0, 3, 4] = things[0, 0, 3] = things[0, 1, 3] = 1  # just to the right, and three and two cells up
+    people[1, 3, 3], people[1, 4, 3] = 1, 4  # the observer, and another just below
+    zones = features_of(space["world-map"], things).measurements.reshape(-1, 5, 5)  # by column, then row
+    assert (zones[0, 3, 2], zones[0, 2, 0], zones.sum()) == (1, 1.5, 2.5)
+    assert np.flatnonzero(features_of(space["world-idx_map"], people).measurements).tolist() == [25 + 2 * 5 + 3]
+    stored = space_to_json(space)
+    assert feature_shapes(space_from_json(stored)) == feature_shapes(space)
+    for part in stored["spaces"].values():
+        part.pop("pooled", None)
+        part.pop("centred", None)
+    assert feature_shapes(with_marks_of(space_from_json(stored), space)).measurements.size > things.size
 
 
 def test_both_forms_have_the_same_spaces():

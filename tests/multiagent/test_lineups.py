@@ -7,11 +7,13 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 import pytest
+import team_worlds
 from team_worlds import Candles, Guess, Relay, downwind
 
 import worldwright as ww
 from worldwright.agents import DQN, PPO, QLearning
 from worldwright.cli import main
+from worldwright.runs.jobs import InlineExecutor
 
 QUIET = {"progress": False, "check": False}
 SMALL = PPO(num_envs=16, rollout_steps=8, epochs=2, minibatches=1, hidden=(16,), learning_rate=2e-2)
@@ -145,8 +147,9 @@ def test_other_slips_with_groups_are_named(hunted, tmp_path):
             call()
 
 
-def test_a_sweep_takes_agents_by_group_and_ranks_on_those_that_learn(tmp_path):
-    worlds = __import__("team_worlds").__file__
+def test_a_sweep_takes_agents_by_group_and_ranks_on_those_that_learn(tmp_path, monkeypatch):
+    monkeypatch.setattr("worldwright.runs.sweeps.sweep.ProcessExecutor", lambda count: InlineExecutor())
+    worlds = team_worlds.__file__
     (tmp_path / "rules.py").write_text("def stay(obs):\n    return 0\n")
     agents = '[{hunter = "q-learning", hare = "rules.py:stay"}]'
     lines = [f"envs = [{json.dumps(worlds + ':Guess')}]", f"agents = {agents}", "seeds = 1", "steps = 3000"]

@@ -59,6 +59,13 @@ def test_a_hosted_state_is_read_before_a_restart_and_only_when_wanted(how):
     assert ww.batch(HostedSecret, 1).spec.state_size == 0
 
 
+def test_an_export_gives_the_global_state():
+    env = ww.to_pettingzoo(DeepSecret)
+    env.reset(seed=0)
+    coin = env.step(dict.fromkeys(env.agents, 0))[1]["seer_0"]
+    assert env.state().tolist() == [1, coin]
+
+
 def test_twins_who_see_the_same_are_told_apart(tmp_path):
     run = ww.train(Doors, SMALL, 4000, out=tmp_path, **QUIET)
     assert run.evaluation.mean_return == 1

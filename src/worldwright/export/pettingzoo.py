@@ -8,6 +8,7 @@ import numpy as np
 from pettingzoo import ParallelEnv
 
 from worldwright.batching.compiled.stepper import Stepper, drawn_bits
+from worldwright.core.advance import global_states
 from worldwright.core.env import Env
 from worldwright.core.errors import UsageError
 from worldwright.core.hooks import hook
@@ -90,6 +91,14 @@ class PettingZooEnv(ParallelEnv[str, Any, Any]):  # type: ignore[misc]
             truncated,
             {agent: self._info(outcome.info, outcome.mask, agent) for agent in concerned},
         )
+
+    def state(self) -> np.ndarray:
+        """What the hook `global_state` gives, as one vector."""
+        if not hook(self.env, "global_state"):
+            raise NotImplementedError(f"{type(self.env).__name__} has no hook global_state(self, world).")
+        if self._stepper is None:
+            raise UsageError("Call reset() before state().")
+        return np.asarray(global_states(self.env, self.env_state)[0])
 
     def render(self) -> Any:
         if self.render_mode and self._stepper is None:

@@ -38,8 +38,12 @@ def surveyed(task: TaskProfile, source: Source, workers: int | None, compile: Co
         fixed = not played.terminated.any() and not np.ptp(played.lengths)
         task = dataclasses.replace(task, fixed_length=int(played.lengths[0]) if fixed else None)
     if played:
-        returns, counts = np.unique(played.returns.round(6), return_counts=True)
-        task = dataclasses.replace(task, unrewarded=bool(len(returns) <= 2 and counts[0] >= counts.sum() - 1))
+        by_agent = [own.agent_returns for own in played.groups.values() if own.agent_returns is not None]
+        earned = np.column_stack(by_agent or [played.returns])  # rivals' returns cancel in the mean
+        returns, counts = np.unique(earned.round(6), return_counts=True, axis=0)
+        task = dataclasses.replace(
+            task, unrewarded=bool(len(returns) <= 2 and (counts.max() if by_agent else counts[0]) >= counts.sum() - 1)
+        )
     cheap = task.steps is not None or step_seconds < _SLOWEST_STEP_CHECKED
     if memory and cheap and not (source.batch is not None or workers or task.spec.groups or task.is_robot):
         task = dataclasses.replace(task, needs_memory=needs_memory(source))

@@ -1,6 +1,5 @@
 """A PettingZoo parallel environment with its agents stacked by group. It imports no JAX."""
 
-import copy
 import re
 from collections.abc import Mapping
 from typing import Any, NamedTuple
@@ -9,8 +8,9 @@ import gymnasium
 import numpy as np
 
 from worldwright.core.errors import ContractError
+from worldwright.core.hooks import hook
 from worldwright.core.spaces.mapping import array_space, encoded, needs_encoding
-from worldwright.core.spaces.plain import elements, leaves_of, random_action, rebuilt, write_row
+from worldwright.core.spaces.plain import ARRAY_SPACES, elements, leaves_of, random_action, rebuilt, write_row
 from worldwright.core.stateful import Forwarding, authored
 from worldwright.core.types import GymEnv, PyTree
 from worldwright.sources.infos import Numbers, Share, is_flag, numbers_in
@@ -89,15 +89,26 @@ class Team(Forwarding, gymnasium.Env[Any, Any]):
         self.metadata, self.render_mode = dict(getattr(env, "metadata", {})), getattr(env, "render_mode", None)
         self._everyone = [agent for agents in self.members.values() for agent in agents]
         self._places = {agent: (g, i) for g, agents in self.members.items() for i, agent in enumerate(agents)}
+        self._keys = {group: _plain_keys(space) for group, space in self.observation_space.items()}
+        self._columns = {
+            group: [np.zeros((self.groups[group], *leaf.shape), leaf.dtype) for leaf in leaves_of(space, space)]
+            for group, space in self.observation_space.items()
+        }
+        self._lends = False
+
+    def prepare_for_batch(self) -> None:
+        """A batch copies observations at once, so it may borrow these arrays. The environment may shed work too."""
+        self._lends = True
+        if prepare := hook(authored(self.env), "prepare_for_batch"):
+            prepare()
 
     def reset(self, *, seed: int | None = None, options: dict[str, Any] | None = None) -> tuple[Any, dict[str, Any]]:
         result = self.env.reset(seed=seed, **({"options": options} if options else {}))
         if not isinstance(result, tuple) or len(result) != 2 or not isinstance(result[0], Mapping):
             raise self._fault(f"reset must return (observations, infos), as dicts by agent, but gave {result!r:.200}")
-        self._columns = {
-            group: [np.zeros((self.groups[group], *leaf.shape), leaf.dtype) for leaf in leaves_of(space, space)]
-            for group, space in self.observation_space.items()
-        }
+        for columns in self._columns.values():
+            for column in columns:
+                column.fill(0)
         self._finished: set[Any] = set()
         self.infos: Mapping[Any, Any] = result[1] or {}  # by agent, from the latest reset or step
         return self._observe(result[0], self.env.agents), {}
@@ -144,12 +155,40 @@ class Team(Forwarding, gymnasium.Env[Any, Any]):
             group, place = self._places[agent]
             space, obs = self.observation_space[group], seen.get(agent)
             obs = encoded(space, obs) if self._encodes else obs
-            if obs is None or not write_row(self._columns[group], place, space, obs):
+            columns, keys = self._columns[group], self._keys[group]
+            if obs is None or not (
+                write_row(columns, place, space, obs) if keys is None else _write_entries(columns, place, keys, obs)
+            ):
                 raise self._fault(f"observation for {agent!r} is {seen.get(agent)!r:.200}, which does not fit {space}")
-        return {g: rebuilt(self.observation_space[g], [*map(copy.copy, own)]) for g, own in self._columns.items()}
+        return {group: self._assembled(group) for group in self._columns}
+
+    def _assembled(self, group: str) -> PyTree:
+        columns = [column if self._lends else column.copy() for column in self._columns[group]]
+        keys = self._keys[group]
+        return (
+            rebuilt(self.observation_space[group], columns) if keys is None else dict(zip(keys, columns, strict=True))
+        )
 
     def _fault(self, problem: str) -> ContractError:
         return ContractError(f"{type(authored(self)).__name__}'s {problem}.")
+
+
+def _plain_keys(space: Any) -> list[Any] | None:
+    """The sorted keys of a Dict of arrays, which is the usual space after a lone array; else None."""
+    plain = isinstance(space, Mapping) and all(type(part) in ARRAY_SPACES for part in space.values())
+    return sorted(space.keys()) if plain else None
+
+
+def _write_entries(columns: list[np.ndarray], row: int, keys: list[Any], obs: Any) -> bool:
+    """`write_row` for such a space, without a walk through it."""
+    try:
+        for column, key in zip(columns, keys, strict=True):
+            if np.shape(leaf := obs[key]) != column.shape[1:]:
+                return False
+            column[row] = leaf
+    except (KeyError, IndexError, TypeError, ValueError):
+        return False
+    return True
 
 
 def random_actions(spec: EnvSpec, obs: PyTree, rng: np.random.Generator) -> PyTree:

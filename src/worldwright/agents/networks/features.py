@@ -9,10 +9,11 @@ import jax.numpy as jnp
 import numpy as np
 from gymnasium import spaces
 
+from worldwright.agents.networks.maps import pooled_map
 from worldwright.agents.networks.sequences import sequence_features, text_features
 from worldwright.agents.normalizer import RunningMeanStd
 from worldwright.core.errors import UsageError
-from worldwright.core.spaces.mapping import FLAT, Padded, Utf8, has_mark
+from worldwright.core.spaces.mapping import FLAT, POOLED, Padded, Utf8, has_mark
 from worldwright.core.spaces.plain import MASK, choice_counts, map_space_named
 from worldwright.core.spaces.traced import one_hot, shapes_of
 from worldwright.core.types import PyTree, Space
@@ -50,6 +51,8 @@ def features_of(space: Space, obs: PyTree) -> Features:
         value = jnp.asarray(value)
         if isinstance(space, Utf8):
             measurements.append(text_features(value))
+        elif has_mark(space, POOLED):
+            measurements.append(pooled_map(space, value))
         elif has_mark(space, FLAT):
             measurements.append(value.ravel().astype(jnp.float32))
         elif is_image(space):

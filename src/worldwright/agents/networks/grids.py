@@ -2,6 +2,7 @@
 
 Convolutions and a fixed scale suit a picture. Any other grid is marked `FLAT`, and a network then standardises each
 of its numbers, as it does a vector's. The marks are stored with a run, so its weights keep their meaning.
+An environment may itself mark a map as `POOLED`: see `maps`.
 """
 
 import functools
@@ -14,7 +15,7 @@ from gymnasium import spaces
 
 from worldwright.agents.networks.boards import LARGEST_PIECE
 from worldwright.agents.networks.features import MOST_INPUTS, is_image
-from worldwright.core.spaces.mapping import FLAT, has_mark, marked
+from worldwright.core.spaces.mapping import FLAT, POOLED, has_mark, network_marks, with_network_marks
 from worldwright.core.spaces.plain import MASK, ArrayForm, map_space_named
 from worldwright.core.types import PyTree, Space
 
@@ -42,22 +43,27 @@ def with_flat_grids(space: Space, turns: bool, own_network: bool, observe: Calla
             return True
         return largest == 255 and size <= _LARGEST_GRID_OF_CODES and 0 < largest_seen()[where] <= _LARGEST_CODE
 
-    return _marked_where(is_flat, space)
+    def marks(where: str, box: spaces.Box) -> list[str]:
+        if has_mark(box, POOLED) and not own_network:
+            return network_marks(box)
+        return [FLAT] if has_mark(box, FLAT) or is_flat(where, box) else []
+
+    return _marked_by(marks, space)
 
 
 def with_marks_of(other: Space, space: Space) -> Space:
     """`space` with the same parts marked as in `other`."""
-    flat: set[str] = set()
-    map_space_named(lambda where, leaf: has_mark(leaf, FLAT) and flat.add(where), other, where="")  # type: ignore[func-returns-value]
-    return _marked_where(lambda where, _: where in flat, space)
+    marks: dict[str, list[str]] = {}
+    map_space_named(lambda where, leaf: marks.update({where: network_marks(leaf)}), other, where="")
+    return _marked_by(lambda where, _: marks.get(where, []), space)
 
 
-def _marked_where(is_flat: Callable[[str, spaces.Box], bool], space: Any, where: str = "") -> Any:
+def _marked_by(marks: Callable[[str, spaces.Box], list[str]], space: Any, where: str = "") -> Any:
     if isinstance(space, ArrayForm):
         return space
     if isinstance(space, Mapping):
-        parts = {key: _marked_where(is_flat, part, f"{where}[{key!r}]") for key, part in space.items()}
+        parts = {key: _marked_by(marks, part, f"{where}[{key!r}]") for key, part in space.items()}
         return parts if isinstance(space, dict) else spaces.Dict(list(parts.items()))
     if isinstance(space, spaces.Tuple):
-        return spaces.Tuple([_marked_where(is_flat, part, f"{where}[{i}]") for i, part in enumerate(space)])
-    return marked(space, FLAT) if isinstance(space, spaces.Box) and is_flat(where, space) else space
+        return spaces.Tuple([_marked_by(marks, part, f"{where}[{i}]") for i, part in enumerate(space)])
+    return with_network_marks(space, marks(where, space)) if isinstance(space, spaces.Box) else space

@@ -16,6 +16,7 @@ from worldwright.agents.networks.layers import Dense
 from worldwright.agents.normalizer import RunningMeanStd
 from worldwright.agents.types import Array
 from worldwright.core.naming import stored
+from worldwright.core.spaces.mapping import POOLED, has_mark
 from worldwright.core.spaces.plain import MASK, ArrayForm
 from worldwright.core.types import PyTree, Space
 
@@ -94,7 +95,7 @@ class ItemLayout(NamedTuple):
 def item_layout(observations: Space, actions: Space) -> ItemLayout | None:
     """The grid or the set in an observation whose size the actions have, if there is one."""
     named = observations.items() if isinstance(observations, Mapping) else [(None, observations)]
-    arrays = {key: part for key, part in named if _is_array(part)}
+    arrays = {key: part for key, part in named if _is_array(part) and not has_mark(part, POOLED)}
     shapes = [part.shape for key, part in arrays.items() if key != MASK]
     grids = [ends for shape in shapes if len(shape) in (2, 3) for ends in (shape[:2], shape[-2:])]
     sets = [shape[:1] for shape in shapes if len(shape) == 2 or (len(shape) == 1 and shapes.count(shape) > 1)]

@@ -11,15 +11,16 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 from jax.flatten_util import ravel_pytree
+from jax.tree_util import Partial
 
-from worldwright.agents.agent import StepContext
+from worldwright.agents.agent import Forked, StepContext
 from worldwright.agents.networks.features import features_of
 from worldwright.agents.networks.layers import Dense
+from worldwright.agents.noise import permutations
 from worldwright.agents.normalizer import RunningMeanStd
 from worldwright.agents.optimizer import AdamState, adam_step, new_optimizer
 from worldwright.agents.targets import gae
 from worldwright.agents.types import Metrics
-from worldwright.core.keys import split
 from worldwright.core.naming import stored
 from worldwright.core.spaces.masks import as_declared
 from worldwright.core.types import PyTree, Space
@@ -94,34 +95,25 @@ class SharedCritic(NamedTuple):
         """float[..., agents]: the discounted returns that it expects, in the environment's units."""
         return self.network(self._normalized(view)) * _scale(self.target_stats) + self.target_stats.mean
 
-    def trained(
+    def fork(
         self, steps: Steps, values: tuple[jax.Array, jax.Array], agent: Any, context: StepContext
-    ) -> tuple["SharedCritic", Metrics]:
-        """Fitted to a rollout's λ-returns. `values` are its own, before and after each step; `agent` is a PPO."""
+    ) -> tuple[Forked, Metrics]:
+        """With the job of fitting a rollout's λ-returns. `values` are its own, before and after each step.
+
+        `agent` is the group's PPO.
+        """
         advantages = gae(steps.reward, *values, steps.terminated, steps.truncated, agent.gamma, agent.gae_lambda)
         view, targets, active = jax.tree.map(
             lambda x: x.reshape(-1, *x.shape[2:]), (steps.before, advantages + values[0], steps.active)
         )
-        critic = self._with_statistics(view, targets, active)
+        critic, count = self._with_statistics(view, targets, active), len(targets)
         samples = (critic._normalized(view), (targets - critic.target_stats.mean) / _scale(critic.target_stats), active)
-        flat, unflatten = ravel_pytree(critic.network)
-        rate = _RATE * context.annealing(agent.anneal_learning_rate, agent.anneal_share)
-
-        def loss(flat: jax.Array, view: View, targets: jax.Array, active: jax.Array) -> jax.Array:
-            return jnp.where(active, (unflatten(flat)(view) - targets) ** 2, 0).sum() / jnp.maximum(active.sum(), 1)
-
-        def update(carry: tuple[jax.Array, AdamState], rows: jax.Array) -> tuple[PyTree, None]:
-            gradient = jax.grad(loss)(carry[0], *jax.tree.map(lambda x: x[rows], samples))
-            return adam_step(carry[0], gradient, carry[1], rate, _MAX_NORM), None
-
-        count = len(targets)
         minibatches = min(agent.minibatches, count)
-        orders = jax.vmap(jax.random.permutation, (0, None))(split(context.key, agent.epochs), count)
-        orders = orders[:, : count - count % minibatches].reshape(agent.epochs * minibatches, -1)
-        (flat, optimizer), _ = jax.lax.scan(update, (flat, critic.optimizer), orders)
+        orders = permutations(context.key, agent.epochs, count)[:, : count - count % minibatches]
+        rate = _RATE * context.annealing(agent.anneal_learning_rate, agent.anneal_share)
+        given = (critic.network, critic.optimizer, samples, orders.reshape(agent.epochs * minibatches, -1), rate)
         missed, total = (jnp.var(x, where=active) for x in (advantages.reshape(targets.shape), targets))
-        metrics = {"shared_explained_variance": 1 - missed / total}
-        return critic._replace(network=unflatten(flat), optimizer=optimizer), metrics
+        return Forked(critic, (Partial(_fitted, *given),), _joined), {"shared_explained_variance": 1 - missed / total}
 
     def _normalized(self, view: View) -> View:
         return View(self.own_stats.normalize(view.own), self.context_stats.normalize(view.context))
@@ -139,6 +131,26 @@ class SharedCritic(NamedTuple):
             context_stats=self.context_stats.updated(view.context),
             target_stats=new,
         )
+
+
+def _fitted(
+    network: CriticNetwork, optimizer: AdamState, samples: PyTree, minibatches: jax.Array, rate: jax.Array
+) -> tuple[CriticNetwork, AdamState]:
+    flat, unflatten = ravel_pytree(network)
+
+    def loss(flat: jax.Array, view: View, targets: jax.Array, active: jax.Array) -> jax.Array:
+        return jnp.where(active, (unflatten(flat)(view) - targets) ** 2, 0).sum() / jnp.maximum(active.sum(), 1)
+
+    def update(carry: tuple[jax.Array, AdamState], rows: jax.Array) -> tuple[PyTree, None]:
+        gradient = jax.grad(loss)(carry[0], *jax.tree.map(lambda x: x[rows], samples))
+        return adam_step(carry[0], gradient, carry[1], rate, _MAX_NORM), None
+
+    (flat, optimizer), _ = jax.lax.scan(update, (flat, optimizer), minibatches)
+    return unflatten(flat), optimizer
+
+
+def _joined(critic: SharedCritic, fitted: tuple[CriticNetwork, AdamState]) -> tuple[Any, Metrics]:
+    return critic._replace(network=fitted[0], optimizer=fitted[1]), {}
 
 
 def _scale(stats: RunningMeanStd) -> jax.Array:

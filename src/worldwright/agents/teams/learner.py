@@ -152,17 +152,15 @@ class ByGroup(NamedTuple):
             )
             critics |= {} if critic is None else {group: critic}
             metrics |= {f"{name}/{group}": value for name, value in found.items()}
-        learner = dataclasses.replace(learner, learners=learners, critics=critics)
         snapshots = {
             group: pool.offered(learner.policy[group], fold_in(contexts[group].key, _SNAPSHOT_KEY))
             for group, pool in learner.snapshots.items()
         }
-        return dataclasses.replace(learner, snapshots=snapshots), metrics
+        return dataclasses.replace(learner, learners=learners, critics=critics, snapshots=snapshots), metrics
 
     def _fork(self, learner: GroupLearner, kept: PyTree, context: StepContext) -> tuple[GroupLearner, Metrics]:
-        if learner.phases or learner.snapshots:  # these act on a finished update
-            return self._after_rollout(learner, kept, context)
-        return self._after_rollout(learner, kept, context, forks=True)
+        # A frozen group's update is skipped as a whole, so where one may be frozen none is split into jobs.
+        return self._after_rollout(learner, kept, context, forks=not learner.phases)
 
     def _contexts(self, context: StepContext) -> dict[str, StepContext]:
         return {g: context._replace(key=jax.random.fold_in(context.key, i)) for i, g in enumerate(self.roster.groups)}
@@ -184,7 +182,8 @@ def _updated(agent: Any, kept: Kept, context: StepContext, forks: bool, state: P
     if kept.shared is not None:
         before, after = critic.values(kept.shared.before), critic.values(kept.shared.after)
         own = context._replace(key=fold_in(context.key, _CRITIC_KEY))
-        critic, found = critic.trained(kept.shared, (before, after), agent, own)
+        critic, found = critic.fork(kept.shared, (before, after), agent, own)
+        critic = critic if forks else critic.finished()[0]
         context = context._replace(values=(before.reshape(len(before), -1), after.reshape(len(after), -1)))
     learner, metrics = (agent._fork if forks and isinstance(agent, Agent) else agent._after_rollout)(
         learner, kept.own, context

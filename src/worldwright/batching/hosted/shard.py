@@ -22,7 +22,7 @@ from worldwright.sources.batched import Masked, MaskReader, WithStates, as_batch
 from worldwright.sources.infos import Counter, Numbers, Tally, is_flag, numbers_in
 from worldwright.sources.precision import Parts, coarse_parts, lost_feature
 from worldwright.sources.spec import EnvSpec
-from worldwright.sources.teams import as_one, random_actions
+from worldwright.sources.teams import Team, as_one, random_actions
 
 _PROBE_SECONDS = 0.05
 _PROBE_STEPS = 300
@@ -101,6 +101,8 @@ class Row(NamedTuple):
 
 def row_of(env: GymEnv, spec: EnvSpec, trial: Probe) -> Row:
     """`spec` is `env`'s own."""
+    if isinstance(env, Team):
+        env.prepare_for_batch()
     batched = as_batched(env, spec, trial.masked)
     batched = WithStates(batched, env.env) if trial.state_size else batched  # type: ignore[attr-defined]
     positions = Positions(batched) if spec.can_look_ahead else None

@@ -10,7 +10,7 @@ The array forms describe themselves, so `encoded` and `decoded` need no other sp
 """
 
 import copy
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from typing import Any
 
 import numpy as np
@@ -32,6 +32,8 @@ from worldwright.core.types import PyTree
 
 WIDE = "wide"  # JAX holds it as floats, so that no integer wraps round
 FLAT = "flat"  # a network takes it as measurements, whatever its shape
+POOLED, CENTRED = "pooled", "centred"  # a map that a network takes by zones; and one with the observer in its middle
+NETWORK_MARKS = (FLAT, POOLED, CENTRED)
 _MARK = "_worldwright_"
 _TEXT_BYTES, _SEQUENCE_ITEMS = 512, 128  # where a space has no `max_length`
 _INT32 = np.iinfo(np.int32)
@@ -61,6 +63,19 @@ def marked(box: spaces.Box, mark: str) -> spaces.Box:
     box = copy.copy(box)
     setattr(box, _MARK + mark, True)
     return box
+
+
+def with_network_marks(box: spaces.Box, marks: Iterable[str]) -> spaces.Box:
+    """A copy of `box` with just these of the `NETWORK_MARKS`."""
+    box = copy.copy(box)
+    for mark in NETWORK_MARKS:
+        vars(box).pop(_MARK + mark, None)
+    vars(box).update({_MARK + mark: True for mark in marks})
+    return box
+
+
+def network_marks(space: Any) -> list[str]:
+    return [mark for mark in NETWORK_MARKS if has_mark(space, mark)]
 
 
 def has_mark(space: Any, mark: str) -> bool:

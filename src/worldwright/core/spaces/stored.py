@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from gymnasium import spaces
 
-from worldwright.core.spaces.mapping import FLAT, Padded, Utf8, array_space, has_mark, marked
+from worldwright.core.spaces.mapping import NETWORK_MARKS, Padded, Utf8, array_space, network_marks, with_network_marks
 
 
 def space_to_json(space: Any) -> dict[str, Any]:
@@ -22,8 +22,8 @@ def space_to_json(space: Any) -> dict[str, Any]:
         return {"type": "Tuple", "spaces": [space_to_json(part) for part in space]}
     if isinstance(space, spaces.Box):
         bounds = {"low": _bound_to_json(space.low), "high": _bound_to_json(space.high)}
-        flat = {FLAT: True} if has_mark(space, FLAT) else {}
-        return {"type": "Box", "shape": list(space.shape), "dtype": str(space.dtype), **bounds, **flat}
+        marks = dict.fromkeys(network_marks(space), True)
+        return {"type": "Box", "shape": list(space.shape), "dtype": str(space.dtype), **bounds, **marks}
     if isinstance(space, spaces.Discrete):
         return {"type": "Discrete", "n": int(space.n), "start": int(space.start), "dtype": str(space.dtype)}
     if isinstance(space, spaces.MultiDiscrete):
@@ -47,7 +47,7 @@ def space_from_json(data: dict[str, Any]) -> Any:
     if kind == "Box":
         low, high = (np.full(data["shape"], np.asarray(data[end], data["dtype"])) for end in ("low", "high"))
         box = spaces.Box(low, high, tuple(data["shape"]), data["dtype"])
-        return marked(box, FLAT) if data.get(FLAT) else box
+        return with_network_marks(box, filter(data.get, NETWORK_MARKS))
     build = {"Discrete": spaces.Discrete, "MultiDiscrete": spaces.MultiDiscrete, "MultiBinary": spaces.MultiBinary}
     return build[kind](**{name: value for name, value in data.items() if name != "type"})
 

@@ -30,6 +30,7 @@ from worldwright.envs.economy._framework.world import World as World
 from worldwright.envs.economy._scenarios.kinds import LayoutFromFile as LayoutFromFile
 from worldwright.envs.economy._scenarios.kinds import MultiZone as MultiZone
 from worldwright.envs.economy._scenarios.kinds import Quadrant as Quadrant
+from worldwright.envs.economy._scenarios.kinds import SplitLayout as SplitLayout
 from worldwright.envs.economy._scenarios.kinds import Uniform as Uniform
 from worldwright.envs.economy._scenarios.one_step import OneStepEconomy as OneStepEconomy
 from worldwright.envs.economy.welfare import coin_eq_times_productivity as coin_eq_times_productivity

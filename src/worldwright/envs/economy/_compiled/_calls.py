@@ -16,7 +16,7 @@ from worldwright.envs.economy._compiled._observing import observe_rows
 from worldwright.envs.economy._compiled._plan import N_SLOTS, Fields, Observed, Plan
 from worldwright.envs.economy._compiled._state import CELL, NUMBERS, RECORDS, WORKER, World, as_records
 from worldwright.envs.economy._compiled._stepping import Scratch, step_rows
-from worldwright.envs.economy._scenarios.layouts import STONE, WATER, WOOD
+from worldwright.envs.economy._scenarios.layouts import STONE, WATER, WOOD, split_starts
 from worldwright.envs.economy._scenarios.wood_and_stone import no_room
 from worldwright.envs.economy.saez import BINS
 from worldwright.envs.economy.skills import build_skills, gather_bonuses, pay_multiples
@@ -54,8 +54,12 @@ def _draw(plan: Plan, rng: np.random.Generator, cells: np.ndarray, workers: np.n
     cells["kind"] = kinds = plan.layout.draw(rng)
     cells["stock"] = (kinds == STONE) | (kinds == WOOD)
     workers["bonus_gather_prob"] = gather_bonuses(rng, plan.gather_skills, plan.n)
-    if plan.ranks:
-        skills, rows, columns = rng.permutation(plan.ranks).T
+    ranks: Any = plan.ranks
+    if plan.split:
+        water_row, ranked, above = plan.split
+        ranks = np.column_stack([ranked, split_starts(rng, kinds, water_row, above)])
+    if len(ranks):
+        skills, rows, columns = rng.permutation(ranks).T
         multiples = pay_multiples(skills, plan.pay_multiplier)
     else:
         if len(free := np.flatnonzero(kinds != WATER)) < plan.n:

@@ -15,14 +15,14 @@ from worldwright.envs.economy._components.gather import Gather
 from worldwright.envs.economy._components.labor import SimpleLabor
 from worldwright.envs.economy._components.redistribution import WealthRedistribution
 from worldwright.envs.economy._components.tax import SAEZ, PeriodicBracketTax
-from worldwright.envs.economy._scenarios.kinds import LayoutFromFile, MultiZone, Quadrant, Uniform
+from worldwright.envs.economy._scenarios.kinds import LayoutFromFile, MultiZone, Quadrant, SplitLayout, Uniform
 from worldwright.envs.economy._scenarios.layouts import Layout
 from worldwright.envs.economy._scenarios.one_step import LINEAR, OneStepEconomy
 from worldwright.envs.economy._scenarios.wood_and_stone import WoodAndStone
 
 COMPONENTS = (Build, ContinuousDoubleAuction, Gather, PeriodicBracketTax, WealthRedistribution, SimpleLabor)
 BUILD, AUCTION, GATHER, TAX, REDISTRIBUTION, LABOR = range(len(COMPONENTS))
-_SCENARIOS = (LayoutFromFile, Uniform, Quadrant, MultiZone, OneStepEconomy)
+_SCENARIOS = (LayoutFromFile, SplitLayout, Uniform, Quadrant, MultiZone, OneStepEconomy)
 
 # A worker's action, once decoded, is one choice for each of these. Good g is bought at BUY + 2 g.
 BUILDING, MOVING, WORKING, BUY, SELL = range(5)
@@ -69,6 +69,9 @@ class Plan:
     pay_multiplier: float
     wages: tuple[float, ...]
     ranks: tuple[tuple[float, int, int], ...]  # for fixed_four_skill_and_loc: each rank's skill, row and column
+    split: (
+        tuple[int, tuple[float, ...], tuple[bool, ...]] | None
+    )  # the water's row; each rank's skill, and if it is above
     flatten: bool
     worker: Observed
     planner: Observed
@@ -128,6 +131,7 @@ def plan_of(economy: Any, example: dict[str, Any]) -> Plan:
 
     fixed = getattr(economy, "fixed_four_skill_and_loc", False)
     ranks = zip(economy._ranked_skills.tolist(), economy._ranked_locs, strict=True) if fixed else ()
+    is_split = isinstance(economy, SplitLayout)
     return Plan(
         rules=rules.tobytes(),
         order=tuple(COMPONENTS.index(cls) for cls in by_class),
@@ -145,6 +149,7 @@ def plan_of(economy: Any, example: dict[str, Any]) -> Plan:
         pay_multiplier=build.payment_max_skill_multiplier if build else 1.0,
         wages=tuple(labor.skills.tolist()) if labor else (0.0,),
         ranks=tuple((skill, *loc) for skill, loc in ranks),
+        split=(economy.water_row, tuple(economy._ranked_skills), tuple(economy._above)) if is_split else None,
         flatten=economy._flatten_observations,
         worker=observed("0"),
         planner=observed("p"),

@@ -32,7 +32,9 @@ class Order(NamedTuple):
 class Book:
     """One resource's open orders."""
 
-    def __init__(self, resource: str, n_agents: int, prices: int) -> None:
+    def __init__(self, component: str, resource: str, n_agents: int, prices: int) -> None:
+        self.sub_names = f"Buy_{resource}", f"Sell_{resource}"
+        self.subspaces = [(BID, f"{component}.Buy_{resource}"), (ASK, f"{component}.Sell_{resource}")]
         self.keys = [f"{key}-{resource}" for key in _KEYS]
         self.sides: tuple[list[Order], list[Order]] = ([], [])  # bids and asks, the best first
         self.counts = np.zeros((2, n_agents + 1, prices), np.float32)  # each agent's, then everybody's
@@ -106,7 +108,9 @@ class ContinuousDoubleAuction(EventLogging):
 
     def additional_reset_steps(self) -> None:
         super().additional_reset_steps()
-        self._books = {resource: Book(resource, self.n_agents, self._prices) for resource in self.commodities}
+        self._books = {
+            resource: Book(self.name, resource, self.n_agents, self._prices) for resource in self.commodities
+        }
         self._clock = 0
 
     @property
@@ -156,7 +160,7 @@ class ContinuousDoubleAuction(EventLogging):
         masks: dict[AgentIndex, Any] = {i: {} for i in range(self.n_agents)}
         first, prices = self._first, self._prices
         for resource, book in self._books.items():
-            buy, sell = f"Buy_{resource}", f"Sell_{resource}"
+            buy, sell = book.sub_names
             for i, agent in enumerate(self.world.agents):
                 inventory, room = agent.state["inventory"], book.open[i] < self.max_num_orders
                 affordable = min(prices, math.floor(inventory["Coin"]) + 1)
@@ -180,9 +184,8 @@ class ContinuousDoubleAuction(EventLogging):
         """Take this step's orders for one resource, and say whether there were any."""
         book, placed = self._books[resource], False
         book.history *= HISTORY_DECAY
-        subspaces = ((BID, f"{self.name}.Buy_{resource}"), (ASK, f"{self.name}.Sell_{resource}"))
         for agent in self.world.agents:
-            for side, subspace in subspaces:
+            for side, subspace in book.subspaces:
                 if (action := agent.action[subspace]) and book.open[agent.idx] < self.max_num_orders:
                     good, amount = ("Coin", action - 1) if side == BID else (resource, 1)
                     if agent.inventory[good] >= amount:

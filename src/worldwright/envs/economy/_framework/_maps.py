@@ -128,7 +128,7 @@ class Maps:
     @property
     def loc_map(self) -> np.ndarray:
         """int16[H, W]: who stands on each cell, -1 for nobody."""
-        standing = np.full(self.size, -1, np.int16)
+        standing = np.full((self.sz_h, self.sz_w), -1, np.int16)
         for agent in self._agents:
             r, c = agent.state["loc"]
             if r >= 0:

@@ -1,7 +1,7 @@
 """Packing the observations of a scenario and its components into arrays of fixed shapes, and their spaces."""
 
 import itertools
-import operator
+import math
 from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
@@ -17,7 +17,6 @@ from worldwright.envs.economy._framework.errors import unknown
 MASK = "action_mask"
 Report = tuple[str, str, dict[Any, Any]]  # who made it, the prefix of its keys, and {index: {key: value}}
 _KEPT_DTYPES = (np.int8, np.uint8, np.int16)  # of a map; everything else becomes float32
-_SHAPE = operator.attrgetter("shape")
 
 
 class Field(NamedTuple):
@@ -26,14 +25,19 @@ class Field(NamedTuple):
     shape: tuple[int, ...]
 
 
+class Places(NamedTuple):
+    """Where one report's values for one index go."""
+
+    index: str  # type: ignore[assignment]
+    numbers: list[tuple[str, int]]  # the key, and its place in the flat observation
+    vectors: list[tuple[str, int, int]]  # the key, and its start and stop there
+    arrays: list[tuple[str, str, np.dtype, tuple[int, ...], int]]  # kept whole: the key, the field, and any start or -1
+
+
 class Packager:
-    """Takes keys and shapes from the first reports that it is given, and requires the same of later ones.
+    """Takes keys and shapes from the first reports that it is given, and requires the same of later ones."""
 
-    `trusted` reports, which only the built-in classes give, keep their layout and hold no vector that anything
-    else holds, so they are neither checked nor copied.
-    """
-
-    def __init__(self, reports: Sequence[Report], n_agents: int, flatten: bool, trusted: bool) -> None:
+    def __init__(self, reports: Sequence[Report], n_agents: int, flatten: bool) -> None:
         agents = [*map(str, range(n_agents)), "p"]
         indices = agents + [f"p{i}" for i in range(n_agents)]
         self.fields: dict[str, dict[str, Field]] = {index: {} for index in indices}
@@ -42,7 +46,7 @@ class Packager:
             self._layouts.append(layout := {})
             for idx, entries in report.items():
                 if (index := str(idx)) not in self.fields:
-                    raise unknown("index", idx, indices, f"{author}.generate_observations")
+                    raise unknown("index", index, indices, f"{author}.generate_observations")
                 if not isinstance(entries, dict):
                     raise ContractError(
                         f"{author}.generate_observations gave {entries!r:.60} for {idx!r}, but must give a dict."
@@ -59,53 +63,89 @@ class Packager:
         }
         """The keys that flattening joins, in order."""
 
-        # A step handles all the values as one list, in this order, so that its loops run in C.
-        listed = [(i, *field) for layout in self._layouts for i, own in layout.items() for field in own.values()]
-        self._outline, self._flatten = _outline(reports), flatten
-        self._dtypes, self._shapes = [dtype for _, _, dtype, _ in listed], [shape for *_, shape in listed]
-        self._trusted = trusted
-        self._converters: list[Any] = [np.asarray if trusted and len(shape) < 2 else np.array for shape in self._shapes]
-        places = {(index, name): place for place, (index, name, _, _) in enumerate(listed)}
-        self._kept, self._to_join = {}, {}
-        for index, own in self.fields.items():
-            kept = [name for name in own if not flatten or name == "time" or name not in self.joined[index]]
-            self._kept[index] = kept, [places[index, name] for name in kept]
-            if flatten and self.joined[index]:
-                self._to_join[index] = [places[index, name] for name in self.joined[index]]
+        self._flatten, self._starts = (
+            flatten,
+            {index: _starts(own, self.joined[index]) for index, own in self.fields.items()},
+        )
+        self._sizes = {
+            index: sum(math.prod(own[name].shape) for name in self.joined[index]) for index, own in self.fields.items()
+        }
+        self._places = [self._places_of(layout) for layout in self._layouts]
+        self._counts = [sum(map(len, layout.values())) for layout in self._layouts]
 
     def package(self, reports: Sequence[Report]) -> dict[str, dict[str, Any]]:
         """Each agent's observation, without its mask."""
-        try:
-            dicts = [entries for _, _, report in reports for entries in report.values()]
-            values = itertools.chain.from_iterable(map(dict.values, dicts))
-            arrays = list(map(operator.call, self._converters, values, self._dtypes))
-            as_before = self._trusted or (_outline(reports), list(map(_SHAPE, arrays))) == (self._outline, self._shapes)
-        except (TypeError, ValueError):
-            as_before = False
-        take = (arrays if as_before else self._reordered(reports)).__getitem__
-        obs: dict[str, Any] = {i: dict(zip(names, map(take, at), strict=True)) for i, (names, at) in self._kept.items()}
-        for index, places in self._to_join.items():
-            obs[index]["flat"] = np.concatenate(list(map(take, places)), axis=None, dtype=np.float32)
+        obs: dict[str, Any] = {index: {} for index in self._sizes}
+        flats = {index: np.empty(size, np.float32) for index, size in self._sizes.items()}
+        for number, (author, _, report) in enumerate(reports):
+            try:
+                as_before = self._written(report, self._places[number], obs, flats) == self._counts[number]
+            except (AttributeError, KeyError, TypeError, ValueError):
+                as_before = False
+            if not as_before:
+                raise changed(author, report, self._layouts[number])
+        for index, flat in flats.items():
+            if self._flatten and len(flat):
+                obs[index]["flat"] = flat
         for index in self._views:
-            obs["p"][index] = obs.pop(index)["flat"] if self._flatten else obs.pop(index)
+            view = obs.pop(index)
+            obs["p"][index] = flats[index] if self._flatten else view
         return obs
 
-    def _reordered(self, reports: Sequence[Report]) -> list[np.ndarray]:
-        """The values in their first order, or an error if more than the order has changed."""
-        arrays = []
-        for (author, _, report), layout in zip(reports, self._layouts, strict=True):
-            now = {str(idx): entries for idx, entries in report.items()}
-            if change := _change(author, now, layout):
-                raise ContractError(
-                    f"{author}.generate_observations {change}. Keys and shapes must stay as they were at the "
-                    "first reset."
-                )
-            arrays += [np.array(now[i][key], dtype) for i, own in layout.items() for key, (_, dtype, _) in own.items()]
-        return arrays
+    def _written(
+        self, report: dict[Any, Any], places: dict[Any, Any], obs: dict[str, Any], flats: dict[str, Any]
+    ) -> int:
+        """Copy one report's values, and give how many there were, or -1 if one has another shape."""
+        count = 0
+        for idx, entries in report.items():
+            if not (size := len(entries)):
+                continue
+            index, numbers, vectors, arrays = places[idx]
+            flat, own, count = flats[index], obs[index], count + size
+            for key, at in numbers:
+                flat[at] = entries[key]
+            for key, start, stop in vectors:
+                if len(value := entries[key]) != stop - start:
+                    return -1
+                flat[start:stop] = value
+            for key, name, dtype, shape, start in arrays:
+                if (array := np.array(entries[key], dtype)).shape != shape:
+                    return -1
+                own[name] = array
+                if start >= 0:
+                    flat[start : start + array.size] = array.ravel()
+            if size != len(numbers) + len(vectors) + len(arrays):
+                return -1
+        return count
+
+    def _places_of(self, layout: dict[str, dict[str, Field]]) -> dict[Any, Places]:
+        """By index, as a number and as a string."""
+        found: dict[Any, Places] = {}
+        for index, fields in layout.items():
+            places, starts = Places(index, [], [], []), self._starts.get(index, {})
+            for key, (name, dtype, shape) in fields.items():
+                start = starts.get(name, -1) if self._flatten else -1
+                if start < 0 or len(shape) > 1 or name == "time":
+                    places.arrays.append((key, name, dtype, shape, start))
+                elif shape:
+                    places.vectors.append((key, start, start + shape[0]))
+                else:
+                    places.numbers.append((key, start))
+            found |= dict.fromkeys([index, int(index)] if index.isdecimal() else [index], places)
+        return found
 
 
-def _outline(reports: Sequence[Report]) -> list[Any]:
-    return [(list(report), list(map(list, report.values()))) for _, _, report in reports]
+def _starts(fields: dict[str, Field], names: list[str]) -> dict[str, int]:
+    sizes = (math.prod(fields[name].shape) for name in names)
+    return dict(zip(names, itertools.accumulate(sizes, initial=0), strict=False))
+
+
+def changed(author: str, report: dict[Any, Any], layout: dict[str, dict[str, Field]]) -> ContractError:
+    """The error for a report that differs from the first."""
+    change = _change(author, {str(idx): entries for idx, entries in report.items()}, layout) or "gave other indices"
+    return ContractError(
+        f"{author}.generate_observations {change}. Keys and shapes must stay as they were at the first reset."
+    )
 
 
 def _field(author: str, name: str, value: object) -> Field:

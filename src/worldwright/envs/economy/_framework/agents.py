@@ -82,7 +82,9 @@ class BaseAgent:
     def reset_actions(self, component: str | None = None) -> None:
         """Set every subspace, or one component's, to do nothing."""
         if component is None:
-            self.action.update(self._idle)
+            for name, action in self.action.items():
+                if action:
+                    self.action[name] = 0
         else:
             self.action.update({name: 0 for name in self.action if component in (name, name.partition(".")[0])})
 

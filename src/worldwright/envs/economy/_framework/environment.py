@@ -30,10 +30,15 @@ class BaseEnvironment(Simulation):
 
         return ParallelEconomy(self, self.render)
 
+    def prepare_for_batch(self) -> None:
+        """A batch calls this on its own copies. They then keep no logs, unless dense ones were asked for."""
+        if self._journal is not None and self._journal.log_every is None:
+            self._journal = None
+
     def info_names(self) -> list[str]:
         """The metrics that the last step's info will hold, found by letting a copy idle through an episode."""
         trial = copy.deepcopy(self)
-        trial._log_every = None
+        trial._journal = None
         trial.reset()
         names = dict.fromkeys(trial.metrics)
         while not self._all_built_in and trial._in_episode:  # ours name all theirs from the start

@@ -10,12 +10,14 @@ from gymnasium import spaces
 from pettingzoo import ParallelEnv
 
 from worldwright.core.options import checked_options
+from worldwright.core.spaces.mapping import with_network_marks
 from worldwright.core.stateful import Forwarding
 from worldwright.core.types import Space
 from worldwright.envs.economy._framework._observations import MASK, space_around
 from worldwright.envs.economy._framework.simulation import Simulation
 
 WORKER, PLANNER = "worker", "planner"
+_LARGEST_UNPOOLED_SIDE = 5
 
 
 class ParallelEconomy(Forwarding, ParallelEnv[str, Any, Any]):  # type: ignore[misc]
@@ -36,6 +38,9 @@ class ParallelEconomy(Forwarding, ParallelEnv[str, Any, Any]):  # type: ignore[m
         for index, seen in self._with_flat_masks(env._example_observation()).items():
             self.observation_spaces[index] = space = space_around(seen, env._observation_bounds)
             space[MASK] = spaces.MultiBinary(len(seen[MASK]))
+            for key, marks in env._map_marks(index).items():
+                if key in space.spaces and min(space[key].shape[1:]) > _LARGEST_UNPOOLED_SIDE:
+                    space[key] = with_network_marks(space[key], marks)
 
     def observation_space(self, agent: str) -> Space:
         return self.observation_spaces[agent]
@@ -73,7 +78,7 @@ class ParallelEconomy(Forwarding, ParallelEnv[str, Any, Any]):  # type: ignore[m
         def own(value: Any, i: int) -> Any:
             return {k: own(v, i) for k, v in value.items()} if isinstance(value, dict) else value[..., i].copy()
 
-        if "a" not in values:
+        if self.env._collate is None or "a" not in values:
             return values
         return {str(i): own(values["a"], i) for i in range(self.env.n_agents)} | {"p": values["p"]}
 

@@ -12,13 +12,14 @@ from gymnasium import spaces
 from worldwright.core.errors import ContractError, UsageError
 from worldwright.core.values import MAX_COUNT, flag, sequence, whole_number
 from worldwright.envs.economy._framework import _assembly as assembly
+from worldwright.envs.economy._framework import _in_machine_code  # noqa: F401
+from worldwright.envs.economy._framework._journal import Journal
 from worldwright.envs.economy._framework._observations import MASK, Packager, Report, action_space_of, space_around
 from worldwright.envs.economy._framework._randomness import GlobalGenerator
 from worldwright.envs.economy._framework.agents import AgentIndex, BaseAgent
 from worldwright.envs.economy._framework.component import check_declarations, subspaces_of
 from worldwright.envs.economy._framework.entities import entities_for
 from worldwright.envs.economy._framework.errors import refuse_options, returned_dict, unknown
-from worldwright.envs.economy._framework.logs import plain
 from worldwright.envs.economy._framework.world import World
 
 MAX_AGENTS, LONGEST_SIDE = 10_000, 1000
@@ -62,12 +63,13 @@ class Simulation(abc.ABC):
         self.multi_action_mode_planner = flag(multi_action_mode_planner, "multi_action_mode_planner")
         self._flatten_observations = flag(flatten_observations, "flatten_observations")
         self._flatten_masks = flag(flatten_masks, "flatten_masks")
-        self._collate = flag(collate_agent_step_and_reset_data, "collate_agent_step_and_reset_data")
+        self._collate = flag(collate_agent_step_and_reset_data, "collate_agent_step_and_reset_data") or None
         scaling = flag(allow_observation_scaling, "allow_observation_scaling")
         self.inv_scale, self._time_unit = (0.01, self.episode_length) if scaling else (1.0, 1)
         every = dense_log_frequency
-        self._log_every = None if every is None else whole_number(every, "dense_log_frequency", 1, MAX_COUNT)
-        self._snapshot_every = whole_number(world_dense_log_frequency, "world_dense_log_frequency", 1, MAX_COUNT)
+        every = None if every is None else whole_number(every, "dense_log_frequency", 1, MAX_COUNT)
+        snapshots = whole_number(world_dense_log_frequency, "world_dense_log_frequency", 1, MAX_COUNT)
+        self._journal: Journal | None = Journal(self, every, snapshots)
 
         classes = [type(self), *(cls for cls, _ in listed)]
         self.resources, self.landmarks, self.endogenous = entities_for(classes)
@@ -90,7 +92,7 @@ class Simulation(abc.ABC):
 
         self._packager: Packager | None = None
         self._observation_bounds: dict[str, tuple[float, float]] = {}
-        self._in_episode = self._logging = False
+        self._in_episode = self._has_begun = False
         self.dense_log: dict[str, Any] = {}
         self.replay_log: dict[str, Any] = {}
         self.previous_episode_metrics: dict[str, Any] | None = None
@@ -187,27 +189,28 @@ class Simulation(abc.ABC):
         """Start an episode, and give each agent's observation."""
         if seed_state is not None:
             self._set_generator(seed_state)
-        due = self._log_every is not None and self.completions % self._log_every == 0
-        self._logging = force_dense_logging or due
-        self.dense_log = {"world": [], "states": [], "actions": [], "rewards": []}
-        self.replay_log = {"reset": {"seed_state": self.world.rng.bit_generator.state}, "step": []}
+        if self._journal is not None:
+            self._journal.before_reset(force_dense_logging)
         obs = self._begin()
-        self._in_episode, self._generator_left_at = True, self.world.rng.bit_generator.state
+        self._in_episode = self._has_begun = True
+        if self._journal is not None:
+            self._journal.after_reset()
         return self._collated(obs)
 
     def step(
         self, actions: Mapping[AgentIndex, Any] | None = None, seed_state: Mapping[str, Any] | None = None
     ) -> tuple[dict[str, Any], ...]:
         """Take `{agent index: action}`, and give `(obs, rewards, done, info)`. Absent agents do nothing."""
-        world, everyone = self.world, self.all_agents
+        world, journal = self.world, self._journal
         if not self._in_episode:
-            over = f"The episode ended after its {self.episode_length} steps" if self.replay_log else "None has begun"
+            over = f"The episode ended after its {self.episode_length} steps" if self._has_begun else "None has begun"
             raise UsageError(f"{self.name} cannot step outside an episode. {over}: call reset() first.")
-        ahead = {str(agent.idx) for agent in everyone if agent.action != agent._idle}
+        ahead = set() if journal is None else journal.buffered_ahead()
         self.parse_actions({} if actions is None else actions)
         if seed_state is not None:
             self._set_generator(seed_state)
-        self._log_step(actions or {}, ahead)
+        if journal is not None:
+            journal.before_step(actions or {}, ahead)
 
         world.timestep += 1
         with self._own_generator:
@@ -218,15 +221,17 @@ class Simulation(abc.ABC):
             obs = self._observe()
             earned = returned_dict(self, "compute_reward", self.compute_reward())
         rewards = {str(idx): float(reward) for idx, reward in earned.items()}
-        for agent in everyone:
+        for agent in self.all_agents:
             agent.reset_actions()
-        if self._logging:
-            self.dense_log["rewards"].append(dict(rewards))
-        if done := world.timestep >= self.episode_length:
-            self._finish()
-        self._generator_left_at = world.rng.bit_generator.state
+        done = world.timestep >= self.episode_length
+        if journal is not None:
+            journal.after_step(rewards, done)
+        if done:
+            self._in_episode = False
+            world.completions += 1
+            self.previous_episode_metrics = self.metrics
         info: dict[str, Any] = {index: {} for index in obs}
-        if self._collate:
+        if self._collate is not None:
             info = {"a": {i: {} for i in info if i != "p"}, "p": {}}
         return self._collated(obs), self._collated(rewards), {"__all__": done}, info
 
@@ -252,9 +257,9 @@ class Simulation(abc.ABC):
         clock = {idx: time for idx in own if idx in self._agents}
         reports: list[Report] = [(self.name, "world-", own), (self.name, "", clock)]
         for c in self.components:
-            reports.append((c.name, c.name + "-", c.generate_observations() if self._all_built_in else c.obs()))
+            reports.append((c.name, c.name + "-", returned_dict(c, "generate_observations", c.generate_observations())))
         if self._packager is None:
-            self._packager = Packager(reports, self.n_agents, self._flatten_observations, self._all_built_in)
+            self._packager = Packager(reports, self.n_agents, self._flatten_observations)
         obs = self._packager.package(reports)
         for index, masks in assembly.gathered_masks(self.components, self.world, self._indices).items():
             flat = (agent := self._agents[index]).flatten_masks(masks)  # which also checks them
@@ -269,6 +274,10 @@ class Simulation(abc.ABC):
         self._set_generator(before)
         return obs
 
+    def _map_marks(self, index: str) -> dict[str, list[str]]:
+        """How networks are to take the maps in one agent's observation, by key."""
+        return {}
+
     def _collated(self, by_agent: dict[str, Any]) -> dict[str, Any]:
         def stacked(values: list[Any]) -> Any:
             if not isinstance(values[0], dict):
@@ -277,7 +286,7 @@ class Simulation(abc.ABC):
                 raise ContractError("collate_agent_step_and_reset_data needs the same observations for all agents.")
             return {key: stacked([value[key] for value in values]) for key in values[0]}
 
-        if not self._collate:
+        if self._collate is None:
             return by_agent
         return {"a": stacked([by_agent[str(i)] for i in range(self.n_agents)]), "p": by_agent["p"]}
 
@@ -286,37 +295,6 @@ class Simulation(abc.ABC):
             self.world.rng.bit_generator.state = state
         except (KeyError, TypeError, ValueError):
             raise UsageError(f"seed_state must come from a replay log, but is {state!r:.80}.") from None
-
-    def _log_step(self, actions: Mapping[AgentIndex, Any], buffered_ahead: set[str]) -> None:
-        # The generator's state is stored only where something other than the last call moved it.
-        state = self.world.rng.bit_generator.state
-        given = {idx: action if type(action) is int else plain(action) for idx, action in actions.items()}
-        if buffered_ahead:
-            given = {idx: action for idx, action in given.items() if str(idx) not in buffered_ahead}
-            for index in sorted(buffered_ahead):
-                given[index] = [{name: action} for name, action in self._chosen(self._agents[index]).items()] or {}
-        moved = state != self._generator_left_at
-        self.replay_log["step"].append({"actions": given, "seed_state": state if moved else None})
-        if self._logging:
-            self._log_state(with_maps=self.world.timestep % self._snapshot_every == 0)
-            self.dense_log["actions"].append({str(agent.idx): self._chosen(agent) for agent in self.all_agents})
-
-    @staticmethod
-    def _chosen(agent: BaseAgent) -> dict[str, int]:
-        return {name: action for name, action in agent.action.items() if action}
-
-    def _log_state(self, with_maps: bool) -> None:
-        self.dense_log["world"].append(plain(self.world.maps.state_dict) if with_maps else {})
-        self.dense_log["states"].append({str(agent.idx): plain(agent.state) for agent in self.all_agents})
-
-    def _finish(self) -> None:
-        if self._logging:
-            self._log_state(with_maps=True)
-            self.dense_log |= plain(assembly.gathered_logs(self.components))
-            self.previous_episode_dense_log = self.dense_log
-        self._in_episode, self.previous_episode_replay_log = False, self.replay_log
-        self.world.completions += 1
-        self.previous_episode_metrics = self.metrics
 
     def _history(self) -> dict[str, Any]:
         """The state that persists across episodes, in the form that `_restore` takes."""

@@ -1,4 +1,4 @@
-"""The four wood-and-stone scenarios."""
+"""The wood-and-stone scenarios."""
 
 import dataclasses
 import math
@@ -40,9 +40,7 @@ class LayoutFromFile(WoodAndStone):
         self.resource_regen_prob = real_number(resource_regen_prob, "resource_regen_prob", 0, 1)
         self.fixed_four_skill_and_loc = flag(fixed_four_skill_and_loc, "fixed_four_skill_and_loc")
         if self.fixed_four_skill_and_loc:
-            if not any(c.shorthand == "Build" and getattr(c, "skill_dist", "") == "pareto" for c in self.components):
-                raise UsageError("fixed_four_skill_and_loc needs the component Build, with skill_dist='pareto'.")
-            self._ranked_skills = ranked_skills(self.n_agents, BUILD_PARETO)
+            self._ranked_skills = self._skills_by_rank("fixed_four_skill_and_loc")
             self._ranked_locs = _corner_starts(self.n_agents, layout.draw())
 
     @property
@@ -55,11 +53,56 @@ class LayoutFromFile(WoodAndStone):
 
     def additional_reset_steps(self) -> None:
         if self.fixed_four_skill_and_loc:
-            build = self.get_component("Build")
-            payments = build.payment * pay_multiples(self._ranked_skills, build.payment_max_skill_multiplier)
-            for rank, agent in enumerate(self.world.get_random_order_agents()):
-                skill, payment = float(self._ranked_skills[rank]), float(payments[rank])
-                agent.state.update(loc=list(self._ranked_locs[rank]), build_skill=skill, build_payment=payment)
+            self._deal(self._ranked_locs)
+        super().additional_reset_steps()
+
+    def _skills_by_rank(self, needed_by: str) -> np.ndarray:
+        if not any(c.shorthand == "Build" and getattr(c, "skill_dist", "") == "pareto" for c in self.components):
+            raise UsageError(f"{needed_by} needs the component Build, with skill_dist='pareto'.")
+        return ranked_skills(self.n_agents, BUILD_PARETO)
+
+    def _deal(self, starts: list[tuple[int, int]]) -> None:
+        """Give the ranks of skill, from the lowest, and their starts to the agents at random."""
+        build = self.get_component("Build")
+        payments = build.payment * pay_multiples(self._ranked_skills, build.payment_max_skill_multiplier)
+        for rank, agent in enumerate(self.world.get_random_order_agents()):
+            skill, payment = float(self._ranked_skills[rank]), float(payments[rank])
+            agent.state.update(loc=list(starts[rank]), build_skill=skill, build_payment=payment)
+
+
+@scenario_registry.add
+class SplitLayout(LayoutFromFile):
+    """A layout that a row of water cuts in two. Skills are fixed by rank, and the rank says on which side one starts.
+
+    In `skill_rank_of_top_agents`, 0 is the most skilled.
+    """
+
+    name = "split_layout/simple_wood_and_stone"
+
+    def __init__(
+        self, *args: Any, water_row: int | None = None, skill_rank_of_top_agents: Any = None, **kwargs: Any
+    ) -> None:
+        super().__init__(*args, **kwargs)
+        (height, _), n = self.world_size, self.n_agents
+        if self.fixed_four_skill_and_loc:
+            raise UsageError(f"{self.name} places the agents itself. Leave out fixed_four_skill_and_loc.")
+        if height < 3:
+            raise UsageError(f"{self.name} needs a row on each side of the water. Give world_size at least 3 rows.")
+        self.water_row = whole_number(height // 2 if water_row is None else water_row, "water_row", 1, height - 2)
+        given = 0 if skill_rank_of_top_agents is None else skill_rank_of_top_agents
+        ranks = {whole_number(rank, "skill_rank_of_top_agents", 0, n - 1) for rank in np.ravel(given).tolist()}
+        if not 0 < len(ranks) < n:
+            raise UsageError(f"skill_rank_of_top_agents must leave somebody on each side, but is {given!r:.80}.")
+        self.skill_rank_of_top_agents = sorted(ranks)
+        self._ranked_skills, self._above = self._skills_by_rank(self.name), [n - 1 - i in ranks for i in range(n)]
+        self._layout = layouts.flooded(self._layout, self.water_row)  # type: ignore[arg-type]
+        land = self._layout.draw() != layouts.WATER
+        if land[: self.water_row].sum() < len(ranks) or land[self.water_row :].sum() < n - len(ranks):
+            raise UsageError(f"One side of water_row={self.water_row} has less land than agents. Move it.")
+
+    def additional_reset_steps(self) -> None:
+        rng = self.world.rng
+        self._deal(layouts.split_starts(rng, self._layout.draw(rng), self.water_row, self._above))
         super().additional_reset_steps()
 
 

@@ -4,6 +4,7 @@ import dataclasses
 import math
 import re
 import unicodedata
+from collections.abc import Sequence
 from pathlib import Path
 
 import numpy as np
@@ -14,6 +15,10 @@ from worldwright.core.files import LARGEST_LAYOUT, read_text
 LAND, STONE, WOOD, WATER = range(4)
 DEFAULT_LAYOUT = "quadrants_25x25.txt"
 _SHIPPED = Path(__file__).parents[1] / "layouts"
+_FOUNDATIONS = re.compile(
+    r"((closed_)?quadrant_25x25_20each_30clump|quadrant_40x40_50each|quadrant_8x8_4each_8clump|"
+    r"env-pure_and_mixed-(15x15|25x25|40x40)|top_wood_bottom_stone_14x14|uniform_25x25_25each_65clump)(_no_water)?(\.txt)?"
+)
 _SYMBOLS = {"S": STONE, "W": WOOD, "@": WATER}
 _ROW_END = re.compile(r"\n*;(?:[ \t]*\n)*|\n")
 _TRIES, _THINNINGS, _GROWTHS = 100, 201, 1000
@@ -26,8 +31,29 @@ class FixedLayout:
     size: tuple[int, int]
     kinds: bytes  # int16[H, W]
 
+    def __post_init__(self) -> None:
+        vars(self)["_drawn"] = np.frombuffer(self.kinds, np.int16).reshape(self.size).copy()
+
     def draw(self, rng: np.random.Generator | None = None) -> np.ndarray:
-        return np.frombuffer(self.kinds, np.int16).reshape(self.size)
+        return self._drawn.copy()  # type: ignore[attr-defined]
+
+
+def flooded(layout: FixedLayout, row: int) -> FixedLayout:
+    """`layout` with water all along one row."""
+    kinds = layout.draw()
+    kinds[row] = WATER
+    return FixedLayout(layout.size, kinds.tobytes())
+
+
+def split_starts(rng: np.random.Generator, kinds: np.ndarray, row: int, above: Sequence[bool]) -> list[tuple[int, int]]:
+    """A cell of land for each agent, all different: above `row` or below it."""
+    free, width, starts = kinds != WATER, kinds.shape[1], []
+    for on_top in above:
+        cells = np.flatnonzero(free[:row] if on_top else free[row + 1 :])
+        r, c = divmod(int(cells[rng.integers(len(cells))]), width)
+        starts.append((r if on_top else r + row + 1, c))
+        free[starts[-1]] = False
+    return starts
 
 
 def read_layout(file: str | Path, size: tuple[int, int]) -> FixedLayout:
@@ -37,6 +63,12 @@ def read_layout(file: str | Path, size: tuple[int, int]) -> FixedLayout:
     shipped = sorted(path.name for path in _SHIPPED.iterdir())
     path = Path(file).expanduser()
     path = _SHIPPED / path if str(file) in shipped and not path.exists() else path
+    if not path.is_file() and _FOUNDATIONS.fullmatch(str(file)):
+        raise UsageError(
+            f"{file} is one of Foundation's maps, which are not included. Give the path of your copy, from the folder "
+            f"foundation/scenarios/simple_wood_and_stone/map_txt of ai-economist. "
+            f"Ours are other maps: {', '.join(shipped)}."
+        )
     if not path.is_file():
         raise UsageError(
             f"There is no layout file {file}.{suggest(path.name, shipped)} Give the path of a file, such as one of "

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from worldwright.core.errors import UsageError
+from worldwright.core.spaces.mapping import CENTRED, POOLED
 from worldwright.core.values import choice, flag, real_number, whole_number
 from worldwright.envs.economy import formulas
 from worldwright.envs.economy._framework.agents import AgentIndex, BaseAgent
@@ -45,10 +46,7 @@ class WoodAndStone(UtilityEconomy):
         self._planner_gets_spatial_info = flag(planner_gets_spatial_info, "planner_gets_spatial_info")
         self._auto_warmup_integrator = 0
         self._observation_bounds = {"world-idx_map": (0, self.n_agents + 1)}
-        maps, margins = self.world.maps, [(0, 0), (self._reach, self._reach), (self._reach, self._reach)]
-        self._blank_things = np.pad(np.concatenate([maps.state, np.ones((1, *maps.size), np.float32)]), margins)
-        self._blank_people = np.full((max(len(maps.owner_state), 1) + 1, *self._blank_things.shape[1:]), -1, np.intp)
-        self._codes = np.array([*range(2, self.n_agents + 2), 0], np.int16)  # by agent index; -1 is nobody
+        self._people_channels = max(len(self.world.maps.owner_state), 1) + 1  # owners, then who stands where
         self._inventory_keys = {name: f"inventory-{name}" for name in self.resources}
         self.wood_regen_weight = self.stone_regen_weight = 0.0
         self.wood_regen_halfwidth = self.stone_regen_halfwidth = 0
@@ -73,46 +71,58 @@ class WoodAndStone(UtilityEconomy):
         world = self.world
         self._empty_holdings()
         world.clear_agent_locs()
-        free = np.ones(self.world_size, bool)
+        free = world.maps.unoccupied
         for agent, accessible in zip(world.agents, world.maps.accessibility, strict=True):
             agent.inventory["Coin"] = self.starting_agent_coin
-            if not len(cells := np.argwhere(accessible & free)):
+            if not len(cells := np.flatnonzero(accessible & free)):
                 raise no_room(self.n_agents, self.world_size)
-            r, c = agent.state["loc"] = cells[world.rng.integers(len(cells))].tolist()
-            free[r, c] = False
+            r, c = divmod(int(cells[world.rng.integers(len(cells))]), self.world_size[1])
+            agent.state["loc"], free[r, c] = [r, c], False
 
     def scenario_step(self) -> None:
         self._regrow("Wood", self.wood_regen_weight, self.wood_regen_halfwidth, self.wood_max_health)
         self._regrow("Stone", self.stone_regen_weight, self.stone_regen_halfwidth, self.stone_max_health)
 
     def generate_observations(self) -> dict[AgentIndex, dict[str, Any]]:
-        world, (height, width), reach = self.world, self.world_size, self._reach
-        layers, owners, side = world.maps._layers, world.maps._owners, 2 * reach + 1
-        # With a margin round the world, every agent's window is a plain slice.
-        rows, columns = slice(reach, reach + height), slice(reach, reach + width)
-        things, people = self._blank_things.copy(), self._blank_people.copy()
-        whole_map, whole_people = things[:-1, rows, columns], people[:, rows, columns]
-        whole_map[:], whole_people[: len(owners)] = layers, owners
+        world, (height, width) = self.world, self.world_size
+        things, people = world.maps.state, np.zeros((self._people_channels, height, width), np.int16)
+        for channel, owners in enumerate(world.maps._owners):
+            people[channel] = (owners + 2) * (owners >= 0)
         for agent in world.agents:
             r, c = agent.state["loc"]
-            whole_people[-1, r, c] = agent.idx
-        codes = self._codes
+            people[-1, r, c] = agent.idx + 2
 
         obs: dict[AgentIndex, dict[str, Any]] = {"p": self._inventory(world.planner)}
         if self._planner_gets_spatial_info:
-            obs["p"]["map"], obs["p"]["idx_map"] = whole_map, codes.take(whole_people)
+            obs["p"]["map"], obs["p"]["idx_map"] = things, people
         for agent in world.agents:
-            i, located, (r, c) = agent.idx, self._inventory(agent), agent.state["loc"]
+            i, own, (r, c) = agent.idx, self._inventory(agent), agent.state["loc"]
             if self._full_observability:
-                seen, others = whole_map, whole_people
+                seen, others = things, people.copy()
             else:
-                seen, others = things[:, r : r + side, c : c + side], people[:, r : r + side, c : c + side]
-                obs[f"p{i}"] = located if self._planner_gets_spatial_info else dict(located)
-                located["loc-row"], located["loc-col"] = r / height, c / width
-            codes[i] = 1
-            obs[i] = {"map": seen, "idx_map": codes.take(others), **located}
-            codes[i] = i + 2
+                seen, others = self._window(things, people, r, c)
+                own["loc-row"], own["loc-col"] = r / height, c / width
+                obs[f"p{i}"] = dict(own) if self._planner_gets_spatial_info else self._inventory(agent)
+            others[others == i + 2] = 1
+            own["map"], own["idx_map"] = seen, others
+            obs[i] = own
         return obs
+
+    def _window(self, things: np.ndarray, people: np.ndarray, r: int, c: int) -> tuple[np.ndarray, np.ndarray]:
+        """Both maps round a cell, with 0 outside the world. The first gains a channel that is 1 inside."""
+        reach, (height, width) = self._reach, self.world_size
+        top, bottom, left, right = (
+            max(r - reach, 0),
+            min(r + reach + 1, height),
+            max(c - reach, 0),
+            min(c + reach + 1, width),
+        )
+        rows, columns = slice(top - r + reach, bottom - r + reach), slice(left - c + reach, right - c + reach)
+        seen = np.zeros((len(things) + 1, 2 * reach + 1, 2 * reach + 1), np.float32)
+        others = np.zeros((len(people), 2 * reach + 1, 2 * reach + 1), np.int16)
+        seen[:-1, rows, columns], seen[-1, rows, columns] = things[:, top:bottom, left:right], 1
+        others[:, rows, columns] = people[:, top:bottom, left:right]
+        return seen, others
 
     def compute_reward(self) -> dict[AgentIndex, float]:
         rewards = super().compute_reward()
@@ -132,7 +142,12 @@ class WoodAndStone(UtilityEconomy):
     def _utility(self, coin: float, labor: float) -> float:
         return formulas.isoelastic_utility(coin, labor, self.isoelastic_eta, self.energy_cost * self.energy_weight)
 
-    def _inventory(self, agent: BaseAgent) -> dict[str, float]:
+    def _map_marks(self, index: str) -> dict[str, list[str]]:
+        if self._full_observability and index != "p":  # zones would hide what lies next to the agent
+            return {}
+        return dict.fromkeys(("world-map", "world-idx_map"), [POOLED] if index == "p" else [POOLED, CENTRED])
+
+    def _inventory(self, agent: BaseAgent) -> dict[str, Any]:
         inventory, scale = agent.state["inventory"], self.inv_scale
         return {key: inventory[name] * scale for name, key in self._inventory_keys.items()}
 
@@ -144,12 +159,12 @@ class WoodAndStone(UtilityEconomy):
             return
         for cell, draw in zip(depleted.tolist(), draws, strict=True):
             if draw < weight * most:
-                r, c = divmod(cell, self.world_size[1])
-                near = np.s_[max(r - reach, 0) : r + reach + 1, max(c - reach, 0) : c + reach + 1]
+                r, c = divmod(int(cell), self.world_size[1])
+                near = slice(max(r - reach, 0), r + reach + 1), slice(max(c - reach, 0), c + reach + 1)
                 if draw < weight * np.maximum(stock[near], sources[near]).sum() / (2 * reach + 1) ** 2:
                     grown.append((r, c))
-        for place in grown:
-            stock[place] = min(stock[place] + 1, most)
+        for r, c in grown:
+            stock[r, c] = min(stock[r, c] + 1, most)
 
     def _history(self) -> dict[str, Any]:
         return super()._history() | {"rewarded_steps": self._auto_warmup_integrator}
