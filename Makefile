@@ -5,7 +5,7 @@ BIN := .venv/bin
 
 demo: .venv/ready
 	$(BIN)/worldwright train examples/hover.py
-	$(BIN)/worldwright train Walker-v0
+	$(BIN)/worldwright train Walker-v0 --minutes 0.6
 	@echo "Watch the soft robot walk: $$(ls -t runs/Walker-v0*/episode.gif | head -n 1)"
 
 test: .venv/ready

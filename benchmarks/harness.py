@@ -35,7 +35,7 @@ def peer(name: str, *installs: str, python: str = sys.executable) -> str:
 
 
 def stable_baselines3() -> str:
-    return peer("sb3", "torch==2.13.0 stable-baselines3==2.9.2")
+    return peer("sb3", "torch==2.13.0 stable-baselines3==2.9.2", "sb3-contrib pandas scipy pettingzoo")
 
 
 def rejax() -> str:

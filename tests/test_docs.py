@@ -1,5 +1,6 @@
 """Every code block of the manual runs, top to bottom. Long work is cut short, and nothing else is stood in for."""
 
+import dataclasses
 import functools
 import io
 import re
@@ -14,6 +15,7 @@ import pytest
 
 from worldwright.checker import check as _check
 from worldwright.cli import _design, _evolve, main
+from worldwright.runs import config as _config
 from worldwright.runs import train as _train
 from worldwright.runs.jobs import InlineExecutor
 from worldwright.runs.reports import report as _report
@@ -61,6 +63,7 @@ def _cut_short(monkeypatch):
     monkeypatch.setattr(
         _train, "Loop", lambda envs, agent, policy, seed, steps, at: loop(envs, agent, policy, seed, 1, at)
     )
+    monkeypatch.setattr(_config, "surveyed", lambda task, *_: dataclasses.replace(task, steps=1))
     monkeypatch.setattr(_check, "run_checks", briefly)
     monkeypatch.setattr(_report, "LONGEST_SHOWN_EPISODE", 3)
     monkeypatch.setattr(_evolve, "evolve", lambda **options: evolve(**options | SMALL_EVOLUTION))

@@ -1,4 +1,4 @@
-"""This source beside the last release: the speed of stepping, and whether equal seeds train equal weights."""
+"""This source beside the last release: the speed of stepping and of PPO, and whether equal seeds train equal weights."""
 
 import io
 import os
@@ -19,6 +19,7 @@ WORKLOADS = {  # the figure that counts, then the script and its arguments
         *("rigid/rigid_stepping.py", "worldwright", "BipedalWalker2D-v0", 1024, 100),
     ),
     "Hosted, 16 rows of 10 µs, in scan": ("steps_per_second", "batching/hosted.py", "scan", 10, 16),
+    "PPO: 64 rows, 64 steps, 2 epochs, 16 minibatches": ("steps_per_second", "release/ppo_speed.py", "steady"),
 }
 
 
@@ -54,3 +55,8 @@ def main() -> None:
             ([case, "identical" if now[case] == release[case] else "DIFFERENT"] for case in now),
         )
         print_table(["Steps/s", "Now", RELEASE, "Ratio"], (speeds(title, *case) for title, case in WORKLOADS.items()))
+        starts = {side: command(side, "release/ppo_speed.py", "start") for side in sources}
+        compare(starts, rounds=1)  # this fills the caches
+        now, release = (figures["wall_seconds"] for figures in compare(starts).values())
+        row = ["A run of one rollout, whole process", f"{now:.1f}", f"{release:.1f}", f"{now / release:.2f}x"]
+        print_table(["Seconds", "Now", RELEASE, "Ratio"], [row])

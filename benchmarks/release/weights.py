@@ -13,7 +13,7 @@ import numpy as np
 
 import worldwright as ww
 
-CASES = [("ppo", "CartPole-v1", 10_000), ("sac", "Pendulum-v1", 3000), ("q-learning", "FrozenLake-v1", 50_000)]
+CASES = [("sac", "Pendulum-v1", 3000), ("q-learning", "FrozenLake-v1", 50_000)]
 
 
 def digest(agent, task, steps):

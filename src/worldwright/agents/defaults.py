@@ -1,15 +1,16 @@
 """The rules by which settings that are not given follow from the task and the budget."""
 
 import dataclasses
+import functools
 from collections.abc import Mapping
 from typing import Any
 
 from worldwright.agents.networks.distributions import amounts_of, counts_of
-from worldwright.agents.networks.features import feature_shapes
+from worldwright.agents.networks.features import Features, feature_shapes
 from worldwright.agents.networks.items import item_layout
 from worldwright.sources.spec import EnvSpec
 
-SHORT_RUN = 100_000  # steps. Below this, compiling is most of a run, and a trial of the task would not pay
+_SHORT_RUN = 100_000  # steps. Up to here, compiling is most of a run, and a trial of the task would not pay
 _ANNEAL_SHARE = 0.4
 _SECONDS_PER_WEIGHT = 2e-10  # of one sample's pass through a network, forwards and back, on a CPU core
 
@@ -35,7 +36,7 @@ class TaskProfile:
 
     @property
     def is_short(self) -> bool:
-        return self.steps is not None and self.steps < SHORT_RUN
+        return self.steps is not None and self.steps <= _SHORT_RUN
 
     @property
     def members(self) -> list[EnvSpec]:
@@ -43,11 +44,14 @@ class TaskProfile:
         spec = self.spec.for_policy()
         return list(spec.by_group().values()) or [spec]
 
+    @functools.cached_property
+    def shapes(self) -> list[Features]:
+        return [feature_shapes(spec.observation_space) for spec in self.members]
+
     @property
     def inputs(self) -> int:
         """The most numbers that a network is given, besides pictures."""
-        shapes = [feature_shapes(spec.observation_space) for spec in self.members]
-        return max(own.measurements.size + own.indicators.size for own in shapes)
+        return max(own.measurements.size + own.indicators.size for own in self.shapes)
 
     @property
     def amounts(self) -> int:
@@ -68,7 +72,7 @@ def ppo_settings(task: TaskProfile, given: Mapping[str, Any], own_network: bool)
         chosen[name] = value if given[name] is None else given[name]
         return chosen[name]
 
-    # The network. An imitation must fit its heuristic, which needs no memory where that has none.
+    # The network.
     recurrent = choose("recurrent", task.needs_memory and not task.imitates and _holds_sequences(given))
     layouts = [item_layout(spec.observation_space, spec.action_space) for spec in task.members]
     items = max(layout.size if layout else 0 for layout in layouts)
@@ -83,7 +87,8 @@ def ppo_settings(task: TaskProfile, given: Mapping[str, Any], own_network: bool)
     steps = task.steps if task.steps is not None else task.seconds / (task.step_seconds + 2 * pass_seconds + 1e-6)
     rows, length, minibatch = (16, 128, 256) if steps < 4e5 else (64, 64, 512) if steps < 1e7 else (128, 64, 1024)
     rows = choose("num_envs", max(16, rows // (1 if agents == 1 else 2 if agents < 4 else 4)))
-    length = choose("rollout_steps", _whole_sequences(length, given["sequence_steps"]) if recurrent else length)
+    length = choose("rollout_steps", _whole_sequences(length, given["sequence_steps"] or 1) if recurrent else length)
+    choose("sequence_steps", max(n for n in range(1, (32 if task.is_short else 64) + 1) if length % n == 0))
     choose("minibatches", 8 if task.is_short else min(max(rows * length * agents // minibatch, 4), 32))
     if task.steps is None:
         cost = task.step_seconds / max(pass_seconds, 1e-9)  # of a step, in passes
@@ -130,14 +135,14 @@ def actor_critic_settings(task: TaskProfile) -> dict[str, Any]:
 
 def _weights(task: TaskProfile, hidden: tuple[int, ...], items: int) -> int:
     """Roughly how many multiplications one network makes."""
-    pictures = sum(image.size for spec in task.members for image in feature_shapes(spec.observation_space).images)
+    pictures = sum(image.size for own in task.shapes for image in own.images)
     sizes = (task.inputs, *hidden)
     return sum(a * b for a, b in zip(sizes, hidden, strict=False)) + 100 * pictures + items * sizes[-1] ** 2
 
 
 def _holds_sequences(given: Mapping[str, Any]) -> bool:
-    steps = given["rollout_steps"]
-    return steps is None or steps % min(given["sequence_steps"], steps) == 0
+    steps, sequence = given["rollout_steps"], given["sequence_steps"]
+    return not (steps and sequence) or steps % min(sequence, steps) == 0
 
 
 def _whole_sequences(steps: int, sequence: int) -> int:

@@ -25,7 +25,7 @@ from worldwright.runs.budget import Schedule
 from worldwright.runs.config import RunConfig
 from worldwright.runs.process import yielding_often
 from worldwright.runs.record import Record
-from worldwright.runs.reports.charts import Rows, learning_curve
+from worldwright.runs.reports.charts import Rows, new_axes
 from worldwright.runs.reports.outcome import BASELINE, RANDOM, Outcome
 from worldwright.runs.store.checkpoints import Checkpoint, checkpoint_paths, write_checkpoint
 from worldwright.runs.store.folder import Description, RunFolder
@@ -183,7 +183,7 @@ class Evaluator:
                 evaluate(envs, None, self._episodes, max_steps=1)
             if not self._config.trial_folder:
                 rollout(envs.env, policy, max_steps=1, jit=True)
-        learning_curve([], "")
+        new_axes("")  # matplotlib is slow to import
 
     def _matches(self, record: Record) -> dict[str, float]:
         """Mean results against fixed opponents, since a game against itself tells nothing of progress."""

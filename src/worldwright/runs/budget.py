@@ -76,7 +76,9 @@ class Schedule:
         self._start_up = time.monotonic() - began
         if self._timed and time.monotonic() >= self._deadline:
             self._decide(loop.iteration + 1, "no time")
-        elif self._timed and not self._held:  # its schedules need the length from their start
+        elif (
+            self._timed and not self._held and loop.iterations > _FEWEST_ROLLOUTS
+        ):  # its schedules need the length from their start
             pace = spent / loop.iteration if loop.iteration else self._rehearsed_pace()
             self._decide(loop.iteration + int((self._deadline - time.monotonic()) / pace), "time")
 
@@ -110,7 +112,7 @@ class Schedule:
 
     def after_iteration(self, rows: Rows | None) -> bool:
         """Whether the length has just been decided. `rows` are the metrics, if one has just been added."""
-        if self._decided:
+        if self._decided or not self._held:
             return False
         self._times.append(time.monotonic())
         done, affordable = self._loop.iteration, self._affordable()

@@ -19,6 +19,7 @@ from worldwright.sources.spec import EnvSpec
 
 # These show in a new policy, but only say where its weights begin or how it searches.
 _FREE = ("gamma", "initial_log_std", "initial_value", "noise", "probe_endings", "simulations")
+_OF_ONE_RUN = {"anneal_share", "overlap", "seek_novelty", "separate_updates"}  # these are chosen afresh
 
 
 def inherited_settings(init: object, cls: type[Agent]) -> Mapping[str, Any]:
@@ -26,7 +27,7 @@ def inherited_settings(init: object, cls: type[Agent]) -> Mapping[str, Any]:
     if (earlier := agent_of(init)) is None:
         return {}
     known = {field.name for field in dataclasses.fields(cls)} & {field.name for field in dataclasses.fields(earlier)}
-    return {name: getattr(earlier, name) for name in known}
+    return {name: getattr(earlier, name) for name in known - _OF_ONE_RUN}
 
 
 def warm_started(policy: Policy, init: Policy, agent: Agent, spec: EnvSpec) -> Policy:

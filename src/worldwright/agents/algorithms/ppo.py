@@ -8,11 +8,22 @@ import equinox as eqx
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jax.flatten_util import ravel_pytree
 from jax.tree_util import Partial
 
 from worldwright.agents.agent import Agent, Forked, Learner, StepContext, TracedAgent, Transition
 from worldwright.agents.algorithms._inputs import NormalizingPolicy
+from worldwright.agents.algorithms._ppo_update import (
+    ActionSpace,
+    Fit,
+    Sample,
+    Weights,
+    active_mean,
+    active_variance,
+    fitted,
+    merged,
+    parted,
+    reweighted,
+)
 from worldwright.agents.defaults import TaskProfile, ppo_settings
 from worldwright.agents.networks.distributions import amounts_of, distribution_of, output_size, to_environment
 from worldwright.agents.networks.features import Features, feature_shapes
@@ -22,7 +33,7 @@ from worldwright.agents.networks.recurrent import RecurrentNetwork
 from worldwright.agents.noise import permutations
 from worldwright.agents.normalizer import RunningMeanStd
 from worldwright.agents.novelty import novelty_rewards
-from worldwright.agents.optimizer import AdamState, adam_step, muon_step, new_optimizer
+from worldwright.agents.optimizer import AdamState, new_optimizer
 from worldwright.agents.policy import spaces_of
 from worldwright.agents.settings import by_task, code, setting
 from worldwright.agents.targets import gae
@@ -37,20 +48,9 @@ from worldwright.core.types import PyTree
 from worldwright.core.xla_options import ONE_THREAD_EACH, QUICKLY, WIDE_VECTORS
 from worldwright.sources.spec import EnvSpec
 
-_ADAM_EPSILON = 1e-5
 _SETTLED_COUNT = 2000  # until a normaliser has seen so many observations, each step changes their features
 _PATIENCE = 150  # rollouts. A memory takes longer to find its use
 _MANY_ROWS = 64
-_MOST_IMPORTANCE = 2.0  # of a step that the policy before the last update took
-
-
-@stored("actor", "critic", "log_std")
-class Weights(NamedTuple):
-    """The trained parameters."""
-
-    actor: Any  # a Network, a RecurrentNetwork or an ItemNetwork
-    critic: Any
-    log_std: Array | None  # float[dimensions] for Box actions, else None
 
 
 def _step(network: Any, features: Features, memory: Array | None) -> tuple[jax.Array, jax.Array | None]:
@@ -132,25 +132,6 @@ class Rollout(NamedTuple):
     discounted_return: jax.Array
 
 
-class Sample(NamedTuple):
-    """Steps for one network to learn from: [N, ...], or where it is recurrent [sequences, steps, ...]."""
-
-    features: Features
-    memory: jax.Array | None  # from before each step
-    done: jax.Array | None  # only where it is recurrent
-    active: jax.Array
-    target: jax.Array  # the critic's value, or the actor's advantage
-    taken: tuple[jax.Array | None, PyTree, jax.Array] | None = None  # the actor's mask, action and log-probability
-
-
-class Fit(NamedTuple):
-    """One job's part of an update, before it or after."""
-
-    weights: Weights  # with None for what another job trains
-    optimizer: AdamState
-    metrics: Metrics
-
-
 @dataclasses.dataclass(frozen=True, kw_only=True)
 class PPO(Agent):
     """Proximal policy optimisation, for discrete, continuous and mixed actions. None means: chosen for the task."""
@@ -213,7 +194,7 @@ class PPO(Agent):
     """Give the actor and the critic a GRU each, for tasks where one observation is not enough."""
     memory_size: int = setting(32, 1, 2**14)
     """The size of each GRU's hidden state."""
-    sequence_steps: int = setting(32, 1, 2**16)
+    sequence_steps: int = by_task(1, 2**16)
     """The length of backpropagation through time. It must divide rollout_steps, or exceed it."""
     overlap: bool = by_task()
     """Collect the next rollout during the update, with the policy from before it."""
@@ -224,7 +205,8 @@ class PPO(Agent):
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        if self.recurrent and self.rollout_steps and self.rollout_steps % min(self.sequence_steps, self.rollout_steps):
+        known = self.recurrent and self.rollout_steps and self.sequence_steps
+        if known and self.rollout_steps % min(self.sequence_steps, self.rollout_steps):
             raise UsageError(
                 f"Rollouts of {self.rollout_steps} steps cannot be cut into sequences of {self.sequence_steps}. "
                 "Make rollout_steps a multiple of sequence_steps."
@@ -324,8 +306,8 @@ class PPO(Agent):
             rewards += bonus
         values, next_values = [x / scale for x in context.values] if context.values else _values(policy, rollout)
         advantages = gae(rewards, values, next_values, step.terminated, step.truncated, self.gamma, self.gae_lambda)
-        missed, total = (_variance(x, step.active) for x in (advantages, advantages + values))
-        standardized = (advantages - _mean(advantages, step.active)) / (jnp.sqrt(missed) + 1e-8)
+        missed, total = (active_variance(x, step.active) for x in (advantages, advantages + values))
+        standardized = (advantages - active_mean(advantages, step.active)) / (jnp.sqrt(missed) + 1e-8)
 
         extras, done = step.policy_extras, step.done if self.recurrent else None
         taken = (extras.mask, extras.action, extras.log_prob)
@@ -336,23 +318,24 @@ class PPO(Agent):
             Sample(extras.features, extras.memories.critic, done, step.active, advantages + values)
         )
         if self.overlap:
-            for_actor = _reweighted(policy, for_actor)
+            for_actor = reweighted(policy.weights, policy.action_space, for_actor)
         count = len(for_actor.active)
         minibatches = min(self.minibatches, count)
         orders = permutations(context.key, self.epochs, count)[:, : count - count % minibatches]
         shared = (
             TracedAgent.of(self, jnp),
-            _ActionSpace(Static(policy.action_space)),
+            ActionSpace(Static(policy.action_space)),
             orders.reshape(self.epochs * minibatches, -1),
             self.learning_rate * context.annealing(self.anneal_learning_rate, self.anneal_share),
             self.clip * context.annealing(self.anneal_clip, self.anneal_share),
         )
-        jobs = [Partial(_fitted, Fit(policy.weights, learner.optimizer, {}), for_actor, for_critic, *shared)]
+        whole = Fit(policy.weights, learner.optimizer, {})
+        jobs = [Partial(fitted, whole, for_actor, for_critic, *shared)]
         if self.separate_updates:
-            actor, critic = _parted(learner)
+            actor, critic = parted(whole)
             jobs = [
-                Partial(_fitted, actor, for_actor, None, *shared),
-                Partial(_fitted, critic, None, for_critic, *shared),
+                Partial(fitted, actor, for_actor, None, *shared),
+                Partial(fitted, critic, None, for_critic, *shared),
             ]
         forked = Forked(learner._replace(policy=policy, rewards_found=found), tuple(jobs), _joined)
         return forked, {"explained_variance": 1 - missed / total}
@@ -363,20 +346,6 @@ class PPO(Agent):
         if self.recurrent:
             return jax.tree.map(lambda x: x.swapaxes(0, 1).reshape(count // length, length, *x.shape[2:]), steps)
         return jax.tree.map(lambda x: x.reshape(count, *x.shape[2:]), steps)
-
-
-@jax.tree_util.register_static
-@dataclasses.dataclass(frozen=True)
-class _ActionSpace:
-    space: Static
-
-
-def _mean(values: jax.Array, active: jax.Array) -> jax.Array:
-    return jnp.where(active, values, 0).sum() / jnp.maximum(active.sum(), 1)
-
-
-def _variance(values: jax.Array, active: jax.Array) -> jax.Array:
-    return _mean(jnp.square(values - _mean(values, active)), active)
 
 
 def _values(policy: PPOPolicy, rollout: Rollout) -> tuple[jax.Array, jax.Array]:
@@ -404,94 +373,6 @@ def _values(policy: PPOPolicy, rollout: Rollout) -> tuple[jax.Array, jax.Array]:
     return values, jax.lax.while_loop(lambda carry: carry[1].any(), value_one, start)[0]
 
 
-def _outputs(network: Any, batch: Sample) -> jax.Array:
-    """A network's outputs for each step."""
-    if batch.memory is None:
-        return jax.vmap(network)(batch.features)
-    return jax.vmap(network.unroll)(batch.features, batch.memory[:, 0], batch.done)
-
-
-def _log_probs(weights: Weights, space: Any, batch: Sample) -> tuple[jax.Array, jax.Array]:
-    """The actor's log-probability of each step's action, and its entropy there."""
-    masks, actions, _ = batch.taken or ()
-
-    def one(outputs: jax.Array, mask: jax.Array | None, action: PyTree) -> tuple[jax.Array, jax.Array]:
-        distribution = distribution_of(space, outputs, weights.log_std, mask)
-        return distribution.log_prob(action), distribution.entropy()
-
-    def steps_last(x: jax.Array) -> jax.Array:  # sums over a few actions are slow along the last axis
-        return jnp.moveaxis(x.reshape(batch.active.size, *x.shape[batch.active.ndim :]), 0, -1)
-
-    given = jax.tree.map(steps_last, (_outputs(weights.actor, batch), masks, actions))
-    return jax.tree.map(lambda x: x.reshape(batch.active.shape), jax.vmap(one, in_axes=-1)(*given))
-
-
-def _reweighted(policy: PPOPolicy, batch: Sample) -> Sample:
-    """Steps that an earlier policy took, as if this one had: the decoupled objective of Hilton et al. (2022)."""
-    masks, actions, then = batch.taken or ()
-    now, _ = _log_probs(policy.weights, policy.action_space, batch)
-    importance = jnp.exp(jnp.minimum(now - then, np.log(_MOST_IMPORTANCE)))
-    return batch._replace(target=batch.target * importance, taken=(masks, actions, now))
-
-
-def _fitted(
-    fit: Fit,
-    for_actor: Sample | None,
-    for_critic: Sample | None,
-    given: TracedAgent,
-    actions: _ActionSpace,
-    orders: Array,
-    rate: jax.Array,
-    clip: jax.Array,
-) -> Fit:
-    """The networks that have samples, after a gradient step on each minibatch in `orders`, int[steps, samples]."""
-    agent, (flat, unflatten) = given.value, ravel_pytree(fit.weights)  # one vector is quicker to carry through a scan
-
-    def loss(weights: Weights, acted: Sample | None, valued: Sample | None) -> tuple[jax.Array, Metrics]:
-        total, means = jnp.zeros(()), {}
-        if acted and acted.taken:
-            log_prob, entropy = _log_probs(weights, actions.space.value, acted)
-            ratio = jnp.exp(log_ratio := jnp.minimum(log_prob - acted.taken[2], 20.0))
-            surrogate = jnp.minimum(ratio * acted.target, jnp.clip(ratio, 1 - clip, 1 + clip) * acted.target)
-            terms = {"policy_loss": -surrogate, "entropy": entropy, "kl": ratio - 1 - log_ratio}
-            means = {name: _mean(term, acted.active) for name, term in terms.items()}
-            total += means["policy_loss"] - agent.entropy_weight * means["entropy"]
-        if valued:
-            errors = _outputs(weights.critic, valued)[..., 0] - valued.target
-            means["value_loss"] = _mean(jnp.square(errors), valued.active)
-            total += agent.value_weight * means["value_loss"]
-        return total, means
-
-    def update(carry: tuple[jax.Array, AdamState], rows: jax.Array) -> tuple[PyTree, Metrics]:
-        flat, optimizer = carry
-        batches = jax.tree.map(lambda x: x.at[rows].get(mode="promise_in_bounds"), (for_actor, for_critic))
-        gradient, metrics = jax.grad(loss, has_aux=True)(unflatten(flat), *batches)
-        if agent.optimizer == "muon":
-            return muon_step(flat, gradient, optimizer, rate, agent.max_grad_norm, _ADAM_EPSILON), metrics
-        return adam_step(flat, ravel_pytree(gradient)[0], optimizer, rate, agent.max_grad_norm, _ADAM_EPSILON), metrics
-
-    (flat, optimizer), metrics = jax.lax.scan(update, (flat, fit.optimizer), orders)
-    return Fit(unflatten(flat), optimizer, jax.tree.map(jnp.mean, metrics))
-
-
-def _size(weights: PyTree) -> int:
-    return sum(leaf.size for leaf in jax.tree.leaves(weights))
-
-
-def _parted(learner: PPOLearner) -> tuple[Fit, Fit]:
-    """The actor's and the critic's. The optimiser's vectors run over the actor, the critic and then `log_std`."""
-    (actor, critic, log_std), (count, *moments) = learner.policy.weights, learner.optimizer
-    start, stop = _size(actor), _size((actor, critic))
-    outer = AdamState(count, *(jnp.concatenate([x[:start], x[stop:]]) for x in moments))
-    inner = AdamState(count, *(x[start:stop] for x in moments))
-    return Fit(Weights(actor, None, log_std), outer, {}), Fit(Weights(None, critic, None), inner, {})
-
-
-def _joined(learner: PPOLearner, fit: Fit, critic: Fit | None = None) -> tuple[PPOLearner, Metrics]:
-    """`learner` with the results of its one job, or of the two that `_parted` gave."""
-    weights, optimizer, metrics = fit
-    if critic:
-        start, pairs = _size(weights.actor), zip(optimizer[1:], critic.optimizer[1:], strict=True)
-        optimizer = AdamState(optimizer.count, *(jnp.concatenate([x[:start], y, x[start:]]) for x, y in pairs))
-        weights, metrics = weights._replace(critic=critic.weights.critic), metrics | critic.metrics
+def _joined(learner: PPOLearner, *fits: Fit) -> tuple[PPOLearner, Metrics]:
+    weights, optimizer, metrics = merged(*fits)
     return learner._replace(policy=dataclasses.replace(learner.policy, weights=weights), optimizer=optimizer), metrics
