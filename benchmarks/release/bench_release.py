@@ -1,4 +1,4 @@
-"""This source beside the last release: the speed of stepping and of PPO, and whether equal seeds train equal weights."""
+"""This source beside the last release: the speed of stepping and of PPO, and whether equal seeds train alike."""
 
 import io
 import os
