@@ -28,7 +28,8 @@ FROM_LIBRARIES = {"tree_flatten", "tree_unflatten"}
 INTERNAL = {
     Actor: {"always_draws", "can_search", "search_moves", "sees_index", "traceable", "is_users_function", "takes_env"},
     soft.EvoSim: {"moving_points"},
-    Agent: {"advice", "default_steps", "own_network", "searches_rules", "sees_index"},
+    Agent: {"advice", "default_steps", "own_network", "searches_rules", "sees_index"}
+    | {"following", "for_task", "held_share", "is_open", "lags", "patience"},
     ww.Batch: {
         "attributes",
         "env_at",

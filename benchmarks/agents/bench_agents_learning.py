@@ -29,7 +29,8 @@ def row(agent: str, task: str, goal: float, published: str) -> tuple[object, ...
     returns = []
     for seed in SEEDS:
         with tempfile.TemporaryDirectory() as out:
-            run = ww.train(task, agent, seed=seed, out=out, eval_episodes=0, progress=False)
+            steps = 20_000 if task == "Pendulum-v1" else None  # as in the RL Zoo
+            run = ww.train(task, agent, steps, seed, out=out, eval_episodes=0, progress=False)
         returns.append(ww.evaluate(task, run.policy, EPISODES, seed=1000, max_steps=1000).mean_return)
     median = statistics.median(returns)
     verdict = f"{goal:g}" + ("" if median >= goal else " (missed)")

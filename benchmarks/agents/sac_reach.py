@@ -19,7 +19,7 @@ def ours() -> dict[str, float]:
             if found["return"] >= GOAL:
                 record.stop()
 
-    ww.train("Pendulum-v1", "sac", callback=check, eval_episodes=0)
+    ww.train("Pendulum-v1", "sac", 20_000, callback=check, eval_episodes=0)
     return found
 
 

@@ -14,6 +14,7 @@ from worlds import Slider, same_tree, variant
 import worldwright as ww
 from worldwright.agents import PPO, QLearning, loop
 from worldwright.agents.defaults import TaskProfile
+from worldwright.agents.groups import new_policy
 from worldwright.cli import main
 from worldwright.runs import budget
 from worldwright.runs import train as training
@@ -194,3 +195,11 @@ def test_other_rates_and_discounts_compile_nothing(tmp_path):
         for name in ("learning_rate", "gamma", "entropy_weight"):
             runs.append(train(tmp_path / name, dataclasses.replace(TINY, **{name: 0.5}), steps=64))
     assert not any(same_tree(run.policy, runs[0].policy) for run in runs[1:])
+
+
+def test_a_memory_that_was_not_asked_for_cannot_be_left_out_by_mistake():
+    task, obs = TaskProfile(SPEC, needs_memory=True), SPEC.observation_space.sample()
+    chosen, given = (new_policy(agent.for_task(task), SPEC, 0) for agent in (PPO(), PPO(recurrent=True)))
+    with pytest.raises(ValueError, match=r"policy\.act\(obs, memory\)"):
+        chosen(obs)
+    assert chosen.act(obs, chosen.initial_state())[0] == pytest.approx(given(obs))

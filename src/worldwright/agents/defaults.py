@@ -74,6 +74,7 @@ def ppo_settings(task: TaskProfile, given: Mapping[str, Any], own_network: bool)
 
     # The network.
     recurrent = choose("recurrent", task.needs_memory and not task.imitates and _holds_sequences(given))
+    choose("require_memory", recurrent and given["recurrent"] is None)
     layouts = [item_layout(spec.observation_space, spec.action_space) for spec in task.members]
     items = max(layout.size if layout else 0 for layout in layouts)
     items *= choose("score_items", bool(items) and not (recurrent or own_network))

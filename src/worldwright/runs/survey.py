@@ -56,7 +56,9 @@ def choices_text(given: Agent, chosen: Agent) -> str:
         texts = {group: choices_text(own, chosen.learners[group]) for group, own in given.learners.items()}
         return "\n".join(f"{group}: {text}" for group, text in texts.items() if text)
     values = {name: getattr(chosen, name) for name in open_settings(given)}
-    idle = {"separate_updates"} | (set() if getattr(chosen, "recurrent", False) else {"sequence_steps"})
+    idle = {"separate_updates", "require_memory"} | (
+        set() if getattr(chosen, "recurrent", False) else {"sequence_steps"}
+    )
     shown = ", ".join(f"{name}={value!r}" for name, value in values.items() if value is not False and name not in idle)
     notes = [note for name, note in _NOTES.items() if values.get(name)]
     return " ".join([f"Chosen for this task: {shown}."] * bool(shown) + notes)

@@ -18,7 +18,7 @@ from worldwright.runs.store.checkpoints import filled, named_arrays
 from worldwright.sources.spec import EnvSpec
 
 # These show in a new policy, but only say where its weights begin or how it searches.
-_FREE = ("gamma", "initial_log_std", "initial_value", "noise", "probe_endings", "simulations")
+_FREE = ("gamma", "initial_log_std", "initial_value", "noise", "probe_endings", "require_memory", "simulations")
 _OF_ONE_RUN = {"anneal_share", "overlap", "seek_novelty", "separate_updates"}  # these are chosen afresh
 
 

@@ -65,6 +65,16 @@ class PPOPolicy(NormalizingPolicy):
     weights: Weights
     return_stats: RunningMeanStd | None  # of the discounted return; rewards and values are divided by its scale
     layout: ItemLayout | None = eqx.field(static=True, default=None)
+    requires_memory: bool = eqx.field(static=True, default=False)
+
+    def __call__(self, obs: PyTree, *, action_mask: PyTree = None) -> PyTree:
+        if self.requires_memory:
+            raise UsageError(
+                "This policy has a memory, since its task needs one, and policy(obs) would play without it. Begin each "
+                "episode with memory = policy.initial_state(), and call action, memory = policy.act(obs, memory). "
+                "Or train with recurrent=False."
+            )
+        return super().__call__(obs, action_mask=action_mask)
 
     def value(self, obs: PyTree) -> jax.Array:
         """The discounted return that the critic expects from one observation, in the environment's units."""
@@ -192,6 +202,8 @@ class PPO(Agent):
     """Where the actions are the items of a set or the cells of a grid, score each with the same weights."""
     recurrent: bool = by_task()
     """Give the actor and the critic a GRU each, for tasks where one observation is not enough."""
+    require_memory: bool = by_task()
+    """Refuse policy(obs), which plays from a blank memory. By default, where `recurrent` was not given."""
     memory_size: int = setting(32, 1, 2**14)
     """The size of each GRU's hidden state."""
     sequence_steps: int = by_task(1, 2**16)
@@ -255,6 +267,7 @@ class PPO(Agent):
             Weights(network(outputs, 0.01, True), network(1, 1.0, False), log_std),
             RunningMeanStd.empty() if self.normalize_rewards else None,
             layout,
+            self.recurrent and self.require_memory,
         )
 
     def _new_learner(self, policy: PPOPolicy, rows: int, info_shapes: Callable[[], PyTree]) -> PPOLearner:

@@ -69,6 +69,7 @@ _UNRECORDED_SETTINGS: dict[str, dict[str, Any]] = {
         "score_items": False,
         "overlap": False,
         "separate_updates": False,
+        "require_memory": False,
     },
 }
 
