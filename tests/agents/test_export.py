@@ -10,6 +10,7 @@ from gymnasium import spaces
 
 import worldwright as ww
 from worldwright.agents import DDPG, DQN, PPO, SAC, TD3, MonteCarlo, QLearning, Rainbow, Sarsa, TileCoding
+from worldwright.agents.defaults import TaskProfile
 from worldwright.agents.teams.members import new_group_policy
 from worldwright.core.spaces.plain import map_space
 from worldwright.sources.spec import EnvSpec
@@ -55,7 +56,7 @@ CASES = {
 
 
 def random_policy(agent, spec):
-    rng = np.random.default_rng(0)
+    agent, rng = agent.for_task(TaskProfile(spec)), np.random.default_rng(0)
 
     def scramble(path, leaf):
         name = jax.tree_util.keystr(path)

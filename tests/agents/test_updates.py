@@ -17,7 +17,9 @@ from worldwright.agents.agent import StepContext, Transition
 from worldwright.agents.algorithms._inputs import Inputs
 from worldwright.agents.algorithms._off_policy import TrainState, UpdateContext
 from worldwright.agents.algorithms.sac import squashed_sample
+from worldwright.agents.defaults import TaskProfile
 from worldwright.agents.greedy import epsilon_greedy
+from worldwright.agents.groups import new_policy
 from worldwright.agents.loop import Loop
 from worldwright.agents.normalizer import RunningMeanStd
 from worldwright.agents.replay.buffer import Sample
@@ -30,7 +32,7 @@ STEERED = EnvSpec(spaces.Box(-1, 1, (2,)), spaces.Box(-1, 1, (1,)))
 
 
 def _new_policy(agent, spec):
-    return agent._new_policy(spec, np.random.default_rng(0))
+    return new_policy(agent, spec, 0)
 
 
 def test_exploration_is_uniform_over_legal_actions_and_over_ties():
@@ -96,7 +98,7 @@ def constant_critics(agent, *values):
 
 
 def test_td3_takes_the_lower_critic_smooths_its_action_and_delays_the_actor():
-    agent = TD3(hidden=(), tau=0.5)
+    agent = TD3(hidden=(), tau=0.5).for_task(TaskProfile(STEERED))
     state, sample, update = constant_critics(agent, 6, 2)
     noise = jax.jit(agent._target_actions)(state, sample.next_obs, KEY)
     assert (np.std(noise), np.abs(noise).max()) == pytest.approx((0.2, 0.5), abs=0.02)
@@ -112,7 +114,7 @@ def test_td3_takes_the_lower_critic_smooths_its_action_and_delays_the_actor():
 
 
 def test_sac_adds_entropy_to_the_lower_critic_and_cools_when_too_random():
-    agent = SAC(hidden=(), temperature=2)
+    agent = SAC(hidden=(), temperature=2).for_task(TaskProfile(STEERED))
     after, _, metrics = jax.jit(agent._update)(*constant_critics(agent, 6, 2))
     assert metrics["entropy"] == pytest.approx(0.67, abs=0.03)  # of tanh of a standard normal
     assert metrics["value"] == pytest.approx(1 + 0.5 * (2 + 2 * 0.67), abs=0.03)
@@ -200,7 +202,7 @@ def test_dead_agents_leave_the_loss_and_own_networks_are_trained(agent, tmp_path
 @pytest.mark.parametrize("agent", [DQN(prioritized=True, hidden=(4,)), DDPG(hidden=(4,))], ids=lambda agent: agent.name)
 def test_replay_is_updated_in_place(agent):
     agent = dataclasses.replace(agent, buffer_size=1_000_000)
-    envs = ww.batch("CartPole-v1" if agent.name == "dqn" else "Pendulum-v1", agent.num_envs)
+    envs = ww.batch("CartPole-v1" if agent.name == "dqn" else "Pendulum-v1", agent.num_envs or 4)
     loop = Loop(envs, agent, _new_policy(agent, envs.spec), 0, 1000)
     for program in (loop._collect, loop._update):
         memory = program.memory_analysis()

@@ -140,7 +140,7 @@ def test_results_display_themselves_in_a_notebook(tmp_path, monkeypatch):
     client.config.KernelManager.transport = "tcp" if os.name == "nt" else "ipc"
     client.execute()
     shown = ["".join(output.get("data", {}).get("text/html", "") for output in cell.outputs) for cell in book.cells]
-    wanted = ["Mine: ", '<progress value="64" max="64">', "95% interval", "&lt;b&gt;ppo", "data:image/gif"]
+    wanted = ["Mine: ", '<progress value="1.0" max="1">', "95% interval", "&lt;b&gt;ppo", "data:image/gif"]
     assert [words in page for words, page in zip(wanted, shown, strict=True)] == [True] * 5
     assert "data:image/png" in shown[1]
     assert [output.text for cell in book.cells for output in cell.outputs if output.get("name") == "stderr"] == []

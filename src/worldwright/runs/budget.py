@@ -118,9 +118,10 @@ class Schedule:
         done, affordable = self._loop.iteration, self._affordable()
         whole = math.ceil(done / self._held)  # the shortest run that would have held its rate until now
         if rows and self._budget.while_improving and has_plateaued(rows, self._loop.agent.patience):
-            self._decide(min(whole, affordable) if self._first else whole, "plateau")
+            self._decide(whole, "plateau")
         elif done + 1 > self._held * affordable and (len(self._times) > 1 or self._times[0] > self._deadline):
-            self._decide(affordable if self._first else whole, "time")
+            extended = self._first and not self._budget.stored  # its rate has decayed once already
+            self._decide(affordable if extended else whole, "time")
         return self._decided
 
     def has_overrun(self) -> bool:
@@ -190,7 +191,7 @@ def has_plateaued(rows: Rows, patience: int) -> bool:
     ended = [row for row in rows if "return" in row]
     early, late = ([row for row in ended if a * steps < row["steps"] <= b * steps] for a, b in ((0.35, 0.6), (0.7, 1)))
     if age < _SOLVED or min(len(early), len(late)) < 2:
-        return age >= _HOPELESS
+        return age >= _HOPELESS and not ended
     (before, before_error), (now, error) = _mean_return(early), _mean_return(late)
     gain, error = now - min(row["return"] for row in ended[:3]), math.hypot(before_error, error)
     if gain <= 10 * error:  # it has found nothing yet, or too little to tell

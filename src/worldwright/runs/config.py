@@ -88,7 +88,10 @@ class RunConfig:
         if rows := len(self.source.rows) or (self.source.batch is not None and self.source.batch.num_envs):
             agent = dataclasses.replace(agent, num_envs=rows)
         task = TaskProfile(self.source.spec, self.budget.steps, 60 * (self.budget.minutes or 0), imitates=self.imitates)
-        task = surveyed(task, self.source, self.workers, self.compiling(), getattr(agent, "recurrent", False) is None)
+        if agent._surveys:
+            task = surveyed(
+                task, self.source, self.workers, self.compiling(), getattr(agent, "recurrent", False) is None
+            )
         agent = agent.for_task(task)
         return dataclasses.replace(
             self, agent=agent, agent_reason=f"{self.agent_reason}\n{choices_text(self.agent, agent)}".strip()
@@ -210,7 +213,7 @@ def resolve_run(
         eval_source=eval_source,
         agent=agent,
         agent_reason=f"{reason} {chosen}".strip(),
-        budget=_budget(steps, minutes, before, agent, source.spec),
+        budget=_budget(steps, minutes, folder, before, agent, source.spec),
         seed=seed,
         folder=RunFolder(folder.path.absolute()) if folder and home else folder,
         before=before,
@@ -229,8 +232,17 @@ def resolve_run(
 
 
 def _budget(
-    steps: int | None, minutes: float | None, before: Description | None, agent: Agent, spec: EnvSpec
+    steps: int | None,
+    minutes: float | None,
+    folder: RunFolder | None,
+    before: Description | None,
+    agent: Agent,
+    spec: EnvSpec,
 ) -> Budget:
+    if folder and before and minutes and minutes == before.minutes and steps in (None, before.steps):
+        checkpoint = folder.latest_checkpoint()
+        if not (before.steps and checkpoint and checkpoint.progress["steps"] >= before.steps):
+            return Budget.of(before)  # the same command again finishes the run; only a finished one is extended
     if steps or minutes:
         return Budget(steps, minutes)
     if before:

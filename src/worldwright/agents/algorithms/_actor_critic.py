@@ -92,6 +92,7 @@ class ActorCritic(OffPolicy[ActorCriticPolicy, T]):
     """An off-policy agent for bounded Box actions, which it scales to [-1, 1]. None means: chosen for the task."""
 
     _default_steps = 20_000
+    _surveys = False
     _critic_count: ClassVar[int] = 2
 
     num_envs: int = by_task(1, 2**20)
@@ -123,6 +124,10 @@ class ActorCritic(OffPolicy[ActorCriticPolicy, T]):
     @property
     def held_share(self) -> float:
         return 0.0 if self.prioritized else 1 - self.anneal_share  # priorities have a schedule of their own
+
+    @property
+    def patience(self) -> int:
+        return max(super().patience, 10 * self.warm_up)
 
     def _annealing(self, context: StepContext) -> jax.Array:
         return context.annealing(self.anneal_learning_rate, self.anneal_share)
