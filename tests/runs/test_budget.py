@@ -160,7 +160,7 @@ def test_a_given_setting_always_wins():
 
 
 class Recall(gymnasium.Env):
-    """The last of five steps pays for the first observation's bit, if it `pays`. That is `shown` again, or not."""
+    """The fourth of five steps pays for the first observation's bit, if it `pays`. That is `shown` again, or not."""
 
     observation_space, action_space = spaces.Box(0, 1, (2,)), spaces.Discrete(2)
 
@@ -174,7 +174,7 @@ class Recall(gymnasium.Env):
 
     def step(self, action):
         self.time += 1
-        reward = float(self.pays and self.time == 5 and action == self.bit)
+        reward = float(self.pays and self.time == 4 and action == self.bit)
         return np.float32([self.bit * self.shown, self.time / 5]), reward, False, self.time == 5, {}
 
 
