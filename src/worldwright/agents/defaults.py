@@ -112,8 +112,8 @@ def ppo_settings(task: TaskProfile, given: Mapping[str, Any], own_network: bool)
     choose("initial_log_std", -1.2 if task.imitates else shaking)
     choose("seek_novelty", task.unrewarded and not task.imitates)
 
-    # The discount. One that is too steep would trade an imitated heuristic's return for an earlier, smaller one.
-    horizon = min(max(task.fixed_length / 5, 20), 100) if task.fixed_length and not task.unrewarded else 100
+    # The discount. One that is too steep trades a return for an earlier, smaller one, as 1 - 5/T does in a store.
+    horizon = min(max(task.fixed_length, 50), 100) if task.fixed_length and not task.unrewarded else 100
     choose("gamma", 0.998 if task.imitates else round(1 - 1 / horizon, 3))
     choose("gae_lambda", 0.95)
     return chosen
