@@ -41,7 +41,8 @@ def with_team_choices(agent: Agent, source: Source, workers: int | None, init: A
         found: dict[str, Any] = {}
         if own.agent_index is None:
             indexed = any(isinstance(earlier.get(group), IndexedPolicy) for group in several)
-            found["agent_index"] = indexed if earlier else any(map(trial.starts_alike, several))
+            plain = own.own_network is None  # an index would change the input that a user's network was built for
+            found["agent_index"] = indexed if earlier else plain and any(map(trial.starts_alike, several))
         if getattr(own, "shared_critic", False) is None:
             found["shared_critic"] = _shared_critic_helps(spec)
         return dataclasses.replace(own, **found)
