@@ -5,7 +5,6 @@ Usage: robots_starter.py MODEL SEED COMMAND...
 
 import json
 import sys
-import time
 
 import numpy as np
 
@@ -13,10 +12,9 @@ import worldwright as ww
 from worldwright.cli import main
 
 model, seed, *commands = sys.argv[1:]
-began = time.perf_counter()
 assert main(["new", "robot.py", "--style", "mjcf", "--model", model]) == 0
 run = ww.train("robot.py", steps=1_500_000, seed=int(seed), out="run", progress=False)
-figures, fell = {"steps": run.steps, "seconds": time.perf_counter() - began}, []
+figures, fell = {"steps": run.steps}, []
 for command in commands:
     env = ww.make("robot.py", speed=(float(command),) * 2)
     episodes = [ww.rollout(env, run.policy, 1000 + i, jit=True) for i in range(5)]
