@@ -187,7 +187,7 @@ OWN = {
 )
 def test_dead_agents_leave_the_loss_and_own_networks_are_trained(agent, tmp_path):
     env = Ghosts(STEERED.action_space if agent.name == "sac" else spaces.Discrete(2))
-    agent = dataclasses.replace(agent, num_envs=4, rollout_steps=16)
+    agent = dataclasses.replace(agent, num_envs=4, rollout_steps=16, agent_index=False)  # one value for both
     ww.train(env, agent, 3000, out=tmp_path, eval_episodes=0, progress=False)
     policy = ww.load(tmp_path, like=own_network)["pair"]
     assert jax.jit(lambda: policy.value(0))() == pytest.approx(1, abs=0.1)

@@ -39,7 +39,7 @@ class Display:
             return
         columns = (BarColumn(24), TaskProgressColumn(), TextColumn("{task.description}"), TimeRemainingColumn())
         with Progress(*columns, console=self._console, refresh_per_second=4) as self._bar:
-            self._task = self._bar.add_task("", total=1, completed=share_done())
+            self._task = self._bar.add_task("", total=100, completed=int(100 * share_done()))
             yield
 
     def update(self, metrics: dict[str, float]) -> None:
@@ -54,7 +54,7 @@ class Display:
                 self._last_line = time.monotonic()
                 self._cell.update(self._as_html(text), raw=True)
         elif self._bar:
-            self._bar.update(self._task, completed=share, description=text)
+            self._bar.update(self._task, completed=100 * share, description=text)
         elif share >= 1 or time.monotonic() - self._last_line > _SECONDS_BETWEEN_LINES:
             self._last_line = time.monotonic()
             self.say(f"{share:4.0%}  {text}")

@@ -38,7 +38,7 @@ class Sample(NamedTuple):
     done: jax.Array | None  # only where it is recurrent
     active: jax.Array
     target: jax.Array  # the critic's value, or the actor's advantage
-    taken: tuple[jax.Array | None, PyTree, jax.Array] | None = None  # the actor's mask, action and log-probability
+    taken: PyTree = None  # for the actor: (mask or None, action, log-probability)
 
 
 class Fit(NamedTuple):
@@ -74,7 +74,7 @@ def _outputs(network: Any, batch: Sample) -> jax.Array:
 
 def _log_probs(weights: Weights, space: Any, batch: Sample) -> tuple[jax.Array, jax.Array]:
     """The actor's log-probability of each step's action, and its entropy there."""
-    masks, actions, _ = batch.taken or ()
+    masks, actions, _ = batch.taken
 
     def one(outputs: jax.Array, mask: jax.Array | None, action: PyTree) -> tuple[jax.Array, jax.Array]:
         distribution = distribution_of(space, outputs, weights.log_std, mask)
@@ -89,7 +89,7 @@ def _log_probs(weights: Weights, space: Any, batch: Sample) -> tuple[jax.Array, 
 
 def reweighted(weights: Weights, space: Any, batch: Sample) -> Sample:
     """Steps that an earlier policy took, as if this one had: the decoupled objective of Hilton et al. (2022)."""
-    masks, actions, then = batch.taken or ()
+    masks, actions, then = batch.taken
     now, _ = _log_probs(weights, space, batch)
     importance = jnp.exp(jnp.minimum(now - then, np.log(_MOST_IMPORTANCE)))
     return batch._replace(target=batch.target * importance, taken=(masks, actions, now))
@@ -110,7 +110,7 @@ def fitted(
 
     def loss(weights: Weights, acted: Sample | None, valued: Sample | None) -> tuple[jax.Array, Metrics]:
         total, means = jnp.zeros(()), {}
-        if acted and acted.taken:
+        if acted:
             log_prob, entropy = _log_probs(weights, actions.space.value, acted)
             ratio = jnp.exp(log_ratio := jnp.minimum(log_prob - acted.taken[2], 20.0))
             surrogate = jnp.minimum(ratio * acted.target, jnp.clip(ratio, 1 - clip, 1 + clip) * acted.target)
@@ -131,7 +131,7 @@ def fitted(
             return muon_step(flat, gradient, optimizer, rate, agent.max_grad_norm, _ADAM_EPSILON), metrics
         return adam_step(flat, ravel_pytree(gradient)[0], optimizer, rate, agent.max_grad_norm, _ADAM_EPSILON), metrics
 
-    (flat, optimizer), metrics = jax.lax.scan(update, (flat, fit.optimizer), orders)
+    (flat, optimizer), metrics = jax.lax.scan(update, (flat, fit.optimizer), jnp.asarray(orders))
     return Fit(unflatten(flat), optimizer, jax.tree.map(jnp.mean, metrics))
 
 

@@ -299,8 +299,8 @@ class PPO(Agent):
         so_far = self.gamma * learner.discounted_return + step.reward
         kept = Rollout(step._replace(obs=None, next_obs=None, info={}), next_features, learner.memories.critic, so_far)
         carried = (so_far, learner.memories)
-        carried = select(step.done, jax.tree.map(jnp.zeros_like, carried), carried)
-        return PPOLearner(policy, learner.optimizer, *carried, learner.rewards_found), kept
+        so_far, memories = select(step.done, jax.tree.map(jnp.zeros_like, carried), carried)
+        return learner._replace(policy=policy, discounted_return=so_far, memories=memories), kept
 
     def _after_rollout(self, learner: PPOLearner, rollout: Rollout, context: StepContext) -> tuple[Learner, Metrics]:
         forked, metrics = self._fork(learner, rollout, context)

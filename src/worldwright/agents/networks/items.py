@@ -95,7 +95,7 @@ class ItemLayout(NamedTuple):
 def item_layout(observations: Space, actions: Space) -> ItemLayout | None:
     """The grid or the set in an observation whose size the actions have, if there is one."""
     named = observations.items() if isinstance(observations, Mapping) else [(None, observations)]
-    arrays = {key: part for key, part in named if _is_array(part) and not has_mark(part, POOLED)}
+    arrays: dict[Any, Any] = {key: part for key, part in named if _is_array(part) and not has_mark(part, POOLED)}
     shapes = [part.shape for key, part in arrays.items() if key != MASK]
     grids = [ends for shape in shapes if len(shape) in (2, 3) for ends in (shape[:2], shape[-2:])]
     sets = [shape[:1] for shape in shapes if len(shape) == 2 or (len(shape) == 1 and shapes.count(shape) > 1)]
@@ -115,7 +115,7 @@ def _is_array(space: Any) -> bool:
     )
 
 
-def _others(space: Any, parts: Sequence[_Part]) -> dict[str, Space]:
+def _others(space: Any, parts: Sequence[_Part]) -> Any:
     taken = {part.key for part in parts}
     return {} if None in taken else {key: part for key, part in space.items() if key not in taken}
 

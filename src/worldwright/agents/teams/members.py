@@ -73,7 +73,7 @@ class GroupAgents(Agent):
         for group in self.learners:  # the first that has to choose the rows and the rollouts does so for all
             if team.learners[group].is_open:
                 own = team.learners[group].for_task(task.of_group(group))
-                shared = {"num_envs": own.num_envs, "rollout_steps": own.rollout_steps}
+                shared: dict[str, Any] = {"num_envs": own.num_envs, "rollout_steps": own.rollout_steps}
                 team = dataclasses.replace(team, **shared, members=team.members | {group: own})
         return team
 
