@@ -53,8 +53,9 @@ class EvoGymBase(gymnasium.Env[Any, Any]):
         if not isinstance(action, Mapping):
             raise UsageError(f"EvoGymBase.step takes actions by robot, as in {{'robot': action}}, not {action!r:.60}.")
         for name, own in action.items():
-            numbers = as_array(own)
-            self._sim.set_action(name, numbers.clip(LEAST_ACTION, MOST_ACTION) if numbers.dtype.kind in "iuf" else own)
+            if (numbers := as_array(own)).dtype.kind in "iuf":
+                own = np.minimum(np.maximum(numbers, LEAST_ACTION), MOST_ACTION)  # quicker than `clip`
+            self._sim.set_action(name, own)
         unstable = self._sim.step()
         if self.render_mode in ("human", "screen"):
             self.render()
@@ -137,4 +138,4 @@ class EvoGymBase(gymnasium.Env[Any, Any]):
 
 
 def _mean(points: np.ndarray) -> np.ndarray:
-    return points.sum(axis=1) / points.shape[1]  # a third of the cost of `mean`
+    return np.add.reduce(points, 1) / points.shape[1]  # a third of the cost of `mean`

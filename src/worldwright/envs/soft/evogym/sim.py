@@ -15,6 +15,7 @@ from worldwright.envs.soft.worlds.voxels import H_ACT, V_ACT
 from worldwright.envs.soft.worlds.world import EvoWorld, WorldObject
 
 _POSITIONS, _VELOCITIES = 0, 1
+_WHOLE = (int, np.integer)
 
 
 class EvoSim:
@@ -43,6 +44,8 @@ class EvoSim:
         state, robots = built.sim_state, len(self._actuators)
         self._engine = HostEngine(state, built.topology, built.collision_data, built.static_collider_data, robots)
         self._natural = np.asarray(state.spring_init_rest_length)
+        # By robot: its springs' natural lengths, and how many actuators share each.
+        self._driven = {name: (self._natural[own], np.bincount(own)[own]) for name, own in self._springs.items()}
         self._goals = self._natural.copy()
         self._history = [self._engine.at_rest]
         self.render_info: RenderInfo = built.render_info
@@ -61,8 +64,8 @@ class EvoSim:
         if (given := as_array(action)).dtype.kind not in "iuf" or given.size != wanted:
             got = f"has {given.size}" if given.dtype.kind in "iuf" else f"is {action!r:.60}"
             raise UsageError(f"The action for {robot_name!r} needs {wanted} numbers, one for each actuator, but {got}.")
-        total, count = np.bincount(springs, np.repeat(given.astype(float), 2)), np.bincount(springs)
-        self._goals[springs] = self._natural[springs] * (total[springs] / count[springs])
+        natural, sharing = self._driven[robot_name]
+        self._goals[springs] = natural * (np.bincount(springs, given.repeat(2))[springs] / sharing)
 
     def step(self) -> bool:
         """Take a step. If a robot folds into itself, the step is not taken, and the result is true."""
@@ -126,7 +129,7 @@ class EvoSim:
         return points if part == _POSITIONS else np.zeros_like(points)
 
     def _checked_time(self, time: int) -> int:
-        if not (isinstance(time, int | np.integer) and 0 <= time < len(self._history)):
+        if not (isinstance(time, _WHOLE) and 0 <= time < len(self._history)):
             raise UsageError(f"There is no time {time!r}. Give a whole number of steps from 0 to {self.get_time()}.")
         return int(time)
 
