@@ -7,7 +7,7 @@ from typing import Annotated, Any
 import tyro
 
 from worldwright.agents.agent import agent_class
-from worldwright.agents.settings import plain_fields
+from worldwright.agents.settings import BY_TASK, plain_fields
 from worldwright.cli._parsing import Compile, EnvArgs, env_arguments, parse
 from worldwright.core.errors import UsageError, suggest
 from worldwright.core.files import read_toml
@@ -105,15 +105,27 @@ def _parsed(args: list[str]) -> tuple[Options, dict[str, Any]]:
 def _all_settings() -> dict[str, tuple[str, Any, Any]]:
     """Each setting of any agent, as its name, its type and a default."""
     hints = {cls: typing.get_type_hints(cls) for cls in map(agent_class, AGENTS)}
-    return {f.name: (f.name, types[f.name], f.default) for cls, types in hints.items() for f in plain_fields(cls)}
+    return {f.name: _as_flag(f, types[f.name]) for cls, types in hints.items() for f in plain_fields(cls)}
+
+
+def _as_flag(field: dataclasses.Field, kind: Any) -> tuple[str, Any, Any]:
+    """Only flags that are given are read, so a switch that follows the task can have any default, and stay a switch."""
+    if BY_TASK not in field.metadata:
+        return field.name, kind, field.default
+    return (field.name, bool, False) if kind is bool else (field.name, kind | None, None)
 
 
 def _documented(name: str) -> type:
     """The named agent's class, for its help, without the fields that no flag can give."""
     cls = agent_class(name)
     code = [field.name for field in dataclasses.fields(cls) if field not in plain_fields(cls)]
-    hidden = [(field, Annotated[Any, tyro.conf.Suppress], None) for field in code]
-    namespace = {"__doc__": f"The settings of {name}."}
+    hidden: list[Any] = [(field, Annotated[Any, tyro.conf.Suppress], None) for field in code]
+    kinds = typing.get_type_hints(cls)
+    hidden += [_as_flag(field, kinds[field.name]) for field in plain_fields(cls) if BY_TASK in field.metadata]
+    namespace = {
+        "__doc__": f"The settings of {name}."
+        + " Those without a value, and some switches, follow from the task." * cls().is_open
+    }
     return dataclasses.make_dataclass(name, hidden, bases=(cls,), namespace=namespace, frozen=True, kw_only=True)
 
 
