@@ -173,7 +173,7 @@ def to_gymnasium_vector(
         raise UsageError(f"autoreset_mode must be AutoresetMode.NEXT_STEP or SAME_STEP, but is {autoreset_mode!r}.")
     source = resolve(env)
     if not (source.spec.stateful or "make_batch" in source.spec.hooks):
-        return GymnasiumVectorEnv(batch(source, n), modes[autoreset_mode], render_mode)  # type: ignore[arg-type]
+        return GymnasiumVectorEnv(batch(source, n), modes[autoreset_mode], render_mode)
     if source.spec.stateful and checked_option(compile) is not False and not source.spec.groups:
         if not (render_mode or needs_encoding(array_space(source.spec.observation_space))):
             if (envs := batch(source, n, compile=compile)).compiled:
