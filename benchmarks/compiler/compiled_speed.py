@@ -19,10 +19,7 @@ ROWS, TURNS, SECONDS_A_TURN = 1024, 5, 0.12
 def legal_actions(space, obs, lead, rng):
     if isinstance(space, dict):
         return {group: legal_actions(own, obs[group], (*lead, -1), rng) for group, own in space.items()}
-    first = obs
-    while isinstance(first, dict):
-        first = next(iter(first.values()))
-    lead = first.shape[: len(lead)]
+    lead = jax.tree.leaves(obs)[0].shape[: len(lead)]
     if isinstance(space, spaces.Discrete):
         mask = obs.get("action_mask", 1) if isinstance(obs, dict) else 1
         return space.start + (rng.random((*lead, space.n)) * mask).argmax(-1)
