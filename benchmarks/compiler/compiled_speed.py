@@ -81,10 +81,10 @@ def memory(task):
 
 def search(task):
     """The speed of self-play, with so few updates that nearly all the time is the search's."""
-    agent, speed = ww.agents.AlphaZero(updates_per_step=1 / 1024), {}
+    agent, speed = ww.agents.AlphaZero(rollout_steps=1, updates_per_step=1 / 128), {}
     for name, compile in {"python": False, "compiled": True}.items():
-        run = ww.train(task, agent, 3072, compile=compile, eval_episodes=0, check=False, progress=False)
-        speed[name] = agent.simulations * run.metrics[-1]["steps_per_second"]
+        run = ww.train(task, agent, 768, compile=compile, eval_episodes=0, check=False, progress=False)
+        speed[name] = agent.simulations * np.median([row["steps_per_second"] for row in run.metrics[1:]])
     return speed | {"ratio": speed["compiled"] / speed["python"]}
 
 

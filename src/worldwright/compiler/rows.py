@@ -102,7 +102,7 @@ class Rows:
     def run(self, threads: int = 1) -> bool:
         """Advance every row whose status is pending. It says whether all got through."""
         self._job[runtime.THREADS], self._counters[:] = threads, 0
-        return not self._team.run(self._team.address, self._share, self._address, threads)
+        return not self._team.run(self._share, self._address, threads)
 
 
 @functools.cache

@@ -18,7 +18,9 @@ import numpy as np
 from worldwright.native.cores import usable_cores
 
 SECONDS_WORTH_A_THREAD = 15e-6
-_SPIN_SECONDS = 150e-6  # before a thread sleeps. It covers the gap between two steps of a batch.
+# Before a thread sleeps. Waking one takes as long as a cheap step, so spinning covers the gap between two of those.
+# Between jobs in Python lies XLA's share of a step, which needs the cores itself.
+_SPIN_SECONDS, _SPIN_SECONDS_AROUND_PYTHON = 1e-3, 20e-6
 _MOST_RESTS = 15  # a helper whose spinning was in vain sleeps at once, up to so many times, before it tries again
 _LINE = 16  # words. The team has the first line, and each helper one of its own.
 _BUSY, _JOB, _ARGUMENT, _SPINS, _SIZE = range(5)  # the team's words
@@ -184,16 +186,15 @@ end:
 
 
 class Team:
-    """This process's helpers. `run(address, job, argument, threads)` is also a C function, at `run_address`."""
+    """This process's helpers."""
 
     def __init__(self) -> None:
         from worldwright.native.machine_code import engine_for  # LLVM is slow to import
 
         self._engine, self._growing = engine_for(_source()), threading.Lock()
         self._lines = np.zeros((1 + (os.cpu_count() or 1), _LINE), np.int64)
-        self.address, self.run_address = self._lines.ctypes.data, self._engine.get_function_address("run")
-        self.run = self._function("run", 4)
-        self._lines[0, _SIZE], self._lines[0, _SPINS] = 1, self._spins_in(_SPIN_SECONDS)
+        self.address, self._run = self._lines.ctypes.data, self._function("run", 4)
+        self._lines[0, _SIZE], self._spins_per_second = 1, self._spins_in(1.0)
         ctypes.pythonapi.Py_IncRef(ctypes.py_object(self))  # helpers run its code until the process has ended
         if hasattr(os, "register_at_fork"):  # a forked child has none of its parent's threads
             os.register_at_fork(after_in_child=self._forget_helpers)
@@ -207,13 +208,18 @@ class Team:
                 threading.Thread(target=serve, name="worldwright-rows", daemon=True).start()
                 self._lines[0, _SIZE] = thread + 1
 
+    def run(self, job: int, argument: int, threads: int, spin_seconds: float = _SPIN_SECONDS) -> int:
+        """`job` is a C function's address. The results of the threads that took part are or-ed together."""
+        self._lines[0, _SPINS] = spin_seconds * self._spins_per_second
+        return int(self._run(self.address, job, argument, threads))
+
     def share(self, work: Callable[[], None], threads: int) -> None:
         """A job in Python, which must release the interpreter's lock for nearly all of its time."""
         self.grow()
         job = work, (errors := list[BaseException]())
         _jobs[id(job)] = job
         try:
-            self.run(self.address, _address(_run_python), id(job), threads)
+            self.run(_address(_run_python), id(job), threads, _SPIN_SECONDS_AROUND_PYTHON)
         finally:
             del _jobs[id(job)]
         if errors:

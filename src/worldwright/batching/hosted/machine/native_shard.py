@@ -104,20 +104,25 @@ class NativeShard:
     def step(
         self, actions: list[np.ndarray], info_absent: dict[str, float], idle: np.ndarray | None = None
     ) -> list[np.ndarray]:
-        if self._roots is not None and self._steps >= FIRST_STEPS and not self.stopped:
-            self._into_memory(self._roots)
-        self._records[:, : driver.LEAVES], self._steps = (driver.STEP, 0), self._steps + 1
+        self._before_a_step()
+        self._records[:, : driver.LEAVES] = driver.STEP, 0
         for view, leaf in zip(self._leaves, actions, strict=True):
             view[...] = leaf
         self._advance(idle)
         self._outputs.steps += 1
         return self._outputs.of_rows
 
+    def _before_a_step(self) -> None:
+        if self._roots is not None and self._steps >= FIRST_STEPS and not self.stopped:
+            self._into_memory(self._roots)
+        self._steps += 1
+
     def save(self) -> None:
         self._records[:, driver.MODE] = driver.SAVE
         self._advance()
 
     def try_moves(self, positions: np.ndarray, actions: np.ndarray) -> list[np.ndarray]:
+        self._before_a_step()
         self._records[:, driver.MODE], self._records[:, driver.ARGUMENT], self._leaves[0][...] = (
             driver.MOVE,
             positions,
