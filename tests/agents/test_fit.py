@@ -101,7 +101,7 @@ def test_settings_that_contradict_one_another():
     with pytest.raises(ww.WorldwrightError, match="v_min must be below"):
         Rainbow(v_min=1, v_max=1)
     with pytest.raises(ww.WorldwrightError, match="multiple of sequence_steps"):
-        PPO(recurrent=True, rollout_steps=50)
+        PPO(recurrent=True, rollout_steps=50, sequence_steps=32)
 
 
 @pytest.mark.parametrize(
