@@ -109,7 +109,7 @@ def test_a_worker_needs_no_jax():
     code = (
         "import sys; from worldwright.batching.hosted._workers import Shard; "
         "from worldwright.sources.source import resolve; "
-        "Shard([resolve('gym:Taxi-v4').factory()], 0).probe(); print('jax' in sys.modules)"
+        "Shard([resolve('gym:Taxi-v4').factory()], 0).probe(states=False); print('jax' in sys.modules)"
     )
     assert subprocess.check_output([sys.executable, "-c", code], text=True) == "False\n"
 
