@@ -128,7 +128,9 @@ def _brought_home(run: Description, trial: Trial, plan: Sweep) -> Description:
     )
 
 
-def _run_trial(trial: Trial, path: Path, home: Path, compile: bool | None, destination: Path | None = None) -> _Outcome:
+def _run_trial(
+    trial: Trial, path: Path, home: Path, compile: bool | None = None, destination: Path | None = None
+) -> _Outcome:
     began = time.perf_counter()
     sys.path.append(str(home))  # for package.module:Class
     try:
