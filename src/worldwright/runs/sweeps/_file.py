@@ -9,7 +9,7 @@ import os
 import re
 import types
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, get_origin
 
 import numpy as np
 
@@ -202,7 +202,7 @@ def _settings(table: Table, entry: Any, agents: list[Any], most: int) -> list[di
     domains = {}
     for key, section in sorted(tables.items()):
         section.among(key, key, fields, f"a setting of {agent}")
-        domains[key] = _domain(section, key, isinstance(fields[key].default, tuple), at_random)
+        domains[key] = _domain(section, key, get_origin(fields[key].type) is tuple, at_random)
 
     if at_random:
         seed, count = table.whole("search_seed", 0, 0, 2**32 - 1), table.whole("samples", 10, 1, MOST_TRIALS)
