@@ -163,6 +163,18 @@ def test_faults_of_compiled_environments(env, expected):
     assert expected <= kinds(env)
 
 
+def test_rounding_at_a_threshold_is_no_mismatch():
+    def rounded_up_in_a_batch(x):
+        return np.nextafter(x, np.float32(1)) if x.ndim > 1 else x
+
+    def observe(self, world):
+        shape = jax.ShapeDtypeStruct((1,), jnp.float32)
+        return 1.0 * (jax.pure_callback(rounded_up_in_a_batch, shape, world, vmap_method="broadcast_all") > 0.5)
+
+    on_the_edge = slider(initial=lambda self, key: jnp.full(1, 0.5), transition=lambda self, w, *_: w, observe=observe)
+    assert "batch-mismatch" not in kinds(on_the_edge)
+
+
 class TimedPole(CartPole):
     """Only a policy that balances it meets the limit."""
 

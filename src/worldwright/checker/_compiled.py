@@ -32,6 +32,7 @@ from worldwright.playing.players import draw
 from worldwright.sources.source import resolve
 
 _ROWS, _COMPARED_ROWS, _STEPS = 128, 8, 8
+_TOLERANCE, _ULPS = 1e-3, 8
 
 
 class _SingleAgent(gymnasium.Env[Any, Any]):
@@ -142,18 +143,29 @@ def _compare_rows(context: CheckContext, stepper: Stepper, transitions: _Transit
     def flat(*trees: PyTree) -> np.ndarray:
         return np.concatenate([np.ravel(leaf) for leaf in jax.tree.leaves(trees)]).astype(float)
 
+    def gap(batched: _Transition, nudge: int) -> np.ndarray:
+        stepper.state = jax.tree.map(functools.partial(_nudged, nudge), batched.state)
+        alone = stepper.step(batched.action)
+        a, b = flat(alone.obs, alone.reward), flat(batched.obs, batched.reward)
+        return np.nan_to_num(np.abs(a - b) / (1 + np.abs(a)))
+
     gaps, transitions = [], jax.tree.map(lambda x: x if is_key(x) else np.asarray(x), transitions)
     stepper.reset(seed_bits(0))
     for index in np.ndindex(_STEPS, _COMPARED_ROWS):
         batched = jax.tree.map(operator.itemgetter(index), transitions)
-        stepper.state = batched.state
-        alone = stepper.step(batched.action)
-        a, b = flat(alone.obs, alone.reward), flat(batched.obs, batched.reward)
-        gaps.append(np.nanmax(np.abs(a - b) / (1 + np.abs(a)), initial=0))
-    # The two programs round differently, which can flip a comparison in a few steps.
-    if (wrong := int((np.array(gaps) > 1e-3).sum())) > len(gaps) // 10:
+        # The two programs round differently, which flips a comparison where the state lies on a threshold.
+        # So a number agrees if the lone instance gives it from this state, or from one within rounding of it.
+        if (least := gap(batched, 0)).max(initial=0) > _TOLERANCE:
+            least = np.min([least, gap(batched, _ULPS), gap(batched, -_ULPS)], axis=0)
+        gaps.append(least.max(initial=0))
+    if (wrong := int((np.array(gaps) > _TOLERANCE).sum())) > len(gaps) // 10:
         seen = f"From the same state and action, a row of a batch and a lone instance differ in {wrong} of {len(gaps)}"
         context.report("batch-mismatch", f"{seen} steps, by up to {max(gaps):.3g}.")
+
+
+def _nudged(ulps: int, leaf: Any) -> Any:
+    is_float = not is_key(leaf) and np.issubdtype(leaf.dtype, np.floating)
+    return leaf * leaf.dtype.type(1 + ulps * np.finfo(leaf.dtype).eps) if is_float else leaf
 
 
 def check_after_the_end(context: CheckContext, runner: Runner, episodes: list[Episode]) -> None:
