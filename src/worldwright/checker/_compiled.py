@@ -49,7 +49,7 @@ class _SingleAgent(gymnasium.Env[Any, Any]):
 
     def reset(self, *, seed: int | None = None, options: Any = None) -> tuple[PyTree, dict[str, Any]]:
         super().reset(seed=seed)
-        obs = self.stepper.reset(_key_bits(seed, self.np_random), self.stepper if seed is None else None).obs
+        obs = self.stepper.reset(_key_bits(seed, self.np_random), seed is None).obs
         return to_numpy(obs, self.observation_space), {}
 
     def step(self, action: PyTree) -> tuple[PyTree, float, bool, bool, dict[str, Any]]:
@@ -69,13 +69,11 @@ class _MultiAgent(PettingZooEnv):
 
     def __init__(self, env: Env) -> None:
         super().__init__(env)
-        self.stepper, self.find_faults = Stepper(env), hook(env, "find_faults")
+        self.stepper = self._stepper = Stepper(env)
+        self.find_faults = hook(env, "find_faults")
 
     def _key_bits(self, seed: int | None) -> np.ndarray:
         return _key_bits(seed, self._rng)
-
-    def _new_stepper(self, options: Any) -> Stepper:
-        return self.stepper
 
 
 def _key_bits(seed: int | None, rng: np.random.Generator) -> np.ndarray:

@@ -114,17 +114,6 @@ def symbols_in(text: str) -> list[str]:
     return re.findall(r'^@"(.+)" = external', text, re.MULTILINE)
 
 
-def object_code(text: str) -> bytes:
-    target, options = machine_code.target(opt=1), llvm.create_pipeline_tuning_options(speed_level=1)
-    options.loop_unrolling = options.loop_vectorization = options.slp_vectorization = False
-    with llvm.create_context() as context, llvm.parse_assembly(text, context) as module:
-        module.triple, module.data_layout = target.triple, str(target.target_data)
-        module.verify()
-        with llvm.create_pass_builder(target, options) as builder, builder.getModulePassManager() as passes:
-            passes.run(module, builder)
-        return bytes(target.emit_object(module))
-
-
 def loaded(code: bytes, symbols: Sequence[str], integers: int) -> Callable[..., int]:
     """The object file's `entry`, which releases the interpreter's lock. Its `address` is for other machine code."""
     for name in symbols:

@@ -27,6 +27,7 @@ from worldwright.compiler.models import CALLS_PYTHON, RARELY
 from worldwright.compiler.reads import Stale
 from worldwright.compiler.types import Atom, Form, Kind, Type, signature
 from worldwright.core.files import write_file
+from worldwright.native import machine_code
 from worldwright.native.cache import cache_folder
 from worldwright.native.machine_code import processor
 
@@ -129,7 +130,7 @@ class Program:
             )
         offsets = [self.heap.add_constant(obj) for obj in solver.statics]
         self.text = linking.module_text(solver, entry, offsets)
-        self._code = linking.object_code(self.text)
+        self._code = machine_code.object_code(self.text, 1)
         try:
             statics = [solver.reads.name(obj) for obj in solver.statics]
         except LookupError:

@@ -108,6 +108,8 @@ class _Walk:
             return type(value), value
         if isinstance(value, np.ndarray | np.generic | jax.Array):
             return _array_fingerprint(value)
+        if type(value) is spaces.Box and type(value.low) is np.ndarray:  # as below, but each reset asks
+            return spaces.Box, _array_fingerprint(value.low), _array_fingerprint(value.high)
         if isinstance(value, Static | _Identity):
             return value
         code = value if isinstance(value, types.FunctionType | type | types.ModuleType) else type(value)

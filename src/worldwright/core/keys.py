@@ -44,7 +44,7 @@ def fold_in(key: jax.Array, number: ArrayLike) -> jax.Array:
     if not _is_written_out(key):
         keys = jax.vmap(jax.random.fold_in, (None, 0))(key, jnp.ravel(number))
         return keys.reshape(jnp.shape(number))
-    return key_from_bits(jnp.stack(_threefry(key, number), axis=-1))
+    return key_from_bits(jnp.stack(threefry(key, number), axis=-1))
 
 
 def split(key: jax.Array, count: int) -> jax.Array:
@@ -56,7 +56,7 @@ def uniform(key: jax.Array, count: int, low: float = 0.0, high: float = 1.0) -> 
     """float[count], as from `jax.random.uniform`."""
     if not _is_written_out(key) or jnp.result_type(float) != jnp.float32:
         return jax.random.uniform(key, (count,), minval=low, maxval=high)
-    x, y = _threefry(key, np.arange(count, dtype=np.uint32))
+    x, y = threefry(key, np.arange(count, dtype=np.uint32))
     return low + (high - low) * (((x ^ y) >> 9).astype(jnp.int32).astype(jnp.float32) * 2.0**-23)
 
 
@@ -65,11 +65,11 @@ def _is_written_out(key: jax.Array) -> bool:
 
 
 @jax.jit
-def _threefry(key: jax.Array, number: jax.Array) -> tuple[jax.Array, jax.Array]:
-    """Threefry-2x32 with 20 rounds (Salmon et al., 2011), of the block (0, number)."""
-    first, second = jnp.unstack(jax.random.key_data(key))
+def threefry(key: jax.Array, number: jax.Array) -> tuple[jax.Array, jax.Array]:
+    """Threefry-2x32 with 20 rounds (Salmon et al., 2011), of the block (0, number). The two broadcast."""
+    first, second = jnp.unstack(jax.random.key_data(key), axis=-1)
     schedule = (first, second, first ^ second ^ _PARITY)
-    x, y = jnp.broadcast_to(first, number.shape), number.astype(jnp.uint32) + second
+    x, y = jnp.broadcast_arrays(first, number.astype(jnp.uint32) + second)
     for block in range(5):
         for bits in _ROTATIONS[block % 2]:
             x = lax.add(x, y)

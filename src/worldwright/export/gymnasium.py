@@ -75,15 +75,13 @@ class GymnasiumEnv(gymnasium.Env[Any, Any]):
 
     def reset(self, *, seed: int | None = None, options: dict[str, Any] | None = None) -> tuple[Any, dict[str, Any]]:
         super().reset(seed=seed)
-        stepper = Stepper(with_options(self.env, options))
-        # A seed starts afresh, with nothing carried over from the last episode.
-        first = (
-            stepper.reset(drawn_bits(self.np_random), self._stepper) if seed is None else stepper.reset(seed_bits(seed))
-        )
+        env = with_options(self.env, options)
+        stepper, bits = self._stepper or Stepper(env), drawn_bits(self.np_random) if seed is None else seed_bits(seed)
+        first = stepper.reset(bits, seed is None, env)  # a seed starts afresh, with nothing from the last episode
         self._stepper, self._ending = stepper, None
         self._mask = first.mask
         info = {} if first.mask is None or hasattr(self, "action_masks") else {MASK: first.mask.copy()}
-        return self._shown(to_numpy(first.obs, self.observation_space)), info
+        return self._shown(first.obs if self._arrives_exact else to_numpy(first.obs, self.observation_space)), info
 
     def step(self, action: PyTree) -> tuple[Any, float, bool, bool, dict[str, Any]]:
         action = self._checked(action)
@@ -121,7 +119,7 @@ class GymnasiumEnv(gymnasium.Env[Any, Any]):
         if self._stepper is None:
             raise gymnasium.error.ResetNeeded("Call reset before step.")
         if type(action) in (int, np.int64) and int(action) in self._choices:
-            return np.asarray(action, jax_dtype(self.action_space))
+            return action
         ready = type(action) is np.ndarray and (action.shape, action.dtype) == self._action_form
         return action if ready else conform_action(action, self.action_space, "action")
 

@@ -63,9 +63,9 @@ class PettingZooEnv(ParallelEnv[str, Any, Any]):  # type: ignore[misc]
     def reset(self, seed: int | None = None, options: dict[Any, Any] | None = None) -> tuple[PyTree, PyTree]:
         if seed is not None:
             self._rng = np.random.default_rng(seed)
-        previous = self._stepper if seed is None else None  # a seed starts afresh
-        self._stepper = self._new_stepper(options)
-        first = self._stepper.reset(self._key_bits(seed), previous)
+        env = with_options(self.env, options)
+        self._stepper = self._stepper or Stepper(env)
+        first = self._stepper.reset(self._key_bits(seed), seed is None, env)  # a seed starts afresh
         self._finished: set[str] = set()
         self.agents = [agent for agent in self.possible_agents if self._own(first.alive, agent)]
         return {a: self._view(first.obs, a) for a in self.agents}, {
@@ -115,9 +115,6 @@ class PettingZooEnv(ParallelEnv[str, Any, Any]):  # type: ignore[misc]
 
     def _key_bits(self, seed: int | None) -> np.ndarray:
         return drawn_bits(self._rng)
-
-    def _new_stepper(self, options: Any) -> Stepper:
-        return Stepper(with_options(self.env, options))
 
     def _own(self, values: dict[str, Any], agent: str) -> Any:
         group, place = self._places[agent]

@@ -39,11 +39,12 @@ def discard_damaged(folder: Path, pattern: str, read: Callable[[bytes], object])
 
 
 def compiled_once(function: Callable[..., Any], package: Path, **options: Any) -> Callable[..., Any]:
-    """`function` under Numba, cached on disk. All that it calls must be in the folder `package`, or in `native`."""
+    """`function` under Numba, cached on disk. All that it calls must be in `package`, or be our SIMD or generators."""
     import numba  # slow to import
 
     # Numba's cache notices changes to the function's own file alone, but it names its files after the function.
-    sources = sorted([*package.rglob("*.py"), *Path(__file__).parent.rglob("*.py")])
+    here = Path(__file__).parent
+    sources = sorted([*package.rglob("*.py"), *(here / "simd").glob("*.py"), here / "generators.py"])
     version = hashlib.sha256(b"".join(path.read_bytes() for path in sources)).hexdigest()
     function.__qualname__ = f"{function.__name__}_{version[:12]}"
     compiled = numba.njit(function, nogil=True, **options)

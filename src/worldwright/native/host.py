@@ -1,6 +1,7 @@
 """Calling Python from compiled JAX code, and re-raising its exceptions outside."""
 
 import contextlib
+import functools
 import math
 from collections import deque
 from collections.abc import Callable, Iterator, Sequence
@@ -14,40 +15,53 @@ from jax.typing import ArrayLike
 from worldwright.native.backend import on_cpu
 
 Fill = Callable[[list[np.ndarray], list[np.ndarray]], None]  # (inputs, outputs to write in full)
-_raised: deque[Exception] = deque(maxlen=1)
+_raised: deque[BaseException] = deque(maxlen=1)
+remember = _raised.append  # an exception that `host_errors` is to raise again
+
+
+class HostCall:
+    """Python code that compiled code calls."""
+
+    takes_tiles = False  # whether several threads should call it at once, each with some of the rows
+
+    def __init__(self, fill: Fill) -> None:
+        self.fill = fill
+
+    def __call__(self, _: object, outputs: Sequence[np.ndarray], *inputs: np.ndarray) -> None:
+        try:
+            self.fill([np.asarray(x) for x in inputs], [np.asarray(y) for y in outputs])
+        except Exception as error:
+            remember(error)
+            raise
+
+    def prepared(self, inputs: list[np.ndarray], outputs: list[np.ndarray]) -> Callable[[], None]:
+        """The call, for arrays that will be used again and again."""
+        return functools.partial(self.fill, inputs, outputs)
 
 
 def call_host(
-    fill: Fill, outputs: Sequence[jax.ShapeDtypeStruct], inputs: Sequence[ArrayLike], *, side_effect: bool = False
+    fill: Fill | HostCall,
+    outputs: Sequence[jax.ShapeDtypeStruct],
+    inputs: Sequence[ArrayLike],
+    *,
+    side_effect: bool = False,
 ) -> list[jax.Array]:
     """Run `fill` on the host, from compiled code or not.
 
     Its arrays are valid only during the call. Under `vmap` they gain leading axes, of length 1 on an
     input that is not mapped.
     """
-
-    def guarded(inputs: Sequence[np.ndarray], outputs: Sequence[np.ndarray]) -> None:
-        try:
-            fill([np.asarray(x) for x in inputs], [np.asarray(y) for y in outputs])
-        except Exception as error:
-            _raised.append(error)
-            raise
-
+    callback = fill if isinstance(fill, HostCall) else HostCall(fill)
     ranks = [np.ndim(x) for x in inputs]  # the callback outlives the trace, so it must hold no tracer
 
     def returning(*values: np.ndarray) -> list[np.ndarray]:
         mapped = np.broadcast_shapes(*(v.shape[: v.ndim - rank] for v, rank in zip(values, ranks, strict=True)))
         results = [np.empty((*mapped, *out.shape), out.dtype) for out in outputs]
-        guarded(values, results)
+        callback(None, results, *values)
         return results
 
     if on_cpu():  # 25 times cheaper than the other callbacks, but it passes device memory, which NumPy must read
-        call = buffer_callback(
-            lambda _, results, *values: guarded(values, results),
-            list(outputs),
-            has_side_effect=side_effect,
-            vmap_method="expand_dims",
-        )
+        call = buffer_callback(callback, list(outputs), has_side_effect=side_effect, vmap_method="expand_dims")
         return call(*inputs)
     if side_effect:
         return io_callback(returning, list(outputs), *inputs, ordered=True)

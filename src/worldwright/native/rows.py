@@ -11,7 +11,7 @@ import numpy as np
 from jax.typing import ArrayLike
 
 from worldwright.native.cores import usable_cores
-from worldwright.native.host import call_host
+from worldwright.native.host import HostCall, call_host
 from worldwright.native.threads import team
 
 # body(start, stop, index, inputs, outputs) must release the GIL and write rows start:stop of every output.
@@ -28,28 +28,27 @@ class RowMapper:
 
     def __init__(self, body: Body, outputs: Sequence[jax.ShapeDtypeStruct], ranks: Sequence[int], tile: int = 1):
         self._body, self._outputs, self._ranks, self._tile = body, outputs, ranks, tile
-        self._seconds_per_row = math.inf
+        self._seconds_per_row, self._call = math.inf, _RowCall(self)
 
     def __call__(self, *inputs: ArrayLike) -> list[jax.Array]:
-        return call_host(self.fill, self._outputs, inputs)
+        return call_host(self._call, self._outputs, inputs)
 
     def fill(self, inputs: list[np.ndarray], outputs: list[np.ndarray]) -> None:
         """Compute `outputs` from `inputs`, both with any leading axes."""
+        rows, run = self.bound(inputs, outputs)
+        if rows:
+            self._spread(rows, run) if rows > self._tile else run(0, rows)
+
+    def bound(self, inputs: list[np.ndarray], outputs: list[np.ndarray]) -> tuple[int, Callable[[int, int], None]]:
+        """The number of rows in these arrays, and a function that computes a slice of them."""
         mapped = outputs[0].shape[: outputs[0].ndim - len(self._outputs[0].shape)]
-        if not mapped:  # a single row skips the bookkeeping below, which would cost more than the row
-            inputs = [np.asarray(x, order="C")[None] for x in inputs]
-            for x in inputs:
-                x.setflags(write=False)
-            self._body(0, 1, _row_index((), ((),) * len(inputs)), inputs, [y[None] for y in outputs])
-            return
         leads = tuple(x.shape[: x.ndim - rank] for x, rank in zip(inputs, self._ranks, strict=True))
         index = _row_index(mapped, leads)
         inputs = [_flat_rows(x, lead) for x, lead in zip(inputs, leads, strict=True)]
         outputs = [_flat_rows(y, mapped) for y in outputs]
         for x in inputs:
             x.flags.writeable = False
-        if rows := math.prod(mapped):
-            self._spread(rows, lambda start, stop: self._body(start, stop, index, inputs, outputs))
+        return math.prod(mapped), lambda start, stop: self._body(start, stop, index, inputs, outputs)
 
     def _spread(self, rows: int, run: Callable[[int, int], None]) -> None:
         seconds, tiles = self._seconds_per_row * rows, math.ceil(rows / self._tile)
@@ -69,6 +68,18 @@ class RowMapper:
 
         work() if threads == 1 else team().share(work, threads)
         self._seconds_per_row = sum(busy) / rows
+
+
+class _RowCall(HostCall):
+    takes_tiles = True
+
+    def __init__(self, mapper: RowMapper) -> None:
+        super().__init__(mapper.fill)
+        self._mapper = mapper
+
+    def prepared(self, inputs: list[np.ndarray], outputs: list[np.ndarray]) -> Callable[[], None]:
+        rows, run = self._mapper.bound(inputs, outputs)
+        return functools.partial(run, 0, rows)
 
 
 def map_rows(

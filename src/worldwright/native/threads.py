@@ -16,6 +16,7 @@ from typing import Any
 import numpy as np
 
 from worldwright.native.cores import usable_cores
+from worldwright.native.machine_code import address_of, engine_for
 
 SECONDS_WORTH_A_THREAD = 15e-6
 # Before a thread sleeps. Waking one takes as long as a cheap step, so spinning covers the gap between two of those.
@@ -29,13 +30,9 @@ _IDLE, _ASLEEP, _OFFERED, _WORKING, _AWAITED = range(5)  # its states
 _jobs: dict[int, tuple[Callable[[], None], list[BaseException]]] = {}  # those in Python that are under way
 
 
-def _address(function: Any) -> int:
-    return int(ctypes.cast(function, ctypes.c_void_p).value or 0)
-
-
 def _source() -> str:
     acquire, release = (
-        f"inttoptr (i64 {_address(getattr(ctypes.pythonapi, f'PyThread_{verb}_lock'))} to ptr)"
+        f"inttoptr (i64 {address_of(getattr(ctypes.pythonapi, f'PyThread_{verb}_lock'))} to ptr)"
         for verb in ("acquire", "release")
     )
     is_x86 = platform.machine().lower() in ("x86_64", "amd64")
@@ -135,7 +132,7 @@ work:
 }}
 
 ; The results of the threads that took part, or-ed together. While another caller has the team, this one works alone.
-define i64 @run(ptr %team, ptr %job, i64 %argument, i64 %asked) {{
+define i64 @run(ptr %team, ptr %job, i64 %argument, i64 %asked, i64 %spins) {{
 start:
   %size = call i64 @get(ptr %team, i64 {_SIZE})
   %too_many = icmp sgt i64 %asked, %size
@@ -153,6 +150,8 @@ publish:
   store ptr %job, ptr %job_at
   %argument_at = call ptr @at(ptr %team, i64 {_ARGUMENT})
   store i64 %argument, ptr %argument_at
+  %spins_at = call ptr @at(ptr %team, i64 {_SPINS})
+  store i64 %spins, ptr %spins_at
   br label %offer
 offer:
   %thread = phi i64 [1, %publish], [%next, %offer]
@@ -165,7 +164,6 @@ offer:
   br i1 %more, label %offer, label %work
 work:
   %first = call i64 %job(i64 %argument, i64 0)
-  %spins = call i64 @get(ptr %team, i64 {_SPINS})
   br label %join
 join:
   %other = phi i64 [1, %work], [%next_other, %join]
@@ -189,11 +187,9 @@ class Team:
     """This process's helpers."""
 
     def __init__(self) -> None:
-        from worldwright.native.machine_code import engine_for  # LLVM is slow to import
-
         self._engine, self._growing = engine_for(_source()), threading.Lock()
         self._lines = np.zeros((1 + (os.cpu_count() or 1), _LINE), np.int64)
-        self.address, self._run = self._lines.ctypes.data, self._function("run", 4)
+        self.address, self._run = self._lines.ctypes.data, self._function("run", 5)
         self._lines[0, _SIZE], self._spins_per_second = 1, self._spins_in(1.0)
         ctypes.pythonapi.Py_IncRef(ctypes.py_object(self))  # helpers run its code until the process has ended
         if hasattr(os, "register_at_fork"):  # a forked child has none of its parent's threads
@@ -210,8 +206,11 @@ class Team:
 
     def run(self, job: int, argument: int, threads: int, spin_seconds: float = _SPIN_SECONDS) -> int:
         """`job` is a C function's address. The results of the threads that took part are or-ed together."""
-        self._lines[0, _SPINS] = spin_seconds * self._spins_per_second
-        return int(self._run(self.address, job, argument, threads))
+        return int(self._run(self.address, job, argument, threads, int(spin_seconds * self._spins_per_second)))
+
+    def for_machine_code(self) -> tuple[int, int, int]:
+        """The team, the address of `i64 run(team, job, argument, threads, spins)`, and the spins to give that."""
+        return self.address, address_of(self._run), int(_SPIN_SECONDS * self._spins_per_second)
 
     def share(self, work: Callable[[], None], threads: int) -> None:
         """A job in Python, which must release the interpreter's lock for nearly all of its time."""
@@ -219,7 +218,7 @@ class Team:
         job = work, (errors := list[BaseException]())
         _jobs[id(job)] = job
         try:
-            self.run(_address(_run_python), id(job), threads, _SPIN_SECONDS_AROUND_PYTHON)
+            self.run(address_of(_run_python), id(job), threads, _SPIN_SECONDS_AROUND_PYTHON)
         finally:
             del _jobs[id(job)]
         if errors:
@@ -252,9 +251,9 @@ def _run_python(number: int, thread: int) -> int:
 
 def _lock(held: bool) -> int:
     """One of the interpreter's plain locks, which any thread may release, and which need no other lock."""
-    lock = ctypes.CFUNCTYPE(ctypes.c_int64)(_address(ctypes.pythonapi.PyThread_allocate_lock))()
+    lock = ctypes.CFUNCTYPE(ctypes.c_int64)(address_of(ctypes.pythonapi.PyThread_allocate_lock))()
     if held:
-        ctypes.CFUNCTYPE(None, ctypes.c_int64, ctypes.c_int)(_address(ctypes.pythonapi.PyThread_acquire_lock))(lock, 1)
+        ctypes.CFUNCTYPE(None, ctypes.c_int64, ctypes.c_int)(address_of(ctypes.pythonapi.PyThread_acquire_lock))(lock, 1)
     return int(lock)
 
 

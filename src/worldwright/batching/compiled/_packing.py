@@ -1,7 +1,10 @@
 """A tree of arrays as one array of words. Passing an array to or from JAX costs more than a small step does."""
 
+import functools
 import itertools
 import math
+import operator
+from collections.abc import Callable
 from typing import Any
 
 import jax
@@ -23,12 +26,11 @@ class Packer:
         sizes = [math.prod(leaf.shape) * _carrier(leaf.dtype).itemsize // 4 for leaf in leaves]
         spans = itertools.starmap(slice, itertools.pairwise([0, *itertools.accumulate(sizes)]))
         self._fields = [(x.shape, x.dtype, _carrier(x.dtype), span) for x, span in zip(leaves, spans, strict=True)]
-        self._record = np.dtype([("", carrier, shape) for shape, _, carrier, _ in self._fields])
-        self._narrow = [(i, dtype) for i, (_, dtype, carrier, _) in enumerate(self._fields) if dtype != carrier]
+        self.size = sum(sizes)
 
     def pack(self, tree: PyTree, xp: Any = jnp) -> Any:
         """uint32[n], made by `xp`: outside compiled code, NumPy is quicker."""
-        leaves = [jax.random.key_data(leaf) if is_key(leaf) else leaf for leaf in jax.tree.leaves(tree)]
+        leaves = [jax.random.key_data(x) if i in self._key_dtypes else x for i, x in enumerate(jax.tree.leaves(tree))]
         words = [xp.asarray(x, field[2]).ravel().view(np.uint32) for x, field in zip(leaves, self._fields, strict=True)]
         return xp.concatenate([xp.zeros(0, np.uint32), *words])
 
@@ -43,13 +45,19 @@ class Packer:
             leaves[i] = jax.random.wrap_key_data(leaves[i], dtype=dtype)
         return jax.tree.unflatten(self._structure, leaves)
 
-    def fetch(self, words: np.ndarray) -> PyTree:
-        """The tree, as fresh NumPy arrays and scalars."""
-        record = words.copy().view(self._record)[0]
-        leaves = [record[i] for i in range(len(self._fields))]
-        for i, dtype in self._narrow:
-            leaves[i] = leaves[i].astype(dtype) if leaves[i].shape else dtype.type(leaves[i])
-        return self._structure.unflatten(leaves)
+    def reader(self, words: np.ndarray) -> Callable[[], PyTree]:
+        """A function that gives the tree which `words` then holds, as fresh NumPy arrays and scalars."""
+
+        def getter(shape: tuple[int, ...], dtype: np.dtype, carrier: np.dtype, span: slice) -> Callable[[], Any]:
+            view = words[span].view(carrier).reshape(shape)
+            if shape:
+                return functools.partial(view.astype, dtype)
+            if dtype == carrier:
+                return functools.partial(view.__getitem__, ())
+            return (lambda: np.True_ if view else np.False_) if dtype == bool else lambda: dtype.type(view)
+
+        getters, unflatten = [getter(*field) for field in self._fields], self._structure.unflatten
+        return lambda: unflatten(list(map(operator.call, getters)))
 
 
 def _carrier(dtype: Any) -> np.dtype:

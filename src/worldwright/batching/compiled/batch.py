@@ -30,6 +30,7 @@ from worldwright.core.spaces.traced import conform_action
 from worldwright.core.trees import like, select
 from worldwright.core.types import PyTree
 from worldwright.core.validate import validate
+from worldwright.native.fused.tiles import over_tiles
 from worldwright.sources.adapters import spec_of
 from worldwright.sources.spec import GLOBAL_STATES, EnvSpec
 
@@ -292,6 +293,13 @@ def _step(plan: _Plan, state: CompiledState, actions: PyTree) -> tuple[CompiledS
         changes = {"states": now.state, "episodes": old.episodes + done, "spare": spare, "has_spare": has_spare}
         return dataclasses.replace(old, **changes), step
 
+    def step_tile(shared: dict[str, jax.Array], old: CompiledState, given: PyTree) -> tuple[CompiledState, Step]:
+        return step_rows(Attributes(shared, given[0]), old, given[1])
+
     plan.blueprint.verify(state.attributes.shared | state.attributes.per_row)
-    varying, step = _sharded(plan, step_rows, state.attributes, _without_attributes(state), actions)
+    if plan.mesh is None:
+        given = state.attributes.per_row, actions
+        varying, step = over_tiles(step_tile, state.attributes.shared, _without_attributes(state), given)
+    else:
+        varying, step = _sharded(plan, step_rows, state.attributes, _without_attributes(state), actions)
     return _placed(plan, varying), step

@@ -1,6 +1,8 @@
 """One `ww.Env`, stepped from Python with as little overhead as we can, for exports, rollouts and the checker."""
 
+import copy
 import functools
+from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
 import jax
@@ -14,9 +16,12 @@ from worldwright.core.env import Env
 from worldwright.core.hooks import hook
 from worldwright.core.keys import key_from_bits
 from worldwright.core.spaces.traced import shapes_of
+from worldwright.core.trees import is_key
 from worldwright.core.types import PyTree
 from worldwright.core.xla_options import UNOPTIMISED
-from worldwright.native.host import host_errors
+from worldwright.native.fused.direct import DirectFunction
+
+_SMALL = 256  # elements. Such an attribute is cheaper to copy along with the state than to pass by itself
 
 
 class Beginning(NamedTuple):
@@ -28,89 +33,158 @@ class Beginning(NamedTuple):
 
 
 class _Programs:
-    """The compiled reset and step that all environments of one form share."""
+    """The reset and step that all environments of one form share.
+
+    Each updates a vector of words: the state, then the small attributes, then what is seen.
+    """
 
     states: Packer
+    beginnings: Packer
     outcomes: Packer
 
-    def __init__(self, blueprint: Blueprint, brief: bool) -> None:
-        def reset(attributes: dict[str, Any], bits: jax.Array, previous: PyTree) -> tuple[Beginning, jax.Array]:
-            blueprint.verify(attributes)
-            obs, state = begin(env := blueprint.build(attributes), key_from_bits(bits), previous)
-            small = {name: value for name, value in attributes.items() if _is_small(value)}
-            self.states = Packer((state, small))
+    def __init__(self, blueprint: Blueprint, shapes: Sequence[Any], brief: bool) -> None:
+        shapes = [jax.ShapeDtypeStruct(shape, jax.dtypes.canonicalize_dtype(dtype, True)) for shape, dtype in shapes]
+        by_name = dict(zip(blueprint.names, shapes, strict=True))
+        self.large = {name: shape for name, shape in by_name.items() if shape.size > _SMALL and not is_key(shape)}
+        self.small = [name for name in by_name if name not in self.large]
+        self.attributes = Packer([by_name[name] for name in self.small])
+        self._blueprint, self._options = blueprint, UNOPTIMISED if brief else None
+        self._resets: dict[Packer | None, DirectFunction] = {}
+        self._step: DirectFunction | None = None
+
+    @property
+    def carried(self) -> int:
+        """The words that pass from step to step."""
+        return self.states.size + self.attributes.size
+
+    def reset(self, previous: Packer | None) -> DirectFunction:
+        """It starts from the state that `previous` describes, if any, and takes the small attributes and a key."""
+
+        def reset(before: jax.Array, large: Sequence[jax.Array], small: jax.Array, bits: jax.Array) -> list[jax.Array]:
+            env = self._built(large, small)
+            obs, state = begin(env, key_from_bits(bits), previous and previous.unpack(before))
             seen = Beginning(obs, alive_agents(env, env.world_of(state)), first_mask(env, state))
-            return seen, self.states.pack((state, small))
+            if previous is None:
+                self.states, self.beginnings = Packer(state), Packer(seen)
+            return [self.states.pack(state), small, self.beginnings.pack(seen)]
 
-        def step(large: dict[str, Any], words: jax.Array, action: PyTree) -> jax.Array:
-            state, small = self.states.unpack(words)
-            blueprint.verify(large | small)
-            state, outcome = advance(blueprint.build(large | small), state, action)
+        if previous not in self._resets:
+            if previous:
+                self.reset(None)
+            given = [_words(self.attributes.size), _words(2)]
+            self._resets[previous] = self._compiled(reset, previous.size if previous else 0, given)
+        return self._resets[previous]
+
+    def step(self, env: Env) -> DirectFunction:
+        """It takes the leaves of an action."""
+
+        def step(words: jax.Array, large: Sequence[jax.Array], *action: jax.Array) -> list[jax.Array]:
+            state, small = jnp.split(words, [self.states.size])
+            state, outcome = advance(self._built(large, small), self.states.unpack(state), structure.unflatten(action))
             self.outcomes = Packer(outcome)
-            return jnp.concatenate([self.states.pack((state, small)), self.outcomes.pack(outcome)])
+            return [self.states.pack(state), small, self.outcomes.pack(outcome)]
 
-        self.reset, self.step = (jax.jit(fn, compiler_options=UNOPTIMISED if brief else None) for fn in (reset, step))
+        if self._step is None:
+            action, structure = jax.tree.flatten(shapes_of(env.action_space, groups=env.groups))
+            self._step = self._compiled(step, self.carried, action)
+        return self._step
+
+    def _built(self, large: Sequence[jax.Array], small: jax.Array) -> Env:
+        attributes = dict(zip([*self.large, *self.small], [*large, *self.attributes.unpack(small)], strict=True))
+        self._blueprint.verify(attributes)
+        return self._blueprint.build(attributes)
+
+    def _compiled(self, fn: Callable[..., list[jax.Array]], words: int, shapes: list[Any]) -> DirectFunction:
+        def flat(words: jax.Array, *others: jax.Array) -> jax.Array:
+            return jnp.concatenate(fn(words, others[: len(self.large)], *others[len(self.large) :]))
+
+        return DirectFunction(flat, [_words(words), *self.large.values(), *shapes], self._options)
 
 
-def _is_small(attribute: jax.Array) -> bool:
-    """Whether it is cheaper to copy along with the state than to pass by itself."""
-    return attribute.size <= 256
+def _words(count: int) -> jax.ShapeDtypeStruct:
+    return jax.ShapeDtypeStruct((count,), np.uint32)
 
 
 @functools.lru_cache(maxsize=64)
 def _programs(blueprint: Blueprint, shapes: tuple[Any, ...], precision: Any, brief: bool) -> _Programs:
-    return _Programs(blueprint, brief)
+    return _Programs(blueprint, shapes, brief)
+
+
+class _Call(NamedTuple):
+    """A program with memory of its own."""
+
+    words: np.ndarray
+    run: Callable[..., None]
+    carried: np.ndarray  # the first of the words
+    seen: Callable[[], Any]  # reads the rest
 
 
 class Stepper:
-    """Episodes of `env`, as it stood when this was made. For a `brief` use it compiles sooner, and steps slower."""
+    """Episodes of `env`, as it stood when it was last read. For a `brief` use it compiles sooner, and steps slower."""
 
     def __init__(self, env: Env, brief: bool = False) -> None:
-        self.env, self._brief = env, brief
-        blueprint, attributes = blueprint_of(env)
-        # Python's floats would be weakly typed, and putting small arrays on the device first would only cost time.
-        attributes = {name: np.asarray(x) if isinstance(x, float) else x for name, x in attributes.items()}
-        self._large = {name: jnp.array(value) for name, value in attributes.items() if not _is_small(value)}
-        self._attributes = attributes | self._large
-        shapes = tuple((value.shape, value.dtype) for value in attributes.values())
-        self._programs = _programs(blueprint, shapes, jax.dtypes.canonicalize_dtype(float), brief)
-        self._words: Any = None
+        self._brief, self._calls = brief, dict[Packer | None, _Call]()
+        self._programs: Any = None
+        self._step: _Call | None = None
+        self._words: Any = None  # those that are carried
+        self._read(env)
+
+    def _read(self, env: Env) -> None:
+        blueprint, values = blueprint_of(env)
+        shapes = tuple(((), float) if isinstance(x, float) else (x.shape, x.dtype) for x in values.values())
+        programs = _programs(blueprint, shapes, jax.dtypes.canonicalize_dtype(float), self._brief)
+        self._small = programs.attributes.pack([values[name] for name in programs.small], np)
+        if programs.large or programs is not self._programs:
+            self._large = [jnp.array(values[name]) for name in programs.large]
+            self._calls, self._step = {}, None
+        self.env, self._programs = env, programs
+
+    def _bound(self, function: DirectFunction, seen: Packer) -> _Call:
+        words, run = function.bound(self._large)
+        return _Call(words, run, words[: self._programs.carried], seen.reader(words[self._programs.carried :]))
 
     def compile(self) -> None:
         """Compile now what the first calls would, without running anything."""
-        programs, bits = self._programs, np.zeros(2, np.uint32)
-        programs.reset.lower(self._attributes, bits, None).compile()
-        _, words = programs.reset.eval_shape(self._attributes, bits, None)
-        programs.step.lower(self._large, words, shapes_of(self.env.action_space, groups=self.env.groups)).compile()
+        self._programs.reset(None)
+        self._programs.step(self.env)
         if hook(self.env, "restart"):
-            programs.reset.lower(self._attributes, bits, jax.eval_shape(programs.states.unpack, words)[0]).compile()
+            self._programs.reset(self._programs.states)
 
-    def reset(self, bits: np.ndarray, previous: "Stepper | None" = None) -> Beginning:
-        """Start from the key `bits`, or restart from where `previous` stands. The result is in NumPy."""
-        before = previous.state if previous and hook(self.env, "restart") else None
-        with host_errors():
-            seen, self._words = jax.tree.map(np.asarray, self._programs.reset(self._attributes, bits, before))
-        return seen
+    def reset(self, bits: np.ndarray, restart: bool = False, env: Env | None = None) -> Beginning:
+        """Start from the key `bits`, or `restart` from where it stands, having read any `env`. The result is in NumPy."""
+        previous = self._programs.states if restart and self._words is not None and hook(self.env, "restart") else None
+        if env is not None:
+            self._read(env)
+        if previous not in self._calls:
+            self._calls[previous] = self._bound(self._programs.reset(previous), self._programs.beginnings)
+        words, run, carried, seen = self._calls[previous]
+        if previous:
+            words[: previous.size] = self._words[: previous.size]
+        run(self._small, bits)
+        self._words = carried
+        return seen()
 
     @property
     def state(self) -> PyTree:
         """The environment's own state; None before the first reset."""
-        return None if self._words is None else self._programs.states.unpack(self._words)[0]
+        return None if self._words is None else self._programs.states.unpack(self._words.copy())
 
     @state.setter
     def state(self, state: PyTree) -> None:
-        packer = self._programs.states
-        self._words = packer.pack((state, packer.unpack(self._words)[1]), np)
+        self._words = np.concatenate([self._programs.states.pack(state, np), self._small])
 
     def step(self, action: PyTree) -> Outcome:
-        """Take a step in an episode that is not over. The outcome is in NumPy."""
-        with host_errors():
-            words = np.asarray(self._programs.step(self._large, self._words, action))
-        self._words = words[: len(self._words)]
-        return self._programs.outcomes.fetch(words[len(self._words) :])
+        """Take a step in an episode that is not over, with an action that conforms. The outcome is in NumPy."""
+        if self._step is None:
+            self._step = self._bound(self._programs.step(self.env), self._programs.outcomes)
+        _, run, carried, seen = self._step
+        if self._words is not carried:
+            carried[:], self._words = self._words, carried
+        run(*jax.tree_util.tree_leaves(action))
+        return seen()
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return _revived, (self.env, self._brief, self._words)
+        return _revived, (self.env, self._brief, copy.copy(self._words))
 
 
 def _revived(env: Env, brief: bool, words: Any) -> Stepper:
