@@ -1,5 +1,7 @@
 """Fused functions give what XLA gives."""
 
+import functools
+
 import jax
 import jax.numpy as jnp
 import numpy as np
@@ -104,20 +106,30 @@ class TestOperations:
         check(row, TAME, PLACES)
 
 
-def rotate(shared, carried, given):
-    a, b, c, kept = carried
-    c = lax.cond(shared > 0, lambda: a, lambda: c + given)
-    return (b, a + c, c, kept), (a, b[:, ::-1])
+def tangle(seed):
+    """A random step, in which results may take the places of any arrays: that is where memory could be shared wrongly."""
+
+    def step(shared, carried, given):
+        rng, arrays = np.random.default_rng(seed), [*carried, given]
+        for kind in rng.integers(7, size=12):
+            a, b, c = (arrays[i] for i in rng.integers(len(arrays), size=3))
+            ways = [lambda: a + b, lambda: a[:, ::-1], lambda: lax.cond(shared > 0, lambda: a, lambda: b * c)]  # noqa: B023
+            arrays.append(ways[kind]() if kind < 3 else jnp.where(c[:, :1] > 0, a, b))
+        chosen = [arrays[i] for i in rng.integers(len(arrays), size=6)]
+        return tuple(chosen[:4]), (chosen[4], chosen[5].max(1))
+
+    return step
 
 
-@pytest.mark.parametrize("shared", [0.0, 1.0])
-def test_carried_arrays_can_take_one_anothers_places(shared):
+@pytest.mark.parametrize("seed", range(12))
+def test_results_can_overwrite_what_is_carried(seed):
     def scanned(step):
-        return jax.jit(lambda first: lax.scan(lambda carry, _: step(shared, carry, TAME), first, length=3))
+        return jax.jit(lambda first: lax.scan(lambda carry, x: step(x, carry, given), first, jnp.array([0, 1, 1, 0])))
 
-    first, fused = tuple(TAME * i for i in range(1, 5)), scanned(lambda *x: over_tiles(rotate, jnp.asarray(x[0]), *x[1:]))
-    assert is_fused(fused, first)
-    agree(fused(first), scanned(rotate)(first))
+    given, *first = np.random.default_rng(seed).normal(size=(5, ROWS, 40)).astype(np.float32)
+    fused = scanned(functools.partial(over_tiles, tangle(seed)))
+    assert is_fused(fused, tuple(first))
+    agree(fused(tuple(first)), scanned(tangle(seed))(tuple(first)), rtol=1e-4, atol=1e-4)
 
 
 def test_derivatives_and_vmap_go_through_xla():

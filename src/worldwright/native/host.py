@@ -1,8 +1,10 @@
 """Calling Python from compiled JAX code, and re-raising its exceptions outside."""
 
 import contextlib
+import ctypes
 import functools
 import math
+import threading
 from collections import deque
 from collections.abc import Callable, Iterator, Sequence
 
@@ -16,7 +18,15 @@ from worldwright.native.backend import on_cpu
 
 Fill = Callable[[list[np.ndarray], list[np.ndarray]], None]  # (inputs, outputs to write in full)
 _raised: deque[BaseException] = deque(maxlen=1)
+_thread = threading.local()
 remember = _raised.append  # an exception that `host_errors` is to raise again
+
+
+def keep_thread_state() -> None:
+    """Python makes and drops the state of one of XLA's threads at every call from it, unless it is held once more."""
+    if not hasattr(_thread, "is_kept"):
+        _thread.is_kept = True
+        ctypes.pythonapi.PyGILState_Ensure()
 
 
 class HostCall:
@@ -28,6 +38,7 @@ class HostCall:
         self.fill = fill
 
     def __call__(self, _: object, outputs: Sequence[np.ndarray], *inputs: np.ndarray) -> None:
+        keep_thread_state()
         try:
             self.fill([np.asarray(x) for x in inputs], [np.asarray(y) for y in outputs])
         except Exception as error:

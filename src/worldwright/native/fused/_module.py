@@ -15,6 +15,7 @@ from worldwright.core.files import write_file
 from worldwright.native import machine_code
 from worldwright.native.cache import cache_folder
 from worldwright.native.fused._writer import FIRST_CONSTANT, HOST, Writer
+from worldwright.native.host import keep_thread_state
 
 _PREPARED_CALLS = 256  # a loop passes the same few addresses again and again
 
@@ -41,6 +42,7 @@ class Module:
         self.error = error
 
     def _call_host(self, number: int, table: int) -> int:
+        keep_thread_state()
         try:
             self._prepared(number, ctypes.string_at(table, self._table_bytes[number]))()
         except BaseException as error:  # it cannot pass through machine code

@@ -11,6 +11,7 @@ from worldwright.native.fused._graph import Block, Buffer, Operation, squeezed
 class Schedule(NamedTuple):
     stages: list[list[list[Operation]]]  # each has loops that do not depend on one another
     last_read: dict[Buffer, float]  # the stage; a buffer that is absent never leaves its loop
+    heirs: dict[Buffer, Buffer]  # a choice of rows can be made in place, over an input that nothing else still needs
 
 
 def schedule_of(block: Block) -> Schedule:
@@ -36,4 +37,18 @@ def schedule_of(block: Block) -> Schedule:
             if array.buffer not in makers or lead[makers[array.buffer]] != lead[operation]:
                 last_read |= {buffer: max(stage, last_read.get(buffer, 0)) for buffer in array.memory}
     last_read |= {buffer: math.inf for result in block.results for buffer in result.memory}
-    return Schedule([list(stage.values()) for stage in stages], last_read)
+
+    last_reads = collections.Counter(
+        buffer
+        for operation in block.operations
+        for array in reads[operation]
+        for buffer in array.memory
+        if last_read.get(buffer) == last - lead[operation]
+    )
+    heirs = {
+        usual.buffer: operation.outputs[0].buffer
+        for operation in block.operations
+        if operation.name == "choose_rows" and (usual := operation.inputs[1]).is_whole
+        if last_reads[usual.buffer] == 1 and last_read[usual.buffer] == last - lead[operation]
+    }
+    return Schedule([list(stage.values()) for stage in stages], last_read, heirs)

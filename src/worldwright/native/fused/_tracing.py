@@ -17,6 +17,7 @@ from worldwright.native.host import HostCall
 _CALLS = ("jit", "closed_call", "custom_jvp_call", "custom_vjp_call", "remat2", "remat")
 _UNCHANGED = ("copy", "stop_gradient", "optimization_barrier", "name", "random_clone")
 _KEY = np.dtype(np.uint64)  # a Threefry key's two words are one element
+_SHORTEST_ROW = 128  # bytes
 
 
 def block_of(jaxpr: Any) -> Block:
@@ -143,6 +144,9 @@ class _Builder:
         inputs = [x.broadcast(output.shape) for x in inputs]
         if (simpler := _simplified(name, inputs, output)) is not None:
             return simpler
+        if name == "select_n" and _chooses_rows(inputs):
+            self._operations.append(Operation("choose_rows", inputs, [output]))
+            return output
         name = _elementwise.variant(name, params, [x.dtype for x in inputs], output.dtype)
         key = name, output.dtype, *(x if x.uniform is None else (x.shape, x.dtype, x.uniform.tobytes()) for x in inputs)
         if self._known.setdefault(key, output) is output:
@@ -182,6 +186,14 @@ class _Builder:
         inputs = inputs[given:][:count] + [self._contiguous(x) for x in inputs[given + count :]]
         self._operations.append(Operation("scan", inputs, outputs, params, [body]))
         return outputs
+
+
+def _chooses_rows(inputs: list[Array]) -> bool:
+    """Whether a choice is between whole rows, which are long enough to be copied one by one."""
+    flags, *cases = inputs
+    if flags.dtype != bool or not flags.shape or any(flags.strides[1:]):
+        return False
+    return all((row := x.part(0, 0, 1)).is_contiguous and row.nbytes >= _SHORTEST_ROW for x in cases)
 
 
 def _simplified(name: str, inputs: list[Array], output: Array) -> Array | None:

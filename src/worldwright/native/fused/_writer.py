@@ -16,7 +16,39 @@ from worldwright.native.fused._text import TYPES, UNROLLED, Function, Loop
 
 LINE = 64  # bytes, to which scratch memory is aligned
 HOST, FIRST_CONSTANT = 0, 8  # words of `settings`. Those between are for whatever calls `tile`
-_MEMCPY = "declare void @llvm.memcpy.p0.p0.i64(ptr, ptr, i64, i1)"
+_PRELUDE = """declare void @llvm.memcpy.p0.p0.i64(ptr, ptr, i64, i1)
+define internal void @move(ptr %to, ptr %from, i64 %size) noinline nounwind {
+  %there = icmp eq ptr %to, %from
+  br i1 %there, label %end, label %copy
+copy:
+  call void @llvm.memcpy.p0.p0.i64(ptr %to, ptr %from, i64 %size, i1 false)
+  br label %end
+end:
+  ret void
+}
+define internal void @choose_rows(ptr %flags, i64 %flags_step, ptr %usual, i64 %usual_step, ptr %other, i64 %other_step,
+                                  ptr %result, i64 %result_step, i64 %rows, i64 %size) noinline nounwind {
+start:
+  br label %row
+row:
+  %i = phi i64 [0, %start], [%next, %row]
+  %flag_offset = mul i64 %i, %flags_step
+  %flag_at = getelementptr i8, ptr %flags, i64 %flag_offset
+  %byte = load i8, ptr %flag_at
+  %flag = icmp ne i8 %byte, 0
+  %source = select i1 %flag, ptr %other, ptr %usual
+  %step = select i1 %flag, i64 %other_step, i64 %usual_step
+  %from_offset = mul i64 %i, %step
+  %from = getelementptr i8, ptr %source, i64 %from_offset
+  %to_offset = mul i64 %i, %result_step
+  %to = getelementptr i8, ptr %result, i64 %to_offset
+  call void @move(ptr %to, ptr %from, i64 %size)
+  %next = add i64 %i, 1
+  %more = icmp ult i64 %next, %rows
+  br i1 %more, label %row, label %end
+end:
+  ret void
+}"""
 
 
 class Writer:
@@ -26,7 +58,7 @@ class Writer:
         self.constants: dict[Buffer, int] = {}  # and their places in `settings`
         self.host_calls: list[Operation] = []
         self.scratch_bytes = 0
-        self._f = f = Function({_MEMCPY: None})
+        self._f = f = Function({_PRELUDE: None})
         self._functions: dict[str, str] = {}  # names by text, since many loops are alike
         self._pointers: dict[Buffer, str] = {}
         self._free: dict[int, list[int]] = collections.defaultdict(list)  # offsets in scratch memory, by size
@@ -60,21 +92,34 @@ class Writer:
 
     def _block(self, block: Block, destinations: Sequence[str] = (), carried: Sequence[Array] = ()) -> None:
         """Results go to `destinations`, if there are any. Otherwise they stay where they are made."""
-        stages, last_read = schedule_of(block)
+        stages, last_read, heirs = schedule_of(block)
         places = {result.buffer: i for i, result in enumerate(block.results[: len(destinations)]) if result.is_whole}
         dying: dict[float, list[tuple[int, int]]] = collections.defaultdict(list)
+        placed: set[Buffer] = set()
+
+        def is_free(i: int, buffer: Buffer, stage: int) -> bool:
+            old = carried[i].buffer if i < len(carried) else None
+            return old is None or last_read.get(old, -1) < stage or heirs.get(old) is buffer
+
         for stage, loops in enumerate(stages):
             for operation in (operation for loop in loops for operation in loop if operation.name != "cond"):
-                for buffer in (output.buffer for output in operation.outputs):
-                    i = places.get(buffer)
-                    if i is not None and (i >= len(carried) or last_read.get(carried[i].buffer, -1) < stage):
-                        self._pointers[buffer] = destinations[i]
+                for buffer in (output.buffer for output in operation.outputs if output.buffer not in placed):
+                    line = [buffer]
+                    while line[-1] in heirs:
+                        line.append(heirs[line[-1]])
+                    if (i := places.get(line[-1])) is not None and is_free(i, buffer, stage):
+                        pointer = destinations[i]
                     elif buffer in last_read or operation.name not in NAMES:
-                        dying[last_read.get(buffer, stage)].append(self._allocate(buffer))
+                        dying[last_read.get(line[-1], stage)].append(place := self._allocate(buffer.size))
+                        pointer = self._f.offset("%scratch", place[1])
+                    else:
+                        continue
+                    self._pointers.update(dict.fromkeys(line, pointer))
+                    placed.update(line)
             for loop in loops:
                 if loop[0].name in NAMES:
                     self._call(_loops.write_elementwise, loop, last_read)
-                elif loop[0].name in ("cond", "while", "scan", "host"):
+                elif loop[0].name in ("cond", "while", "scan", "host", "choose_rows"):
                     getattr(self, f"_{loop[0].name}")(loop[0])
                 else:
                     self._call(_loops.write, loop[0])
@@ -82,16 +127,14 @@ class Writer:
                 self._free[size].append(offset)
         for result, destination in zip(block.results, destinations, strict=False):
             if result.size and (source := self._pointer(result)) != destination:
-                with self._f.when(self._f.value(f"icmp ne ptr {source}, {destination}")):
-                    arguments = f"ptr {destination}, ptr {source}, i64 {result.nbytes}, i1 false"
-                    self._f.lines.append(f"call void @llvm.memcpy.p0.p0.i64({arguments})")
+                self._f.lines.append(f"call void @move(ptr {destination}, ptr {source}, i64 {result.nbytes})")
 
-    def _allocate(self, buffer: Buffer) -> tuple[int, int]:
-        if not self._free[size := LINE * math.ceil(buffer.size / LINE)]:
+    def _allocate(self, size: int) -> tuple[int, int]:
+        """The size and the offset of some scratch memory."""
+        if not self._free[size := LINE * math.ceil(size / LINE)]:
             self._free[size].append(self.scratch_bytes)
             self.scratch_bytes += size
-        self._pointers[buffer] = self._f.offset("%scratch", offset := self._free[size].pop())
-        return size, offset
+        return size, self._free[size].pop()
 
     def _call(self, write: Callable[..., None], *what: object) -> None:
         write(loop := Loop(self._f.declarations), *what)
@@ -100,6 +143,12 @@ class Writer:
         name = self._functions.setdefault(text, f"@loop{len(self._functions)}")
         arguments = ", ".join(f"ptr {self._start(buffer)}" for buffer in loop.buffers)
         self._f.lines.append(f"call void {name}({arguments})")
+
+    def _choose_rows(self, operation: Operation) -> None:
+        (flags, usual, other), (result,) = operation.inputs, operation.outputs
+        arrays = ", ".join(f"ptr {self._pointer(x)}, i64 {x.strides[0]}" for x in (flags, usual, other, result))
+        sizes = f"i64 {result.shape[0]}, i64 {result.nbytes // result.shape[0]}"
+        self._f.lines.append(f"call void @choose_rows({arrays}, {sizes})")
 
     def _cond(self, operation: Operation) -> None:
         f, (index,) = self._f, operation.inputs
