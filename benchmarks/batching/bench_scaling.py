@@ -1,4 +1,4 @@
-"""How cost grows with rows, run length and cores, and how soon the command line answers."""
+"""How cost grows with rows and run length, and how soon the command line answers."""
 
 from harness import OURS, compare, print_table, work
 
@@ -26,13 +26,6 @@ def main() -> None:
     print_table(
         ["Resident MB in a run of 3,000 updates", "After a fifth", "At the end"],
         ([id, f"{f['early_mb']:.0f}", f"{f['late_mb']:.0f}"] for id, f in memory.items()),
-    )
-
-    one, two = compare({str(cores): work(OURS, "batching/kernel_cores.py", cores) for cores in (1, 2)}).values()
-    speeds = [f["steps_per_second"] for f in (one, two)]
-    print_table(
-        ["Call centre, 1,024 rows", "One core", "Two cores", "Ratio"],
-        [["Steps/s", *(f"{speed:,.0f}" for speed in speeds), f"{speeds[1] / speeds[0]:.2f}x"]],
     )
 
     helped = compare({"help": [OURS, "-m", "worldwright", "--help"]})["help"]

@@ -48,7 +48,9 @@ def check(row, *arguments, **tolerances):
 @pytest.mark.usefixtures("_optimised")
 class TestOperations:
     def test_on_floats(self):
-        names = "abs sign floor ceil round sqrt sin cos tan exp log log1p expm1 tanh arctan arcsinh cbrt isfinite square"
+        names = (
+            "abs sign floor ceil round sqrt sin cos tan exp log log1p expm1 tanh arctan arcsinh cbrt isfinite square"
+        )
         functions = [*(getattr(jnp, name) for name in names.split()), lax.round, lax.rsqrt, jax.nn.sigmoid, lax.erf]
         pairs = [jnp.maximum, jnp.minimum, jnp.fmod, jnp.arctan2, jnp.power, jnp.less, jnp.not_equal, jnp.divide]
 

@@ -12,13 +12,12 @@ from jax.typing import ArrayLike
 
 from worldwright.native.cores import usable_cores
 from worldwright.native.host import HostCall, call_host
-from worldwright.native.threads import team
+from worldwright.native.threads import SECONDS_WORTH_THE_LOCK, team
 
 # body(start, stop, index, inputs, outputs) must release the GIL and write rows start:stop of every output.
 # Each array is contiguous with one leading axis; row r's argument j is inputs[j][index[j, r]].
 Body = Callable[[int, int, np.ndarray, list[np.ndarray], list[np.ndarray]], None]
 
-_MIN_THREADED_SECONDS = 100e-6  # less work than this is faster on one thread
 _SECONDS_PER_SLICE = 2e-3
 _MAX_SLICES_PER_CORE = 8
 
@@ -52,7 +51,7 @@ class RowMapper:
 
     def _spread(self, rows: int, run: Callable[[int, int], None]) -> None:
         seconds, tiles = self._seconds_per_row * rows, math.ceil(rows / self._tile)
-        threads = min(usable_cores(), tiles) if seconds > _MIN_THREADED_SECONDS else 1
+        threads = min(usable_cores(), tiles) if seconds > SECONDS_WORTH_THE_LOCK else 1
         # More slices than threads even out rows of unequal cost.
         each = 1 if threads == 1 else int(min(1 + seconds / threads / _SECONDS_PER_SLICE, _MAX_SLICES_PER_CORE))
         count = min(threads * each, tiles)

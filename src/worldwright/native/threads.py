@@ -19,6 +19,7 @@ from worldwright.native.cores import usable_cores
 from worldwright.native.machine_code import address_of, engine_for
 
 SECONDS_WORTH_A_THREAD = 15e-6
+SECONDS_WORTH_THE_LOCK = 100e-6  # with less between two turns at the interpreter's lock, threads only wait for it
 # Before a thread sleeps. Waking one takes as long as a cheap step, so spinning covers the gap between two of those.
 # Between jobs in Python lies XLA's share of a step, which needs the cores itself.
 _SPIN_SECONDS, _SPIN_SECONDS_AROUND_PYTHON = 1e-3, 20e-6
@@ -253,7 +254,9 @@ def _lock(held: bool) -> int:
     """One of the interpreter's plain locks, which any thread may release, and which need no other lock."""
     lock = ctypes.CFUNCTYPE(ctypes.c_int64)(address_of(ctypes.pythonapi.PyThread_allocate_lock))()
     if held:
-        ctypes.CFUNCTYPE(None, ctypes.c_int64, ctypes.c_int)(address_of(ctypes.pythonapi.PyThread_acquire_lock))(lock, 1)
+        ctypes.CFUNCTYPE(None, ctypes.c_int64, ctypes.c_int)(address_of(ctypes.pythonapi.PyThread_acquire_lock))(
+            lock, 1
+        )
     return int(lock)
 
 

@@ -58,7 +58,9 @@ def apply(f: Function, name: str, values: Sequence[str], dtype: np.dtype, result
         case "abs":
             return select(f, dtype, compare(f, "lt", dtype, x, zero), apply(f, "neg", [x], dtype), x)
         case "sign":
-            below = select(f, dtype, compare(f, "lt", dtype, x, zero), literal(-1, dtype), x) if dtype.kind != "u" else x
+            below = (
+                select(f, dtype, compare(f, "lt", dtype, x, zero), literal(-1, dtype), x) if dtype.kind != "u" else x
+            )
             return select(f, dtype, compare(f, "gt", dtype, x, zero), literal(1, dtype), below)
         case "is_finite":
             return compare(f, "lt", dtype, apply(f, "abs", [x], dtype), literal(np.inf, dtype))

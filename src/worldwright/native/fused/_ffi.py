@@ -6,6 +6,7 @@ The offsets are those of the structures in XLA's `ffi/api/c_api.h`, version 0.3.
 import ctypes
 import itertools
 import threading
+import time
 
 import jax
 import numpy as np
@@ -13,28 +14,34 @@ import numpy as np
 from worldwright.native.fused._module import Module
 from worldwright.native.fused._writer import LINE, Writer
 from worldwright.native.host import remember
-from worldwright.native.threads import team
+from worldwright.native.threads import SECONDS_WORTH_THE_LOCK, team
 
-_TEAM, _RUN, _SPINS, _MESSAGE = range(1, 5)  # words of the settings
+_TEAM, _RUN, _SPINS, _MESSAGE, _THREADS = range(1, 6)  # words of the settings
 _targets: dict[str, "_Target"] = {}  # XLA cannot forget a handler, so they are kept for ever
 _registering = threading.Lock()
 
 
 class _Target(Module):
-    def __init__(self, writer: Writer, more: str) -> None:
+    def __init__(self, writer: Writer, more: str, threads: int) -> None:
         super().__init__(writer, more)
-        self._message = ctypes.create_string_buffer(1024)
+        self._message, self._seconds_per_call = ctypes.create_string_buffer(1024), SECONDS_WORTH_THE_LOCK
+        self._threads = self.settings[_THREADS] = threads
         self.settings[[_TEAM, _RUN, _SPINS, _MESSAGE]] = *team().for_machine_code(), ctypes.addressof(self._message)
         ctypes.c_int64.from_address(self.engine.get_global_value_address("settings")).value = self.settings.ctypes.data
 
-    def on_error(self, error: BaseException) -> None:
-        remember(error)
-        self._message.value = f"{type(error).__name__}: {error}".encode(errors="replace")[:1000]
+    def call_host(self, number: int, table: int) -> int:
+        began = time.thread_time()
+        if failed := super().call_host(number, table):
+            remember(self.error)
+            self._message.value = f"{type(self.error).__name__}: {self.error}".encode(errors="replace")[:1000]
+        self._seconds_per_call += (time.thread_time() - began - self._seconds_per_call) / 8
+        self.settings[_THREADS] = self._threads if self._seconds_per_call >= SECONDS_WORTH_THE_LOCK else 1
+        return failed
 
 
 def register(writer: Writer, inputs: int, outputs: int, tiles: int, threads: int) -> tuple[str, jax.ShapeDtypeStruct]:
     """A target's name, and the shape of the scratch memory that it takes as its last result."""
-    target = _Target(writer, _source(inputs, outputs, tiles, threads, writer.scratch_bytes))
+    target = _Target(writer, _source(inputs, outputs, tiles, threads, writer.scratch_bytes), threads)
     if threads > 1:
         team().grow()
     with _registering:  # the name is the same in the next process, for XLA's own cache
@@ -139,9 +146,9 @@ execute:
   %settings = load ptr, ptr @settings
   %team = call ptr @word(ptr %settings, i64 {_TEAM})
   %share = call ptr @word(ptr %settings, i64 {_RUN})
-  %spins_word = call ptr @word(ptr %settings, i64 {_SPINS})
-  %spins = ptrtoint ptr %spins_word to i64
-  %failed = call i64 %share(ptr %team, ptr @job, ptr %work, i64 {threads}, i64 %spins)
+  %spins = call ptr @word(ptr %settings, i64 {_SPINS})
+  %threads = call ptr @word(ptr %settings, i64 {_THREADS})
+  %failed = call i64 %share(ptr %team, ptr @job, ptr %work, ptr %threads, ptr %spins)
   %well = icmp eq i64 %failed, 0
   br i1 %well, label %done, label %report
 done:

@@ -102,7 +102,9 @@ def _fold(f: Loop, operation: Operation, result: Array, x: Array) -> None:
     x, kept = _last(x, axes), len(x.shape) - len(axes)
     if cumulative:
         starts, steps = [0] * kept + [x.shape[-1] - 1], [1] * kept + [-1]
-        x, result = (y.sliced(starts, x.shape, steps) if operation.params["reverse"] else y for y in (x, _last(result, axes)))
+        x, result = (
+            y.sliced(starts, x.shape, steps) if operation.params["reverse"] else y for y in (x, _last(result, axes))
+        )
     widens = name == "add" and x.dtype == np.float32 and math.prod(x.shape[kept:]) > _LONGEST_NARROW_SUM
     dtype = np.dtype(np.float64) if widens else x.dtype
     with f.nest(x.shape[:kept]) as outer:

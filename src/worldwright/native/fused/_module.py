@@ -29,24 +29,21 @@ class Module:
         facts = repr([text, level, machine_code.processor(), llvmlite.__version__])
         self.digest = hashlib.sha256(facts.encode()).hexdigest()[:32]
         self.engine = machine_code.engine_for(object_file=_object_code(text, level, self.digest))
-        self.error: BaseException | None = None  # of the last call to the host that failed
+        self.error: BaseException = RuntimeError()  # of the last call to the host that failed
         self._calls, self._constants = writer.host_calls, [buffer.constant for buffer in writer.constants]
         self._table_bytes = [8 * len(call.inputs + call.outputs) for call in self._calls]
         self._prepared = functools.lru_cache(_PREPARED_CALLS)(self._prepare)
-        self._host = ctypes.CFUNCTYPE(*[ctypes.c_int64] * 3)(self._call_host)
+        self._host = ctypes.CFUNCTYPE(*[ctypes.c_int64] * 3)(self.call_host)
         self.settings = np.zeros(FIRST_CONSTANT + len(self._constants), np.int64)
         self.settings[HOST] = machine_code.address_of(self._host)
         self.settings[FIRST_CONSTANT:] = [np.asarray(constant).ctypes.data for constant in self._constants]
 
-    def on_error(self, error: BaseException) -> None:
-        self.error = error
-
-    def _call_host(self, number: int, table: int) -> int:
+    def call_host(self, number: int, table: int) -> int:
         keep_thread_state()
         try:
             self._prepared(number, ctypes.string_at(table, self._table_bytes[number]))()
         except BaseException as error:  # it cannot pass through machine code
-            self.on_error(error)
+            self.error = error
             return 1
         return 0
 

@@ -155,7 +155,9 @@ class Writer:
         labels, after = [f.label() for _ in operation.blocks], f.label()
         places, kind = [f.variable("ptr") for _ in operation.outputs], TYPES[index.dtype]
         cases = " ".join(f"{kind} {i}, label %{label}" for i, label in enumerate(labels))
-        f.lines.append(f"switch {kind} {f.value(f'load {kind}, ptr {self._pointer(index)}')}, label %{labels[-1]} [{cases}]")
+        f.lines.append(
+            f"switch {kind} {f.value(f'load {kind}, ptr {self._pointer(index)}')}, label %{labels[-1]} [{cases}]"
+        )
         for label, block in zip(labels, operation.blocks, strict=True):
             f.lines.append(f"{label}:")
             self._block(block)

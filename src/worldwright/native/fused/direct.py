@@ -55,7 +55,7 @@ class DirectFunction:
             for i, array in enumerate(varying):
                 array[...] = values[i]
             if run():
-                raise module.error  # type: ignore[misc, union-attr]
+                raise module.error  # type: ignore[union-attr]
 
         return vector, call
 

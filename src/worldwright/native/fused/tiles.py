@@ -22,7 +22,8 @@ from worldwright.native.fused._writer import Writer
 from worldwright.native.threads import SECONDS_WORTH_A_THREAD
 
 FEWEST_ROWS = 64  # a smaller batch is not worth compiling for
-_TILE_ROWS = (16, 256)  # the least and the most: enough to fill vectors, and few enough to stay in a core's cache
+_TILES_PER_CORE = 2  # so that a quick thread can help a slow one
+_TILE_ROWS = (32, 256)  # the least and the most: enough to fill vectors, and few enough to stay in a core's cache
 _SECONDS_PER_ELEMENT = 1e-10  # of one operation
 
 
@@ -63,11 +64,13 @@ def over_tiles(fn: Callable[..., tuple[PyTree, PyTree]], shared: PyTree, carried
     # XLA would copy what only passes through.
     unchanged = {i: leaves[first + i] for i in range(count) if tile.results[i] == tile.parameters[first + i]}
     made = iter(_tiled.bind(*leaves, work=work, used=tuple(i not in unchanged for i in range(len(results)))))
-    return jax.tree.structure(shapes).unflatten(unchanged[i] if i in unchanged else next(made) for i in range(len(results)))
+    return jax.tree.structure(shapes).unflatten(
+        unchanged[i] if i in unchanged else next(made) for i in range(len(results))
+    )
 
 
 def _tile_rows(rows: int) -> int:
-    wanted = min(max(rows / usable_cores(), _TILE_ROWS[0]), _TILE_ROWS[1])
+    wanted = min(max(rows / usable_cores() / _TILES_PER_CORE, _TILE_ROWS[0]), _TILE_ROWS[1])
     divisors = [n for low in range(1, math.isqrt(rows) + 1) if rows % low == 0 for n in (low, rows // low)]
     return min(divisors, key=lambda n: abs(math.log(n / wanted)))
 
@@ -87,10 +90,14 @@ def _on_threads(*leaves: jax.Array, work: _Work, used: tuple[bool, ...]) -> list
     writer = Writer(tile, carried, [i >= work.shared for i in range(len(leaves) + len(results))])
     seconds = work.tiles * _SECONDS_PER_ELEMENT * sum(operation.outputs[0].size for operation in tile.walk())
     worthwhile = work.tiles if writer.host_calls else max(1, int(seconds / SECONDS_WORTH_A_THREAD))
-    name, scratch = _ffi.register(writer, len(leaves), len(results), work.tiles, min(usable_cores(), work.tiles, worthwhile))
+    name, scratch = _ffi.register(
+        writer, len(leaves), len(results), work.tiles, min(usable_cores(), work.tiles, worthwhile)
+    )
 
     shapes = [jax.eval_shape(_as_data, result) for result in results]
-    call = jax.ffi.ffi_call(name, [*shapes, scratch], input_output_aliases={old: new for new, old in enumerate(replaced)})
+    call = jax.ffi.ffi_call(
+        name, [*shapes, scratch], input_output_aliases={old: new for new, old in enumerate(replaced)}
+    )
     made = zip(call(*map(_as_data, leaves))[:-1], results, strict=True)
     return [jax.random.wrap_key_data(x, dtype=result.dtype) if is_key(result) else x for x, result in made]
 
