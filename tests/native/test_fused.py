@@ -13,8 +13,8 @@ import worldwright as ww
 from worldwright.batching.compiled.batch import _step
 from worldwright.core.spaces.traced import sample_legal
 from worldwright.core.trees import is_key
-from worldwright.native.fused import tiles
-from worldwright.native.fused.tiles import over_tiles
+from worldwright.native.fused import calls
+from worldwright.native.fused.calls import over_tiles
 
 ROWS = 64
 RNG = np.random.default_rng(0)
@@ -91,6 +91,18 @@ class TestOperations:
 
         check(row, TAME, PLACES)
 
+    @pytest.mark.parametrize(("m", "k", "n"), [(1, 5, 1), (29, 64, 83), (7, 420, 2), (13, 384, 16)])
+    def test_matrix_products_and_their_gradients(self, m, k, n):
+        def gradients(a, b):
+            return jax.grad(lambda a, b: jnp.tanh(jnp.einsum("xmk,xkn->xnm", a, b) + b[:, 0, :, None]).sum(), (0, 1))(
+                a, b
+            )
+
+        a, b = (np.random.default_rng(k).normal(size=shape).astype("f") / k**0.25 for shape in ((2, m, k), (2, k, n)))
+        ours = jax.jit(lambda a, b: calls.fused(lambda: (gradients(a, b), a.sum(1), b)))
+        assert is_fused(ours, a, b)
+        agree(ours(a, b), (gradients(a, b), a.sum(1), b), rtol=1e-4, atol=1e-5)
+
     def test_of_chance(self):
         def row(key, n):
             a, b, c = jax.random.split(jax.random.fold_in(key, n[0]), 3)
@@ -109,7 +121,7 @@ class TestOperations:
 
 
 def tangle(seed):
-    """A random step, in which results may take the places of any arrays: that is where memory could be shared wrongly."""
+    """A random step, whose results may take the places of any arrays. There memory could be shared wrongly."""
 
     def step(shared, carried, given):
         rng, arrays = np.random.default_rng(seed), [*carried, given]
@@ -168,7 +180,7 @@ def test_a_batch_agrees_with_xla_and_is_the_same_on_any_number_of_cores(id, monk
     env, results = ww.make(id), []
     env.max_steps = 4
     for name, value in (("usable_cores", lambda: 1), ("usable_cores", lambda: 4), ("FEWEST_ROWS", ROWS + 1)):
-        monkeypatch.setattr(tiles, name, value)
+        monkeypatch.setattr(calls, name, value)
         _step.clear_cache()
         results.append(played(env, 9))
     assert [fused for fused, _ in results] == [True, True, False]

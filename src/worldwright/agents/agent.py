@@ -98,6 +98,7 @@ class Agent:
     sees_index: ClassVar[bool] = False  # as on `Actor`
     _traced: ClassVar[tuple[str, ...]] = ("learning_rate", "gamma")  # floats whose change compiles nothing
     _surveys: ClassVar[bool] = True  # its open settings depend on a trial of the task
+    _fuses: ClassVar[bool] = False  # its calls become machine code of ours, which would copy a replay buffer
     _collect_options: ClassVar[dict[str, Any]] = QUICKLY  # for XLA, when it compiles `_act` and `_after_step`
     _update_options: ClassVar[dict[str, Any] | None] = None  # for XLA, when it compiles `_after_rollout`
 

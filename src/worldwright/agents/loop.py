@@ -2,6 +2,7 @@
 
 import dataclasses
 import functools
+import operator
 import os
 from collections.abc import Callable
 from concurrent.futures import Future, ThreadPoolExecutor
@@ -29,6 +30,7 @@ from worldwright.core.types import PyTree
 from worldwright.core.xla_options import QUICKLY, UNOPTIMISED
 from worldwright.native.backend import on_cpu
 from worldwright.native.cores import usable_cores
+from worldwright.native.fused.calls import fused
 from worldwright.sources.infos import Totals
 
 _RESET_KEY, _COLLECT_KEY, _UPDATE_KEY = 1, 2, 3  # streams of an iteration's randomness
@@ -273,14 +275,18 @@ def _start(agent: TracedAgent, envs: Batch, policy: PyTree, clock: _Clock) -> tu
 
 
 def _collect(given: TracedAgent, envs: Batch, learner: PyTree, rows: Rows, clock: _Clock) -> _Collected:
-    agent = given.value
+    run = _runner(agent := given.value, envs)
 
     def one_step(carry: tuple[PyTree, Rows], given: tuple[jax.Array, Array]) -> tuple[tuple[PyTree, Rows], PyTree]:
         (learner, rows), ((act_key, learn_key), elapsed) = carry, given
-        context = clock.context(act_key, envs, rows, elapsed)
-        learner, actions, extras = agent._act(learner, rows.obs, context)
+        learner, actions, extras = run(
+            lambda: agent._act(learner, rows.obs, clock.context(act_key, envs, rows, elapsed))
+        )
         state, step = envs.step(rows.state, actions)
-        learner, kept = agent._after_step(learner, _transition(rows.obs, extras, step), context._replace(key=learn_key))
+        return run(lambda: noted(learner, rows, state, step, extras, clock.context(learn_key, envs, rows, elapsed)))
+
+    def noted(learner: PyTree, rows: Rows, state: PyTree, step: Step, extras: PyTree, context: StepContext) -> PyTree:
+        learner, kept = agent._after_step(learner, _transition(rows.obs, extras, step), context)
         earned, second = row_rewards(step), rows.second_to_move
         if second is not None and step.passed is not None:
             earned, second = jnp.where(second, -earned, earned), (second ^ step.passed) & ~step.done
@@ -301,16 +307,25 @@ def _collect(given: TracedAgent, envs: Batch, learner: PyTree, rows: Rows, clock
 
 
 def _update(
-    agent: TracedAgent, envs: Batch, learner: Learner, rows: Rows, rollout: PyTree, clock: _Clock, forks: bool
+    given: TracedAgent, envs: Batch, learner: Learner, rows: Rows, rollout: PyTree, clock: _Clock, forks: bool
 ) -> tuple[PyTree, _Sums, jax.Array]:
     """`(learner, metrics, whether its policy is finite)`. If it `forks`, the learner may be or hold `Forked` ones."""
-    context = clock.context(clock.key(_UPDATE_KEY), envs, rows)
-    learner, metrics = (agent.value._fork if forks else agent.value._after_rollout)(learner, rollout, context)
-    return learner, _Sums.of(metrics), jnp.array(True) if _jobs_in(learner) else _is_finite(learner)
+    agent = given.value
+
+    def update() -> tuple[PyTree, _Sums, jax.Array]:
+        context = clock.context(clock.key(_UPDATE_KEY), envs, rows)
+        after, metrics = (agent._fork if forks else agent._after_rollout)(learner, rollout, context)
+        return after, _Sums.of(metrics), jnp.array(True) if _jobs_in(after) else _is_finite(after)
+
+    return _runner(agent, envs)(update)
+
+
+def _runner(agent: Agent, envs: Batch) -> Callable[[Callable[[], PyTree]], PyTree]:
+    return fused if agent._fuses and envs.mesh is None else operator.call
 
 
 def _job(job: Partial) -> PyTree:
-    return job()
+    return fused(job)
 
 
 def _join(forks: PyTree, results: list[PyTree]) -> tuple[Learner, _Sums, jax.Array]:

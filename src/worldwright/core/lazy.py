@@ -1,10 +1,27 @@
 """A package's public names, which may be imported on first use."""
 
+import contextlib
+import gc
 import importlib
 import importlib.util
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import Any
+
+_OBJECTS_BETWEEN_COLLECTIONS = 50_000
+
+
+@contextlib.contextmanager
+def collecting_rarely() -> Iterator[None]:
+    """Importing and tracing make objects by the million and few cycles, so Python's collector would only cost time."""
+    if not 0 < (before := gc.get_threshold())[0] < _OBJECTS_BETWEEN_COLLECTIONS:  # also where it will be put back
+        yield
+        return
+    gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS)
+    try:
+        yield
+    finally:
+        gc.set_threshold(*before)
 
 
 def public_names(namespace: dict[str, object]) -> list[str]:
@@ -21,7 +38,8 @@ def lazy_exports(
 
     def getattr_(name: str) -> Any:
         if name in homes:
-            value = getattr(importlib.import_module(f"{package}.{homes[name]}"), name)
+            with collecting_rarely():
+                value = getattr(importlib.import_module(f"{package}.{homes[name]}"), name)
             setattr(sys.modules[package], name, value)
             return value
         if name.isidentifier() and name[0] != "_" and importlib.util.find_spec(f"{package}.{name}"):

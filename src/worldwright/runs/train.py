@@ -19,6 +19,7 @@ from worldwright.batching.batch import open_batch
 from worldwright.batching.protocol import Batch
 from worldwright.checker.brief import check_briefly
 from worldwright.core.errors import UsageError, users_frames_first
+from worldwright.core.lazy import collecting_rarely
 from worldwright.core.spaces.stored import space_from_json
 from worldwright.drawing import pages
 from worldwright.native.host import host_errors
@@ -151,6 +152,7 @@ def run_training(config: RunConfig, callback: Callback | None = None) -> Run:
         if callback and config.home:
             callback = _called_in(Path.cwd(), callback)
         stack.enter_context(working_in(config.home))
+        stack.enter_context(collecting_rarely())
         if config.check:
             check_briefly(config.source, in_process=not config.workers)
         stack.enter_context(persistent_compilations())

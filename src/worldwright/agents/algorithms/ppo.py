@@ -152,7 +152,7 @@ class PPO(Agent):
         *("learning_rate", "anneal_share", "gamma", "gae_lambda", "clip"),
         *("entropy_weight", "value_weight", "max_grad_norm", "initial_log_std"),
     )
-    _update_options = ONE_THREAD_EACH | WIDE_VECTORS
+    _update_options, _fuses = ONE_THREAD_EACH | WIDE_VECTORS, True
 
     num_envs: int = by_task(1, 2**20)
     """The number of environments stepped in parallel."""

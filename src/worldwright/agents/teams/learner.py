@@ -75,6 +75,10 @@ class ByGroup(NamedTuple):
     def rollout_steps(self) -> int:
         return self.roster.rollout_steps
 
+    @property
+    def _fuses(self) -> bool:
+        return all(agent._fuses for agent in self.agents.values() if isinstance(agent, Agent))
+
     def snapshot_seats(self, rows: int) -> dict[str, np.ndarray]:
         """By group, bool[rows, agents]: whom an earlier policy plays."""
         return snapshot_seats(self.roster.sides, self.roster.groups, rows, self.roster.snapshot_share)

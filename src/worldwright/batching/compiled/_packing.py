@@ -54,7 +54,7 @@ class Packer:
                 return functools.partial(view.astype, dtype)
             if dtype == carrier:
                 return functools.partial(view.__getitem__, ())
-            return (lambda: np.True_ if view else np.False_) if dtype == bool else lambda: dtype.type(view)
+            return (lambda: np.True_ if view else np.False_) if dtype.kind == "b" else lambda: dtype.type(view)
 
         getters, unflatten = [getter(*field) for field in self._fields], self._structure.unflatten
         return lambda: unflatten(list(map(operator.call, getters)))

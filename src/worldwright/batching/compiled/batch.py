@@ -30,7 +30,7 @@ from worldwright.core.spaces.traced import conform_action
 from worldwright.core.trees import like, select
 from worldwright.core.types import PyTree
 from worldwright.core.validate import validate
-from worldwright.native.fused.tiles import over_tiles
+from worldwright.native.fused.calls import over_tiles
 from worldwright.sources.adapters import spec_of
 from worldwright.sources.spec import GLOBAL_STATES, EnvSpec
 

@@ -151,7 +151,7 @@ class Stepper:
             self._programs.reset(self._programs.states)
 
     def reset(self, bits: np.ndarray, restart: bool = False, env: Env | None = None) -> Beginning:
-        """Start from the key `bits`, or `restart` from where it stands, having read any `env`. The result is in NumPy."""
+        """Read any `env`, and start from the key `bits`, or `restart` from where it stands. The result is in NumPy."""
         previous = self._programs.states if restart and self._words is not None and hook(self.env, "restart") else None
         if env is not None:
             self._read(env)

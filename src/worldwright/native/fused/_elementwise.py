@@ -1,8 +1,10 @@
 """Operations on single numbers, with XLA's results where LLVM's would be undefined.
 
-Nothing is reordered or contracted, so a row's result does not depend on how its loop was vectorised.
+Nothing is reordered, or contracted unless `fmuladd` asks, so a row's result does not depend on how its loop was vectorised.
 """
 
+import math
+import struct
 from collections.abc import Sequence
 from typing import Any
 
@@ -14,7 +16,7 @@ from worldwright.native.fused._text import TYPES, Function, literal
 _ARITHMETIC = {"add": "add", "add_any": "add", "sub": "sub", "mul": "mul"}
 _COMPARISONS = ("eq", "ne", "lt", "le", "gt", "ge")
 _SHIFTS = {"shift_left": "shl", "shift_right_logical": "lshr", "shift_right_arithmetic": "ashr"}
-_INTRINSICS = ("sqrt", "floor", "ceil", "round", "roundeven", "sin", "cos", "exp", "exp2", "log", "pow")
+_INTRINSICS = ("sqrt", "floor", "ceil", "round", "roundeven", "sin", "cos", "exp", "exp2", "log", "pow", "fmuladd")
 _C_LIBRARY = ("tan", "asin", "acos", "atan", "atan2", "sinh", "cosh", "tanh", "asinh", "acosh", "atanh", "cbrt")
 _C_LIBRARY += ("expm1", "log1p", "erf", "erfc", "nextafter")  # type: ignore[assignment]
 _MIXING_DTYPES = ("convert_element_type", "bitcast_convert_type", "select_n", "is_finite", *_COMPARISONS)
@@ -93,8 +95,12 @@ def compare(f: Function, name: str, dtype: np.dtype, a: str, b: str) -> str:
 
 def wins(f: Function, name: str, dtype: np.dtype, a: str, b: str) -> str:
     """Whether `a` is the "max" or "min" of the two. NaN beats any number, and a tie goes to `a`."""
-    better = compare(f, "ge" if name == "max" else "le", dtype, a, b)
-    return f.value(f"or i1 {better}, {compare(f, 'ne', dtype, a, a)}") if dtype.kind == "f" else better
+    test = "ge" if name == "max" else "le"
+    if dtype.kind != "f":
+        return compare(f, test, dtype, a, b)
+    if b.startswith("0x") and not math.isnan(*struct.unpack(">d", bytes.fromhex(b[2:]))):  # one instruction, not four
+        return f.value(f"fcmp u{test} {TYPES[dtype]} {a}, {b}")
+    return f.value(f"or i1 {compare(f, test, dtype, a, b)}, {compare(f, 'ne', dtype, a, a)}")
 
 
 def convert(f: Function, x: str, source: np.dtype, target: np.dtype) -> str:

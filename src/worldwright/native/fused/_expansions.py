@@ -9,12 +9,11 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import lax
-from jax.extend.core import jaxpr_as_fun
+from jax.extend.core import Primitive, jaxpr_as_fun
 
 from worldwright.core.keys import key_from_bits, threefry
 from worldwright.native.fused._graph import Shape, Unsupported
 
-_LONGEST_CONTRACTION = 32  # XLA has faster code for real matrix products
 _LOG_2 = (0.693359375, math.log(2) - 0.693359375)  # the first part is short enough to multiply exactly
 # Giles, "Approximating the erfinv function" (2011): for the centre and for the tails, from the highest power.
 _ERF_INV = (
@@ -30,10 +29,20 @@ _ERF_INV = (
 )
 
 
+_TANH = (  # the ratio of these polynomials in x**2 is a minimax fit of tanh(x) / x up to 9, within 3e-8
+    (1.34198263e-08, 2.06612655e-05, 0.00349899625, 0.133839804, 1.0),
+    (7.80473111e-07, 0.000329103866, 0.025890207, 0.467173019, 1.0),
+)
+_fmuladd = Primitive("fmuladd")  # JAX has none, and only ever traces this one
+_fmuladd.def_abstract_eval(lambda x, *_: x)
+
+
 def expansion(name: str, params: dict[str, Any], inputs: Sequence[Any]) -> Callable[..., Any] | None:
     """A function of the primitive's inputs that gives its results, if it has one for these."""
     if name == "while":
         return functools.partial(_while_any, **params) if params["cond_jaxpr"].out_avals[0].shape else None
+    if name == "pow" and inputs[0].dtype != inputs[1].dtype:
+        return _power_of_integer
     if name in _IN_FLOAT32:
         return _IN_FLOAT32[name] if inputs[0].dtype == np.float32 else None
     if name.startswith("random_") and not jax.config.values.get("jax_threefry_partitionable", True):
@@ -51,7 +60,10 @@ def _given(function: Callable[..., Any], *params: Any) -> Callable[..., Any]:
 
 
 def _polynomial(x: jax.Array, coefficients: Sequence[Any]) -> jax.Array:
-    return functools.reduce(lambda total, coefficient: total * x + coefficient, coefficients)
+    first, *others = (np.float32(c) if np.isscalar(c) else c for c in coefficients)
+    for coefficient in others:
+        first = _fmuladd.bind(x, first, coefficient)
+    return first
 
 
 def _exp(x: jax.Array) -> jax.Array:
@@ -74,8 +86,9 @@ def _log(x: jax.Array) -> jax.Array:
 
 
 def _tanh(x: jax.Array) -> jax.Array:
-    near_zero = x * _polynomial(x * x, [-1382 / 155925, 62 / 2835, -17 / 315, 2 / 15, -1 / 3, 1])
-    return jnp.where(abs(x) < 0.35, near_zero, lax.sign(x) * (1 - 2 / (_exp(2 * abs(x)) + 1)))
+    one, inside = np.float32(1), lax.clamp(np.float32(-9), x, np.float32(9))
+    above, below = (_polynomial(inside * inside, coefficients) for coefficients in _TANH)
+    return lax.clamp(-one, inside * above / below, one)
 
 
 def _erf_inv(x: jax.Array) -> jax.Array:
@@ -89,6 +102,10 @@ def _integer_pow(power: int, x: jax.Array) -> jax.Array:
         return x if power == 1 else jnp.ones_like(x) if power == 0 else 1 / _integer_pow(-power, x)
     root = _integer_pow(power // 2, x)
     return root * root * x if power % 2 else root * root
+
+
+def _power_of_integer(x: jax.Array, power: jax.Array) -> jax.Array:
+    return lax.pow(x, power.astype(x.dtype))
 
 
 def _counted(shape: Shape, key: jax.Array) -> tuple[jax.Array, jax.Array]:
@@ -105,19 +122,6 @@ def _random_bits(width: int, shape: Shape, key: jax.Array) -> jax.Array:
 def _fold_in(key: jax.Array, number: jax.Array) -> jax.Array:
     key, number = jnp.broadcast_arrays(key, number)
     return key_from_bits(jnp.stack(threefry(key, number), -1))
-
-
-def _dot_general(numbers: Any, dtype: Any, a: jax.Array, b: jax.Array) -> jax.Array:
-    (summed_a, summed_b), (batch_a, batch_b) = numbers
-    if a.dtype == bool or math.prod(a.shape[axis] for axis in summed_a) > _LONGEST_CONTRACTION:
-        raise Unsupported("a large matrix product")
-    free_a = [axis for axis in range(a.ndim) if axis not in (*summed_a, *batch_a)]
-    free_b = [axis for axis in range(b.ndim) if axis not in (*summed_b, *batch_b)]
-    first, middle, last = np.cumsum([len(batch_a), len(free_a), len(free_b)]).tolist()
-    a = lax.expand_dims(a.transpose(*batch_a, *free_a, *summed_a), range(middle, last))
-    b = lax.expand_dims(b.transpose(*batch_b, *free_b, *summed_b), range(first, middle))
-    dtype = dtype or a.dtype
-    return (a.astype(dtype) * b.astype(dtype)).sum(tuple(range(last, a.ndim)), dtype)
 
 
 def _while_any(*inputs: Any, cond_nconsts: int, cond_jaxpr: Any, body_nconsts: int, body_jaxpr: Any) -> Any:
@@ -137,7 +141,6 @@ def _while_any(*inputs: Any, cond_nconsts: int, cond_jaxpr: Any, body_nconsts: i
 _IN_FLOAT32 = {"exp": _exp, "log": _log, "tanh": _tanh, "erf_inv": _erf_inv}
 _ALWAYS: dict[str, tuple[Any, ...]] = {  # each function, and the parameters that it takes first
     "clamp": (lambda low, x, high: lax.min(lax.max(x, low), high),),
-    "dot_general": (_dot_general, "dimension_numbers", "preferred_element_type"),
     "integer_pow": (_integer_pow, "y"),
     "logistic": (lambda x: 1 / (1 + lax.exp(-x)),),
     "random_bits": (_random_bits, "bit_width", "shape"),

@@ -54,9 +54,9 @@ def register(writer: Writer, inputs: int, outputs: int, tiles: int, threads: int
 
 def _source(inputs: int, outputs: int, tiles: int, threads: int, scratch_bytes: int) -> str:
     count = inputs + outputs + 1
+    places = [*(("%args", i) for i in range(inputs)), *(("%rets", i) for i in range(outputs + 1))]
     addresses = "\n".join(
-        f"call void @note(ptr %work, i64 {i}, ptr {'%args' if i < inputs else '%rets'}, i64 {i - inputs * (i >= inputs)})"
-        for i in range(count)
+        f"call void @note(ptr %work, i64 {i}, ptr {of}, i64 {at})" for i, (of, at) in enumerate(places)
     )
     # `work` holds each array's address, the caller's floating-point modes, and a line with each thread's counter.
     modes, counters = 8 * count, LINE * (count // 8 + 4)

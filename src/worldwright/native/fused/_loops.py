@@ -9,10 +9,12 @@ import numpy as np
 
 from worldwright.native.fused._elementwise import apply, compare, convert, select, wins
 from worldwright.native.fused._graph import Array, Buffer, Operation, squeezed
+from worldwright.native.fused._matmul import matmul
 from worldwright.native.fused._text import TYPES, Loop, literal, merged_axes
 
 _INDEX = np.dtype(np.int64)
 _LONGEST_NARROW_SUM = 128  # longer sums of float32 are made in float64, since they are made in order
+_SHORTEST_VECTOR = 8
 _FOLDS = {"sum": "add", "prod": "mul", "max": "max", "min": "min", "and": "and", "or": "or"}
 _UPDATES = {"scatter": None} | {f"scatter-{name}": name for name in ("add", "sub", "mul", "min", "max")}
 
@@ -99,6 +101,13 @@ def _fold(f: Loop, operation: Operation, result: Array, x: Array) -> None:
     """A reduction, or a cumulative one."""
     name, cumulative = _FOLDS[operation.name.removeprefix("reduce_").removeprefix("cum")], "axis" in operation.params
     axes = [operation.params["axis"]] if cumulative else operation.params["axes"]
+    if (
+        not cumulative
+        and len(x.shape) - 1 not in axes
+        and x.shape[-1] >= _SHORTEST_VECTOR
+        and x.strides[-1] == x.dtype.itemsize
+    ):
+        return _fold_rows(f, name, result, _last(x, axes))
     x, kept = _last(x, axes), len(x.shape) - len(axes)
     if cumulative:
         starts, steps = [0] * kept + [x.shape[-1] - 1], [1] * kept + [-1]
@@ -115,6 +124,16 @@ def _fold(f: Loop, operation: Operation, result: Array, x: Array) -> None:
                 f.store(result, outer + inner, convert(f, total.get(), dtype, x.dtype))
         if not cumulative:
             f.store(result, outer, convert(f, total.get(), dtype, x.dtype))
+
+
+def _fold_rows(f: Loop, name: str, result: Array, x: Array) -> None:
+    """A reduction that keeps the contiguous axis, which then has the innermost loop."""
+    with f.nest(result.shape[:-1], unroll=False) as outer:
+        with f.repeat(result.shape[-1]) as at:
+            f.store(result, [*outer, at], _identity(name, x.dtype))
+        with f.nest((*x.shape[len(result.shape) :], result.shape[-1])) as (*inner, at):
+            values = [f.load(result, [*outer, at]), f.load(x, [*outer, at, *inner])]
+            f.store(result, [*outer, at], apply(f, name, values, x.dtype))
 
 
 def _arg(f: Loop, operation: Operation, result: Array, x: Array) -> None:
@@ -194,5 +213,6 @@ _RULES: dict[str, Any] = {
     **dict.fromkeys([*(f"reduce_{name}" for name in _FOLDS), "cumsum", "cumprod", "cummax", "cummin"], _fold),
     **dict.fromkeys(["argmax", "argmin"], _arg),
     **dict.fromkeys(_UPDATES, _scatter),
+    "matmul": matmul,
     **{"pad": _pad, "gather": _gather, "dynamic_slice": _dynamic_slice, "dynamic_update_slice": _dynamic_update_slice},
 }

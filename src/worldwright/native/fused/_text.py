@@ -11,8 +11,11 @@ from worldwright.native.fused._graph import Array, Buffer, Shape
 
 TYPES = {np.dtype(bool): "i1", np.dtype(np.float32): "float", np.dtype(np.float64): "double"}
 TYPES |= {np.dtype(f"{kind}{size}"): f"i{8 * size}" for kind in "iu" for size in (1, 2, 4, 8)}
-UNROLLED = '!0 = distinct !{!0, !1}\n!1 = !{!"llvm.loop.unroll.full"}'
+LOOP_HINTS = """!0 = distinct !{!0, !{!"llvm.loop.unroll.full"}}
+!1 = distinct !{!1, !{!"llvm.loop.unroll.disable"}}"""
+_UNROLLING = {"": "", "full": ", !llvm.loop !0", "disable": ", !llvm.loop !1"}
 _MOST_UNROLLED = 4  # so short an inner loop is written out, and the one around it is vectorised
+_LONGEST_UNROLLED = 32  # unrolling a longer loop, or an outer one, would only slow the compiling
 
 
 def literal(value: object, dtype: np.dtype) -> str:
@@ -64,7 +67,7 @@ class Function:
         self.jump(f"label %{after}", after)
 
     @contextlib.contextmanager
-    def repeat(self, count: int, unrolled: bool = False) -> Iterator[str]:
+    def repeat(self, count: int, unrolling: str = "") -> Iterator[str]:
         """A loop, and its index."""
         if count == 1:
             yield "0"
@@ -77,7 +80,7 @@ class Function:
         yield index
         self.jump(f"label %{latch}", latch)
         self.lines.append(f"%{latch}.next = add nuw nsw i64 {index}, 1")
-        self.jump(f"label %{head}" + ", !llvm.loop !0" * unrolled, after)
+        self.jump(f"label %{head}{_UNROLLING[unrolling]}", after)
 
 
 class Loop(Function):
@@ -88,27 +91,31 @@ class Loop(Function):
         self.buffers: dict[Buffer, str] = {}
 
     @contextlib.contextmanager
-    def nest(self, shape: Shape) -> Iterator[list[str]]:
+    def nest(self, shape: Shape, unroll: bool = True) -> Iterator[list[str]]:
         """A loop for each axis, and their indices."""
         last = max((axis for axis, n in enumerate(shape) if n > 1), default=0)
-        short = bool(shape) and shape[last] <= _MOST_UNROLLED < max(shape)
+        short = unroll and bool(shape) and shape[last] <= _MOST_UNROLLED < max(shape)
         with contextlib.ExitStack() as loops:
-            yield [loops.enter_context(self.repeat(n, short and axis == last)) for axis, n in enumerate(shape)]
+            hints = [
+                "full" if short and axis == last else "disable" * (axis != last or n > _LONGEST_UNROLLED)
+                for axis, n in enumerate(shape)
+            ]
+            yield [loops.enter_context(self.repeat(n, hint)) for n, hint in zip(shape, hints, strict=True)]
 
     def load(self, array: Array, index: Sequence[str]) -> str:
         if array.uniform is not None:
             return literal(array.uniform, array.dtype)
         if array.dtype == bool:
-            return self.value(f"icmp ne i8 {self.value(f'load i8, ptr {self._address(array, index)}')}, 0")
-        return self.value(f"load {TYPES[array.dtype]}, ptr {self._address(array, index)}, align 1")
+            return self.value(f"icmp ne i8 {self.value(f'load i8, ptr {self.address(array, index)}')}, 0")
+        return self.value(f"load {TYPES[array.dtype]}, ptr {self.address(array, index)}, align 1")
 
     def store(self, array: Array, index: Sequence[str], value: str) -> None:
         kind = TYPES[array.dtype]
         if array.dtype == bool:
             kind, value = "i8", self.value(f"zext i1 {value} to i8")
-        self.lines.append(f"store {kind} {value}, ptr {self._address(array, index)}, align 1")
+        self.lines.append(f"store {kind} {value}, ptr {self.address(array, index)}, align 1")
 
-    def _address(self, array: Array, index: Sequence[str]) -> str:
+    def address(self, array: Array, index: Sequence[str]) -> str:
         pointer = self.offset(self.buffers.setdefault(array.buffer, f"%p{len(self.buffers)}"), array.offset)
         for at, stride in zip(index, array.strides, strict=True):
             if stride and at != "0":

@@ -1,6 +1,7 @@
 """From a jaxpr to a block: calls are inlined, and operations that only move data become views."""
 
 import itertools
+import math
 from collections.abc import Sequence
 from typing import Any
 
@@ -20,11 +21,12 @@ _KEY = np.dtype(np.uint64)  # a Threefry key's two words are one element
 _SHORTEST_ROW = 128  # bytes
 
 
-def block_of(jaxpr: Any) -> Block:
-    """The block of a closed jaxpr. It raises `Unsupported` if there is none."""
+def block_of(jaxpr: Any, takes_constants: bool = False) -> Block:
+    """The block of a closed jaxpr, whose constants may be its first parameters. It may raise `Unsupported`."""
     if jaxpr.effects:
         raise Unsupported("a side effect")
-    return _Builder().block(jaxpr, [_like(aval) for aval in jaxpr.in_avals])
+    constants = [_like(jax.typeof(constant)) for constant in jaxpr.consts if takes_constants]
+    return _Builder().block(jaxpr, [*constants, *map(_like, jaxpr.in_avals)])
 
 
 def isolate(block: Block, carried: Sequence[Array]) -> None:
@@ -72,9 +74,13 @@ class _Builder:
         return block
 
     def _inline(self, closed: Any, inputs: Sequence[Array]) -> list[Array]:
-        jaxpr, constants = getattr(closed, "jaxpr", closed), getattr(closed, "consts", ())
-        arrays = {own: _constant(value, own.aval) for own, value in zip(jaxpr.constvars, constants, strict=True)}
-        arrays.update(zip(jaxpr.invars, inputs, strict=True))
+        jaxpr = getattr(closed, "jaxpr", closed)
+        if len(inputs) < len(variables := [*jaxpr.constvars, *jaxpr.invars]):
+            inputs = [
+                *(_constant(value, own.aval) for own, value in zip(variables, closed.consts, strict=False)),
+                *inputs,
+            ]
+        arrays = dict(zip(variables, inputs, strict=True))
 
         def read(variable: Any) -> Array:
             return _constant(variable.val, variable.aval) if isinstance(variable, Literal) else arrays[variable]
@@ -98,7 +104,7 @@ class _Builder:
             return views
         if name in _elementwise.NAMES:
             return [self._elementwise(name, params, inputs, outputs[0])]
-        if name in ("cond", "while", "scan"):
+        if name in ("cond", "while", "scan", "dot_general"):
             return getattr(self, f"_{name}")(params, inputs, outputs)
         if name == "buffer_callback" and isinstance(params["callback"], HostCall):
             name, inputs, params = "host", [self._contiguous(x) for x in inputs], {"call": params["callback"]}
@@ -159,6 +165,24 @@ class _Builder:
     def _reshaped(self, x: Array, shape: Shape, dtype: np.dtype) -> Array:
         return x.reshaped(shape, dtype) or self._reshaped(self._contiguous(x), shape, dtype)
 
+    def _dot_general(self, params: Any, inputs: list[Array], outputs: list[Array]) -> list[Array]:
+        (result,), (summed, batch) = outputs, params["dimension_numbers"]
+        if result.dtype.kind != "f" or {x.dtype for x in inputs} != {result.dtype}:
+            raise Unsupported("a matrix product of integers, or of mixed dtypes")
+        leading, terms = result.shape[: len(batch[0])], math.prod(inputs[0].shape[axis] for axis in summed[0])
+        if not terms:
+            return [Array.of(np.zeros(result.shape, result.dtype))]
+        free = [
+            [axis for axis in range(len(x.shape)) if axis not in (*s, *b)]
+            for x, s, b in zip(inputs, summed, batch, strict=True)
+        ]
+        m, n = (math.prod(x.shape[axis] for axis in axes) for x, axes in zip(inputs, free, strict=True))
+        a = self._reshaped(inputs[0].transposed([*batch[0], *free[0], *summed[0]]), (*leading, m, terms), result.dtype)
+        b = self._reshaped(inputs[1].transposed([*batch[1], *summed[1], *free[1]]), (*leading, terms, n), result.dtype)
+        b = b if n == 1 or b.strides[-1] == b.dtype.itemsize else self._contiguous(b)
+        self._operations.append(Operation("matmul", [a, b], [product := Array.new((*leading, m, n), result.dtype)]))
+        return [self._reshaped(product, result.shape, result.dtype)]
+
     def _cond(self, params: Any, inputs: list[Array], outputs: list[Array]) -> list[Array]:
         (index, *given), branches = inputs, params["branches"]
         if index.uniform is not None:
@@ -178,13 +202,13 @@ class _Builder:
         return outputs
 
     def _scan(self, params: Any, inputs: list[Array], outputs: list[Array]) -> list[Array]:
-        if "num_carry" not in params:
-            raise Unsupported("this form of scan")
-        given, count = params["num_consts"], params["num_carry"]
-        parameters = [_like(aval) for aval in params["jaxpr"].in_avals[given:]]
-        isolate(body := _Builder().block(params["jaxpr"], parameters, inputs[:given]), parameters[:count])
+        jaxpr = params["jaxpr"]  # what is scanned over has one more axis outside it. JAX's versions differ in the rest
+        count = sum(x.shape == aval.shape for x, aval in zip(outputs, jaxpr.out_avals, strict=True))
+        given = sum(x.shape == aval.shape for x, aval in zip(inputs, jaxpr.in_avals, strict=True)) - count
+        parameters = [_like(aval) for aval in jaxpr.in_avals[given:]]
+        isolate(body := _Builder().block(jaxpr, parameters, inputs[:given]), parameters[:count])
         inputs = inputs[given:][:count] + [self._contiguous(x) for x in inputs[given + count :]]
-        self._operations.append(Operation("scan", inputs, outputs, params, [body]))
+        self._operations.append(Operation("scan", inputs, outputs, params | {"num_carry": count}, [body]))
         return outputs
 
 

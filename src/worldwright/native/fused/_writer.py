@@ -12,10 +12,11 @@ from worldwright.native.fused import _loops
 from worldwright.native.fused._elementwise import NAMES
 from worldwright.native.fused._graph import Array, Block, Buffer, Operation
 from worldwright.native.fused._schedule import schedule_of
-from worldwright.native.fused._text import TYPES, UNROLLED, Function, Loop
+from worldwright.native.fused._text import LOOP_HINTS, TYPES, Function, Loop
 
 LINE = 64  # bytes, to which scratch memory is aligned
 HOST, FIRST_CONSTANT = 0, 8  # words of `settings`. Those between are for whatever calls `tile`
+_WIDE = '"prefer-vector-width"="512" "min-legal-vector-width"="512"'
 _PRELUDE = """declare void @llvm.memcpy.p0.p0.i64(ptr, ptr, i64, i1)
 define internal void @move(ptr %to, ptr %from, i64 %size) noinline nounwind {
   %there = icmp eq ptr %to, %from
@@ -52,7 +53,7 @@ end:
 
 
 class Writer:
-    """Result i overwrites the parameter `carried[i]`, if there is one. Tile n of an array in `tiled` is its n-th part."""
+    """Result i overwrites the parameter `carried[i]`, if there is one. Tile n has part n of each `tiled` array."""
 
     def __init__(self, block: Block, carried: Sequence[Array], tiled: Sequence[bool]) -> None:
         self.constants: dict[Buffer, int] = {}  # and their places in `settings`
@@ -76,7 +77,7 @@ class Writer:
         header = "define i64 @tile(ptr %arrays, ptr %settings, ptr %scratch, i64 %number) nounwind {"
         functions = [f"define internal void {name}{text}" for text, name in self._functions.items()]
         tile = [header, self._f.text, "ret i64 0", "failed:", "ret i64 1", "}"]
-        return "\n".join([*self._f.declarations, *functions, *tile, UNROLLED])
+        return "\n".join([*self._f.declarations, *functions, *tile, LOOP_HINTS])
 
     def _bind(self, arrays: Iterable[Array], pointers: Iterable[str]) -> None:
         self._pointers.update(zip((array.buffer for array in arrays), pointers, strict=True))
@@ -139,7 +140,7 @@ class Writer:
     def _call(self, write: Callable[..., None], *what: object) -> None:
         write(loop := Loop(self._f.declarations), *what)
         parameters = ", ".join(f"ptr noalias {name}" for name in loop.buffers.values())
-        text = f'({parameters}) noinline nounwind "prefer-vector-width"="512" {{\n{loop.text}\nret void\n}}'
+        text = f"({parameters}) noinline nounwind {_WIDE} {{\n{loop.text}\nret void\n}}"
         name = self._functions.setdefault(text, f"@loop{len(self._functions)}")
         arguments = ", ".join(f"ptr {self._start(buffer)}" for buffer in loop.buffers)
         self._f.lines.append(f"call void {name}({arguments})")
