@@ -1,5 +1,8 @@
 """No agent makes a move that a mask from outside the observation forbids: in training, in search or after export."""
 
+import tempfile
+from pathlib import Path
+
 import gymnasium
 import jax
 import jax.numpy as jnp
@@ -42,8 +45,9 @@ class Tempting(gymnasium.Env):
 
 
 def session_of(policy):
-    policy.export("policy.onnx")
-    return onnxruntime.InferenceSession("policy.onnx")
+    with tempfile.TemporaryDirectory() as folder:
+        policy.export(file := Path(folder, "policy.onnx"))
+        return onnxruntime.InferenceSession(file)
 
 
 @pytest.mark.parametrize(

@@ -9,6 +9,7 @@ from typing import Any
 
 import worldwright
 from worldwright.core.errors import RunError, WorldwrightError, suggest, users_frames_first
+from worldwright.core.lazy import collecting_rarely
 from worldwright.sources.make import import_from
 
 # Each command is `run(args) -> exit code` in the module _<name>.py, which loads only when it is used.
@@ -41,7 +42,7 @@ def main(args: Sequence[str] | None = None) -> int:
     import_from(Path.cwd())  # for package.module:Class
     usual, warnings.formatwarning = warnings.formatwarning, _warning_text
     try:
-        with users_frames_first():
+        with users_frames_first(), collecting_rarely():
             return importlib.import_module(f"worldwright.cli._{name}").run(rest)
     except RunError as error:
         return _fail(error, 1)

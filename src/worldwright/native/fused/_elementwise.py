@@ -1,6 +1,6 @@
 """Operations on single numbers, with XLA's results where LLVM's would be undefined.
 
-Nothing is reordered, or contracted unless `fmuladd` asks, so a row's result does not depend on how its loop was vectorised.
+Nothing is reordered, or contracted unless `fmuladd` asks, so a result does not depend on how its loop is vectorised.
 """
 
 import math
