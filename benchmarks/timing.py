@@ -4,7 +4,7 @@ import os
 import statistics
 import time
 
-SECONDS = float(os.environ.get("SECS", 1.5))
+SECONDS = 1.5
 
 
 def timed(go, steps, since=None, seconds=SECONDS):
