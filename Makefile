@@ -4,9 +4,8 @@ BIN := .venv/bin
 .PHONY: demo test lint bench
 
 demo: .venv/ready
-	$(BIN)/worldwright train examples/hover.py
-	$(BIN)/worldwright train Walker-v0 --steps 3e5 --epochs 10 --learning-rate 1e-3 --anneal-share 1 \
-		--hidden 64 64 --initial-log-std 0
+	$(BIN)/worldwright train examples/bakery.py --baseline examples/bakery.py:order_up_to
+	$(BIN)/worldwright train Walker-v0 --steps 3e5
 	@echo "Watch the soft robot walk: $$(ls -t runs/Walker-v0*/episode.gif | head -n 1)"
 
 test: .venv/ready

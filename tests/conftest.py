@@ -1,7 +1,10 @@
 import gc
+import itertools
 import os
 import shutil
+import signal
 import subprocess
+from pathlib import Path
 
 import jax
 import pytest
@@ -13,12 +16,22 @@ jax.config.update("jax_disable_most_optimizations", True)
 _FLAGS = ["--xla_cpu_parallel_codegen_split_count=1", "--xla_disable_hlo_passes=cpu-parallel-task-assigner"]
 _FLAGS += ["--xla_cpu_use_fusion_emitters=false"] * (jax.__version_info__ < (0, 11))
 os.environ.setdefault("XLA_FLAGS", " ".join(_FLAGS))
+signal.signal(signal.SIGINT, signal.default_int_handler)  # a shell has its background jobs ignore Ctrl-C
 gc.set_threshold(100_000)  # tracing makes objects by the million, and few cycles
 
 
 @pytest.fixture(autouse=True, scope="session")
 def _private_cache(tmp_path_factory):
     os.environ["WORLDWRIGHT_CACHE"] = str(tmp_path_factory.mktemp("cache"))
+
+
+@pytest.fixture(autouse=True)
+def _room_for_programs(count=itertools.count()):  # noqa: B008
+    """Each compiled program takes mappings of memory, and XLA crashes when Linux's 65,530 are used up."""
+    maps = Path("/proc/self/maps")
+    if next(count) % 10 == 0 and maps.exists() and maps.read_bytes().count(b"\n") > 40_000:
+        jax.clear_caches()
+        gc.collect()
 
 
 @pytest.fixture

@@ -97,11 +97,11 @@ def test_the_examples_run(page, tmp_path, monkeypatch, request):
     scope, unused = {"__name__": "__main__"}, set()
     for language, block in blocks_of(page):
         unused = {name for name in unused if name not in block}
-        if language == "python":
+        if file := re.match(r"# (\S+\.(?:toml|py))\n", block):
+            Path(file[1]).write_text(block, "utf-8")
+            unused.add(file[1])
+        elif language == "python":
             exec(compile(block, page.name, "exec"), scope)
-        elif language == "toml":
-            Path(name := re.match(r"# (\S+\.toml)\n", block)[1]).write_text(block, "utf-8")
-            unused.add(name)
         else:
             assert language == "sh"
             for line in block.replace("\\\n", "").splitlines():
@@ -121,6 +121,11 @@ def test_links_lead_somewhere():
         ):
             assert (path := page.parent / target if target else page).exists(), f"{page.name} links to {target}"
             assert not heading or heading in headings(path), f"{page.name} links to {target}#{heading}"
+
+
+def test_the_readme_shows_its_example_as_it_is():
+    shown = next(block for language, block in blocks_of(ROOT / "README.md") if language == "python")
+    assert shown in (ROOT / "examples" / "bakery.py").read_text("utf-8")
 
 
 def test_the_readme_lists_every_page():

@@ -10,7 +10,7 @@ from harness import HERE, print_table
 
 import worldwright as ww
 
-PRICES = HERE.parents[1] / "shared" / "reference" / "corpus" / "price_table.py"
+PRICES = HERE / "compiler" / "corpus" / "price_table.py"
 SEEDS = range(2)
 DIGITS = 16
 

@@ -1,12 +1,8 @@
-"""Steps per second of a batch of mazes of one size, or of one Gymnasium environment.
-
-Usage: maze_speed.py batch SIDE | maze_speed.py single ID
-"""
+"""Steps per second of a batch of mazes of one size. Usage: maze_speed.py SIDE"""
 
 import json
 import sys
 
-import gymnasium
 import jax
 import numpy as np
 from batching.stepping import scanned
@@ -18,7 +14,7 @@ from worldwright.envs.maze import Maze2D, create_random_maze
 ROWS, STEPS = 4096, 200
 
 
-def batch(side):
+def main(side):
     envs = ww.batch(Maze2D(create_random_maze(int(side), int(side), loops=0.2)), ROWS)
 
     def step(state, action):
@@ -30,18 +26,4 @@ def batch(side):
     return timed(scanned(step, state, obs["observation"], actions), ROWS * STEPS)
 
 
-def single(id):
-    env = gymnasium.make(id)
-    env.action_space.seed(0)
-    actions = [env.action_space.sample() for _ in range(2000)]
-    env.reset(seed=0)
-
-    def go():
-        for action in actions:
-            if any(env.step(action)[2:4]):
-                env.reset()
-
-    return timed(go, len(actions))
-
-
-print(json.dumps(globals()[sys.argv[1]](sys.argv[2])))
+print(json.dumps(main(sys.argv[1])))

@@ -1,15 +1,11 @@
-"""How closely the lander, walker and car follow Box2D's, and what PPO learns on them."""
+"""How closely the lander, walker and car follow Box2D's, and how a policy trained on ours does there."""
 
 from pathlib import Path
 
 from harness import OURS, Figures, print_table, run_once, work
 from rigid.bench_rigid import box2d
 
-RUNS = [  # task, steps, seed
-    ("LunarLander2D-v0", 1_500_000, 0),
-    ("BipedalWalker2D-v0", 300_000, 0),
-    *(("CarRacing2D-v0", 1_000_000, seed) for seed in range(3)),  # its seeds differ widely
-]
+RUNS = [("LunarLander2D-v0", 1_500_000, 0), ("BipedalWalker2D-v0", 300_000, 0)]  # task, steps, seed
 
 
 def measured(*arguments: object) -> Figures:
@@ -37,7 +33,7 @@ def main() -> None:
 
     def learned(id: str, steps: int, seed: int) -> list[object]:
         f = measured("learn", id, steps, seed)
-        own = f"{f['ours return']:.0f}" + (f", {f['visited']:.0%} of the track" if "visited" in f else "")
+        own = f"{f['ours return']:.0f}"
         return [id, seed, f"{f['steps']:,}", f"{f['training_cpu_seconds']:.0f}", own, outcome(f, "theirs")]
 
     print_table(["PPO on", "Seed", "Steps", "CPU seconds", "Ours", "Box2D"], (learned(*run) for run in RUNS))

@@ -118,17 +118,12 @@ def car():
 
 
 def learn(id, steps, seed=0):
-    """PPO, trained on ours; then greedy episodes on new terrains or tracks, here and on Box2D."""
-    from worldwright.agents import PPO
-
-    run = ww.train(
-        id, PPO(**LANDER_PPO) if "Lander" in id else "ppo", int(steps), int(seed), eval_episodes=0, progress=False
-    )
+    """PPO, trained on ours; then greedy episodes on new terrains, here and on Box2D."""
+    run = ww.train(id, "ppo", int(steps), int(seed), eval_episodes=0, progress=False)
     figures = {"steps": run.steps, "training_cpu_seconds": time.process_time()}
     ours = ww.evaluate(id, run.policy, 100, seed=SEED)
-    figures |= {"ours return": float(ours.mean_return)} | {name: float(x) for name, x in ours.info.items()}
-    if id in THEIRS:
-        figures |= on_box2d(id, lambda: lambda obs: np.asarray(run.policy(obs))[()], 100 if "Lander" in id else 30)
+    figures |= {"ours return": float(ours.mean_return)}
+    figures |= on_box2d(id, lambda: lambda obs: np.asarray(run.policy(obs))[()], 100 if "Lander" in id else 30)
     return figures
 
 

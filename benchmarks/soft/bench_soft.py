@@ -20,7 +20,6 @@ def main() -> None:
         {
             "evogym": work(evogym, "soft/soft_evogym.py", *TASKS),
             "one": work(OURS, "soft/soft_ours.py", 1, *TASKS, *WALKERS),
-            "two": work(OURS, "soft/soft_ours.py", 2),
         },
     )
     theirs, ours, walker = figures["evogym"], figures["one"], TASKS[0]
@@ -38,6 +37,3 @@ def main() -> None:
             for c, name in WALKERS.items()
         ],
     )
-    one, two = figures["two"]["1 cores"], figures["two"]["2 cores"]
-    print(f"\n{walker}, steps per second: {one:,.0f} on one core and {two:,.0f} on two ({two / one:.2f}x).")
-    print(f"Peak memory: {figures['two']['peak_mb']:,.0f} MB for {walker}, and {theirs['peak_mb']:,.0f} MB for EvoGym.")

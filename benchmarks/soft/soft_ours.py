@@ -1,19 +1,13 @@
-"""Our steps per CPU-second. Arguments: the number of cores to use, then cases. A case is a task or a name below.
+"""Our steps per CPU-second. Arguments: the number of cores to use, then tasks or the names below."""
 
-With no case, one core is compared with two.
-"""
-
-import contextlib
 import functools
 import json
-import os
 import sys
 import time
 
 import gymnasium
 import jax
 import numpy as np
-import psutil
 from soft_bodies import bodies
 from timing import use_cores
 
@@ -77,18 +71,6 @@ def walker(**options):
     return ww.make("Walker-v0", **options)
 
 
-def by_turns() -> dict[str, float]:
-    """Steps a second on one core and on two. They alternate in one process, since a machine's speed drifts."""
-    envs, cores = ww.batch(walker(body=SMALL[0]), ROWS), sorted(os.sched_getaffinity(0))
-    seconds = {1: [], 2: []}
-    for count in [2, 1] * 7:
-        for thread in psutil.Process().threads():
-            with contextlib.suppress(ProcessLookupError):
-                os.sched_setaffinity(thread.id, cores[:count])
-        seconds[count].append(batched(envs)[1])
-    return {f"{count} cores": 1 / np.median(times) for count, times in seconds.items()}
-
-
 def long_ground() -> soft.EvoWorld:
     world = soft.EvoWorld()
     world.add_from_array("ground", np.full((1, 10_000), soft.FIXED), 0, 0)
@@ -104,7 +86,7 @@ CASES = {
     "twin": lambda: [batched(ww.batch(walker(body=SMALL[0], engine="jax"), ROWS), 3)],
 }
 
-figures = {} if sys.argv[2:] else by_turns()
+figures = {}
 for case in sys.argv[2:]:
     runs = CASES[case]() if case in CASES else [batched(ww.batch(ww.make(case, body=body), ROWS)) for body in SMALL]
     cpu, wall, compiling = np.mean(runs, axis=0)

@@ -68,6 +68,11 @@ class Sampled(gymnasium.Env):
         return self.observation_space.sample(), 1.0, self.time == 3, False, {}
 
 
+@pytest.fixture(autouse=True)
+def _in_a_folder_of_its_own(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+
+
 def equal(first, second):
     (a, form), (b, other) = jax.tree.flatten(first), jax.tree.flatten(second)
     return form == other and all(map(np.array_equal, a, b))

@@ -76,7 +76,15 @@ class TestOperations:
             moved = [x.T, x[::-1, 1::2], x.T.ravel(), jnp.tile(x, (2, 1)), jnp.roll(x, 1, 1), jnp.stack([x, y], 1)]
             moved += [lax.pad(x, 7.0, [(1, -1, 1), (-2, 2, 2)]), *jnp.split(x, [1, 1], 1), *jnp.unstack(x), jnp.eye(3)]
             reduced = [f(x, axis=1) for f in (jnp.max, jnp.min, jnp.argmax, jnp.argmin, jnp.any, jnp.all)]
-            reduced += [y.sum(), y.prod(0), jnp.tile(y, 40).mean(), y[:0].sum(), y @ y.T, y[0] @ TAME[0].T]
+            reduced += [
+                y.sum(),
+                y.prod(0),
+                jnp.tile(y, 40).mean(),
+                y[:0].sum(),
+                y[0, 0].sum(),
+                y @ y.T,
+                y[0] @ TAME[0].T,
+            ]
             return moved, reduced, y.cumsum(1), lax.cummax(y, 0, reverse=True), (y > 0).argmax()
 
         check(row, FLOATS, TAME)

@@ -21,7 +21,14 @@ from worldwright.core.reflection.code import may_read, unread_error
 from worldwright.core.spaces.traced import shapes_of
 from worldwright.core.trees import is_key, zeros_like
 
-_UNTRACED = ("render", "render_text", "game_result", "observe_waiting", *GOAL_HOOKS)  # hooks that no step calls
+_UNTRACED = (
+    "render",
+    "render_text",
+    "game_result",
+    "observe_waiting",
+    "global_state",
+    *GOAL_HOOKS,
+)  # hooks that no step calls
 _editions: dict[int, int] = {}  # by a blueprint's hash
 
 

@@ -143,6 +143,7 @@ _ALWAYS: dict[str, tuple[Any, ...]] = {  # each function, and the parameters tha
     "clamp": (lambda low, x, high: lax.min(lax.max(x, low), high),),
     "integer_pow": (_integer_pow, "y"),
     "logistic": (lambda x: 1 / (1 + lax.exp(-x)),),
+    "one_minus_square": (lambda x: (1 - x) * (1 + x),),
     "random_bits": (_random_bits, "bit_width", "shape"),
     "random_fold_in": (_fold_in,),
     "random_split": (lambda shape, key: key_from_bits(jnp.stack(_counted(shape, key), -1)), "shape"),

@@ -4,9 +4,12 @@ The offsets are those of the structures in XLA's `ffi/api/c_api.h`, version 0.3.
 """
 
 import ctypes
+import functools
 import itertools
 import threading
 import time
+from collections.abc import Sequence
+from typing import Any
 
 import jax
 import numpy as np
@@ -14,10 +17,17 @@ import numpy as np
 from worldwright.native.fused._module import Module
 from worldwright.native.fused._writer import LINE, Writer
 from worldwright.native.host import remember
+from worldwright.native.machine_code import engine_for
 from worldwright.native.threads import SECONDS_WORTH_THE_LOCK, team
 
 _TEAM, _RUN, _SPINS, _MESSAGE, _THREADS = range(1, 6)  # words of the settings
-_targets: dict[str, "_Target"] = {}  # XLA cannot forget a handler, so they are kept for ever
+_NAME, _SLOTS = "worldwright_fused", 2**20
+_WORD = """define internal ptr @word(ptr %at, i64 %word) {
+  %place = getelementptr ptr, ptr %at, i64 %word
+  %value = load ptr, ptr %place
+  ret ptr %value
+}"""
+_targets: dict[int, "_Target"] = {}  # kept for ever, since nothing says when XLA has run a program for the last time
 _registering = threading.Lock()
 
 
@@ -39,17 +49,50 @@ class _Target(Module):
         return failed
 
 
-def register(writer: Writer, inputs: int, outputs: int, tiles: int, threads: int) -> tuple[str, jax.ShapeDtypeStruct]:
-    """A target's name, and the shape of the scratch memory that it takes as its last result."""
-    target = _Target(writer, _source(inputs, outputs, tiles, threads, writer.scratch_bytes), threads)
+def call(writer: Writer, shapes: Sequence[Any], aliases: dict[int, int], tiles: int, threads: int, *inputs: Any) -> Any:
+    """The written function as an operation of XLA's, with results of these shapes."""
+    target = _Target(writer, _source(len(inputs), len(shapes), tiles, threads, writer.scratch_bytes), threads)
     if threads > 1:
         team().grow()
-    with _registering:  # the name is the same in the next process, for XLA's own cache
-        name = next(name for n in itertools.count() if (name := f"worldwright_{target.digest}_{n}") not in _targets)
-        _targets[name] = target
-    handler = ctypes.CFUNCTYPE(ctypes.c_void_p, ctypes.c_void_p)(target.engine.get_function_address("handler"))
-    jax.ffi.register_ffi_target(name, jax.ffi.pycapsule(handler), platform="cpu")
-    return name, jax.ShapeDtypeStruct((threads, writer.scratch_bytes + LINE), np.uint8)
+    with _registering:  # the slot is the same in the next process, for XLA's own cache
+        slot = next(n % _SLOTS for n in itertools.count(int(target.digest, 16)) if n % _SLOTS not in _targets)
+        _targets[slot] = target
+        _dispatcher()[1][slot] = target.engine.get_function_address("execute")
+    scratch = jax.ShapeDtypeStruct((threads, writer.scratch_bytes + LINE), np.uint8)
+    return jax.ffi.ffi_call(_NAME, [*shapes, scratch], input_output_aliases=aliases)(*inputs, slot=np.int64(slot))[:-1]
+
+
+@functools.cache
+def _dispatcher() -> tuple[Any, np.ndarray]:
+    """The one handler that XLA knows, and the table in which it looks. Registering is not safe while XLA compiles."""
+    table = np.zeros(_SLOTS, np.int64)
+    engine = engine_for(f"""{_WORD}
+define ptr @handler(ptr %frame) {{
+  %extension = call ptr @word(ptr %frame, i64 1)
+  %extended = icmp ne ptr %extension, null
+  br i1 %extended, label %inspect, label %execute
+inspect:
+  %kind_at = getelementptr i8, ptr %extension, i64 8
+  %kind = load i32, ptr %kind_at
+  %asks = icmp eq i32 %kind, 1
+  br i1 %asks, label %describe, label %execute
+describe:
+  %metadata = call ptr @word(ptr %extension, i64 3)
+  %version = getelementptr i8, ptr %metadata, i64 8
+  store {{i64, ptr, i32, i32, i32}} {{i64 24, ptr null, i32 0, i32 3, i32 0}}, ptr %version
+  ret ptr null
+execute:
+  %attributes = call ptr @word(ptr %frame, i64 20)
+  %scalar = call ptr @word(ptr %attributes, i64 0)
+  %slot_at = call ptr @word(ptr %scalar, i64 1)
+  %slot = load i64, ptr %slot_at
+  %function = call ptr @word(ptr inttoptr (i64 {table.ctypes.data} to ptr), i64 %slot)
+  %error = call ptr %function(ptr %frame)
+  ret ptr %error
+}}""")
+    handler = ctypes.CFUNCTYPE(ctypes.c_void_p, ctypes.c_void_p)(engine.get_function_address("handler"))
+    jax.ffi.register_ffi_target(_NAME, jax.ffi.pycapsule(handler), platform="cpu")
+    return engine, table
 
 
 def _source(inputs: int, outputs: int, tiles: int, threads: int, scratch_bytes: int) -> str:
@@ -66,11 +109,7 @@ declare i32 @fegetenv(ptr)
 declare i32 @fesetenv(ptr)
 declare void @llvm.memset.p0.i64(ptr, i8, i64, i1)
 
-define internal ptr @word(ptr %at, i64 %word) {{
-  %place = getelementptr ptr, ptr %at, i64 %word
-  %value = load ptr, ptr %place
-  ret ptr %value
-}}
+{_WORD}
 define internal void @note(ptr %work, i64 %i, ptr %buffers, i64 %which) {{
   %buffer = call ptr @word(ptr %buffers, i64 %which)
   %data = call ptr @word(ptr %buffer, i64 3)
@@ -118,24 +157,10 @@ end:
   ret i64 %failed
 }}
 
-define ptr @handler(ptr %frame) {{
+define ptr @execute(ptr %frame) {{
 start:
   %work = alloca [{counters + 2 * LINE * threads} x i8], align {LINE}
   %error = alloca {{i64, ptr, ptr, i32}}
-  %extension = call ptr @word(ptr %frame, i64 1)
-  %extended = icmp ne ptr %extension, null
-  br i1 %extended, label %inspect, label %execute
-inspect:
-  %kind_at = getelementptr i8, ptr %extension, i64 8
-  %kind = load i32, ptr %kind_at
-  %asks = icmp eq i32 %kind, 1
-  br i1 %asks, label %describe, label %execute
-describe:
-  %metadata = call ptr @word(ptr %extension, i64 3)
-  %version = getelementptr i8, ptr %metadata, i64 8
-  store {{i64, ptr, i32, i32, i32}} {{i64 24, ptr null, i32 0, i32 3, i32 0}}, ptr %version
-  ret ptr null
-execute:
   %args = call ptr @word(ptr %frame, i64 9)
   %rets = call ptr @word(ptr %frame, i64 14)
   {addresses}

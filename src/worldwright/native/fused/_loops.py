@@ -101,12 +101,8 @@ def _fold(f: Loop, operation: Operation, result: Array, x: Array) -> None:
     """A reduction, or a cumulative one."""
     name, cumulative = _FOLDS[operation.name.removeprefix("reduce_").removeprefix("cum")], "axis" in operation.params
     axes = [operation.params["axis"]] if cumulative else operation.params["axes"]
-    if (
-        not cumulative
-        and len(x.shape) - 1 not in axes
-        and x.shape[-1] >= _SHORTEST_VECTOR
-        and x.strides[-1] == x.dtype.itemsize
-    ):
+    keeps_rows = bool(x.shape) and len(x.shape) - 1 not in axes and x.strides[-1] == x.dtype.itemsize
+    if keeps_rows and x.shape[-1] >= _SHORTEST_VECTOR and not cumulative:
         return _fold_rows(f, name, result, _last(x, axes))
     x, kept = _last(x, axes), len(x.shape) - len(axes)
     if cumulative:

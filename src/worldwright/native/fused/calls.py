@@ -132,15 +132,12 @@ def _in_machine_code(*leaves: jax.Array, work: _Work, used: tuple[bool, ...]) ->
     writer = Writer(tile, carried, [i >= work.shared for i in range(len(leaves) + len(results))])
     seconds = work.tiles * sum(map(_cost, tile.walk()))
     worthwhile = work.tiles if writer.host_calls else max(1, int(seconds / SECONDS_WORTH_A_THREAD))
-    name, scratch = _ffi.register(
-        writer, len(leaves), len(results), work.tiles, min(usable_cores(), work.tiles, worthwhile)
+    threads, shapes = (
+        min(usable_cores(), work.tiles, worthwhile),
+        [jax.eval_shape(_as_data, x) if is_key(x) else x for x in results],
     )
-
-    shapes = [jax.eval_shape(_as_data, result) for result in results]
-    call = jax.ffi.ffi_call(
-        name, [*shapes, scratch], input_output_aliases={old: new for new, old in enumerate(replaced)}
-    )
-    made = zip(call(*map(_as_data, leaves))[:-1], results, strict=True)
+    aliases = {old: new for new, old in enumerate(replaced)}
+    made = zip(_ffi.call(writer, shapes, aliases, work.tiles, threads, *map(_as_data, leaves)), results, strict=True)
     return [jax.random.wrap_key_data(x, dtype=result.dtype) if is_key(result) else x for x, result in made]
 
 
