@@ -1,6 +1,7 @@
 """Tiny runs of every agent and kind of batch, as a release stored them.
 
-To record a release's runs, put its source first on PYTHONPATH and run `python tests/stored_runs.py FOLDER`.
+To record a release's runs, put its source first on PYTHONPATH and run `python tests/stored_runs.py FOLDER [CASE...]`.
+Then replace the paths in each run.json with /recorded.
 Only public names are used here, so that any release can run it. Never change a case that has been recorded.
 """
 
@@ -262,16 +263,22 @@ CASES = {
     "ppo-hosted-taxi": (taxi, agents.PPO(**PPO | {"hidden": (1,)})),
     "dqn-hosted-taxi": (taxi, agents.DQN(**REPLAY | {"hidden": (1,)})),
     "dqn-codes": (Codes, agents.DQN(**REPLAY)),
+    # From format 2 on: rows in machine code, a best policy, and a saved one.
+    "ppo-hosted-compiled": ("gym:CartPole-v1", agents.PPO(**PPO)),
 }
 
 
 def train(name, out, steps=STEPS, **options):
-    """Train or resume one case. Only the game with rivals is evaluated."""
+    """Train or resume one case. Few are evaluated, since that compiles more."""
     env, agent = CASES[name]
     # A class would be recorded by the path of its file.
     env = env if isinstance(env, str) else lambda build=env: build()
     options = {"eval_episodes": 2 * (name == "muzero"), "workers": 0 if "hosted" in name else None} | options
-    return ww.train(env, agent, steps, out=out, **QUIETLY, **options)
+    if "compiled" not in name:
+        return ww.train(env, agent, steps, out=out, **QUIETLY, **options)
+    run = ww.train(env, agent, steps, out=out, compile=True, eval_env=env, **QUIETLY, **options | {"eval_episodes": 2})
+    run.policy.save(run.path / "saved.safetensors")
+    return run
 
 
 def behaviour(policy):
@@ -304,10 +311,10 @@ def mostly_zero(name):
     return jax.tree.map(lambda x: x.at[..., 2:].set(0) if x.ndim and x.shape[-1] >= 16 else x, policy)
 
 
-def record(folder):
+def record(folder, names):
     """Record the cases that `folder` lacks."""
     expected = json.loads(file.read_bytes()) if (file := folder / "expected.json").exists() else {}
-    for name in [name for name in CASES if name not in expected]:
+    for name in [name for name in names if name not in expected]:
         run = train(name, folder / name, init=mostly_zero(name) if name in ZIPPED else None)
         for older in sorted(run.path.glob("checkpoints/*"))[:-1]:
             shutil.rmtree(older)
@@ -337,5 +344,6 @@ def write_lines(file, data):
 
 
 if __name__ == "__main__":
-    record(Path(sys.argv[1], "runs"))
-    record_states(Path(sys.argv[1], "states.json"))
+    record(Path(sys.argv[1], "runs"), sys.argv[2:] or CASES)
+    if not sys.argv[2:]:
+        record_states(Path(sys.argv[1], "states.json"))

@@ -38,7 +38,10 @@ def outputs(name, twin):
         run, given = jax.jit(jax.vmap(lambda x: jnp.append(slope(x), both(x)))), x
     else:
         id, engine, steps, _ = TWINS[name]
-        envs = ww.batch(ww.make(id, engine=engine if twin else "auto"), rows)
+        env = ww.make(id, **({"engine": engine} if twin and name != "rigid" else {}))
+        if twin and name == "rigid":
+            env.physics = env.physics.replace(engine=engine)
+        envs = ww.batch(env, rows)
         space = envs.action_space
         given = rng.uniform(space.low, space.high, (steps, rows, *space.shape)).astype(np.float32)
 

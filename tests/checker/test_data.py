@@ -124,3 +124,8 @@ def test_a_table_is_not_blamed_for_a_later_line():
         ww.batch(market(look), 2)
     with pytest.raises(ww.WorldwrightError, match=r"static = \('fee',\)"):
         ww.batch(market(charged), 2)
+
+
+def test_a_data_frame_with_dates_gets_no_fault():
+    frame = pd.DataFrame({"date": pd.date_range("2024", periods=len(PRICES)), "close": PRICES})
+    assert not ww.check(market(lambda self, now: self.price["close"][now], frame), effort=0.05).faults

@@ -8,6 +8,7 @@ import pytest
 from rigid_worlds import history, quickly
 
 from worldwright.envs.physics2d import Box, Circle, Scene
+from worldwright.native.fused.calls import over_tiles
 
 POINTS = 31
 
@@ -96,6 +97,17 @@ def test_running_out_of_contact_slots_is_reported():
     assert states.overflow[0] == 0
     assert states.overflow[-1] > 0
     assert states.bodies.position[-1, 0, 1] == pytest.approx(0.3, abs=0.02)
+
+
+def test_it_is_reported_from_a_fused_step_too():
+    scene = Scene()
+    scene.body("it", Box(2.9, 0.2), (0, 0.29))
+    physics = scene.build()
+    state = physics.initial([(0.2 * i - 3, 0.2 * (i % 2)) for i in range(POINTS)])
+    states = jax.tree.map(lambda x: np.stack([x] * 64), state)
+    step = jax.jit(lambda states: over_tiles(lambda _, rows, __: (jax.vmap(physics.step)(rows), ()), (), states, ())[0])
+    with pytest.warns(RuntimeWarning, match="contact slots"):
+        assert np.asarray(step(states).overflow).all()
 
 
 def test_lidar_agrees_with_solving_for_every_segment():

@@ -1,4 +1,4 @@
-"""What a release stored opens in every later one. Never write the files in format-1 again: add a migration."""
+"""What a release stored opens in every later one. Never write the stored files again: add a migration."""
 
 import contextlib
 import functools
@@ -33,7 +33,9 @@ from worldwright.sources.requirements import AGENTS
 STORED = Path(__file__).parent / "format-1"
 EXPECTED = json.loads((STORED / "expected.json").read_text("utf-8"))
 RECORDED = json.loads((STORED / "runs/expected.json").read_text("utf-8"))
-NAMES = Path(__file__).parent / "format-2-names.json"
+SECOND = Path(__file__).parent / "format-2"
+NAMES = SECOND / "names.json"
+RECORDED_SECOND = json.loads((SECOND / "runs/expected.json").read_text("utf-8"))
 
 
 @pytest.fixture
@@ -175,6 +177,15 @@ def test_built_in_environments_keep_the_state_of_format_1(id):
         recorded.remove("spare/0:int32[2]")
         recorded += ["spare/0/observation:int32[2]", "spare/0/action_mask:int8[2,6]"]
     assert sorted(described(batch_state(id), EARLIER_NAMES[1])) == sorted(recorded)
+
+
+@pytest.mark.parametrize("case", RECORDED_SECOND)
+def test_a_run_of_format_2_acts_and_goes_on_as_it_did(case, tmp_path):
+    run, expected = shutil.copytree(SECOND / "runs" / case, tmp_path / case), RECORDED_SECOND[case]
+    for path in (run, *run.glob("saved.safetensors")):
+        assert behaviour(ww.load(path)) == pytest.approx(expected["stored"], rel=1e-4, abs=1e-5)
+    resumed = train(case, run, LONGER, resume=True)
+    assert behaviour(resumed.policy) == pytest.approx(expected["resumed"], rel=2e-3, abs=2e-4)
 
 
 def stored_names_of(case):

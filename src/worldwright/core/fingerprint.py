@@ -165,7 +165,7 @@ class _Walk:
             return None
         if callable(value) and (wrapped := getattr(value, "__dict__", {}).get("__wrapped__")):  # jit, kernel
             return [_Identity(value), wrapped]
-        if hasattr(type(value), "to_numpy"):  # a table of pandas
+        if hasattr(type(value), "to_numpy") and package_of(type(value)) != "worldwright":  # a table of pandas
             columns = {name: value[name] for name in value.columns} if hasattr(value, "columns") else {0: value}
             return [{name: _column(column) for name, column in columns.items()}]
         if dataclasses.is_dataclass(value):

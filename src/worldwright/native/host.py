@@ -7,6 +7,7 @@ import math
 import threading
 from collections import deque
 from collections.abc import Callable, Iterator, Sequence
+from typing import Any, NamedTuple
 
 import jax
 import numpy as np
@@ -29,6 +30,17 @@ def keep_thread_state() -> None:
         ctypes.pythonapi.PyGILState_Ensure()
 
 
+class Shortcut(NamedTuple):
+    """Machine code that does a host call's work: `i64 f(i64 rows, ptr index, ptr scratch, ptr arrays)`.
+
+    `arrays` holds the address of each input and output. Unless it gives 0, the Python code is called as well.
+    """
+
+    address: int
+    scratch_bytes: int
+    index: np.ndarray | None = None  # as for a `Body`
+
+
 class HostCall:
     """Python code that compiled code calls."""
 
@@ -44,6 +56,10 @@ class HostCall:
         except Exception as error:
             remember(error)
             raise
+
+    def shortcut(self, inputs: Sequence[Any], outputs: Sequence[Any]) -> Shortcut | None:
+        """For arrays of these shapes."""
+        return None
 
     def prepared(self, inputs: list[np.ndarray], outputs: list[np.ndarray]) -> Callable[[], None]:
         """The call, for arrays that will be used again and again."""

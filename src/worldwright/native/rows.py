@@ -5,18 +5,20 @@ import itertools
 import math
 import time
 from collections.abc import Callable, Sequence
+from typing import Any
 
 import jax
 import numpy as np
 from jax.typing import ArrayLike
 
 from worldwright.native.cores import usable_cores
-from worldwright.native.host import HostCall, call_host
+from worldwright.native.host import HostCall, Shortcut, call_host
 from worldwright.native.threads import SECONDS_WORTH_THE_LOCK, team
 
 # body(start, stop, index, inputs, outputs) must release the GIL and write rows start:stop of every output.
 # Each array is contiguous with one leading axis; row r's argument j is inputs[j][index[j, r]].
 Body = Callable[[int, int, np.ndarray, list[np.ndarray], list[np.ndarray]], None]
+Shape = tuple[int, ...]
 
 _SECONDS_PER_SLICE = 2e-3
 _MAX_SLICES_PER_CORE = 8
@@ -25,9 +27,16 @@ _MAX_SLICES_PER_CORE = 8
 class RowMapper:
     """Runs `body` over however many rows `vmap` gives it. Slices start at multiples of `tile`."""
 
-    def __init__(self, body: Body, outputs: Sequence[jax.ShapeDtypeStruct], ranks: Sequence[int], tile: int = 1):
+    def __init__(
+        self,
+        body: Body,
+        outputs: Sequence[jax.ShapeDtypeStruct],
+        ranks: Sequence[int],
+        tile: int = 1,
+        shortcut: Shortcut | None = None,
+    ) -> None:
         self._body, self._outputs, self._ranks, self._tile = body, outputs, ranks, tile
-        self._seconds_per_row, self._call = math.inf, _RowCall(self)
+        self._seconds_per_row, self._call = math.inf, _RowCall(self, shortcut)
 
     def __call__(self, *inputs: ArrayLike) -> list[jax.Array]:
         return call_host(self._call, self._outputs, inputs)
@@ -38,10 +47,14 @@ class RowMapper:
         if rows:
             self._spread(rows, run) if rows > self._tile else run(0, rows)
 
+    def row_axes(self, inputs: Sequence[Any], outputs: Sequence[Any]) -> tuple[Shape, tuple[Shape, ...]]:
+        """The leading axes of the outputs, and those of each input."""
+        leads = tuple(x.shape[: len(x.shape) - rank] for x, rank in zip(inputs, self._ranks, strict=True))
+        return outputs[0].shape[: len(outputs[0].shape) - len(self._outputs[0].shape)], leads
+
     def bound(self, inputs: list[np.ndarray], outputs: list[np.ndarray]) -> tuple[int, Callable[[int, int], None]]:
         """The number of rows in these arrays, and a function that computes a slice of them."""
-        mapped = outputs[0].shape[: outputs[0].ndim - len(self._outputs[0].shape)]
-        leads = tuple(x.shape[: x.ndim - rank] for x, rank in zip(inputs, self._ranks, strict=True))
+        mapped, leads = self.row_axes(inputs, outputs)
         index = _row_index(mapped, leads)
         inputs = [_flat_rows(x, lead) for x, lead in zip(inputs, leads, strict=True)]
         outputs = [_flat_rows(y, mapped) for y in outputs]
@@ -72,9 +85,12 @@ class RowMapper:
 class _RowCall(HostCall):
     takes_tiles = True
 
-    def __init__(self, mapper: RowMapper) -> None:
+    def __init__(self, mapper: RowMapper, shortcut: Shortcut | None) -> None:
         super().__init__(mapper.fill)
-        self._mapper = mapper
+        self._mapper, self._shortcut = mapper, shortcut
+
+    def shortcut(self, inputs: Sequence[Any], outputs: Sequence[Any]) -> Shortcut | None:
+        return self._shortcut and self._shortcut._replace(index=_row_index(*self._mapper.row_axes(inputs, outputs)))
 
     def prepared(self, inputs: list[np.ndarray], outputs: list[np.ndarray]) -> Callable[[], None]:
         rows, run = self._mapper.bound(inputs, outputs)

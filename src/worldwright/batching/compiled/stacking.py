@@ -133,7 +133,7 @@ def updated(blueprint: Blueprint, old: Attributes, changes: dict[str, Any], rows
 def require_read(blueprint: Blueprint, values: dict[str, Any], given: str, names: list[str]) -> None:
     """Refuse to change the attribute `given`, whose leaves are `names`, if that could change nothing."""
     leaves = (np.asarray(x) if isinstance(x := values[name], float) else x for name in blueprint.names)
-    shapes = tuple(jax.ShapeDtypeStruct(leaf.shape, leaf.dtype) for leaf in leaves)
+    shapes = tuple(jax.ShapeDtypeStruct(x.shape, jax.dtypes.canonicalize_dtype(x.dtype, True)) for x in leaves)
     if names and set(names) <= _unread(blueprint, shapes):
         raise unread_error(given, blueprint.cls.__name__)
 

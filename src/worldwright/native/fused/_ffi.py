@@ -36,6 +36,7 @@ class _Target(Module):
         super().__init__(writer, more)
         self._message, self._seconds_per_call = ctypes.create_string_buffer(1024), SECONDS_WORTH_THE_LOCK
         self._threads = self.settings[_THREADS] = threads
+        self._fewest_threads = 1 if writer.takes_the_lock else threads
         self.settings[[_TEAM, _RUN, _SPINS, _MESSAGE]] = *team().for_machine_code(), ctypes.addressof(self._message)
         ctypes.c_int64.from_address(self.engine.get_global_value_address("settings")).value = self.settings.ctypes.data
 
@@ -45,7 +46,9 @@ class _Target(Module):
             remember(self.error)
             self._message.value = f"{type(self.error).__name__}: {self.error}".encode(errors="replace")[:1000]
         self._seconds_per_call += (time.thread_time() - began - self._seconds_per_call) / 8
-        self.settings[_THREADS] = self._threads if self._seconds_per_call >= SECONDS_WORTH_THE_LOCK else 1
+        self.settings[_THREADS] = (
+            self._threads if self._seconds_per_call >= SECONDS_WORTH_THE_LOCK else self._fewest_threads
+        )
         return failed
 
 

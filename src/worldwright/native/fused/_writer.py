@@ -8,6 +8,8 @@ import collections
 import math
 from collections.abc import Callable, Iterable, Sequence
 
+import numpy as np
+
 from worldwright.native.fused import _loops
 from worldwright.native.fused._elementwise import NAMES
 from worldwright.native.fused._graph import Array, Block, Buffer, Operation
@@ -58,7 +60,7 @@ class Writer:
     def __init__(self, block: Block, carried: Sequence[Array], tiled: Sequence[bool]) -> None:
         self.constants: dict[Buffer, int] = {}  # and their places in `settings`
         self.host_calls: list[Operation] = []
-        self.scratch_bytes = 0
+        self.scratch_bytes, self.takes_the_lock = 0, False
         self._f = f = Function({_PRELUDE: None})
         self._functions: dict[str, str] = {}  # names by text, since many loops are alike
         self._pointers: dict[Buffer, str] = {}
@@ -203,6 +205,14 @@ class Writer:
         table, after = f.variable(f"[{len(arrays)} x ptr]"), f.label()
         for i, array in enumerate(arrays):
             f.lines.append(f"store ptr {self._pointer(array)}, ptr {f.offset(table, 8 * i)}")
+        if shortcut := operation.params["call"].shortcut(operation.inputs, operation.outputs):
+            address, index = (self._pointer(Array.of(np.asarray(x))) for x in (shortcut.address, shortcut.index))
+            size, offset = self._allocate(shortcut.scratch_bytes)
+            self._free[size].append(offset)
+            arguments = f"i64 {shortcut.index.shape[1]}, ptr {index}, ptr {f.offset('%scratch', offset)}, ptr {table}"
+            status, in_python = f.value(f"call i64 {f.value(f'load ptr, ptr {address}')}({arguments})"), f.label()
+            f.jump(f"i1 {f.value(f'icmp eq i64 {status}, 0')}, label %{after}, label %{in_python}", in_python)
+        self.takes_the_lock |= not shortcut
         host = f.value(f"load ptr, ptr {f.offset('%settings', 8 * HOST)}")
         status = f.value(f"call i64 {host}(i64 {len(self.host_calls)}, ptr {table})")
         f.jump(f"i1 {f.value(f'icmp eq i64 {status}, 0')}, label %{after}, label %failed", after)

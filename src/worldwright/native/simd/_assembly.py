@@ -132,7 +132,7 @@ class Code:
             self.value(_kind(x), _merge(_kind(x), {last: x, before: y})) for x, y in zip(made, otherwise, strict=True)
         ]
 
-    def compile(self, integers: Sequence[str], pointers: Sequence[str]) -> Callable[..., None]:
+    def compile(self, integers: Sequence[str], pointers: Sequence[str]) -> Any:
         """Machine code for this CPU, which takes those arguments and releases the GIL."""
         arguments = ", ".join([f"i64 {name}" for name in integers] + [f"ptr {name}" for name in pointers])
         tables = [

@@ -15,6 +15,8 @@ import numpy as np
 from jax.tree_util import PyTreeDef
 
 from worldwright.core.types import PyTree
+from worldwright.native.host import Shortcut
+from worldwright.native.machine_code import address_of, engine_for
 from worldwright.native.rows import RowMapper
 from worldwright.native.simd._assembly import FLAGS, INTEGER, NUMBERS, Code, Operand, Value, text
 from worldwright.native.simd.language import Links, Live, Machine, Solve, T, Table, is_vec, record_structure
@@ -262,4 +264,37 @@ def _compiled(
         program.inspect(outputs[0][start:stop])
 
     output = jax.ShapeDtypeStruct((sum(shape.size for shape in jax.tree.leaves(results)),), np.float32)
-    return RowMapper(body, [output], [1] * len(groups), LANES), results
+    function.caller = engine_for(_caller(address_of(function), len(groups), output.size, program.warns))
+    shortcut = Shortcut(function.caller.get_function_address("call"), 4 * scratch_size)
+    return RowMapper(body, [output], [1] * len(groups), LANES, shortcut), results
+
+
+def _caller(function: int, inputs: int, width: int, warns: bool) -> str:
+    """A `Shortcut` to a program. If that `warns`, a row whose last number is not 0 sends it back to Python."""
+    loads = (
+        f"%at{i} = getelementptr ptr, ptr %arrays, i64 {i}\n%x{i} = load ptr, ptr %at{i}" for i in range(inputs + 1)
+    )
+    arguments = ", ".join(["ptr %index", "ptr %scratch", *(f"ptr %x{i}" for i in (inputs, *range(inputs)))])
+    return "\n".join(
+        [
+            "define i64 @call(i64 %rows, ptr %index, ptr %scratch, ptr %arrays) {\nstart:",
+            *loads,
+            f"""call void inttoptr (i64 {function} to ptr)(i64 0, i64 %rows, i64 %rows, {arguments})
+br i1 {int(warns)}, label %look, label %well
+look:
+%row = phi i64 [0, %start], [%next, %go_on]
+%last = getelementptr [{width} x float], ptr %x{inputs}, i64 %row, i64 {width - 1}
+%number = load float, ptr %last
+%zero = fcmp oeq float %number, 0.0
+br i1 %zero, label %go_on, label %amiss
+go_on:
+%next = add i64 %row, 1
+%more = icmp ult i64 %next, %rows
+br i1 %more, label %look, label %well
+well:
+ret i64 0
+amiss:
+ret i64 1
+}}""",
+        ]
+    )

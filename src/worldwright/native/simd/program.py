@@ -17,6 +17,8 @@ from worldwright.native.simd.language import Machine, Table
 class Program:
     """A function of one row, written for a `Machine`. Equal programs share their compiled code."""
 
+    warns = False  # whether `inspect` must see the rows whose last number is not 0
+
     def __call__(self, m: Machine, *tables: Table) -> Sequence[Table]:
         raise NotImplementedError
 

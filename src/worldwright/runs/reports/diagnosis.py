@@ -11,7 +11,7 @@ from gymnasium import spaces
 from worldwright.core.spaces.plain import map_space
 from worldwright.playing.compare import difference_of
 from worldwright.runs.reports.charts import Rows, matches, series
-from worldwright.runs.reports.outcome import RANDOM, Outcome
+from worldwright.runs.reports.outcome import BASELINE, RANDOM, Outcome
 
 _FEWEST_ROWS = 10
 _SATURATED = 0.9
@@ -123,7 +123,8 @@ def faults(rows: Rows, outcome: Outcome) -> Iterator[str]:
             "charge for large actions, or lower the learning rate."
         )
     if not solved and len(rows) >= _FEWEST_ROWS:
-        yield from _entropy(rows, parts)
+        baseline = outcome.rivals.get(BASELINE)  # a policy that beats it has explored enough
+        yield from () if greedy and baseline and difference_of(greedy, baseline).low > 0 else _entropy(rows, parts)
         yield from () if matches(rows) else _critic(rows)  # between equal rivals, the result is mostly luck
     if (kl := series(rows, "kl").values).size and np.median(kl) > 0.1:
         yield f"Updates are too large: their KL divergence was {np.median(kl):.2g}. Lower learning_rate or epochs."

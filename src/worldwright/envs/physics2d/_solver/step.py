@@ -25,6 +25,7 @@ class Step(Program):
     topology: Topology
     velocity_passes: int
     position_passes: int
+    warns = True
 
     def __call__(self, m: Machine, *tables: Table) -> Sequence[Table]:
         settings, materials, outlines, corners, hinges, bodies, motors, old_joints, old_contacts, terrain = tables
