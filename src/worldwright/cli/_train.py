@@ -124,7 +124,7 @@ def _documented(name: str) -> type:
     hidden += [_as_flag(field, kinds[field.name]) for field in plain_fields(cls) if BY_TASK in field.metadata]
     namespace = {
         "__doc__": f"The settings of {name}."
-        + " Those without a value, and some switches, follow from the task." * cls().is_open
+        + " Those without a value, and some switches, follow from the task." * cls().is_open  # type: ignore[call-arg]
     }
     return dataclasses.make_dataclass(name, hidden, bases=(cls,), namespace=namespace, frozen=True, kw_only=True)
 

@@ -38,7 +38,7 @@ class Shortcut(NamedTuple):
 
     address: int
     scratch_bytes: int
-    index: np.ndarray | None = None  # as for a `Body`
+    row_index: np.ndarray | None = None  # a `Body`'s index
 
 
 class HostCall:

@@ -90,7 +90,7 @@ class _RowCall(HostCall):
         self._mapper, self._shortcut = mapper, shortcut
 
     def shortcut(self, inputs: Sequence[Any], outputs: Sequence[Any]) -> Shortcut | None:
-        return self._shortcut and self._shortcut._replace(index=_row_index(*self._mapper.row_axes(inputs, outputs)))
+        return self._shortcut and self._shortcut._replace(row_index=_row_index(*self._mapper.row_axes(inputs, outputs)))
 
     def prepared(self, inputs: list[np.ndarray], outputs: list[np.ndarray]) -> Callable[[], None]:
         rows, run = self._mapper.bound(inputs, outputs)

@@ -80,7 +80,8 @@ class _Programs:
 
         def step(words: jax.Array, large: Sequence[jax.Array], *action: jax.Array) -> list[jax.Array]:
             state, small = jnp.split(words, [self.states.size])
-            state, outcome = advance(self._built(large, small), self.states.unpack(state), structure.unflatten(action))
+            given = self.states.unpack(state), jax.tree.unflatten(structure, action)
+            state, outcome = advance(self._built(large, small), *given)
             self.outcomes = Packer(outcome)
             return [self.states.pack(state), small, self.outcomes.pack(outcome)]
 

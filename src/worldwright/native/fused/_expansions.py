@@ -60,10 +60,8 @@ def _given(function: Callable[..., Any], *params: Any) -> Callable[..., Any]:
 
 
 def _polynomial(x: jax.Array, coefficients: Sequence[Any]) -> jax.Array:
-    first, *others = (np.float32(c) if np.isscalar(c) else c for c in coefficients)
-    for coefficient in others:
-        first = _fmuladd.bind(x, first, coefficient)
-    return first
+    terms: list[Any] = [np.float32(c) if isinstance(c, int | float) else c for c in coefficients]
+    return functools.reduce(lambda total, term: _fmuladd.bind(x, total, term), terms)
 
 
 def _exp(x: jax.Array) -> jax.Array:
@@ -93,7 +91,7 @@ def _tanh(x: jax.Array) -> jax.Array:
 
 def _erf_inv(x: jax.Array) -> jax.Array:
     central = (w := -_log((1 - x) * (1 + x))) < 5
-    coefficients = [jnp.where(central, *np.float32(pair)) for pair in _ERF_INV]  # type: ignore[misc]
+    coefficients = [jnp.where(central, np.float32(a), np.float32(b)) for a, b in _ERF_INV]
     return x * jnp.where(abs(x) == 1, np.inf, _polynomial(jnp.where(central, w - 2.5, lax.sqrt(w) - 3), coefficients))
 
 

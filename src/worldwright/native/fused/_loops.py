@@ -43,7 +43,7 @@ def write_elementwise(f: Loop, operations: Sequence[Operation], stored: Collecti
 
 def copy(f: Loop, pairs: Sequence[tuple[Array, Array]]) -> None:
     """Copy each source to its destination. Those of one shape share a loop, so that their stores can interleave."""
-    by_shape = collections.defaultdict(list)
+    by_shape: dict[tuple[int, ...], list[Array]] = collections.defaultdict(list)
     for source, destination in pairs:
         by_shape[squeezed(source.shape)] += [source, destination] * bool(source.size)
     for arrays in filter(None, by_shape.values()):

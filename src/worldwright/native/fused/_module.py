@@ -50,7 +50,7 @@ class Module:
     def _prepare(self, number: int, addresses: bytes) -> Callable[[], None]:
         call = self._calls[number]
         arrays = [
-            np.frombuffer((ctypes.c_char * x.nbytes).from_address(address), x.dtype).reshape(x.shape)
+            np.frombuffer(memoryview((ctypes.c_char * x.nbytes).from_address(address)), x.dtype).reshape(x.shape)
             for x, address in zip(call.inputs + call.outputs, np.frombuffer(addresses, np.int64).tolist(), strict=True)
         ]
         return call.params["call"].prepared(arrays[: len(call.inputs)], arrays[len(call.inputs) :])

@@ -13,6 +13,7 @@ from worldwright.core.trees import is_key
 from worldwright.native.fused import _elementwise, _loops
 from worldwright.native.fused._expansions import expansion
 from worldwright.native.fused._graph import Array, Block, Operation, Shape, Unsupported
+from worldwright.native.fused._text import TYPES
 from worldwright.native.host import HostCall
 
 _CALLS = ("jit", "closed_call", "custom_jvp_call", "custom_vjp_call", "remat2", "remat")
@@ -41,7 +42,7 @@ def isolate(block: Block, carried: Sequence[Array]) -> None:
 def _dtype(aval: Any) -> np.dtype:
     if is_key(aval) and aval.dtype.name == "key<fry>":
         return _KEY
-    if not isinstance(aval.dtype, np.dtype) or aval.dtype not in _elementwise.TYPES:
+    if not isinstance(aval.dtype, np.dtype) or aval.dtype not in TYPES:
         raise Unsupported(f"the dtype {aval.dtype}")
     return aval.dtype
 
@@ -228,7 +229,7 @@ def _simplified(name: str, inputs: list[Array], output: Array) -> Array | None:
     if name == "select_n" and len(set(inputs[1:])) == 1:
         return inputs[1]
     if name == "select_n" and value is not None:
-        return inputs[np.clip(int(value) + 1, 1, len(inputs) - 1)]  # type: ignore[call-overload]
+        return inputs[np.clip(int(value) + 1, 1, len(inputs) - 1)]
     if name in ("and", "or") and output.dtype == bool:
         for known, other in (inputs, inputs[::-1]):
             if known.uniform is not None:

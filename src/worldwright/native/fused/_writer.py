@@ -206,10 +206,12 @@ class Writer:
         for i, array in enumerate(arrays):
             f.lines.append(f"store ptr {self._pointer(array)}, ptr {f.offset(table, 8 * i)}")
         if shortcut := operation.params["call"].shortcut(operation.inputs, operation.outputs):
-            address, index = (self._pointer(Array.of(np.asarray(x))) for x in (shortcut.address, shortcut.index))
+            address, index = (self._pointer(Array.of(np.asarray(x))) for x in (shortcut.address, shortcut.row_index))
             size, offset = self._allocate(shortcut.scratch_bytes)
             self._free[size].append(offset)
-            arguments = f"i64 {shortcut.index.shape[1]}, ptr {index}, ptr {f.offset('%scratch', offset)}, ptr {table}"
+            arguments = (
+                f"i64 {shortcut.row_index.shape[1]}, ptr {index}, ptr {f.offset('%scratch', offset)}, ptr {table}"
+            )
             status, in_python = f.value(f"call i64 {f.value(f'load ptr, ptr {address}')}({arguments})"), f.label()
             f.jump(f"i1 {f.value(f'icmp eq i64 {status}, 0')}, label %{after}, label %{in_python}", in_python)
         self.takes_the_lock |= not shortcut

@@ -69,9 +69,11 @@ def fused(fn: Callable[[], PyTree]) -> PyTree:
         if any(operation.name == "host" or _cost(operation) > _LONGEST_OPERATION for operation in block.walk()):
             raise Unsupported("work for several threads")
     except Unsupported:
-        return jax.tree.structure(shapes).unflatten(jaxpr_as_fun(jaxpr)())
+        return jax.tree.unflatten(jax.tree.structure(shapes), jaxpr_as_fun(jaxpr)())
     constants = [jnp.asarray(constant) for constant in jaxpr.consts]
-    return jax.tree.structure(shapes).unflatten(_Work(whole, block, jaxpr.out_avals, len(constants))(constants))
+    return jax.tree.unflatten(
+        jax.tree.structure(shapes), _Work(whole, block, jaxpr.out_avals, len(constants))(constants)
+    )
 
 
 def over_tiles(fn: Callable[..., tuple[PyTree, PyTree]], shared: PyTree, carried: PyTree, given: PyTree) -> PyTree:
@@ -85,7 +87,7 @@ def over_tiles(fn: Callable[..., tuple[PyTree, PyTree]], shared: PyTree, carried
         return fn(shared, carried, given)
 
     def whole(*leaves: jax.Array) -> PyTree:
-        return fn(*structure.unflatten(leaves))
+        return fn(*jax.tree.unflatten(structure, leaves))
 
     size, avals = _tile_rows(rows), [jax.typeof(leaf) for leaf in leaves]
     jaxpr, shapes = jax.make_jaxpr(whole, return_shape=True)(*avals[:first], *_with_rows(size, avals[first:]))
@@ -98,7 +100,7 @@ def over_tiles(fn: Callable[..., tuple[PyTree, PyTree]], shared: PyTree, carried
     work = _Work(
         lambda *x: jax.tree.leaves(whole(*x)), tile, _with_rows(rows, jaxpr.out_avals), first, count, rows // size
     )
-    return jax.tree.structure(shapes).unflatten(work(leaves))
+    return jax.tree.unflatten(jax.tree.structure(shapes), work(leaves))
 
 
 def _is_on() -> bool:
