@@ -42,8 +42,10 @@ def main(args: Sequence[str] | None = None) -> int:
     import_from(Path.cwd())  # for package.module:Class
     usual, warnings.formatwarning = warnings.formatwarning, _warning_text
     try:
-        with users_frames_first(), collecting_rarely():
-            return importlib.import_module(f"worldwright.cli._{name}").run(rest)
+        with collecting_rarely():
+            command = importlib.import_module(f"worldwright.cli._{name}")
+        with users_frames_first():
+            return command.run(rest)
     except RunError as error:
         return _fail(error, 1)
     except WorldwrightError as error:

@@ -152,7 +152,6 @@ def run_training(config: RunConfig, callback: Callback | None = None) -> Run:
         if callback and config.home:
             callback = _called_in(Path.cwd(), callback)
         stack.enter_context(working_in(config.home))
-        stack.enter_context(collecting_rarely())
         if config.check:
             check_briefly(config.source, in_process=not config.workers)
         stack.enter_context(persistent_compilations())
@@ -171,7 +170,8 @@ def run_training(config: RunConfig, callback: Callback | None = None) -> Run:
 
         display.say(f"Compiling {config.agent.name} for {envs.num_envs} copies of {description.name} ...")
         iteration = checkpoint.progress["iteration"] if checkpoint else 0
-        loop = Loop(envs, config.agent, policy, config.seed, config.budget.steps or UNDECIDED, iteration)
+        with collecting_rarely():
+            loop = Loop(envs, config.agent, policy, config.seed, config.budget.steps or UNDECIDED, iteration)
         schedule = Schedule(loop, config.budget, began, checkpoint.progress.get("seconds", 0.0) if checkpoint else 0.0)
         description = schedule.recorded(description)
         folder = stack.enter_context(config.claimed_folder())
