@@ -48,6 +48,12 @@ def test_a_new_file_passes_its_test_and_is_learned_with_defaults(capsys):
         assert (gif.size, gif.n_frames > 1) == ((320, 320), True)
 
 
+@pytest.mark.parametrize("compile", [True, False])
+def test_compiling_can_be_asked_for_and_declined(compile, capsys):
+    assert main(["train", "gym:FrozenLake-v1", "--steps", "1", "--eval-episodes", "0", "--compile", str(compile)]) == 0
+    assert ("Compiled FrozenLake" in capsys.readouterr().err) == compile
+
+
 def test_settings_come_from_a_file_as_windows_saves_it_and_flags_win():
     text = '# é\nenv = "Pendulum-v1"\nsteps = 64\neval-episodes = 0\n\ngamma = 0.5\nepochs = 7\n[env_args]\ng = 3\n'
     Path("run.toml").write_bytes(text.replace("\n", "\r\n").encode("utf-8-sig"))

@@ -8,7 +8,7 @@ from worldwright.core.errors import UsageError
 from worldwright.core.files import parse_json
 
 EnvArgs = Annotated[str | None, tyro.conf.arg(metavar="JSON")]
-Compile = Annotated[bool | None, tyro.conf.arg(metavar="{True,False}")]
+Compile = Annotated[bool | None, tyro.conf.FlagConversionOff, tyro.conf.arg(metavar="{True,False}")]
 
 
 def parse(cls: Any, command: str, args: list[str], **options: Any) -> Any:
