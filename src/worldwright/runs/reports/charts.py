@@ -15,6 +15,7 @@ if TYPE_CHECKING:
 
 Rows = list[dict[str, float]]
 _MOST_POINTS, _MOST_BARS, _MOST_GROUPS = 300, 25, 4
+_LEVEL_STYLES = (ORANGE, "-."), (INK, ":"), (GREEN, "--")
 _OPPONENTS = {
     "versus/random": ("against random play", BLUE),
     "versus/search": ("against plain tree search", ORANGE),
@@ -83,7 +84,7 @@ def learning_curve(metrics: Rows, title: str, levels: Mapping[str, float] | None
         axes.text(0.5, 0.5, "No episode ended.", transform=axes.transAxes, ha="center", color=INK)
     if (evaluations := series(metrics, "eval/return")).steps.size:
         axes.plot(*evaluations, color=ORANGE, marker="o", label="greedy evaluation")
-    for (name, level), (color, dashes) in zip((levels or {}).items(), ((INK, ":"), (GREEN, "--")), strict=False):
+    for (name, level), (color, dashes) in zip((levels or {}).items(), _LEVEL_STYLES, strict=False):
         axes.axhline(level, color=color, linestyle=dashes, linewidth=1.2, label=name)
     if evaluations.steps.size or levels:
         axes.figure.legend(frameon=False, loc="outside lower center", ncols=2, fontsize=9)

@@ -66,6 +66,8 @@ def write_report(
 ) -> tuple[Html, list[str]]:
     """Write the result, the learning curve and the page. Give the page's verdict, and the run's last lines."""
     levels = {name: rival.mean_return for name, rival in outcome.rivals.items()}
+    if levels and outcome.greedy:  # the curves are of other episodes, whose luck may be better or worse
+        levels = {"the result": outcome.greedy.mean_return} | levels
     parts = {f"{group}: ": (of_group(rows, group), own) for group, own in outcome.groups.items()} or {
         "": (rows, outcome)
     }
