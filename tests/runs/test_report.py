@@ -94,6 +94,8 @@ def test_progress_and_faults_are_named_from_the_metrics(run):
         (0 * time, "stopped"),
     ]:
         assert words in diagnosis.progress(rows(**{"return": returns + noise}))
+    matches = [row | {"versus/random": 0.9} if i % 5 == 4 else row for i, row in enumerate(rows(kl=0 * time))]
+    assert diagnosis.progress(matches, "versus/random") == "It had stopped improving against random play."
 
     def named(**changes):
         healthy = {"return": time + noise, "entropy": 1.4 - time / 50, "explained_variance": time / 50, "kl": 0 * time}

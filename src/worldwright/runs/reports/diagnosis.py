@@ -89,17 +89,18 @@ def _likeliest_reason(rows: Rows) -> str:
 
 
 def progress(rows: Rows, marker: str = "return") -> str:
-    """Whether the training return was still rising: its last fifth against the fifth before."""
+    """Whether the metric `marker` was still rising: its last fifth against the fifth before."""
     steps, returns = series(rows, marker)
     late, earlier = (
         returns[(steps > a * steps.max(initial=0)) & (steps <= b * steps.max(initial=0))]
         for a, b in ((0.8, 1), (0.6, 0.8))
     )
-    if len(returns) < _FEWEST_ROWS or min(len(late), len(earlier)) < 2:
+    is_match = marker.startswith("versus/")  # only a few rows hold one
+    if len(rows if is_match else returns) < _FEWEST_ROWS or min(len(late), len(earlier)) < 2:
         return "The run was too short to tell whether it was still improving."
     change, error = late.mean() - earlier.mean(), math.sqrt(sum(x.var(ddof=1) / len(x) for x in (late, earlier)))
     if abs(change) <= max(2 * error, 0.03 * np.ptp(returns)):
-        return "It had stopped improving."
+        return f"It had stopped improving{' against random play' * is_match}."
     return "It was still improving, so more steps should help." if change > 0 else "It was getting worse at the end."
 
 
