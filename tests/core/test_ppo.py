@@ -130,6 +130,14 @@ def test_scales_far_from_one_need_no_tuning(learn):
     assert len(np.unique(drawn)) == 5
 
 
+@pytest.mark.parametrize("apart", [False, True])
+def test_a_kl_limit_lowers_the_rate_until_updates_keep_to_it(learn, apart):
+    rows = learn(Slider(), max_kl=0.001, anneal_learning_rate=False, separate_updates=apart).metrics
+    assert rows[0]["kl"] > 0.004
+    assert rows[-1]["rate_share"] < 0.7
+    assert 0.0003 < np.mean([row["kl"] for row in rows[len(rows) // 2 :]]) < 0.002
+
+
 def test_a_keyless_reset_with_its_own_state_trains(learn):
     episode = ww.rollout(Walk(), learn(Walk(), 3000).policy)
     assert (len(episode), episode.terminated) == (3, True)

@@ -12,6 +12,7 @@ from worldwright.sources.spec import EnvSpec
 
 _SHORT_RUN = 100_000  # steps. Up to here, compiling is most of a run, and a trial of the task would not pay
 _ANNEAL_SHARE = 0.4
+_MAX_KL = 0.04
 _SECONDS_PER_WEIGHT = 2e-10  # of one sample's pass through a network, forwards and back, on a CPU core
 
 
@@ -104,6 +105,8 @@ def ppo_settings(task: TaskProfile, given: Mapping[str, Any], own_network: bool)
     muon = choose("optimizer", "adam" if plain else "muon") == "muon"
     choose("learning_rate", 3e-4 if task.imitates else (3e-3 if chosen["epochs"] <= 2 else 1.5e-3) if muon else 1e-3)
     choose("anneal_share", 1.0 if task.is_short else _ANNEAL_SHARE)
+    # At one rate, the KL divergence of an update grows with the number of motors, and as their noise narrows.
+    choose("max_kl", _MAX_KL if task.amounts >= 3 and not plain else 0.0)
 
     # Exploration. Many motors that all shake at full strength only topple a robot. An imitation starts near its goal.
     choices = any(counts_of(spec.action_space) for spec in task.members)

@@ -21,6 +21,7 @@ _FIRST_STEPS, _GROWTH, _MOST_STEPS = 8, 8, 512
 _SHARE_OF_TIME = 0.02
 _FEWEST_SECONDS = 0.5
 _SLOWEST_STEP_CHECKED = 1e-3  # seconds
+_SWITCHES = {"sequence_steps": "recurrent", "max_kl": "max_kl"}  # a setting, and what turns it on
 _NOTES = {
     "recurrent": "One observation is not enough, so the policy has a memory: play it with policy.act(obs, memory).",
     "seek_novelty": "Random play found no reward, so unusual observations are rewarded until some is found.",
@@ -56,9 +57,8 @@ def choices_text(given: Agent, chosen: Agent) -> str:
         texts = {group: choices_text(own, chosen.learners[group]) for group, own in given.learners.items()}
         return "\n".join(f"{group}: {text}" for group, text in texts.items() if text)
     values = {name: getattr(chosen, name) for name in open_settings(given)}
-    idle = {"separate_updates", "require_memory"} | (
-        set() if getattr(chosen, "recurrent", False) else {"sequence_steps"}
-    )
+    idle = {"separate_updates", "require_memory"}
+    idle |= {name for name, switch in _SWITCHES.items() if not getattr(chosen, switch, False)}
     shown = ", ".join(f"{name}={value!r}" for name, value in values.items() if value is not False and name not in idle)
     notes = [note for name, note in _NOTES.items() if values.get(name)]
     return " ".join([f"Chosen for this task: {shown}."] * bool(shown) + notes)

@@ -18,6 +18,7 @@ from worldwright.core.naming import stored
 from worldwright.core.types import PyTree
 
 _ADAM_EPSILON = 1e-5
+_LEAST_RATE_SHARE = 0.02
 _MOST_IMPORTANCE = 2.0  # of a step that the policy before the last update took
 
 
@@ -47,6 +48,7 @@ class Fit(NamedTuple):
     weights: Weights  # with None for what another job trains
     optimizer: AdamState
     metrics: Metrics
+    rate_share: jax.Array | None = None  # of the learning rate, where a KL limit applies to this job
 
 
 @jax.tree_util.register_static
@@ -102,11 +104,12 @@ def fitted(
     given: TracedAgent,
     actions: ActionSpace,
     orders: Array,
-    rate: jax.Array,
+    annealing: jax.Array,
     clip: jax.Array,
 ) -> Fit:
     """The networks that have samples, after a gradient step on each minibatch in `orders`, int[steps, samples]."""
     agent, (flat, unflatten) = given.value, ravel_pytree(fit.weights)  # one vector is quicker to carry through a scan
+    rate = agent.learning_rate * annealing * (1 if fit.rate_share is None else fit.rate_share)
 
     def loss(weights: Weights, acted: Sample | None, valued: Sample | None) -> tuple[jax.Array, Metrics]:
         total, means = jnp.zeros(()), {}
@@ -132,7 +135,18 @@ def fitted(
         return adam_step(flat, ravel_pytree(gradient)[0], optimizer, rate, agent.max_grad_norm, _ADAM_EPSILON), metrics
 
     (flat, optimizer), metrics = jax.lax.scan(update, (flat, fit.optimizer), jnp.asarray(orders))
-    return Fit(unflatten(flat), optimizer, jax.tree.map(jnp.mean, metrics))
+    means = jax.tree.map(jnp.mean, metrics)
+    if fit.rate_share is None:
+        return Fit(unflatten(flat), optimizer, means)
+    # The limit anneals too, or the share would rise to undo the schedule.
+    share = adapted_share(fit.rate_share, means["kl"], agent.max_kl * annealing)
+    return Fit(unflatten(flat), optimizer, means | {"rate_share": fit.rate_share}, share)
+
+
+def adapted_share(share: jax.Array, kl: jax.Array, limit: jax.Array) -> jax.Array:
+    """The share of the rate for the next update. KL goes with the rate's square, and this closes half the gap."""
+    change = jnp.clip(jnp.sqrt(jnp.sqrt(limit / jnp.maximum(kl, 1e-12))), 0.5, 1.2)
+    return jnp.clip(share * change, _LEAST_RATE_SHARE, 1).astype(share.dtype)
 
 
 def _size(weights: PyTree) -> int:
@@ -145,7 +159,7 @@ def parted(whole: Fit) -> tuple[Fit, Fit]:
     start, stop = _size(actor), _size((actor, critic))
     outer = AdamState(count, *(jnp.concatenate([x[:start], x[stop:]]) for x in moments))
     inner = AdamState(count, *(x[start:stop] for x in moments))
-    return Fit(Weights(actor, None, log_std), outer, {}), Fit(Weights(None, critic, None), inner, {})
+    return Fit(Weights(actor, None, log_std), outer, {}, whole.rate_share), Fit(Weights(None, critic, None), inner, {})
 
 
 def merged(fit: Fit, critic: Fit | None = None) -> Fit:
@@ -154,4 +168,5 @@ def merged(fit: Fit, critic: Fit | None = None) -> Fit:
         return fit
     start, pairs = _size(fit.weights.actor), zip(fit.optimizer[1:], critic.optimizer[1:], strict=True)
     optimizer = AdamState(fit.optimizer.count, *(jnp.concatenate([x[:start], y, x[start:]]) for x, y in pairs))
-    return Fit(fit.weights._replace(critic=critic.weights.critic), optimizer, fit.metrics | critic.metrics)
+    weights = fit.weights._replace(critic=critic.weights.critic)
+    return Fit(weights, optimizer, fit.metrics | critic.metrics, fit.rate_share)

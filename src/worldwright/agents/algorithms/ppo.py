@@ -114,13 +114,14 @@ class HiddenStates(NamedTuple):
     critic: PyTree = None
 
 
-@stored("policy", "discounted_return", "memories", "rewards_found", optimizer="actor_critic_optimizer")
+@stored("policy", "discounted_return", "memories", "rewards_found", "rate_share", optimizer="actor_critic_optimizer")
 class PPOLearner(NamedTuple):
     policy: PPOPolicy
     optimizer: AdamState  # of all its weights as one vector
     discounted_return: jax.Array  # float[B]: of each row's episode so far
     memories: HiddenStates  # [B, ...]
     rewards_found: jax.Array | None = None  # float[]: as `novelty_rewards` counts them, if it seeks novelty
+    rate_share: jax.Array | None = None  # float[]: of the learning rate, that `max_kl` leaves the actor
 
 
 class PolicyExtras(NamedTuple):
@@ -170,6 +171,8 @@ class PPO(Agent):
     """Decay the learning rate linearly to zero."""
     anneal_share: float = by_task(0.01, 1)
     """The last part of the run, over which it decays."""
+    max_kl: float = by_task()
+    """Lower the actor's learning rate while the mean KL divergence of an update exceeds this. 0 sets no limit."""
     gamma: float = by_task(0, 1)
     """The discount factor."""
     gae_lambda: float = by_task(0, 1)
@@ -275,7 +278,8 @@ class PPO(Agent):
             HiddenStates(*jnp.zeros((2, rows, self.memory_size), jnp.float32)) if self.recurrent else HiddenStates()
         )
         found = jnp.zeros((), jnp.float32) if self.seek_novelty else None
-        return PPOLearner(policy, new_optimizer(policy.weights), jnp.zeros(rows), memories, found)
+        share = jnp.ones((), jnp.float32) if self.max_kl else None
+        return PPOLearner(policy, new_optimizer(policy.weights), jnp.zeros(rows), memories, found, share)
 
     def _act(self, learner: PPOLearner, obs: PyTree, context: StepContext) -> tuple[PPOLearner, PyTree, PolicyExtras]:
         policy = learner.policy
@@ -339,10 +343,10 @@ class PPO(Agent):
             TracedAgent.of(self, jnp),
             ActionSpace(Static(policy.action_space)),
             orders.reshape(self.epochs * minibatches, -1),
-            self.learning_rate * context.annealing(self.anneal_learning_rate, self.anneal_share),
+            context.annealing(self.anneal_learning_rate, self.anneal_share),
             self.clip * context.annealing(self.anneal_clip, self.anneal_share),
         )
-        whole = Fit(policy.weights, learner.optimizer, {})
+        whole = Fit(policy.weights, learner.optimizer, {}, learner.rate_share)
         jobs = [Partial(fitted, whole, for_actor, for_critic, *shared)]
         if self.separate_updates:
             actor, critic = parted(whole)
@@ -387,5 +391,6 @@ def _values(policy: PPOPolicy, rollout: Rollout) -> tuple[jax.Array, jax.Array]:
 
 
 def _joined(learner: PPOLearner, *fits: Fit) -> tuple[PPOLearner, Metrics]:
-    weights, optimizer, metrics = merged(*fits)
-    return learner._replace(policy=dataclasses.replace(learner.policy, weights=weights), optimizer=optimizer), metrics
+    weights, optimizer, metrics, rate_share = merged(*fits)
+    policy = dataclasses.replace(learner.policy, weights=weights)
+    return learner._replace(policy=policy, optimizer=optimizer, rate_share=rate_share), metrics
