@@ -138,6 +138,27 @@ def test_a_kl_limit_lowers_the_rate_until_updates_keep_to_it(learn, apart):
     assert 0.0003 < np.mean([row["kl"] for row in rows[len(rows) // 2 :]]) < 0.002
 
 
+class Recorder(HostedEndless):
+    action_space = spaces.Box(-np.inf, np.inf, (1,))
+
+    def __init__(self, taken):
+        super().__init__(False)
+        self.taken = taken
+
+    def step(self, action):
+        self.taken(float(action[0]))
+        return super().step(action)
+
+
+def test_correlated_noise_keeps_its_spread(learn):
+    taken = []
+    settings = {"num_envs": 1, "rollout_steps": 3000, "epochs": 1, "noise_correlation": 0.8, "initial_log_std": 0}
+    learn(lambda: Recorder(lambda action: taken.append(action)), 3000, **settings)
+    noise = np.array(taken[-2500:])
+    assert np.corrcoef(noise[1:], noise[:-1])[0, 1] == pytest.approx(0.8, abs=0.05)
+    assert noise.std() == pytest.approx(1, abs=0.12)
+
+
 def test_a_keyless_reset_with_its_own_state_trains(learn):
     episode = ww.rollout(Walk(), learn(Walk(), 3000).policy)
     assert (len(episode), episode.terminated) == (3, True)

@@ -188,6 +188,21 @@ def test_a_trial_finds_what_the_rules_ask(arguments, memory, unrewarded):
     assert (task.needs_memory, task.unrewarded, task.fixed_length, task.in_python) == (memory, unrewarded, 5, True)
 
 
+class Lottery(Recall):
+    """One episode in forty succeeds, if it `pays`."""
+
+    def step(self, action):
+        won = bool(self.pays and self.np_random.random() < 1 / 40)
+        return np.zeros(2, np.float32), float(won), True, False, {"is_success": won}
+
+
+def test_a_rare_reward_is_not_drowned_by_a_bonus():
+    rare, never = (resolve(Lottery, {"pays": pays}) for pays in (True, False))
+    assert np.count_nonzero(ww.evaluate(rare, None, 20).returns) <= 1
+    rare, never = (surveyed(TaskProfile(one.spec, 10**6), one, None, False, False) for one in (rare, never))
+    assert (rare.unrewarded, never.unrewarded, never.unsolved) == (False, True, True)
+
+
 def test_other_rates_and_discounts_compile_nothing(tmp_path):
     runs = [train(tmp_path / "first", steps=64)]
     with pytest.MonkeyPatch.context() as patch:

@@ -13,6 +13,7 @@ from worldwright.sources.spec import EnvSpec
 _SHORT_RUN = 100_000  # steps. Up to here, compiling is most of a run, and a trial of the task would not pay
 _ANNEAL_SHARE = 0.4
 _MAX_KL = 0.04
+_NOISE_CORRELATION = 0.8
 _SECONDS_PER_WEIGHT = 2e-10  # of one sample's pass through a network, forwards and back, on a CPU core
 
 
@@ -30,6 +31,7 @@ class TaskProfile:
     in_python: bool = False  # the interpreter steps it
     fixed_length: int | None = None  # of its episodes, if all were cut off by a time limit
     unrewarded: bool = False  # all episodes earned the same
+    unsolved: bool = False  # `info` says whether an episode succeeded, and none did
     needs_memory: bool = False  # earlier observations foretold what the present one could not
 
     def of_group(self, group: str) -> "TaskProfile":
@@ -113,6 +115,8 @@ def ppo_settings(task: TaskProfile, given: Mapping[str, Any], own_network: bool)
     choose("entropy_weight", 0.01 if choices and not (task.is_short or task.imitates) else 0.0)
     shaking = 0.0 if task.is_short or task.amounts < 3 else -0.5 if task.amounts < 6 else -1.0
     choose("initial_log_std", -1.2 if task.imitates else shaking)
+    # Fresh noise at each step averages out before a hand has closed and lifted. A gait is learned faster with it.
+    choose("noise_correlation", _NOISE_CORRELATION if task.is_robot and task.unsolved and not plain else 0.0)
     choose("seek_novelty", task.unrewarded and not task.imitates)
 
     # The discount. One that is too steep trades a return for an earlier, smaller one, as 1 - 5/T does in a store.

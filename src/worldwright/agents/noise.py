@@ -30,3 +30,8 @@ def normal(key: jax.Array, *shape: int) -> jax.Array:
     """float32[shape] of standard normals."""
     inside = keys.uniform(key, math.prod(shape), -1 + 2**-23, 1 - 2**-23).astype(jnp.float32)
     return math.sqrt(2) * jax.lax.erf_inv(inside).reshape(shape)
+
+
+def next_normal(key: jax.Array, last: jax.Array, correlation: float) -> jax.Array:
+    """Standard normals that follow `last`, with that correlation: a step of an AR(1) process."""
+    return (correlation * last + jnp.sqrt(1 - correlation**2) * normal(key, *last.shape)).astype(last.dtype)

@@ -10,6 +10,8 @@ from worldwright.core.spaces.plain import NUMBERS
 Totals = dict[str, tuple[float, float]]  # by metric: the sum of its readings, and how many there were
 Numbers = dict[str, Any]  # by name, with nested names joined by '/'
 
+SUCCESS_FLAGS = ("success", "is_success")  # the names under which tasks say that their goal is met
+
 
 class Share(float):
     """The share of a team's agents that set a flag. It is still a flag: where it is absent, it is 0."""

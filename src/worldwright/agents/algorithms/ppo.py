@@ -30,7 +30,7 @@ from worldwright.agents.networks.features import Features, feature_shapes
 from worldwright.agents.networks.items import ItemLayout, ItemNetwork, ItemTorso, item_layout
 from worldwright.agents.networks.layers import Network, new_torso
 from worldwright.agents.networks.recurrent import RecurrentNetwork
-from worldwright.agents.noise import permutations
+from worldwright.agents.noise import next_normal, permutations
 from worldwright.agents.normalizer import RunningMeanStd
 from worldwright.agents.novelty import novelty_rewards
 from worldwright.agents.optimizer import AdamState, new_optimizer
@@ -114,7 +114,15 @@ class HiddenStates(NamedTuple):
     critic: PyTree = None
 
 
-@stored("policy", "discounted_return", "memories", "rewards_found", "rate_share", optimizer="actor_critic_optimizer")
+@stored(
+    "policy",
+    "discounted_return",
+    "memories",
+    "rewards_found",
+    "rate_share",
+    "noise",
+    optimizer="actor_critic_optimizer",
+)
 class PPOLearner(NamedTuple):
     policy: PPOPolicy
     optimizer: AdamState  # of all its weights as one vector
@@ -122,6 +130,7 @@ class PPOLearner(NamedTuple):
     memories: HiddenStates  # [B, ...]
     rewards_found: jax.Array | None = None  # float[]: as `novelty_rewards` counts them, if it seeks novelty
     rate_share: jax.Array | None = None  # float[]: of the learning rate, that `max_kl` leaves the actor
+    noise: jax.Array | None = None  # float[B, amounts]: of the last step, if it is correlated
 
 
 class PolicyExtras(NamedTuple):
@@ -193,6 +202,8 @@ class PPO(Agent):
     """Update the actor and the critic apart, on a core each. The gradient of each is then clipped by itself."""
     initial_log_std: float = by_task(-20, 5)
     """The initial log standard deviation of Box actions, where a standard deviation of 1 is half their range."""
+    noise_correlation: float = by_task(0, 0.99)
+    """The correlation of a Box action's noise from one step of training to the next. It makes longer movements."""
     normalize_observations: bool = True
     """Normalise Box observations by their running mean and variance."""
     normalize_rewards: bool = True
@@ -279,23 +290,29 @@ class PPO(Agent):
         )
         found = jnp.zeros((), jnp.float32) if self.seek_novelty else None
         share = jnp.ones((), jnp.float32) if self.max_kl else None
-        return PPOLearner(policy, new_optimizer(policy.weights), jnp.zeros(rows), memories, found, share)
+        amounts = amounts_of(policy.action_space)
+        noise = jnp.zeros((rows, amounts), jnp.float32) if self.noise_correlation and amounts else None
+        return PPOLearner(policy, new_optimizer(policy.weights), jnp.zeros(rows), memories, found, share, noise)
 
     def _act(self, learner: PPOLearner, obs: PyTree, context: StepContext) -> tuple[PPOLearner, PyTree, PolicyExtras]:
-        policy = learner.policy
+        policy, noise, key = learner.policy, learner.noise, context.key
+        if noise is not None:
+            # Each step's noise is still a standard normal, and PPO scores it alone (Hollenstein et al., 2024).
+            key, own = split(key, 2)
+            noise = next_normal(own, noise, self.noise_correlation)
 
-        def act(obs: PyTree, before: HiddenStates, key: jax.Array) -> tuple[PyTree, PolicyExtras, HiddenStates]:
+        def act(obs: PyTree, before: HiddenStates, key: jax.Array, noise: jax.Array | None) -> tuple[PyTree, ...]:
             inputs = policy._inputs(obs)
             outputs, actor_memory = _step(policy.weights.actor, inputs.features, before.actor)
             critic_memory = policy.weights.critic.step(inputs.features, before.critic)[1] if self.recurrent else None
             distribution = distribution_of(policy.action_space, outputs, policy.weights.log_std, inputs.mask)
-            action: PyTree = distribution.sample(key)
+            action: PyTree = distribution.sample(key, noise)
             extras = PolicyExtras(inputs.features, inputs.mask, action, distribution.log_prob(action), before)
             return to_environment(policy.action_space, action), extras, HiddenStates(actor_memory, critic_memory)
 
         before = jax.tree.map(lambda memory: jnp.where(context.just_reset, 0, memory), learner.memories)
-        actions, extras, after = jax.vmap(act)(obs, before, split(context.key, len(learner.discounted_return)))
-        return learner._replace(memories=after), actions, extras
+        actions, extras, after = jax.vmap(act)(obs, before, split(key, len(learner.discounted_return)), noise)
+        return learner._replace(memories=after, noise=noise), actions, extras
 
     def _after_step(self, learner: PPOLearner, step: Transition, context: StepContext) -> tuple[PPOLearner, Rollout]:
         next_features = jax.vmap(learner.policy._inputs)(step.next_obs).features

@@ -36,7 +36,7 @@ class MultiCategorical(NamedTuple):
     def mode(self) -> jax.Array:
         return jnp.stack([part.argmax() for part in self.log_probs])
 
-    def sample(self, key: jax.Array) -> jax.Array:
+    def sample(self, key: jax.Array, normals: jax.Array | None = None) -> jax.Array:
         counts = [len(part) for part in self.log_probs]
         noise = jnp.split(gumbel(key, sum(counts)), np.cumsum(counts)[:-1])
         return jnp.stack([(part + g).argmax() for part, g in zip(self.log_probs, noise, strict=True)])
@@ -60,10 +60,11 @@ class DiagonalGaussian(NamedTuple):
     def mode(self) -> jax.Array:
         return jnp.where(self.used, self.mean, 0)
 
-    def sample(self, key: jax.Array) -> jax.Array:
-        # Not `noise.normal`, whose draws differ in their last bits: a seed would give other weights.
-        noise = math.sqrt(2) * jax.lax.erf_inv(uniform(key, len(self.mean), -1 + 2**-23))
-        return jnp.where(self.used, self.mean + jnp.exp(self.log_std) * noise, 0)
+    def sample(self, key: jax.Array, normals: jax.Array | None = None) -> jax.Array:
+        """`normals`, float[dimensions], take the place of fresh draws."""
+        if normals is None:  # not `noise.normal`, whose draws differ in their last bits, and would give other weights
+            normals = math.sqrt(2) * jax.lax.erf_inv(uniform(key, len(self.mean), -1 + 2**-23))
+        return jnp.where(self.used, self.mean + jnp.exp(self.log_std) * normals, 0)
 
     def log_prob(self, action: jax.Array) -> jax.Array:
         distance = (action - self.mean) * jnp.exp(-self.log_std)
@@ -82,9 +83,9 @@ class Mixed(NamedTuple):
     def mode(self) -> tuple[jax.Array, jax.Array]:
         return self.choices.mode(), self.amounts.mode()
 
-    def sample(self, key: jax.Array) -> tuple[jax.Array, jax.Array]:
+    def sample(self, key: jax.Array, normals: jax.Array | None = None) -> tuple[jax.Array, jax.Array]:
         keys = split(key, 2)
-        return self.choices.sample(keys[0]), self.amounts.sample(keys[1])
+        return self.choices.sample(keys[0]), self.amounts.sample(keys[1], normals)
 
     def log_prob(self, action: PyTree) -> jax.Array:
         return self.choices.log_prob(action[0]) + self.amounts.log_prob(action[1])

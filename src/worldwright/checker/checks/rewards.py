@@ -5,6 +5,7 @@ import numpy as np
 from worldwright.checker.context import CheckContext, when
 from worldwright.checker.episode import Episode, Trajectory, grouped, trajectories_of
 from worldwright.checker.runner import Runner
+from worldwright.sources.infos import SUCCESS_FLAGS
 
 _GAMMA = 0.99
 _RESOLUTION = 2.0**24  # float32 cannot add 1 to a larger number
@@ -84,5 +85,5 @@ def _check_quitting(context: CheckContext, trajs: list[Trajectory]) -> None:
 
 def _says_success(traj: Trajectory) -> bool | None:
     info = traj.returned[-1].info if traj.returned else {}
-    flags = [info[name] for name in ("success", "is_success") if name in info and np.ndim(info[name]) == 0]
+    flags = [info[name] for name in SUCCESS_FLAGS if name in info and np.ndim(info[name]) == 0]
     return bool(flags[0]) if flags else None

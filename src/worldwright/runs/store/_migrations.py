@@ -66,6 +66,7 @@ _UNRECORDED_SETTINGS: dict[str, dict[str, Any]] = {
         "optimizer": "adam",
         "anneal_share": 1.0,
         "max_kl": 0.0,
+        "noise_correlation": 0.0,
         "seek_novelty": False,
         "score_items": False,
         "overlap": False,
