@@ -1,6 +1,6 @@
 """One run on a cooperative task, and its greedy score on fresh episodes.
 
-Usage: cooperation.py cover | foraging  SEED  BUDGET  [SETTING=JSON ...], where BUDGET is steps, or minutes as in 5m.
+Usage: cooperation.py cover | foraging  SEED  STEPS  [SETTING=JSON ...]
 """
 
 import json
@@ -33,12 +33,11 @@ def foraging_score(env, policy, sample):
     return float(ww.evaluate(env, policy, **EPISODES, sample=sample).groups["agent"].agent_returns.sum(axis=1).mean())
 
 
-def main(task, seed, budget, *settings):
+def main(task, seed, steps, *settings):
     env = COVER if task == "cover" else "gym:lbforaging:Foraging-8x8-2p-2f-coop-v3"
     agent = PPO(**{name: json.loads(value) for name, value in (setting.split("=") for setting in settings)})
-    length = {"minutes": float(budget[:-1])} if budget.endswith("m") else {"steps": int(float(budget))}
     with tempfile.TemporaryDirectory() as folder:
-        run = ww.train(env, agent, seed=int(seed), out=folder, **length)
+        run = ww.train(env, agent, int(float(steps)), int(seed), folder)
     figures = {"steps": run.steps, "training_cpu_seconds": time.process_time()}
     if task == "cover":
         return figures | {"score": cover_score(run.policy)}
