@@ -22,7 +22,10 @@ def cooperation(interpreter: str, task: str) -> None:
 
 def main() -> None:
     bouts = [run_once([OURS, str(HERE.parent / "examples/sumo.py"), "run", str(seed)]) for seed in SEEDS]
-    print_table(["Sumo: bouts won against", *(f"Seed {seed}" for seed in SEEDS)], ([k, *(f"{x[k]:.2f}" for x in bouts)] for k in bouts[0]))
+    print_table(
+        ["Sumo: bouts won against", *(f"Seed {seed}" for seed in SEEDS)],
+        ([k, *(f"{x[k]:.2f}" for x in bouts)] for k in bouts[0]),
+    )
     cooperation(OURS, "cover")
     foraging = peer("lbforaging", f"--editable {HERE.parent} lbforaging==2.0.0")
     cooperation(foraging, "foraging")

@@ -13,8 +13,8 @@ import pytest
 import worldwright as ww
 from worldwright.agents import PPO
 from worldwright.cli import main
-from worldwright.runs.reports import diagnosis
-from worldwright.runs.reports.outcome import Outcome
+from worldwright.runs.reports import charts, diagnosis
+from worldwright.runs.reports.outcome import RANDOM, Outcome
 
 TASK = """
 import gymnasium, numpy as np
@@ -107,6 +107,19 @@ def test_progress_and_faults_are_named_from_the_metrics(run):
     assert named(explained_variance=noise / 50) == ["The critic explains nothing"]
     assert named(kl=0 * time + 0.5) == ["Updates are too large"]
     assert 0.5 < run.metrics[-1]["explained_variance"] <= 1
+
+
+def test_a_group_is_said_to_have_learned_nothing_only_if_its_matches_agree(run):
+    level = Outcome(run.policy, 0, run.evaluation, rivals={RANDOM: run.evaluation})
+    noise = np.random.default_rng(0).normal(size=50)
+
+    def said(score):
+        metrics = {"return/red": noise, "return/blue": -noise, "versus/random/red": 0 * noise + score}
+        long = [row | {"steps": 1000 * row["steps"], "episodes": 100} for row in rows(**metrics)]
+        return diagnosis.conclusion(charts.of_group(long, "red"), level, "versus/random")
+
+    assert "learned nothing that beats random play. Most likely the actions" in said(run.evaluation.mean_return)
+    assert "learned nothing" not in said(run.evaluation.interval[1] + 1)
 
 
 def test_a_report_fits_a_phone(run):

@@ -46,7 +46,7 @@ def groups_in(metrics: Rows, prefix: str = "return/") -> list[str]:
 
 def of_group(metrics: Rows, group: str) -> Rows:
     """The rows as one group sees them: its own metrics in the place of those of all agents."""
-    shared, suffix = ("steps", "seconds"), f"/{group}"
+    shared, suffix = ("steps", "seconds", "episodes"), f"/{group}"
     if not groups_in(metrics):  # it is the only one
         return [{name.removesuffix(suffix): x for name, x in line.items()} for line in metrics]
     return [

@@ -61,6 +61,9 @@ def _learned_nothing(rows: Rows, outcome: Outcome) -> bool:
     played, random = outcome.sampled or outcome.greedy, outcome.rivals.get(RANDOM)
     if not played or not random or outcome.groups:
         return False
+    scores = series(rows, "versus/random").values  # rivals improve together, so their training return stays level
+    if scores.size and scores[len(scores) // 2 :].mean() > random.interval[1]:
+        return False
     return not (difference_of(played, random).low > 0 or _has_risen(rows))
 
 
