@@ -112,7 +112,9 @@ def ppo_settings(task: TaskProfile, given: Mapping[str, Any], own_network: bool)
 
     # Exploration. Many motors that all shake at full strength only topple a robot. An imitation starts near its goal.
     choices = any(counts_of(spec.action_space) for spec in task.members)
-    choose("entropy_weight", 0.01 if choices and not (task.is_short or task.imitates) else 0.0)
+    # Without a bonus, a robot's noise can die out while it still only dives forward. Entropy is a sum over motors.
+    for_motors = round(0.015 / task.amounts, 4) if task.is_robot else 0.0
+    choose("entropy_weight", 0.0 if task.is_short or task.imitates else 0.01 if choices else for_motors)
     shaking = 0.0 if task.is_short or task.amounts < 3 else -0.5 if task.amounts < 6 else -1.0
     choose("initial_log_std", -1.2 if task.imitates else shaking)
     # Fresh noise at each step averages out before a hand has closed and lifted. A gait is learned faster with it.
