@@ -5,16 +5,16 @@ import os
 from harness import HERE, OURS, compare, print_table, work
 from release.bench_release import released_source
 
-TRAINING_STEPS = {"now": 400_000, "release": 8192}
+BUDGETS = {"now": "minutes=2", "release": "steps=8192"}  # each side's default is of that kind, and longer
 
 
 def main() -> None:
     sources, rows = {"now": HERE.parent / "src", "release": released_source()}, []
 
     def command(side: str, task: str, name: str) -> list[str]:
-        steps = [TRAINING_STEPS[side]] * (task == "train")
+        budget = [BUDGETS[side]] * (task == "train")
         path = os.pathsep.join(map(str, (sources[side], HERE)))
-        return ["env", f"PYTHONPATH={path}", *work(OURS, "economy/economy_own.py", task, name, *steps)]
+        return ["env", f"PYTHONPATH={path}", *work(OURS, "economy/economy_own.py", task, name, *budget)]
 
     for name in ("starter", "tutorial"):
         for task in ("step", "train"):

@@ -1,6 +1,6 @@
 """The starter's bank beside the built-in components: steps per CPU-second of a batch, and of default training.
 
-It runs on the last release too. Usage: economy_own.py step | train  starter | tutorial  [STEPS]
+It runs on the last release too. Usage: economy_own.py step | train  starter | tutorial  [steps=N | minutes=N]
 """
 
 import hashlib
@@ -54,11 +54,11 @@ def stepping(env, steps):
     return {"speed": envs.num_envs * steps / seconds, "digest": int(digest.hexdigest()[:8], 16)}
 
 
-def training(env, steps, folder):
+def training(env, budget, folder):
     """Over the second half of the run, so without start-up; and over all of it."""
     marks, began = [], cpu_seconds()
-    options = {"workers": 0, "eval_episodes": 0, "progress": False, "out": Path(folder, "run")}
-    run = ww.train(env, steps=steps, callback=lambda record: marks.append((record.steps, cpu_seconds())), **options)
+    options = {"workers": 0, "eval_episodes": 0, "progress": False, "out": Path(folder, "run")} | budget
+    run = ww.train(env, callback=lambda record: marks.append((record.steps, cpu_seconds())), **options)
     taken, seconds = np.subtract(marks[-1], marks[(len(marks) - 1) // 2])
     return {"speed": taken / seconds, "whole": run.steps / (cpu_seconds() - began)}
 
@@ -66,5 +66,5 @@ def training(env, steps, folder):
 if __name__ == "__main__":
     with tempfile.TemporaryDirectory() as scratch:
         work, env = sys.argv[1], environment(sys.argv[2], scratch)
-        steps = int(sys.argv[3]) if sys.argv[3:] else COMPARED
-        print(json.dumps(stepping(env, steps) if work == "step" else training(env, steps, scratch)))
+        budget = {name: int(value) for name, value in (given.split("=") for given in sys.argv[3:])}
+        print(json.dumps(stepping(env, COMPARED) if work == "step" else training(env, budget, scratch)))
