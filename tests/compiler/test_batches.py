@@ -106,6 +106,19 @@ def test_a_lone_row_draws_from_the_global_generators_as_the_class_does(task):
     assert agree(module.Task, 19, rows=1).compiled
 
 
+def test_a_later_reset_may_write_to_an_array_that_rows_share(task):
+    class Cleared(
+        task("self.x += 0 * random.random() + self.grid[self.t]", "if self.total == 5: self.grid.fill(1)").Task
+    ):
+        def __init__(self):
+            super().__init__()
+            self.grid = np.ones(10_000)
+
+    envs = agree(Cleared, 5)
+    obs, state = envs.reset(7)
+    np.testing.assert_allclose(envs.step(state, np.ones(3, int))[1].obs, obs + 1, 1e-6)
+
+
 def test_updates_and_changed_globals_take_effect(task):
     module = task()
 

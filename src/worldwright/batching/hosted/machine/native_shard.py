@@ -84,15 +84,20 @@ class NativeShard:
     def reset(self, seeds: list[int], idle: np.ndarray | None = None) -> list[np.ndarray]:
         """Rows that are `idle` stay as they are, and so do their results. Likewise in `step`."""
         self._records[:, driver.MODE], self._records[:, driver.ARGUMENT] = driver.RESET, seeds
-        if self._roots is not None or self._build.uses or "entropy" in self._program.uses:
+        due = [idle is None or not idle[row] for row in range(self._count)]
+        if self._roots is not None:
+            self._roots = [self._reseeded(root, seeds[i]) if due[i] else root for i, root in enumerate(self._roots)]
+            self._advance(idle)
+        elif self._build.uses or "entropy" in self._program.uses:
             self._roots = [
-                root if idle is not None and idle[row] else self._reseeded(row, root, seeds[row])
-                for row, root in enumerate(self._in_python())
+                self._in_interpreter(row, image, seeds[row]) if due[row] else self._unpacked(image)
+                for row, image in enumerate(map(self._rows.image, range(self._count)))
             ]
-        self._advance(idle)
+        else:
+            self._advance(idle)
         return self._outputs.of_rows[: len(self._outputs.obs)]
 
-    def _reseeded(self, row: int, root: Any, seed: int) -> Any:
+    def _reseeded(self, root: Any, seed: int) -> Any:
         """A lone row goes on from where Python's own generators stand, so it behaves as the class does alone."""
         made = Root(seed, self._build.uses, row=root.row)
         if self._count == 1 and made.python_random:
@@ -301,14 +306,17 @@ class NativeShard:
                     return False
         return not self._statuses.any()
 
-    def _in_interpreter(self, row: int, image: Image) -> Any:
+    def _in_interpreter(self, row: int, image: Image, seed: int | None = None) -> Any:
+        def interpreted(root: Any) -> Any:
+            self._interpret(row, root := root if seed is None else self._reseeded(root, seed))
+            return root
+
         try:
-            self._interpret(row, root := self._unpacked(image))
+            return interpreted(self._unpacked(image))
         except ValueError as error:
             if "read-only" not in str(error):
                 raise
-            self._interpret(row, root := self._unpacked(image, copy_tables=True))  # a table is changed after all
-        return root
+            return interpreted(self._unpacked(image, copy_tables=True))  # a table is changed after all
 
     def _interpret(self, row: int, root: Any) -> None:
         with root.active():
