@@ -6,7 +6,7 @@ import warnings
 import numpy as np
 
 from worldwright.compiler.comparing import difference
-from worldwright.compiler.models import root
+from worldwright.compiler.intrinsics import root
 from worldwright.compiler.program import Program, Root, is_mendable
 from worldwright.compiler.rows import Rows
 

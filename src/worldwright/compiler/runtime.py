@@ -7,7 +7,8 @@ step can be made again, which is how a step that left half done is handed to the
 from collections.abc import Iterator
 
 from worldwright.compiler import layout
-from worldwright.compiler.models import Symbol, call_c, copy_bytes, fetch_add, inline, load, prefetch, store
+from worldwright.compiler.intrinsics import call_c, copy_bytes, fetch_add, load, prefetch, store
+from worldwright.compiler.models import Symbol, inline
 
 TRUSTED_BY_COMPILER = WRAPS_INTEGERS = True
 _ALLOCATE, _FREE = Symbol("c:malloc"), Symbol("c:free")

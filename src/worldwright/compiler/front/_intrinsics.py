@@ -8,7 +8,7 @@ from typing import Any, NoReturn
 
 import numpy as np
 
-from worldwright.compiler import layout, models
+from worldwright.compiler import intrinsics, layout, models
 from worldwright.compiler.front._builder import Val, is_double
 from worldwright.compiler.front._calls import INTRINSICS
 from worldwright.compiler.front._expressions import OPERATORS
@@ -74,13 +74,13 @@ def _from_c(front: Front, cls: Any, reg: str) -> Val:
 # Memory
 
 
-@compiles(models.new)
+@compiles(intrinsics.new)
 def _new(front: Front, cls: Val) -> Val:
     known = _constant(front, cls)
     return front.new(front.kind("model" if issubclass(known, models.Container) else "instance", known))
 
 
-@compiles(models.make)
+@compiles(intrinsics.make)
 def _make(front: Front, cls: Val, *fields: Val) -> Val:
     known = _constant(front, cls)
     if getattr(known, "fixed_fields", False):  # they will be read without a check
@@ -94,12 +94,12 @@ def _make(front: Front, cls: Val, *fields: Val) -> Val:
     return front.record(front.kind("model" if issubclass(known, models.Record) else "instance", known), list(fields))
 
 
-@compiles(models.fields)
+@compiles(intrinsics.fields)
 def _fields(front: Front, record: Val) -> Val:
     return front.make_tuple(front.fields(record))
 
 
-@compiles(models.slots)
+@compiles(intrinsics.slots)
 def _slots(front: Front, count: Val) -> Val:
     if not count.regs and 0 <= front.known(count) <= 64:
         size: Any = layout.SLOT * front.known(count)
@@ -111,24 +111,24 @@ def _slots(front: Front, count: Val) -> Val:
     return _block(front, block)
 
 
-@compiles(models.raw)
+@compiles(intrinsics.raw)
 def _raw(front: Front, size: Val) -> Val:
     small = not size.regs and 0 <= front.known(size) <= 1024
     return _block(front, (front.allocate if small else front.allocate_any)(_integer(front, size), layout.RAW))
 
 
-@compiles(models.size_of)
+@compiles(intrinsics.size_of)
 def _size_of(front: Front, block: Val) -> Val:
     return front.number(int, front.size_of(front.reg(block)))
 
 
-@compiles(models.read)
+@compiles(intrinsics.read)
 def _read(front: Front, owner: Val, name: Val, block: Val, index: Val) -> Val:
     type_ = owner.atom.detail[_constant(front, name)].read(front.instance)
     return front.load(front.reg(block), _integer(front, index), type_)
 
 
-@compiles(models.write)
+@compiles(intrinsics.write)
 def _write(front: Front, owner: Val, name: Val, block: Val, index: Val, value: Val) -> Val:
     owner.atom.detail[_constant(front, name)].grow(widen(value.type))
     front.store(front.reg(block), _integer(front, index), value)
@@ -139,7 +139,7 @@ def _labels(key: Val) -> tuple[str, ...]:
     return (key.atom.detail or ()) if len(key.type) == 1 and key.atom.kind.form is Form.STRING else ()
 
 
-@compiles(models.read_keyed)
+@compiles(intrinsics.read_keyed)
 def _read_keyed(front: Front, owner: Val, key: Val, block: Val, index: Val) -> Val:
     contents = owner.atom.detail
     names: list[Any] = [("value", label) for label in _labels(key)] or [
@@ -149,7 +149,7 @@ def _read_keyed(front: Front, owner: Val, key: Val, block: Val, index: Val) -> V
     return front.load(front.reg(block), _integer(front, index), type_)
 
 
-@compiles(models.write_keyed)
+@compiles(intrinsics.write_keyed)
 def _write_keyed(front: Front, owner: Val, key: Val, block: Val, index: Val, value: Val) -> Val:
     names: list[Any] = [("value", label) for label in _labels(key)]
     for name in names or ["unlabelled"]:
@@ -158,7 +158,7 @@ def _write_keyed(front: Front, owner: Val, key: Val, block: Val, index: Val, val
     return front.constant(None)
 
 
-@compiles(models.inherit)
+@compiles(intrinsics.inherit)
 def _inherit(front: Front, owner: Val, source: Val) -> Val:
     contents = source.atom.detail
     for name in contents.names(front.instance):
@@ -166,26 +166,26 @@ def _inherit(front: Front, owner: Val, source: Val) -> Val:
     return front.constant(None)
 
 
-@compiles(models.move)
+@compiles(intrinsics.move)
 def _move(front: Front, block: Val, index: Val, source: Val, source_index: Val) -> Val:
     tag, payload = front.load_slot(front.slot_address(front.reg(source), _integer(front, source_index)))
     front.store_slot(front.slot_address(front.reg(block), _integer(front, index)), tag, payload, True)
     return front.constant(None)
 
 
-@compiles(models.erase)
+@compiles(intrinsics.erase)
 def _erase(front: Front, block: Val, index: Val) -> Val:
     front.store(front.reg(block), _integer(front, index), front.unset)
     return front.constant(None)
 
 
-@compiles(models.is_empty)
+@compiles(intrinsics.is_empty)
 def _is_empty(front: Front, block: Val, index: Val) -> Val:
     tag, _ = front.load_slot(front.slot_address(front.reg(block), _integer(front, index)))
     return front.flag(front.emit(f"icmp eq i64 {tag}, 0"))
 
 
-@compiles(models.clone)
+@compiles(intrinsics.clone)
 def _clone(front: Front, value: Val) -> Val:
     source = front.reg(value)
     flags = layout.RAW if value.atom.kind.form is Form.BLOCK else 0
@@ -198,20 +198,20 @@ def _clone(front: Front, value: Val) -> Val:
     return made
 
 
-@compiles(models.copy_bytes)
+@compiles(intrinsics.copy_bytes)
 def _copy_bytes(front: Front, target: Val, offset: Val, source: Val, source_offset: Val, size: Val) -> Val:
     to, origin = _pointer(front, target, offset)[0], _pointer(front, source, source_offset)[0]
     front.do(f"call void @llvm.memmove.p0.p0.i64(ptr {to}, ptr {origin}, i64 {_integer(front, size)}, i1 0)")
     return front.constant(None)
 
 
-@compiles(models.zero)
+@compiles(intrinsics.zero)
 def _zero(front: Front, block: Val) -> Val:
     front.clear(front.reg(block), front.size_of(front.reg(block)))
     return block
 
 
-@compiles(models.writable)
+@compiles(intrinsics.writable)
 def _writable(front: Front, block: Val) -> Val:
     if block.atom.const:
         front.outside(SHARED_WRITE)
@@ -227,7 +227,7 @@ def _pointer(front: Front, place: Val, offset: Val) -> tuple[str, str]:
     return front.emit(f"getelementptr i8, ptr {start}, i64 {_integer(front, offset)}"), f", {BYTES}"
 
 
-@compiles(models.load)
+@compiles(intrinsics.load)
 def _load(front: Front, kind: Val, block: Val, offset: Val) -> Val:
     cls, (pointer, alias) = _constant(front, kind), _pointer(front, block, offset)
     if cls is str:  # in a slot
@@ -235,7 +235,7 @@ def _load(front: Front, kind: Val, block: Val, offset: Val) -> Val:
     return _from_c(front, cls, front.emit(f"load {_llvm_type(cls)}, ptr {pointer}, align 1{alias}"))
 
 
-@compiles(models.store)
+@compiles(intrinsics.store)
 def _store(front: Front, block: Val, offset: Val, number: Val) -> Val:
     if len(number.type) > 1:
         front.leave(f"puts {front.describe(number)} where one class of number belongs")
@@ -247,19 +247,19 @@ def _store(front: Front, block: Val, offset: Val, number: Val) -> Val:
     return front.constant(None)
 
 
-@compiles(models.prefetch)
+@compiles(intrinsics.prefetch)
 def _prefetch(front: Front, address: Val) -> Val:
     front.do(f"call void @llvm.prefetch.p0(ptr {front.pointer(_integer(front, address))}, i32 0, i32 3, i32 1)")
     return front.constant(None)
 
 
-@compiles(models.fetch_add)
+@compiles(intrinsics.fetch_add)
 def _fetch_add(front: Front, address: Val, amount: Val) -> Val:
     pointer = front.pointer(_integer(front, address))
     return front.number(int, front.emit(f"atomicrmw add ptr {pointer}, i64 {_integer(front, amount)} seq_cst"))
 
 
-@compiles(models.address)
+@compiles(intrinsics.address)
 def _address(front: Front, block: Val) -> Val:
     if isinstance(symbol := front.known(block), models.Symbol):
         front.solver.declarations[symbol.name] = f'@"{symbol.name}" = external global i8'
@@ -267,58 +267,58 @@ def _address(front: Front, block: Val) -> Val:
     return front.number(int, front.emit(f"add i64 {front.reg(block)}, {layout.HEADER}"))
 
 
-@compiles(models.scratch)
+@compiles(intrinsics.scratch)
 def _scratch(front: Front) -> Val:
     return front.number(int, front.context_word(layout.SCRATCH, invariant=True))
 
 
-@compiles(models.block_of)
+@compiles(intrinsics.block_of)
 def _block_of(front: Front, value: Val) -> Val:
     return _block(front, front.reg(value))
 
 
-@compiles(models.string_of)
+@compiles(intrinsics.string_of)
 def _string_of(front: Front, block: Val) -> Val:
     return Val((Atom(front.kinds.string),), (front.reg(block),))
 
 
-@compiles(models.tuple_of)
+@compiles(intrinsics.tuple_of)
 def _tuple_of(front: Front, block: Val, owner: Val) -> Val:
     item = owner.atom.detail["item"].read(front.instance)
     return Val((Atom(front.kinds.tuple, None, Many(item)),), (front.reg(block),))
 
 
-@compiles(models.tuple_item)
+@compiles(intrinsics.tuple_item)
 def _tuple_item(front: Front, items: Val, index: Val) -> Val:
     return front.tuple_item(items, index)
 
 
-@compiles(models.root)
+@compiles(intrinsics.root)
 def _root(front: Front) -> Val:
     return Val(front.solver.root, (front.context_word(layout.ROOT),))
 
 
-@compiles(models.block_at)
+@compiles(intrinsics.block_at)
 def _block_at(front: Front, address: Val) -> Val:
     return _block(front, _integer(front, address))
 
 
-@compiles(models.typed)
+@compiles(intrinsics.typed)
 def _typed(front: Front, block: Val, like: Val) -> Val:
     return Val(widen(like.type), (front.reg(block),))
 
 
-@compiles(models.alike)
+@compiles(intrinsics.alike)
 def _alike(front: Front, value: Val, other: Val) -> Val:
     return front.convert(value, widen(join_all([value.type, other.type])))
 
 
-@compiles(models.forget)
+@compiles(intrinsics.forget)
 def _forget(front: Front, value: Val) -> Val:
     return front.convert(value, plain(value.type))
 
 
-@compiles(models.exchange)
+@compiles(intrinsics.exchange)
 def _exchange(front: Front, block: Val, index: Val, other: Val) -> Val:
     slots = [front.slot_address(front.reg(block), _integer(front, at)) for at in (index, other)]
     for slot, held in zip(reversed(slots), list(map(front.load_slot, slots)), strict=True):
@@ -329,12 +329,12 @@ def _exchange(front: Front, block: Val, index: Val, other: Val) -> Val:
 # Numbers
 
 
-@compiles(models.cast)
+@compiles(intrinsics.cast)
 def _cast(front: Front, kind: Val, number: Val) -> Val:
     return _converted(front, front.cast, _constant(front, kind), number)
 
 
-@compiles(models.fitted)
+@compiles(intrinsics.fitted)
 def _fitted(front: Front, kind: Val, number: Val) -> Val:
     return _converted(front, front.fitted, _constant(front, kind), number)
 
@@ -350,18 +350,18 @@ def _converted(front: Front, convert: Callable[[type, Val], Val], cls: type, num
     return front.split(number, one)
 
 
-@compiles(models.decayed)
+@compiles(intrinsics.decayed)
 def _decayed(front: Front, value: Val) -> Val:
     return front.split(value, front.decayed)
 
 
-@compiles(models.bits_as)
+@compiles(intrinsics.bits_as)
 def _bits_as(front: Front, kind: Val, number: Val) -> Val:
     cls = _constant(front, kind)
     return front.number(cls, front.emit(f"bitcast {' '.join(_to_c(front, number))} to {_llvm_type(cls)}"))
 
 
-@compiles(models.call_c)
+@compiles(intrinsics.call_c)
 def _call_c(front: Front, function: Val, result: Val, *arguments: Val) -> Val:
     cls, target = _constant(front, result), front.known(function)
     given = [("i1", "false") if front.known(x) is None else _to_c(front, x) for x in arguments]
@@ -394,7 +394,7 @@ for _op in OPERATORS.values():
 # While compiling
 
 
-@compiles(models.fold)
+@compiles(intrinsics.fold)
 def _fold(front: Front, function: Val, *arguments: Val) -> Val:
     def run(*values: Any) -> Val:
         try:
@@ -416,22 +416,22 @@ def _fold(front: Front, function: Val, *arguments: Val) -> Val:
     return front.split_all(list(arguments), each)
 
 
-@compiles(models.is_constant)
+@compiles(intrinsics.is_constant)
 def _is_constant(front: Front, value: Val) -> Val:
     return front.constant(front.known(value) is not NOT_CONSTANT)
 
 
-@compiles(models.is_label)
+@compiles(intrinsics.is_label)
 def _is_label(front: Front, value: Val) -> Val:
     return front.constant(bool(_labels(value)))
 
 
-@compiles(models.is_fixed)
+@compiles(intrinsics.is_fixed)
 def _is_fixed(front: Front, value: Val) -> Val:
     return front.split(value, lambda one: front.constant(one.atom.is_flat and issubclass(one.atom.kind.python, tuple)))
 
 
-@compiles(models.each)
+@compiles(intrinsics.each)
 def _each(front: Front, function: Val, *tuples: Val) -> Val:
     def mapped(given: list[Val]) -> Val:
         if not all(one.atom.is_flat for one in given) or len({len(one.atom.detail) for one in given}) > 1:
@@ -455,7 +455,7 @@ def _outline(front: Front, type_: Type, levels: int) -> tuple[Any, ...]:
     return tuple(map(of, type_))
 
 
-@compiles(models.from_type)
+@compiles(intrinsics.from_type)
 def _from_type(front: Front, function: Val, value: Val, *arguments: Val) -> Val:
     outline, rest = _outline(front, value.type, 6), [_constant(front, argument) for argument in arguments]
     try:
@@ -464,7 +464,7 @@ def _from_type(front: Front, function: Val, value: Val, *arguments: Val) -> Val:
         front.leave(str(error))
 
 
-@compiles(models.defines)
+@compiles(intrinsics.defines)
 def _defines(front: Front, value: Val, name: Val) -> Val:
     def one_kind(one: Val) -> Val:
         return front.constant(front.member(one.atom.kind, _constant(front, name)) not in (MISSING, None))
@@ -472,7 +472,7 @@ def _defines(front: Front, value: Val, name: Val) -> Val:
     return front.split(value, one_kind)
 
 
-@compiles(models.attribute_names)
+@compiles(intrinsics.attribute_names)
 def _attribute_names(front: Front, value: Val) -> Val:
     kind = value.atom.kind
     kind.attributes.watchers.add(front.instance)
@@ -480,7 +480,7 @@ def _attribute_names(front: Front, value: Val) -> Val:
     return front.make_tuple([front.constant(name) for name in names])
 
 
-@compiles(models.own_attribute)
+@compiles(intrinsics.own_attribute)
 def _own_attribute(front: Front, value: Val, name: Val, default: Val) -> Val:
     kind, known = value.atom.kind, _constant(front, name)
     type_ = join_all([kind.attributes[known].read(front.instance), front.unset.type])
@@ -488,17 +488,17 @@ def _own_attribute(front: Front, value: Val, name: Val, default: Val) -> Val:
     return front.split(loaded, lambda one: default if one.atom.kind.form is Form.UNSET else one)
 
 
-@compiles(models.leave)
+@compiles(intrinsics.leave)
 def _leave(front: Front, reason: Val) -> NoReturn:
     front.leave(_constant(front, reason))
 
 
-@compiles(models.outside)
+@compiles(intrinsics.outside)
 def _outside(front: Front, reason: Val) -> NoReturn:
     front.outside(_constant(front, reason))
 
 
-@compiles(models.rarely)
+@compiles(intrinsics.rarely)
 def _rarely(front: Front, case: Val) -> Val:
     if (reason := models.RARELY + _constant(front, case)) not in front.solver.needed:
         front.leave(reason)
@@ -536,17 +536,17 @@ def _type(front: Front, value: Val) -> Val:
     return front.split(value, lambda one: front.constant(one.atom.kind.python))
 
 
-@compiles(models.model_of)
+@compiles(intrinsics.model_of)
 def _model_of(front: Front, value: Val) -> Val:
     return front.split(value, lambda one: front.constant(one.atom.kind.methods))
 
 
-@compiles(models.keyword_names)
+@compiles(intrinsics.keyword_names)
 def _keyword_names(front: Front, value: Val) -> Val:
     return front.make_tuple([front.constant(name) for name in value.atom.kind.value])
 
 
-@compiles(models.keywords_of)
+@compiles(intrinsics.keywords_of)
 def _keywords_of(front: Front, names: Val, values: Val) -> Val:
     return front.record(front.kinds.keywords(tuple(_constant(front, names))), front.fields(values))
 
@@ -555,10 +555,10 @@ def _test_of_kind(function: Any, holds: Callable[[Kind], bool]) -> None:
     compiles(function)(lambda front, value: front.split(value, lambda one: front.constant(holds(one.atom.kind))))
 
 
-_test_of_kind(models.is_instance, lambda kind: kind.form is Form.OBJECT)
-_test_of_kind(models.is_mutable, lambda kind: kind.form in (Form.OBJECT, Form.CONTAINER))
-_test_of_kind(models.is_opaque, lambda kind: kind.form is Form.OPAQUE)
-_test_of_kind(models.is_generator, lambda kind: kind.methods is Generator)
+_test_of_kind(intrinsics.is_instance, lambda kind: kind.form is Form.OBJECT)
+_test_of_kind(intrinsics.is_mutable, lambda kind: kind.form in (Form.OBJECT, Form.CONTAINER))
+_test_of_kind(intrinsics.is_opaque, lambda kind: kind.form is Form.OPAQUE)
+_test_of_kind(intrinsics.is_generator, lambda kind: kind.methods is Generator)
 
 
 @compiles(callable)

@@ -6,6 +6,20 @@ from typing import Any
 
 import numpy as np
 
+from worldwright.compiler.intrinsics import (
+    defines,
+    each,
+    is_fixed,
+    is_generator,
+    is_instance,
+    leave,
+    new,
+    outside,
+    read,
+    slots,
+    writable,
+    write,
+)
 from worldwright.compiler.library.numbers import as_index, is_finite
 from worldwright.compiler.library.objects import ABSENT
 from worldwright.compiler.library.tuples import SEQUENCES
@@ -17,22 +31,10 @@ from worldwright.compiler.models import (
     Value,
     any_number,
     consumes,
-    defines,
-    each,
     inline,
-    is_fixed,
-    is_generator,
-    is_instance,
-    leave,
     models,
-    new,
-    outside,
-    read,
     replaces,
-    slots,
     specialised,
-    writable,
-    write,
 )
 
 TRUSTED_BY_COMPILER = True

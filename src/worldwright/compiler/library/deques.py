@@ -4,6 +4,18 @@ import collections
 from collections.abc import Iterator
 from typing import Any
 
+from worldwright.compiler.intrinsics import (
+    copy_bytes,
+    exchange,
+    leave,
+    move,
+    new,
+    read,
+    size_of,
+    slots,
+    writable,
+    write,
+)
 from worldwright.compiler.library.numbers import as_index
 from worldwright.compiler.library.objects import copied
 from worldwright.compiler.library.tuples import Sequence, position
@@ -15,19 +27,9 @@ from worldwright.compiler.models import (
     Untyped,
     Value,
     consumes,
-    copy_bytes,
-    exchange,
     inline,
-    leave,
     models,
-    move,
-    new,
-    read,
     replaces,
-    size_of,
-    slots,
-    writable,
-    write,
 )
 
 TRUSTED_BY_COMPILER = WRAPS_INTEGERS = True

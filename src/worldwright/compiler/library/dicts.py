@@ -12,6 +12,29 @@ from typing import Any
 
 import numpy as np
 
+from worldwright.compiler.intrinsics import (
+    cast,
+    copy_bytes,
+    defines,
+    erase,
+    inherit,
+    is_mutable,
+    leave,
+    load,
+    make,
+    model_of,
+    move,
+    new,
+    raw,
+    read,
+    read_keyed,
+    size_of,
+    slots,
+    store,
+    writable,
+    write,
+    write_keyed,
+)
 from worldwright.compiler.library.objects import ABSENT, copied, same
 from worldwright.compiler.models import (
     EMPTY,
@@ -26,33 +49,12 @@ from worldwright.compiler.models import (
     Static,
     Untyped,
     Value,
-    cast,
     consumes,
-    copy_bytes,
-    defines,
-    erase,
     helper,
-    inherit,
     inline,
-    is_mutable,
-    leave,
-    load,
-    make,
-    model_of,
     models,
-    move,
-    new,
-    raw,
-    read,
-    read_keyed,
     replaces,
-    size_of,
-    slots,
     specialised,
-    store,
-    writable,
-    write,
-    write_keyed,
 )
 
 TRUSTED_BY_COMPILER = WRAPS_INTEGERS = True

@@ -8,14 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from worldwright.compiler.library.numbers import FLOATS, INTEGERS, as_index, is_finite
-from worldwright.compiler.library.strings import String, blank, concatenated, put
-from worldwright.compiler.models import (
-    Plain,
-    Static,
-    Symbol,
-    Unsupported,
-    Value,
+from worldwright.compiler.intrinsics import (
     address,
     call_c,
     cast,
@@ -23,19 +16,19 @@ from worldwright.compiler.models import (
     defines,
     each,
     fold,
-    inline,
     is_constant,
     is_instance,
     is_label,
     leave,
     load,
     raw,
-    replaces,
     scratch,
-    specialised,
     store,
     string_of,
 )
+from worldwright.compiler.library.numbers import FLOATS, INTEGERS, as_index, is_finite
+from worldwright.compiler.library.strings import String, blank, concatenated, put
+from worldwright.compiler.models import Plain, Static, Symbol, Unsupported, Value, inline, replaces, specialised
 
 TRUSTED_BY_COMPILER = WRAPS_INTEGERS = True
 _PRINT, _READ = Symbol("c:snprintf", fixed=3), Symbol("c:strtod")

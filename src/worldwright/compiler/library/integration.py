@@ -4,8 +4,9 @@ import math
 
 import numpy as np
 
+from worldwright.compiler.intrinsics import leave, make
 from worldwright.compiler.library.numpy.arrays import FLOAT
-from worldwright.compiler.models import Record, Static, Value, leave, make, replaces
+from worldwright.compiler.models import Record, Static, Value, replaces
 
 TRUSTED_BY_COMPILER = True
 _TIMES = np.array([0, 1 / 5, 3 / 10, 4 / 5, 8 / 9, 1, 1])

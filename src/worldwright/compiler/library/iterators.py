@@ -5,28 +5,12 @@ import operator
 from collections.abc import Iterator
 from typing import Any
 
+from worldwright.compiler.intrinsics import clone, each, fields, is_constant, is_fixed, make, new, writable
 from worldwright.compiler.library.builtins import pullable
 from worldwright.compiler.library.numbers import as_index
 from worldwright.compiler.library.objects import ABSENT, same
 from worldwright.compiler.library.tuples import indexable, indices
-from worldwright.compiler.models import (
-    Container,
-    Record,
-    Static,
-    Value,
-    any_number,
-    clone,
-    each,
-    fields,
-    inline,
-    is_constant,
-    is_fixed,
-    make,
-    models,
-    new,
-    replaces,
-    writable,
-)
+from worldwright.compiler.models import Container, Record, Static, Value, any_number, inline, models, replaces
 
 TRUSTED_BY_COMPILER = True
 

@@ -5,6 +5,25 @@ from typing import Any
 
 import numpy as np
 
+from worldwright.compiler.intrinsics import (
+    copy_bytes,
+    exchange,
+    inherit,
+    is_constant,
+    is_fixed,
+    leave,
+    load,
+    move,
+    new,
+    raw,
+    read,
+    size_of,
+    slots,
+    store,
+    tuple_of,
+    writable,
+    write,
+)
 from worldwright.compiler.library.numbers import FLOATS, as_index, checked_product
 from worldwright.compiler.library.objects import copied
 from worldwright.compiler.library.tuples import Sequence, position, span
@@ -16,28 +35,11 @@ from worldwright.compiler.models import (
     Untyped,
     Value,
     consumes,
-    copy_bytes,
-    exchange,
     helper,
-    inherit,
     inline,
-    is_constant,
-    is_fixed,
-    leave,
-    load,
     models,
-    move,
-    new,
-    raw,
-    read,
     replaces,
-    size_of,
-    slots,
     specialised,
-    store,
-    tuple_of,
-    writable,
-    write,
 )
 
 TRUSTED_BY_COMPILER = WRAPS_INTEGERS = True

@@ -3,20 +3,9 @@
 import math
 from typing import Any
 
+from worldwright.compiler.intrinsics import call_c, cast, leave
 from worldwright.compiler.library.numbers import FLOATS, INFINITY, as_index, is_finite
-from worldwright.compiler.models import (
-    Symbol,
-    Value,
-    any_number,
-    call_c,
-    cast,
-    consumes,
-    folded,
-    inline,
-    leave,
-    replaces,
-    specialised,
-)
+from worldwright.compiler.models import Symbol, Value, any_number, consumes, folded, inline, replaces, specialised
 
 TRUSTED_BY_COMPILER = True
 folded(*(function for function in vars(math).values() if callable(function)))

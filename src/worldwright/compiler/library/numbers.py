@@ -6,25 +6,8 @@ from typing import Any
 
 import numpy as np
 
-from worldwright.compiler.models import (
-    Static,
-    Symbol,
-    Value,
-    bits_as,
-    call_c,
-    cast,
-    decayed,
-    defines,
-    fitted,
-    fold,
-    folded,
-    helper,
-    inline,
-    leave,
-    models,
-    replaces,
-    specialised,
-)
+from worldwright.compiler.intrinsics import bits_as, call_c, cast, decayed, defines, fitted, fold, leave
+from worldwright.compiler.models import Static, Symbol, Value, folded, helper, inline, models, replaces, specialised
 
 TRUSTED_BY_COMPILER = True
 INTEGERS, FLOATS = (int, np.integer), (float, np.floating)

@@ -6,6 +6,21 @@ from typing import Any
 
 import numpy as np
 
+from worldwright.compiler.intrinsics import (
+    address,
+    call_c,
+    cast,
+    clone,
+    leave,
+    load,
+    new,
+    raw,
+    read,
+    slots,
+    store,
+    writable,
+    write,
+)
 from worldwright.compiler.library.numbers import as_index
 from worldwright.compiler.models import (
     ROW_COPIES,
@@ -16,23 +31,10 @@ from worldwright.compiler.models import (
     Symbol,
     Untyped,
     Value,
-    address,
-    call_c,
-    cast,
-    clone,
     inline,
-    leave,
-    load,
     models,
-    new,
-    raw,
-    read,
     replaces,
     resolves,
-    slots,
-    store,
-    writable,
-    write,
 )
 
 TRUSTED_BY_COMPILER = WRAPS_INTEGERS = True

@@ -6,10 +6,11 @@ from typing import Any
 
 import numpy as np
 
+from worldwright.compiler.intrinsics import fold, leave
 from worldwright.compiler.library.numpy.arrays import FLOAT, blank
 from worldwright.compiler.library.numpy.calling_out import call_python, python_method
 from worldwright.compiler.library.numpy.conversion import as_array
-from worldwright.compiler.models import Static, Value, fold, inline, leave, replaces
+from worldwright.compiler.models import Static, Value, inline, replaces
 
 TRUSTED_BY_COMPILER = WRAPS_INTEGERS = TAKES_ARRAY_LIKES = True
 

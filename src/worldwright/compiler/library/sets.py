@@ -11,6 +11,24 @@ from typing import Any
 
 import numpy as np
 
+from worldwright.compiler.intrinsics import (
+    cast,
+    copy_bytes,
+    erase,
+    inherit,
+    is_empty,
+    is_mutable,
+    leave,
+    load,
+    make,
+    new,
+    read,
+    size_of,
+    slots,
+    store,
+    writable,
+    write,
+)
 from worldwright.compiler.library.objects import same
 from worldwright.compiler.models import (
     EMPTY,
@@ -22,28 +40,12 @@ from worldwright.compiler.models import (
     Static,
     Untyped,
     Value,
-    cast,
     consumes,
-    copy_bytes,
-    erase,
     helper,
-    inherit,
     inline,
-    is_empty,
-    is_mutable,
-    leave,
-    load,
-    make,
     models,
-    new,
-    read,
     replaces,
-    size_of,
-    slots,
     specialised,
-    store,
-    writable,
-    write,
 )
 
 TRUSTED_BY_COMPILER = WRAPS_INTEGERS = True

@@ -13,24 +13,9 @@ import time
 import warnings
 from typing import Any
 
+from worldwright.compiler.intrinsics import each, exchange, fold, keywords_of, leave, make, writable
 from worldwright.compiler.library.objects import ABSENT
-from worldwright.compiler.models import (
-    Record,
-    Static,
-    Untyped,
-    Value,
-    each,
-    exchange,
-    fold,
-    inline,
-    keywords_of,
-    leave,
-    make,
-    models,
-    replaces,
-    replaces_wrappers,
-    writable,
-)
+from worldwright.compiler.models import Record, Static, Untyped, Value, inline, models, replaces, replaces_wrappers
 
 TRUSTED_BY_COMPILER = True
 

@@ -6,6 +6,24 @@ from typing import Any
 
 import numpy as np
 
+from worldwright.compiler.intrinsics import (
+    address,
+    block_of,
+    call_c,
+    cast,
+    copy_bytes,
+    decayed,
+    fold,
+    forget,
+    is_label,
+    leave,
+    load,
+    make,
+    raw,
+    store,
+    string_of,
+    tuple_item,
+)
 from worldwright.compiler.layout import STRING_HASH, STRING_LENGTH, STRING_TEXT
 from worldwright.compiler.library.numbers import as_index, checked_product
 from worldwright.compiler.library.tuples import position, span
@@ -15,29 +33,13 @@ from worldwright.compiler.models import (
     Static,
     Symbol,
     Value,
-    address,
-    block_of,
-    call_c,
-    cast,
     consumes,
-    copy_bytes,
-    decayed,
-    fold,
-    forget,
     helper,
     inline,
-    is_label,
-    leave,
-    load,
-    make,
     models,
-    raw,
     replaces,
     resolves,
     specialised,
-    store,
-    string_of,
-    tuple_item,
 )
 
 TRUSTED_BY_COMPILER = WRAPS_INTEGERS = True

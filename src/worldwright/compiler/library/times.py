@@ -4,8 +4,9 @@ import datetime
 import operator
 from typing import Any
 
+from worldwright.compiler.intrinsics import leave, make, model_of
 from worldwright.compiler.library.numbers import FLOATS, as_index
-from worldwright.compiler.models import Record, Value, inline, leave, make, model_of, models, replaces
+from worldwright.compiler.models import Record, Value, inline, models, replaces
 
 TRUSTED_BY_COMPILER = True
 _SECOND, _DAY = 10**6, 86400 * 10**6

@@ -7,31 +7,24 @@ from typing import Any
 
 import numpy as np
 
-from worldwright.compiler.library.numbers import as_index
-from worldwright.compiler.library.objects import same
-from worldwright.compiler.models import (
-    Plain,
-    Record,
-    Static,
-    Value,
+from worldwright.compiler.intrinsics import (
     block_of,
     call_c,
     cast,
     each,
     fields,
     fold,
-    helper,
-    inline,
     is_constant,
     is_fixed,
     keywords_of,
     leave,
     make,
-    models,
-    replaces,
     size_of,
     tuple_item,
 )
+from worldwright.compiler.library.numbers import as_index
+from worldwright.compiler.library.objects import same
+from worldwright.compiler.models import Plain, Record, Static, Value, helper, inline, models, replaces
 
 TRUSTED_BY_COMPILER = WRAPS_INTEGERS = True
 SEQUENCES = (list, tuple, range, str, collections.deque, np.ndarray)

@@ -6,28 +6,22 @@ from typing import Any
 import numpy as np
 from gymnasium import spaces
 
-from worldwright.compiler.library.numpy.arrays import array_class, dense_strides, product
-from worldwright.compiler.library.numpy.conversion import fill
-from worldwright.compiler.models import (
-    Plain,
-    Static,
-    Value,
+from worldwright.compiler.intrinsics import (
     block_at,
     cast,
     copy_bytes,
     defines,
     each,
     fold,
-    inline,
     leave,
     load,
     make,
-    replaces,
     root,
-    specialised,
-    stays_inside,
     store,
 )
+from worldwright.compiler.library.numpy.arrays import array_class, dense_strides, product
+from worldwright.compiler.library.numpy.conversion import fill
+from worldwright.compiler.models import Plain, Static, Value, inline, replaces, specialised, stays_inside
 from worldwright.core.spaces.plain import NUMBERS
 from worldwright.core.stateful import takes
 from worldwright.sources.infos import Share

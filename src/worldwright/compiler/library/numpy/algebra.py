@@ -4,6 +4,7 @@ from typing import Any
 
 import numpy as np
 
+from worldwright.compiler.intrinsics import address, call_c, cast, each, fold, leave, load, raw
 from worldwright.compiler.library.numbers import INFINITY
 from worldwright.compiler.library.numpy import native
 from worldwright.compiler.library.numpy.arrays import (
@@ -19,23 +20,7 @@ from worldwright.compiler.library.numpy.arrays import (
 from worldwright.compiler.library.numpy.conversion import array_function, as_array
 from worldwright.compiler.library.numpy.elementwise import call_loop
 from worldwright.compiler.library.numpy.reductions import fractional
-from worldwright.compiler.models import (
-    REPLACEMENTS,
-    Static,
-    Unsupported,
-    Value,
-    address,
-    call_c,
-    cast,
-    each,
-    fold,
-    inline,
-    leave,
-    load,
-    raw,
-    replaces,
-    specialised,
-)
+from worldwright.compiler.models import REPLACEMENTS, Static, Unsupported, Value, inline, replaces, specialised
 
 TRUSTED_BY_COMPILER = WRAPS_INTEGERS = TAKES_ARRAY_LIKES = True
 

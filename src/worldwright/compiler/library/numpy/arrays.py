@@ -6,6 +6,24 @@ from typing import Any
 
 import numpy as np
 
+from worldwright.compiler.intrinsics import (
+    cast,
+    copy_bytes,
+    decayed,
+    each,
+    fields,
+    fitted,
+    fold,
+    is_constant,
+    is_fixed,
+    leave,
+    load,
+    make,
+    rarely,
+    raw,
+    slots,
+    store,
+)
 from worldwright.compiler.kinds import SAME_NUMBERS
 from worldwright.compiler.library.numbers import NUMBERS, as_index, checked_product
 from worldwright.compiler.library.strings import Bytes
@@ -18,26 +36,10 @@ from worldwright.compiler.models import (
     Static,
     Unsupported,
     Value,
-    cast,
-    copy_bytes,
-    decayed,
-    each,
-    fields,
-    fitted,
-    fold,
     folded,
     inline,
-    is_constant,
-    is_fixed,
-    leave,
-    load,
-    make,
     models,
-    rarely,
-    raw,
-    slots,
     specialised,
-    store,
 )
 
 TRUSTED_BY_COMPILER = WRAPS_INTEGERS = True

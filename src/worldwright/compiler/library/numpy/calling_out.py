@@ -16,6 +16,27 @@ from typing import Any
 
 import numpy as np
 
+from worldwright.compiler.intrinsics import (
+    address,
+    bits_as,
+    block_of,
+    call_c,
+    cast,
+    copy_bytes,
+    decayed,
+    each,
+    fold,
+    from_type,
+    is_constant,
+    is_fixed,
+    is_opaque,
+    keyword_names,
+    leave,
+    load,
+    make,
+    raw,
+    store,
+)
 from worldwright.compiler.kinds import NUMBERS as CLASSES
 from worldwright.compiler.kinds import SAME_NUMBERS
 from worldwright.compiler.library.numbers import FLOATS, NUMBERS
@@ -30,29 +51,10 @@ from worldwright.compiler.models import (
     Symbol,
     Unsupported,
     Value,
-    address,
-    bits_as,
-    block_of,
-    call_c,
-    cast,
-    copy_bytes,
-    decayed,
-    each,
-    fold,
-    from_type,
     helper,
     inline,
-    is_constant,
-    is_fixed,
-    is_opaque,
-    keyword_names,
-    leave,
-    load,
-    make,
-    raw,
     resolves,
     specialised,
-    store,
 )
 
 TRUSTED_BY_COMPILER = WRAPS_INTEGERS = True

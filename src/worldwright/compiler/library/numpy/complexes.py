@@ -7,10 +7,11 @@ from typing import Any
 
 import numpy as np
 
+from worldwright.compiler.intrinsics import cast, leave, make
 from worldwright.compiler.library.numbers import NUMBERS
 from worldwright.compiler.library.numpy.arrays import FLOAT, Array
 from worldwright.compiler.library.numpy.conversion import as_array
-from worldwright.compiler.models import Record, Static, Value, cast, inline, leave, make, models, replaces, specialised
+from worldwright.compiler.models import Record, Static, Value, inline, models, replaces, specialised
 
 TRUSTED_BY_COMPILER = True
 

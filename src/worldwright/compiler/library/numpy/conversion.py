@@ -7,6 +7,19 @@ from typing import Any
 
 import numpy as np
 
+from worldwright.compiler.intrinsics import (
+    decayed,
+    defines,
+    fold,
+    from_type,
+    is_constant,
+    is_fixed,
+    leave,
+    model_of,
+    rarely,
+    store,
+    writable,
+)
 from worldwright.compiler.kinds import SAME_NUMBERS
 from worldwright.compiler.library.numbers import NUMBERS
 from worldwright.compiler.library.numpy.arrays import (
@@ -26,26 +39,7 @@ from worldwright.compiler.library.numpy.arrays import (
     view,
     walk,
 )
-from worldwright.compiler.models import (
-    Plain,
-    Static,
-    Unsupported,
-    Value,
-    decayed,
-    defines,
-    fold,
-    from_type,
-    inline,
-    is_constant,
-    is_fixed,
-    leave,
-    model_of,
-    rarely,
-    replaces,
-    specialised,
-    store,
-    writable,
-)
+from worldwright.compiler.models import Plain, Static, Unsupported, Value, inline, replaces, specialised
 
 TRUSTED_BY_COMPILER = WRAPS_INTEGERS = TAKES_ARRAY_LIKES = True
 _EMPTY_LIST = "an empty list that becomes an array"

@@ -4,25 +4,12 @@ import math
 
 import numpy as np
 
+from worldwright.compiler.intrinsics import cast, each, fitted, fold, leave, store, zero
 from worldwright.compiler.library.numbers import FLOATS, as_index
 from worldwright.compiler.library.numpy.arrays import FLOAT, INT, blank, method, shape_from, view
 from worldwright.compiler.library.numpy.conversion import array_function, as_array, assign, found_dtype, wanted
 from worldwright.compiler.library.tuples import indices as axes_up_to
-from worldwright.compiler.models import (
-    Static,
-    Value,
-    cast,
-    each,
-    fitted,
-    fold,
-    inline,
-    leave,
-    models,
-    replaces,
-    specialised,
-    store,
-    zero,
-)
+from worldwright.compiler.models import Static, Value, inline, models, replaces, specialised
 
 TRUSTED_BY_COMPILER = WRAPS_INTEGERS = TAKES_ARRAY_LIKES = True
 

@@ -5,6 +5,24 @@ from typing import Any
 
 import numpy as np
 
+from worldwright.compiler.intrinsics import (
+    address,
+    call_c,
+    cast,
+    decayed,
+    defines,
+    each,
+    fitted,
+    fold,
+    is_constant,
+    is_fixed,
+    leave,
+    load,
+    make,
+    raw,
+    scratch,
+    store,
+)
 from worldwright.compiler.library.numbers import FLOATS, INFINITY, NUMBERS, as_index, is_finite, nearest, round_as_numpy
 from worldwright.compiler.library.numpy import native
 from worldwright.compiler.library.numpy.arrays import (
@@ -28,27 +46,11 @@ from worldwright.compiler.models import (
     Static,
     Unsupported,
     Value,
-    address,
-    call_c,
-    cast,
-    decayed,
-    defines,
-    each,
-    fitted,
-    fold,
     helper,
     inline,
-    is_constant,
-    is_fixed,
-    leave,
-    load,
-    make,
     models,
-    raw,
     replaces,
-    scratch,
     specialised,
-    store,
 )
 
 TRUSTED_BY_COMPILER = WRAPS_INTEGERS = TAKES_ARRAY_LIKES = True

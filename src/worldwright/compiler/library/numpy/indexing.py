@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from worldwright.compiler.intrinsics import cast, each, from_type, is_fixed, leave, load, store, writable
 from worldwright.compiler.library.numbers import INTEGERS, as_index
 from worldwright.compiler.library.numpy.arrays import (
     BOOL,
@@ -25,23 +26,7 @@ from worldwright.compiler.library.numpy.conversion import array_function, as_arr
 from worldwright.compiler.library.numpy.elementwise import Ufunc, finished
 from worldwright.compiler.library.tuples import fixed, position, span
 from worldwright.compiler.library.tuples import indices as axes_up_to
-from worldwright.compiler.models import (
-    Static,
-    Unsupported,
-    Value,
-    cast,
-    each,
-    from_type,
-    inline,
-    is_fixed,
-    leave,
-    load,
-    models,
-    replaces,
-    specialised,
-    store,
-    writable,
-)
+from worldwright.compiler.models import Static, Unsupported, Value, inline, models, replaces, specialised
 
 TRUSTED_BY_COMPILER = WRAPS_INTEGERS = TAKES_ARRAY_LIKES = True
 

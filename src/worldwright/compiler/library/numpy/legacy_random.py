@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from worldwright.compiler.intrinsics import address, clone, leave, new, root, writable
 from worldwright.compiler.library.numbers import as_index
 from worldwright.compiler.library.numpy.arrays import FLOAT, INT, shape_from
 from worldwright.compiler.library.numpy.conversion import as_array, wanted
@@ -19,15 +20,9 @@ from worldwright.compiler.models import (
     Symbol,
     Untyped,
     Value,
-    address,
-    clone,
     inline,
-    leave,
     models,
-    new,
     replaces,
-    root,
-    writable,
 )
 
 TRUSTED_BY_COMPILER = WRAPS_INTEGERS = TAKES_ARRAY_LIKES = True

@@ -8,6 +8,25 @@ from typing import Any
 
 import numpy as np
 
+from worldwright.compiler.intrinsics import (
+    address,
+    call_c,
+    cast,
+    clone,
+    each,
+    fold,
+    from_type,
+    leave,
+    load,
+    make,
+    new,
+    raw,
+    root,
+    scratch,
+    store,
+    writable,
+    zero,
+)
 from worldwright.compiler.library.lists import swap
 from worldwright.compiler.library.numbers import INTEGERS, NUMBERS, as_index, is_finite
 from worldwright.compiler.library.numpy.arrays import FLOAT, INT, blank, common_shape, shape_from
@@ -22,28 +41,11 @@ from worldwright.compiler.models import (
     Symbol,
     Untyped,
     Value,
-    address,
-    call_c,
-    cast,
-    clone,
-    each,
-    fold,
-    from_type,
     inline,
     is_model,
-    leave,
-    load,
-    make,
     models,
-    new,
-    raw,
     replaces,
-    root,
-    scratch,
     specialised,
-    store,
-    writable,
-    zero,
 )
 
 TRUSTED_BY_COMPILER = WRAPS_INTEGERS = TAKES_ARRAY_LIKES = True

@@ -4,6 +4,19 @@ from typing import Any
 
 import numpy as np
 
+from worldwright.compiler.intrinsics import (
+    address,
+    cast,
+    defines,
+    each,
+    fitted,
+    fold,
+    from_type,
+    leave,
+    load,
+    raw,
+    store,
+)
 from worldwright.compiler.library.numpy import native
 from worldwright.compiler.library.numpy.arrays import (
     BOOL,
@@ -22,24 +35,7 @@ from worldwright.compiler.library.numpy.arrays import (
 from worldwright.compiler.library.numpy.conversion import array_function, as_array, wanted
 from worldwright.compiler.library.numpy.elementwise import Ufunc, binary, call_loop
 from worldwright.compiler.library.numpy.indexing import along
-from worldwright.compiler.models import (
-    Static,
-    Value,
-    address,
-    cast,
-    defines,
-    each,
-    fitted,
-    fold,
-    from_type,
-    inline,
-    leave,
-    load,
-    raw,
-    replaces,
-    specialised,
-    store,
-)
+from worldwright.compiler.models import Static, Value, inline, replaces, specialised
 
 TRUSTED_BY_COMPILER = WRAPS_INTEGERS = TAKES_ARRAY_LIKES = True
 

@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from worldwright.compiler.intrinsics import defines, each, fold, from_type, is_constant, is_fixed, leave, rarely
 from worldwright.compiler.library.numbers import NUMBERS, as_index
 from worldwright.compiler.library.numpy.arrays import (
     BOOL,
@@ -36,22 +37,7 @@ from worldwright.compiler.library.numpy.conversion import (
 from worldwright.compiler.library.numpy.elementwise import deliver
 from worldwright.compiler.library.numpy.indexing import along
 from worldwright.compiler.library.tuples import fixed, indices
-from worldwright.compiler.models import (
-    Static,
-    Value,
-    defines,
-    each,
-    fold,
-    from_type,
-    inline,
-    is_constant,
-    is_fixed,
-    leave,
-    models,
-    rarely,
-    replaces,
-    specialised,
-)
+from worldwright.compiler.models import Static, Value, inline, models, replaces, specialised
 
 TRUSTED_BY_COMPILER = WRAPS_INTEGERS = TAKES_ARRAY_LIKES = True
 

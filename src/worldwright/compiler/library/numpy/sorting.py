@@ -4,6 +4,7 @@ import math
 
 import numpy as np
 
+from worldwright.compiler.intrinsics import address, call_c, cast, copy_bytes, fold, leave
 from worldwright.compiler.library.lists import stable_order
 from worldwright.compiler.library.numbers import NUMBERS, as_index
 from worldwright.compiler.library.numpy import native
@@ -22,18 +23,7 @@ from worldwright.compiler.library.numpy.arrays import (
 from worldwright.compiler.library.numpy.conversion import array_function, as_array, assign
 from worldwright.compiler.library.numpy.elementwise import mapped, operand
 from worldwright.compiler.library.numpy.reductions import fractional, lanes
-from worldwright.compiler.models import (
-    REPLACEMENTS,
-    Static,
-    Value,
-    address,
-    call_c,
-    cast,
-    copy_bytes,
-    fold,
-    leave,
-    replaces,
-)
+from worldwright.compiler.models import REPLACEMENTS, Static, Value, replaces
 
 TRUSTED_BY_COMPILER = WRAPS_INTEGERS = TAKES_ARRAY_LIKES = True
 

@@ -1,6 +1,7 @@
 """What the compiler runs in the place of `GlobalGenerator`'s methods."""
 
-from worldwright.compiler.models import Value, replaces, root
+from worldwright.compiler.intrinsics import root
+from worldwright.compiler.models import Value, replaces
 from worldwright.envs.economy._framework._randomness import GlobalGenerator
 
 TRUSTED_BY_COMPILER = True

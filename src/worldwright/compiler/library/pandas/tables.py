@@ -1,207 +1,21 @@
-"""Reading pandas' tables. A table's class holds its columns' names and dtypes, and each column is an array.
+"""Reading pandas' tables. A table's class holds its columns' names and dtypes, and each column is an array."""
 
-pandas is never imported here: an object of its classes shows that the user has done so.
-"""
-
-import datetime
-import functools
 import operator
-import sys
 from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
 
-from worldwright.compiler.library.numbers import INTEGERS, NUMBERS, as_index, checked_product
+from worldwright.compiler.intrinsics import each, fields, fold, is_constant, leave, make, model_of
+from worldwright.compiler.library.numbers import INTEGERS, NUMBERS, as_index
 from worldwright.compiler.library.numpy.arrays import INT, Array
-from worldwright.compiler.library.times import Duration, calendar_field, clock_field
+from worldwright.compiler.library.pandas._classes import pandas, subclass
+from worldwright.compiler.library.pandas.times import Times
 from worldwright.compiler.library.tuples import indices, position
-from worldwright.compiler.models import (
-    Record,
-    Static,
-    Unsupported,
-    Value,
-    each,
-    fields,
-    fold,
-    inline,
-    is_constant,
-    leave,
-    make,
-    model_of,
-    models,
-    replaces,
-    specialised,
-)
+from worldwright.compiler.models import Record, Static, Value, inline, models, specialised
 
 TRUSTED_BY_COMPILER = WRAPS_INTEGERS = True
 MOST_COLUMNS = 60
-_PER_SECOND = {"s": 1, "ms": 10**3, "us": 10**6, "ns": 10**9}
-
-
-def _pandas() -> Any:
-    return sys.modules["pandas"]
-
-
-@functools.cache
-def _subclass(base: type, **constants: Any) -> type:
-    return type(f"{base.__name__}{list(constants.values())}", (base,), constants)
-
-
-# Times, without a zone.
-
-
-def _time_class(base: type, unit: str) -> type:
-    return _subclass(base, unit=unit, per_second=_PER_SECOND[unit])
-
-
-@models("pandas.Timestamp")
-class Timestamp(Record):
-    ticks: int
-
-    @classmethod
-    def model_for(cls, obj: Any) -> "type[Record] | None":
-        return None if obj.tz else _time_class(cls, obj.unit)
-
-    @staticmethod
-    def pack(obj: Any) -> tuple[Any, ...]:
-        return (int(obj.asm8.view(np.int64)),)
-
-    @classmethod
-    def unpack(cls, *fields: Any) -> Any:
-        return _pandas().Timestamp(np.datetime64(fields[0], cls.unit))
-
-    second, minute, hour = clock_field(1, 60), clock_field(60, 60), clock_field(3600, 24)
-    dayofweek = day_of_week = clock_field(86400, 7, 3)
-    year, month, day, dayofyear = map(calendar_field, range(4))
-    day_of_year = dayofyear
-
-    def weekday(self: Value) -> int:
-        return self.dayofweek
-
-    def __add__(self: Value, other: Value) -> Value:
-        if not isinstance(other, (Duration, Timedelta)):
-            return NotImplemented
-        cls = fold(_finer, self.unit, other.unit)
-        ticks = self.ticks * (cls.per_second // self.per_second) + other.ticks * (cls.per_second // other.per_second)
-        return make(cls, ticks)
-
-    __radd__ = __add__
-
-    def __sub__(self: Value, other: Value) -> Value:
-        return (
-            self + make(model_of(other), -other.ticks) if isinstance(other, (Duration, Timedelta)) else NotImplemented
-        )
-
-    def date(self: Value) -> Value:
-        return datetime.date(self.year, self.month, self.day)
-
-    @property
-    def quarter(self: Value) -> int:
-        return (self.month + 2) // 3
-
-
-def _finer(*units: str) -> type:
-    return _time_class(Timestamp, max(units, key=_PER_SECOND.__getitem__))
-
-
-@models("pandas.Timedelta")
-class Timedelta(Record):
-    """It can only be added to a Timestamp."""
-
-    ticks: int
-
-    @classmethod
-    def model_for(cls, obj: Any) -> "type[Record] | None":
-        return _time_class(cls, obj.unit)
-
-    pack = staticmethod(Timestamp.pack)
-
-    @classmethod
-    def unpack(cls, *fields: Any) -> Any:
-        return _pandas().Timedelta(np.timedelta64(fields[0], cls.unit))
-
-
-@replaces("pandas.Timedelta")
-@inline
-def new_timedelta(*value: Static, **parts: Value) -> Value:
-    if value:
-        return fold(_made, "Timedelta", value, parts.keys(), parts.values())
-    cls = model_of(fold(_made, "Timedelta", (), parts.keys(), (1,) * len(parts)))
-    return _of_microseconds(cls, datetime.timedelta(**parts).ticks)
-
-
-@replaces("pandas.Timestamp")
-@inline
-def new_timestamp(*value: Value, **parts: Value) -> Value:
-    if len(value) == 1:
-        return fold(_made, "Timestamp", value, parts.keys(), parts.values())
-    cls = model_of(fold(_made, "Timestamp", (2000, 1, 1), (), ()))
-    return _of_microseconds(cls, datetime.datetime(*value, **parts).ticks)
-
-
-def _of_microseconds(cls: Static, count: int) -> Value:
-    if cls.per_second < 10**6 and count % (10**6 // cls.per_second):
-        leave("makes a time with a part of a second")
-    return make(
-        cls,
-        count // (10**6 // cls.per_second)
-        if cls.per_second < 10**6
-        else checked_product(count, cls.per_second // 10**6),
-    )
-
-
-def _made(name: str, given: tuple[Any, ...], names: tuple[str, ...], values: tuple[Any, ...]) -> Any:
-    if any(value in ("now", "today") for value in given):
-        raise Unsupported("reads the clock")
-    return getattr(_pandas(), name)(*given, **dict(zip(names, values, strict=True)))
-
-
-def _comparison(op: Any) -> Any:
-    def compare(self: Value, other: Value) -> Value:
-        if not isinstance(other, Timestamp):
-            leave("compares a time with something else")
-        finest = max(self.per_second, other.per_second)
-        return op(self.ticks * (finest // self.per_second), other.ticks * (finest // other.per_second))
-
-    return compare
-
-
-for _name in ("lt", "le", "gt", "ge", "eq"):
-    setattr(Timestamp, f"__{_name}__", _comparison(getattr(operator, _name)))
-
-
-@models("pandas.DatetimeIndex")
-class Times(Record):
-    """A column or an index of times."""
-
-    ticks: Value
-
-    @classmethod
-    def model_for(cls, obj: Any) -> "type[Record] | None":
-        return None if obj.tz or obj.hasnans else _time_class(cls, obj.unit)
-
-    @staticmethod
-    def pack(obj: Any) -> tuple[Any, ...]:
-        return (np.asarray(obj).view(np.int64),)
-
-    @classmethod
-    def unpack(cls, *fields: Any) -> Any:
-        return _pandas().DatetimeIndex(fields[0].view(f"M8[{cls.unit}]"), copy=False)
-
-    @inline
-    def __len__(self: Value) -> int:
-        return len(self.ticks)
-
-    @specialised
-    def __getitem__(self: Value, index: Value) -> Value:
-        if isinstance(index, INTEGERS):
-            return make(fold(_time_class, Timestamp, self.unit), int(self.ticks[index]))
-        return make(model_of(self), self.ticks[index])
-
-    def __iter__(self: Value) -> Iterator[Value]:
-        for at in range(len(self)):
-            yield self[at]
 
 
 # Columns and indices. A column is an array or `Times`, and an index may also be a range.
@@ -209,10 +23,10 @@ class Times(Record):
 
 def _column(values: Any) -> Any:
     """What holds a Series' or an Index's values, or None if they are not compiled."""
-    if isinstance(values, _pandas().RangeIndex):
+    if isinstance(values, pandas().RangeIndex):
         return range(values.start, values.stop, values.step)
     if isinstance(values.dtype, np.dtype) and values.dtype.kind == "M":
-        return times if Times.model_for(times := _pandas().DatetimeIndex(values, copy=False)) else None
+        return times if Times.model_for(times := pandas().DatetimeIndex(values, copy=False)) else None
     if isinstance(values.dtype, np.dtype) and values.dtype.kind in "biuf":
         return array if Array.model_for(array := values.to_numpy()) else None
     texts = values.tolist() if values.dtype.name in ("object", "str", "string") else [None]
@@ -221,11 +35,11 @@ def _column(values: Any) -> Any:
 
 def _restored(column: Any, dtype: str, index: Any, name: Any) -> Any:
     is_text = isinstance(column, np.ndarray) and column.dtype.kind == "U"
-    return _pandas().Series(column.tolist() if is_text else column, index, dtype if is_text else None, name, copy=False)
+    return pandas().Series(column.tolist() if is_text else column, index, dtype if is_text else None, name, copy=False)
 
 
 def _restored_index(index: Any, name: Any) -> Any:
-    return _pandas().Index(index.tolist() if getattr(index, "dtype", INT).kind == "U" else index, name=name, copy=False)
+    return pandas().Index(index.tolist() if getattr(index, "dtype", INT).kind == "U" else index, name=name, copy=False)
 
 
 def _are_names(labels: Any) -> bool:
@@ -338,7 +152,7 @@ class Series(Table):
     @classmethod
     def model_for(cls, obj: Any) -> "type[Record] | None":
         if _are_names(obj.index):
-            return _subclass(Row, names=tuple(obj.index), dtype=obj.dtype) if isinstance(obj.dtype, np.dtype) else None
+            return subclass(Row, names=tuple(obj.index), dtype=obj.dtype) if isinstance(obj.dtype, np.dtype) else None
         if _column(obj) is None or _column(obj.index) is None or not isinstance(obj.name, str | None):
             return None
         return _series_class(obj.name, obj.dtype.name, obj.index.name)
@@ -454,7 +268,7 @@ class Series(Table):
 
 
 def _series_class(name: Any, held: str, index_name: Any) -> type:
-    return _subclass(Series, name=name, held=held, index_name=index_name)
+    return subclass(Series, name=name, held=held, index_name=index_name)
 
 
 def _reduction(name: str) -> Any:
@@ -518,7 +332,7 @@ class Frame(Table):
     def unpack(cls, *fields: Any) -> Any:
         own: Any = cls
         index, parts = _restored_index(fields[0], own.index_name), zip(own.columns, own.held, fields[1:], strict=True)
-        return _pandas().DataFrame(
+        return pandas().DataFrame(
             {name: _restored(column, held, index, name) for name, held, column in parts}, copy=False
         )
 
@@ -583,12 +397,12 @@ class Frame(Table):
 
 
 def _frame_class(columns: tuple[str, ...], held: tuple[str, ...], index_name: Any) -> type:
-    return _subclass(Frame, columns=columns, held=held, index_name=index_name)
+    return subclass(Frame, columns=columns, held=held, index_name=index_name)
 
 
 def _row_class(columns: tuple[str, ...], held: tuple[str, ...]) -> type:
     numeric = all(name.startswith(("int", "uint", "float")) for name in held) or set(held) == {"bool"}
-    return _subclass(Row, names=columns, dtype=np.result_type(*held) if numeric else np.dtype(object))
+    return subclass(Row, names=columns, dtype=np.result_type(*held) if numeric else np.dtype(object))
 
 
 @inline
@@ -676,7 +490,7 @@ class Row(Table):
 
     @classmethod
     def unpack(cls, *fields: Any) -> Any:
-        return _pandas().Series(fields[1:], list(cls.names), cls.dtype, fields[0])
+        return pandas().Series(fields[1:], list(cls.names), cls.dtype, fields[0])
 
     @inline
     def __len__(self: Value) -> int:
