@@ -1,10 +1,15 @@
-"""1,024 landers and walkers beside Gymnasium's on Box2D, and EnvPool's."""
+"""1,024 landers and walkers beside Gymnasium's on Box2D, and EnvPool's; then the other tasks, and the JAX engine."""
 
 from harness import OURS, compare, envpool, peer, print_table, work
 
 ROWS, STEPS = 1024, 100
 GYMNASIUM_ROWS = 16  # it steps them one by one, and fewer suit the cache
 TASKS = {"LunarLander2D-v0": "LunarLander-v3", "BipedalWalker2D-v0": "BipedalWalker-v3"}
+WITHOUT_PEERS = {
+    "LunarLander2D-v0, engine='jax'": ("on_jax", "LunarLander2D-v0", ROWS, 10),
+    "BipedalWalkerHardcore2D-v0": ("worldwright", "BipedalWalkerHardcore2D-v0", ROWS, 100),
+    "CarRacing2D-v0": ("worldwright", "CarRacing2D-v0", ROWS, 1000),  # an episode, so that new tracks count
+}
 
 
 def box2d() -> str:
@@ -33,3 +38,8 @@ def row(ours: str, theirs: str) -> list[str]:
 def main() -> None:
     speeds = ["Steps per CPU-second", "Ours", "Gymnasium", "EnvPool", "Steps a second (ours / EnvPool)"]
     print_table([*speeds, "Compiling, s", "Peak MB (ours / EnvPool)"], (row(*ids) for ids in TASKS.items()))
+    figures = compare({name: work(OURS, "rigid/rigid_stepping.py", *case) for name, case in WITHOUT_PEERS.items()})
+    print_table(
+        ["1,024 rows", "Steps per CPU-second", "Compiling, s"],
+        ([name, f"{f['steps_per_cpu_second']:,.0f}", f"{f['compile_seconds']:.1f}"] for name, f in figures.items()),
+    )
