@@ -106,17 +106,34 @@ def test_a_lone_row_draws_from_the_global_generators_as_the_class_does(task):
     assert agree(module.Task, 19, rows=1).compiled
 
 
-def test_a_later_reset_may_write_to_an_array_that_rows_share(task):
-    class Cleared(
-        task("self.x += 0 * random.random() + self.grid[self.t]", "if self.total == 5: self.grid.fill(1)").Task
-    ):
+def with_table(module):
+    class Tabled(module.Task):
         def __init__(self):
             super().__init__()
-            self.grid = np.ones(10_000)
+            self.grid, self.resets = np.ones(10_000), 0
 
-    envs = agree(Cleared, 5)
-    obs, state = envs.reset(7)
-    np.testing.assert_allclose(envs.step(state, np.ones(3, int))[1].obs, obs + 1, 1e-6)
+    return Tabled
+
+
+@pytest.mark.parametrize("resets", [1, 2])
+def test_a_later_reset_may_write_to_an_array_that_rows_share(task, resets):
+    reset = f"self.resets += self.total == 5\nif self.resets == {resets}: self.grid.fill(2)"
+    envs = agree(with_table(task("self.x += 0 * random.random() + self.grid[self.t]", reset)), 5)
+    for _ in range(resets):
+        obs, state = envs.reset(7)
+    np.testing.assert_allclose(envs.step(state, np.ones(3, int))[1].obs, obs + np.array([1, 2]), 1e-6)
+
+
+def test_rows_that_went_back_to_python_for_speed_may_write_to_an_array_that_they_shared(task, monkeypatch):
+    step = "if self.gain == 2: print()\nif self.gain == 3: self.grid[self.t] = self.x\nself.x += self.grid[self.t]"
+    monkeypatch.setattr(native_shard, "_SECONDS_WORTH_A_BUILD", -1)
+    gains = {6: 2.0, 8: 3.0}
+
+    def between(step, envs, state):
+        return envs.update(state, gain=gains[step]) if step in gains else state
+
+    with pytest.warns(RuntimeWarning, match="goes on in Python"):
+        agree(with_table(task(step)), 12, between=between)
 
 
 def test_updates_and_changed_globals_take_effect(task):

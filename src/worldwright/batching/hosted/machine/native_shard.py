@@ -83,6 +83,7 @@ class NativeShard:
 
     def reset(self, seeds: list[int], idle: np.ndarray | None = None) -> list[np.ndarray]:
         """Rows that are `idle` stay as they are, and so do their results. Likewise in `step`."""
+        self._compile_if_due()
         self._records[:, driver.MODE], self._records[:, driver.ARGUMENT] = driver.RESET, seeds
         due = [idle is None or not idle[row] for row in range(self._count)]
         if self._roots is not None:
@@ -118,9 +119,12 @@ class NativeShard:
         return self._outputs.of_rows
 
     def _before_a_step(self) -> None:
+        self._compile_if_due()
+        self._steps += 1
+
+    def _compile_if_due(self) -> None:
         if self._roots is not None and self._steps >= FIRST_STEPS and not self.stopped:
             self._into_memory(self._roots)
-        self._steps += 1
 
     def save(self) -> None:
         self._records[:, driver.MODE] = driver.SAVE
@@ -293,7 +297,8 @@ class NativeShard:
             self._debt += (seconds := time.perf_counter() - began)
             if why or self._debt > 5 * _SECONDS_WORTH_A_BUILD + 0.01 * self._count:
                 self._stop(why or left)
-                self._roots[row] = root  # type: ignore[index]
+                if why:  # it cannot be packed, or a global may now refer to it
+                    self._roots[row] = root  # type: ignore[index]
                 return False
             if is_mendable(left) and self._rebuilds < _MOST_REBUILDS:
                 self._mendable_seconds, examples = self._mendable_seconds + seconds, examples + 1
