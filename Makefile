@@ -5,7 +5,7 @@ BIN := .venv/bin
 
 demo: .venv/ready
 	$(BIN)/worldwright train examples/bakery.py --baseline examples/bakery.py:order_up_to
-	$(BIN)/worldwright train Walker-v0 --steps 3e5
+	$(BIN)/worldwright train Walker-v0 --steps 1.5e5
 	@echo "Watch the soft robot walk: $$(ls -t runs/Walker-v0*/episode.gif | head -n 1)"
 
 test: .venv/ready

@@ -15,6 +15,7 @@ import worldwright as ww
 from worldwright.agents import PPO, QLearning, loop
 from worldwright.agents.defaults import TaskProfile
 from worldwright.agents.groups import new_policy
+from worldwright.batching.hosted.machine import _build
 from worldwright.cli import main
 from worldwright.runs import budget
 from worldwright.runs import train as training
@@ -159,6 +160,13 @@ def test_a_given_setting_always_wins():
     assert (cheap.epochs < dear.epochs, cheap.num_envs > dear.num_envs) == (True, True)
 
 
+def test_a_compiled_steps_cost_is_its_own_and_not_the_trials(monkeypatch):
+    monkeypatch.setattr(_build, "_seconds_a_step", lambda *_: 0.25)
+    source = resolve(Recall)
+    task = surveyed(TaskProfile(source.spec, None, 300), source, workers=None, compile=True, memory=False)
+    assert task.step_seconds == pytest.approx(0.25, 0.01)
+
+
 class Recall(gymnasium.Env):
     """The fourth of five steps pays for the first observation's bit, if it `pays`. That is `shown` again, or not."""
 
@@ -201,6 +209,19 @@ def test_a_rare_reward_is_not_drowned_by_a_bonus():
     assert np.count_nonzero(ww.evaluate(rare, None, 20).returns) <= 1
     rare, never = (surveyed(TaskProfile(one.spec, 10**6), one, None, False, False) for one in (rare, never))
     assert (rare.unrewarded, never.unrewarded, never.unsolved) == (False, True, True)
+
+
+@pytest.mark.parametrize(("reward", "falls", "log_std"), [(0.0, False, 0), (-1.0, False, -1), (1.0, True, -1)])
+def test_many_motors_explore_gently_only_where_random_play_does_harm(reward, falls, log_std):
+    class Motors(Recall):
+        action_space = spaces.Box(-1, 1, (8,))
+
+        def step(self, action):
+            return np.zeros(2, np.float32), reward, falls, not falls, {}
+
+    source = resolve(Motors)
+    task = surveyed(TaskProfile(source.spec, 10**6), source, None, False, False)
+    assert PPO().for_task(task).initial_log_std == log_std
 
 
 def test_other_rates_and_discounts_compile_nothing(tmp_path):

@@ -11,6 +11,7 @@ from worldwright.agents.networks.items import item_layout
 from worldwright.sources.spec import EnvSpec
 
 _SHORT_RUN = 100_000  # steps. Up to here, compiling is most of a run, and a trial of the task would not pay
+_FEW_STEPS = 400_000  # too few for a wide network or a large batch to pay
 _ANNEAL_SHARE = 0.4
 _MAX_KL = 0.04
 _NOISE_CORRELATION = 0.8
@@ -32,6 +33,7 @@ class TaskProfile:
     fixed_length: int | None = None  # of its episodes, if all were cut off by a time limit
     unrewarded: bool = False  # all episodes earned the same
     unsolved: bool = False  # `info` says whether an episode succeeded, and none did
+    harmless: bool = False  # no episode was terminated, and their returns were not clearly negative
     needs_memory: bool = False  # earlier observations foretold what the present one could not
 
     def of_group(self, group: str) -> "TaskProfile":
@@ -81,7 +83,7 @@ def ppo_settings(task: TaskProfile, given: Mapping[str, Any], own_network: bool)
     layouts = [item_layout(spec.observation_space, spec.action_space) for spec in task.members]
     items = max(layout.size if layout else 0 for layout in layouts)
     items *= choose("score_items", bool(items) and not (recurrent or own_network))
-    wide = not task.is_short and not items and (task.amounts >= 4 or task.inputs > 400)
+    wide = (task.steps is None or task.steps >= _FEW_STEPS) and not items and (task.amounts >= 4 or task.inputs > 400)
     hidden = choose("hidden", (128, 128) if wide else (64, 64))
     choose("activation", "tanh")
 
@@ -89,7 +91,8 @@ def ppo_settings(task: TaskProfile, given: Mapping[str, Any], own_network: bool)
     agents = sum((task.spec.groups or {}).values()) or task.agents
     pass_seconds = agents * _SECONDS_PER_WEIGHT * _weights(task, hidden, items) * (3 if recurrent else 1)
     steps = task.steps if task.steps is not None else task.seconds / (task.step_seconds + 2 * pass_seconds + 1e-6)
-    rows, length, minibatch = (16, 128, 256) if steps < 4e5 else (64, 64, 512) if steps < 1e7 else (128, 64, 1024)
+    few = steps < _FEW_STEPS
+    rows, length, minibatch = (16, 128, 256) if few else (64, 64, 512) if steps < 1e7 else (128, 64, 1024)
     rows = choose("num_envs", max(16, rows // (1 if agents == 1 else 2 if agents < 4 else 4)))
     length = choose("rollout_steps", _whole_sequences(length, given["sequence_steps"] or 1) if recurrent else length)
     choose("sequence_steps", max(n for n in range(1, (32 if task.is_short else 64) + 1) if length % n == 0))
@@ -98,7 +101,7 @@ def ppo_settings(task: TaskProfile, given: Mapping[str, Any], own_network: bool)
         cost = task.step_seconds / max(pass_seconds, 1e-9)  # of a step, in passes
         choose("epochs", 1 if cost < 0.3 and pass_seconds > 5e-6 else 2 if cost < 8 else 4 if cost < 64 else 8)
     else:
-        choose("epochs", 10 if task.is_short else 8 if steps < 4e5 else 4 if steps < 4e6 else 2)
+        choose("epochs", 10 if task.is_short else 8 if few else 4 if steps < 4e6 else 2)
     choose("overlap", task.steps is None and task.in_python and not task.imitates)
     choose("separate_updates", True)
 
@@ -110,13 +113,14 @@ def ppo_settings(task: TaskProfile, given: Mapping[str, Any], own_network: bool)
     # At one rate, the KL divergence of an update grows with the number of motors, and as their noise narrows.
     choose("max_kl", _MAX_KL if task.amounts >= 3 and not plain else 0.0)
 
-    # Exploration. Many motors that all shake at full strength only topple a robot. An imitation starts near its goal.
+    # Exploration.
     choices = any(counts_of(spec.action_space) for spec in task.members)
     # Without a bonus, a robot's noise can die out while it still only dives forward. Entropy is a sum over motors.
     for_motors = round(0.015 / task.amounts, 4) if task.is_robot else 0.0
     choose("entropy_weight", 0.0 if task.is_short or task.imitates else 0.01 if choices else for_motors)
-    shaking = 0.0 if task.is_short or task.amounts < 3 else -0.5 if task.amounts < 6 else -1.0
-    choose("initial_log_std", -1.2 if task.imitates else shaking)
+    # Many motors at full strength topple a rigid robot, but get a soft one moving. An imitation starts near its goal.
+    shaking = 0.0 if task.amounts < 3 else -0.5 if task.amounts < 6 else 0.0 if task.harmless else -1.0
+    choose("initial_log_std", -1.2 if task.imitates else 0.0 if task.is_short else shaking)
     # Fresh noise at each step averages out before a hand has closed and lifted. A gait is learned faster with it.
     choose("noise_correlation", _NOISE_CORRELATION if task.is_robot and task.unsolved and not plain else 0.0)
     choose("seek_novelty", task.unrewarded and not task.imitates)

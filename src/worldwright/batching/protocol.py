@@ -115,6 +115,11 @@ class Batch(metaclass=_Structural):
         return ""
 
     @property
+    def step_seconds(self) -> float | None:
+        """What one row's step takes, if that was measured as it was built."""
+        return None
+
+    @property
     def mesh(self) -> Mesh | None:
         """The devices that share the rows, or None for the default device alone."""
         return None

@@ -39,6 +39,7 @@ def surveyed(task: TaskProfile, source: Source, workers: int | None, compile: Co
         step_seconds, played = _played(envs, task)
         unrewarded = _is_unrewarded(envs, task, played)
         task = dataclasses.replace(task, step_seconds=step_seconds, in_python=not envs.compiled, unrewarded=unrewarded)
+    task = dataclasses.replace(task, harmless=not played.terminated.any() and played.interval[1] >= 0)
     if not played.unfinished:
         fixed = not played.terminated.any() and not np.ptp(played.lengths)
         unsolved = any(played.info.get(name) == 0 for name in SUCCESS_FLAGS)
@@ -77,7 +78,8 @@ def _played(envs: Batch, task: TaskProfile) -> tuple[float, Evaluation]:
     seconds, result = play(steps)
     while result.unfinished and steps < _MOST_STEPS and _GROWTH * (seconds - starting) < _allowed_seconds(task):
         seconds, result = play(steps := _GROWTH * steps)
-    return max(seconds - starting, 0) / max(result.lengths.max() - 1, 1) / envs.num_envs, result
+    # Around a compiled class, this trial's own loop in Python takes many times as long as the steps do.
+    return envs.step_seconds or max(seconds - starting, 0) / max(result.lengths.max() - 1, 1) / envs.num_envs, result
 
 
 def _is_unrewarded(envs: Batch, task: TaskProfile, first: Evaluation) -> bool:

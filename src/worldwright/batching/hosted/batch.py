@@ -115,6 +115,10 @@ class HostedBatch(Batch):
         return find_host(self._number).compilation
 
     @property
+    def step_seconds(self) -> float | None:
+        return self.native.step_seconds if self.compiled else None
+
+    @property
     def num_envs(self) -> int:
         return self._plan.rows
 

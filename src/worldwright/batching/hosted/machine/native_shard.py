@@ -33,6 +33,7 @@ from worldwright.sources.teams import as_one
 
 SAMPLED_SHARE = 0.01  # of the time that passes, which goes to replaying rows in the interpreter
 _SECONDS_WORTH_A_BUILD = 1.0  # of steps in the interpreter that another build would take itself
+_SECONDS_AROUND_A_ROW = 1e-6  # its share of a call from JAX, in a batch of about a hundred
 _MOST_REBUILDS = 6
 
 
@@ -74,6 +75,10 @@ class NativeShard:
         self._rows.direct_outputs(self._outputs.address)
         self._records = self._rows.actions[: self._count]
         self._leaves, self._statuses = self._task.leaves(self._records), self._rows.statuses[: self._count]
+
+    @property
+    def step_seconds(self) -> float:
+        return self._build.seconds + _SECONDS_AROUND_A_ROW
 
     def ready(self) -> None:
         pass
