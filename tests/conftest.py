@@ -16,6 +16,9 @@ jax.config.update("jax_disable_most_optimizations", True)
 _FLAGS = ["--xla_cpu_parallel_codegen_split_count=1", "--xla_disable_hlo_passes=cpu-parallel-task-assigner"]
 _FLAGS += ["--xla_cpu_use_fusion_emitters=false"] * (jax.__version_info__ < (0, 11))
 os.environ.setdefault("XLA_FLAGS", " ".join(_FLAGS))
+os.environ["JAX_TRACEBACK_IN_LOCATIONS_LIMIT"] = "0"  # each operation would carry its stack into XLA
+jax.config.update("jax_traceback_in_locations_limit", 0)
+os.environ["OPENBLAS_NUM_THREADS"] = "1"  # its threads spin on the core that the other worker needs
 signal.signal(signal.SIGINT, signal.default_int_handler)  # a shell has its background jobs ignore Ctrl-C
 gc.set_threshold(100_000)  # tracing makes objects by the million, and few cycles
 

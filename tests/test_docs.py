@@ -13,8 +13,11 @@ from pathlib import Path
 
 import pytest
 
+from worldwright.agents import imitation
+from worldwright.batching.hosted.choice import Work
 from worldwright.checker import check as _check
 from worldwright.cli import _design, _evolve, main
+from worldwright.playing.evaluate import Match
 from worldwright.runs import config as _config
 from worldwright.runs import train as _train
 from worldwright.runs.jobs import InlineExecutor
@@ -23,6 +26,9 @@ from worldwright.runs.sweeps import sweep as _sweep
 
 ROOT = Path(__file__).parents[1]
 PAGES = sorted([*ROOT.glob("*.md"), *ROOT.glob("docs/*.md")])
+# A run evaluates, and compiles a class unasked, only on these pages. Each takes longer than a cut-short run does.
+ABOUT_RESULTS = {"README", "tutorial", "training", "results", "recipes", "sweeps"}
+ABOUT_COMPILING = {"README", "tutorial", "compiler"}
 
 
 def blocks_of(page):
@@ -54,12 +60,26 @@ def open_and_save(designer):
 
 
 @pytest.fixture
-def _cut_short(monkeypatch):
+def _cut_short(monkeypatch, page):
+    def unevaluated(config):
+        return dataclasses.replace(choose(config), eval_episodes=0)
+
     def briefly(context, checks):
         context.effort = min(context.effort, 0.03)
         run_checks(context, checks)
 
+    def few_and_short(match, *arguments, **options):
+        return play(dataclasses.replace(match, episodes=min(match.episodes, 4), max_steps=10), *arguments, **options)
+
     loop, run_checks, evolve = _train.Loop, _check.run_checks, _evolve.evolve
+    choose, play = _config.RunConfig.with_chosen_settings, Match.play
+    if page.stem not in ABOUT_RESULTS:
+        monkeypatch.setattr(_config.RunConfig, "with_chosen_settings", unevaluated)
+    if page.stem not in ABOUT_COMPILING:
+        monkeypatch.setattr(Work, "pays", lambda *_: False)
+    monkeypatch.setattr(Match, "play", few_and_short)
+    monkeypatch.setattr(imitation, "_UPDATES", 100)
+    monkeypatch.setattr(imitation, "_MORE_UPDATES", 100)
     monkeypatch.setattr(
         _train, "Loop", lambda envs, agent, policy, seed, steps, at: loop(envs, agent, policy, seed, 1, at)
     )

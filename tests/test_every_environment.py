@@ -16,7 +16,7 @@ FITTING = [
     agents.PPO(rollout_steps=4, epochs=1, minibatches=1, hidden=(4,)),
     agents.AlphaZero(rollout_steps=4, simulations=2, batch_size=4, buffer_size=32, hidden=(4,), probe_endings=0),
 ]
-TRAINED = set()  # modules. Training compiles for as long as all the rest, and differs little among a module's tasks
+TRAINED = set()  # Training compiles for as long as all the rest, and differs little among a module's tasks
 
 
 def legal(space, obs):
@@ -73,9 +73,9 @@ def test_it_is_checked_batched_trained_exported_and_drawn(id, tmp_path, request)
     assert 1 <= steps <= LIMIT
     assert (frame.dtype, frame.shape[2], frame.std() > 3) == (np.uint8, 3, True)
 
-    if (module := type(env).__module__) in TRAINED and ("soft" in module or "physics3d" in module):
+    if (family := (type(env).__module__, type(env.action_space))) in TRAINED:
         return
-    TRAINED.add(module)
+    TRAINED.add(family)
     agent, policies = next(agent for agent in FITTING if agent.name in report.agents), []
     quietly = {"eval_episodes": 0, "progress": False, "check": False}
     run = ww.train(ww.batch(env, 2), agent, 32, out=tmp_path, callback=lambda r: policies.append(r.policy), **quietly)

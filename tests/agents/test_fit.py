@@ -93,7 +93,7 @@ def test_no_agent_here_takes_turns(name):
 )
 def test_what_is_unbounded_or_too_large_is_refused(space, agent, message, compilations):
     with pytest.raises(ww.WorldwrightError, match=message):
-        ww.train(Blank(space, ACTIONS["one"]), agent)
+        ww.train(Blank(space, ACTIONS["one"]), agent, compile=False)
     assert not compilations
 
 

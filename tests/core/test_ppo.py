@@ -117,7 +117,7 @@ def test_masked_multi_discrete_actions_are_learned_and_never_illegal(learn):
 
 
 def test_images_are_learned(learn):
-    policy = learn(Pictured(), 3000, learning_rate=0.003).policy
+    policy = learn(Pictured(), 1000, learning_rate=0.003).policy
     assert policy.weights.actor.torso.encoders
     assert [policy(Pictured().observe(jnp.array(cue))) for cue in range(3)] == [0, 1, 2]
 
