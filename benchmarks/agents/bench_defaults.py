@@ -22,7 +22,7 @@ CASES = [
 
 
 def corpus_row(task: str) -> list[str]:
-    run = run_once(work(OURS, "agents/default_run.py", task, 1))
+    run = run_once(work(OURS, "agents/default_run.py", task, 2))
     return [task, f"{run['score']:.2f}", f"{run['steps']:,}", f"{run['seconds']:.0f}"]
 
 
