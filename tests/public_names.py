@@ -47,6 +47,7 @@ INTERNAL = {
         "reset_rows",
         "rows_differ",
         "spec",
+        "step_seconds",
     },
 }
 INTRODUCTION = """# API reference
