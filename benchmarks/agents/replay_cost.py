@@ -19,7 +19,9 @@ def full_loop(size: int, prioritized: bool) -> Loop:
     loop = Loop(envs, agent, new_policy(agent, envs.spec, 0), 0, 10**9)
     # Marked as full, not played full: what matters is that draws fall all over it.
     replay = loop.learner.replay
-    priorities = replay.priorities and replay.priorities.set(jnp.arange(len(replay.episodes)), 1.0 + replay.episodes)
+    priorities = replay.priorities and replay.priorities.set(
+        jnp.arange(len(replay.episode_ids)), 1.0 + replay.episode_ids
+    )
     loop.learner = loop.learner._replace(
         replay=replay._replace(written=jnp.int32(replay.length), priorities=priorities)
     )
