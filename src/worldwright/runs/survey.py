@@ -39,7 +39,8 @@ def surveyed(task: TaskProfile, source: Source, workers: int | None, compile: Co
         step_seconds, played = _played(envs, task)
         unrewarded = _is_unrewarded(envs, task, played)
         task = dataclasses.replace(task, step_seconds=step_seconds, in_python=not envs.compiled, unrewarded=unrewarded)
-    task = dataclasses.replace(task, harmless=not played.terminated.any() and played.interval[1] >= 0)
+    if _is_thorough(played):
+        task = dataclasses.replace(task, harmless=not played.terminated.any() and played.interval[1] >= 0)
     if not played.unfinished:
         fixed = not played.terminated.any() and not np.ptp(played.lengths)
         unsolved = any(played.info.get(name) == 0 for name in SUCCESS_FLAGS)
@@ -82,11 +83,16 @@ def _played(envs: Batch, task: TaskProfile) -> tuple[float, Evaluation]:
     return envs.step_seconds or max(seconds - starting, 0) / max(result.lengths.max() - 1, 1) / envs.num_envs, result
 
 
+def _is_thorough(played: Evaluation) -> bool:
+    """Whether the episodes went on long enough for what did not happen in them to count."""
+    return not played.unfinished or played.lengths.max() >= _MOST_STEPS
+
+
 def _is_unrewarded(envs: Batch, task: TaskProfile, first: Evaluation) -> bool:
     """Whether all episodes but one earn the same. A bonus would drown a rare reward, so more are played to find one."""
-    steps = int(first.lengths.max())
-    if first.unfinished and steps < _MOST_STEPS:
+    if not _is_thorough(first):
         return False
+    steps = int(first.lengths.max())
     most_steps = _SEARCH_STEPS if task.steps is None else min(_SEARCH_STEPS, task.steps // 8)
     deadline = time.perf_counter() + (_allowed_seconds(task) if task.steps is None else math.inf)
     earned = _earned(first)
